@@ -1,0 +1,23 @@
+"""The `sentinel-agent` command line."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from sentinel_shared.terminal import Commands, Handler
+
+
+def _lazy(module: str, function: str) -> Handler:
+    """A small log must answer at once, so no command pays for another's imports."""
+    return lambda arguments: getattr(import_module(f"sentinel_agent.commands.{module}"), function)(arguments)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    commands = Commands.program("sentinel-agent", "Triage GPU faults on this host, or in a saved log.")
+
+    scan = commands.add("scan", "triage saved logs", _lazy("scan", "run"))
+    scan.add_argument("files", nargs="+", metavar="FILE", help="a kernel log, plain or gzipped; - is standard input")
+    scan.add_argument("--node", metavar="NAME", help="the host of lines that name none, as in dmesg")
+    scan.add_argument("--rules", type=Path, metavar="FOLDER", help="a site's own rules")
+
+    return commands.run(argv)

@@ -1,0 +1,1 @@
+"""From text to observations: log prefixes, kernel messages, and what their bodies encode."""

@@ -1,0 +1,211 @@
+"""Turns the lines of one saved log into observations, and accounts for those that it cannot use."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct, field
+
+from sentinel_agent.parsers.kernel import KEYWORDS, START, KernelParser, messages
+from sentinel_agent.parsers.prefix import Author, PrefixReader
+from sentinel_agent.parsers.xid import Malformed
+from sentinel_agent.triage.grouping import Full
+from sentinel_shared import hostlist
+from sentinel_shared.errors import Refusal
+from sentinel_shared.observations import Notice, Observation, Stamp
+
+MAX_RAW = 600  # characters of a line that are kept as evidence
+MAX_HOSTS = 65_536
+MAX_SHOWN = 10
+
+RULE = "-" * 15  # `clush -b` and dshbak put a host list between two of these
+# Beside the driver's words: what marks a boot or a host, and a message that the journal gave as bytes.
+LOG_KEYWORDS = (*KEYWORDS, RULE, "-- Boot ", "-- Reboot --", " | rc=", "] => {", '"MESSAGE":[', '"MESSAGE" : [', '"MESSAGE": [')
+
+_DECORATION = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\ufeff\u200b]|</?(?:code|pre|span|p|div|b|a|td|tr|li)\b[^<>]{0,200}>")
+_BREAKS = re.compile(r"[\r\x00]+|<br ?/?>")
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_ANSIBLE = re.compile(rf"({hostlist.NAME}) \| \w+(?: \| rc=|!? => )|\w+: \[({hostlist.NAME})\]")
+_HOSTS = re.compile(r"([\w.,\[\]-]{1,2000})(?: \(\d+\))?")
+_HEAD = re.compile(r".{0,100}?\d:\d\d:\d\d\S* +\S+ +\S+: |.{0,100}?\] ")
+_LOOKS_LIKE_XID = re.compile(r"Xid +\(|NVRM: +Xid\b")
+
+
+class Rejection(Struct, frozen=True):
+    reason: str
+    line: str
+
+
+class Account(Struct):
+    """What became of the lines that spoke of the driver."""
+
+    driver_lines: int = 0
+    not_the_kernels: int = 0
+    rejected: int = 0
+    rejections: list[Rejection] = []
+
+    def reject(self, reason: str, line: str) -> None:
+        self.rejected += 1
+        if len(self.rejections) < MAX_SHOWN:
+            self.rejections.append(Rejection(reason, line[:MAX_RAW]))
+
+
+class _JournalEntry(Struct):
+    message: str | list[int] = field(name="MESSAGE")
+    transport: str | None = field(name="_TRANSPORT", default=None)
+    facility: str | int = field(name="SYSLOG_FACILITY", default="0")
+    host: str | None = field(name="_HOSTNAME", default=None)
+    boot: str | None = field(name="_BOOT_ID", default=None)
+    wall: str | int | None = field(name="__REALTIME_TIMESTAMP", default=None)
+    uptime: str | int | None = field(name="__MONOTONIC_TIMESTAMP", default=None)
+
+
+class SavedLog:
+    def __init__(self, name: str, node: str | None, now: float, account: Account, observe: Callable[[Observation], None]) -> None:
+        self._name, self._account, self._observe = name, account, observe
+        self._prefixes = PrefixReader(now)
+        self._parsers: dict[str | None, KernelParser] = {}
+        self._given = node
+        # Whose a line is if it names no host: the only host so far, or those of the last heading.
+        self._hosts: list[str | None] = [node]
+        self._named: set[str] = set()
+        self._before: tuple[Author, str | None, Stamp] = Author.KERNEL, None, Stamp()
+
+    def read(self, line: str) -> None:
+        if not line.isprintable() or not line.isascii() or "&" in line or "</" in line or "<br" in line:
+            for piece in _BREAKS.split(line):
+                self._read(_undecorated(piece))
+        else:
+            self._read(line)
+
+    def _read(self, line: str) -> None:
+        start = line.find("NVRM: Xid (")
+        if start < 0:
+            found = START.search(line)
+            start = found.start() if found else -1
+        if '"' in line and _is_json(line, start):
+            return self._read_json(line)
+        if start < 0:
+            return self._read_context(line)
+        prefix = line[:start]
+        author, host, log, stamp = self._prefixes.read(prefix)
+        if stamp is None:
+            stamp = self._before[2]
+            if prefix.isspace():
+                author, host = self._before[:2]
+            if host != self._before[1] and host:
+                stamp = Stamp()
+        self._before = author, host, stamp
+        message = line[start:].rstrip()
+        if author is not Author.KERNEL:
+            return self._set_aside(author, line)
+        # /proc/version reads like the kernel's first line, but says nothing of when it booted.
+        if start or not message.startswith("Linux"):
+            self._take(message, line, host, log, stamp)
+        return None
+
+    def _take(self, text: str, line: str, host: str | None, log: str | None, stamp: Stamp) -> None:
+        if host and host not in self._named:
+            if len(self._named) >= MAX_HOSTS:
+                return self._account.reject(f"the log names more than {MAX_HOSTS:,} hosts", line)
+            self._named.add(host)
+            self._hosts = [host if len(self._named) == 1 else self._given]
+        parser = self._parsers.get(host) or self._parsers.setdefault(host, KernelParser())
+        raw = line.strip()[:MAX_RAW]
+        for message in messages(text):
+            try:
+                fact = parser.read(message)
+                if message.startswith(("NVRM", "nvidia", "SXid", "Xid")):
+                    self._account.driver_lines += 1
+                if fact:
+                    for node in (host,) if host else self._hosts:
+                        self._observe(Observation(fact.signal, stamp, raw, fact.device, node, fact.process, fact.detail, fact.place, log or self._name, fact.gpu))
+            except (Malformed, Full) as error:
+                self._account.reject(str(error), raw)
+        return None
+
+    def _set_aside(self, author: Author, line: str) -> None:
+        if author is Author.USER:
+            self._account.not_the_kernels += "NVRM" in line or "Xid" in line
+        elif _LOOKS_LIKE_XID.search(line):
+            self._account.reject("what comes before it is no log prefix that we know, so the kernel may not have written it", line)
+
+    def _read_context(self, line: str) -> None:
+        """A line that holds no message can still say whose the next ones are."""
+        if line.startswith(RULE) and (found := _HOSTS.fullmatch(line.lstrip("-").strip())):
+            with suppress(Refusal):
+                self._begin_section(hostlist.expand(found[1]))
+        elif found := _ANSIBLE.match(line):
+            self._begin_section([found[1] or found[2]])
+        elif line.startswith(("-- Boot ", "-- Reboot --")) and len(self._named) < 2:
+            self._observe(Observation(Notice.BOOT, Stamp(), line[:MAX_RAW], node=self._hosts[0], log=self._name))
+        elif found := _HEAD.match(line):
+            author, host, _, stamp = self._prefixes.read(found[0])
+            self._before = author if author is Author.USER else Author.KERNEL, host, stamp or self._before[2]
+        elif line[:1].strip():
+            self._before = Author.KERNEL, None, self._before[2]
+
+    def _begin_section(self, hosts: list[str]) -> None:
+        self._hosts = [*hosts] or [self._given]
+        self._before = Author.KERNEL, None, Stamp()
+
+    def _read_json(self, line: str) -> None:
+        if '"MESSAGE"' in line:
+            return self._read_journal(line)
+        # Ansible and log shippers put whole kernel lines inside JSON strings, Ansible twice over.
+        self._read_context(line)
+        seen = set()
+        for found in _JSON_STRING.finditer(line):
+            with suppress(msgspec.DecodeError):
+                for inner in msgspec.json.decode(found[0], type=str).splitlines():
+                    if inner not in seen and START.search(inner):
+                        seen.add(inner)
+                        self._read(inner.replace('"', "'"))
+        if not seen and _LOOKS_LIKE_XID.search(line):
+            self._account.reject("it is inside JSON that is broken or cut off", line)
+        return None
+
+    def _read_journal(self, line: str) -> None:
+        try:
+            entry = msgspec.json.decode(line[line.find("{") : line.rfind("}") + 1], type=_JournalEntry)
+            text = entry.message if isinstance(entry.message, str) else bytes(entry.message).decode(errors="replace")
+            stamp = Stamp(_seconds(entry.wall), _seconds(entry.uptime), entry.boot and entry.boot[:64])
+        except (ValueError, RecursionError, msgspec.DecodeError):
+            if _LOOKS_LIKE_XID.search(line):
+                self._account.reject("it is a journal entry that is broken or cut off", line)
+            return
+        found = START.search(text)
+        if not found:
+            return
+        if entry.transport is None:
+            self._set_aside(Author.UNKNOWN, line)
+        elif entry.transport != "kernel" or str(entry.facility) != "0":
+            self._set_aside(Author.USER, text)
+        elif found.start():
+            self._set_aside(Author.UNKNOWN, text)
+        else:
+            host = entry.host if entry.host and re.fullmatch(hostlist.NAME, entry.host) else None
+            self._take(text.rstrip(), text, host, None, stamp)
+
+
+def _is_json(line: str, start: int) -> bool:
+    """True if the line opens as JSON does. A quote further on belongs to somebody's message."""
+    opening = line.lstrip(" \t[,\x1e").removeprefix("data: ")
+    if opening.startswith('"') and not opening.rstrip(", ]").endswith('"'):
+        return '"MESSAGE"' in line
+    return opening.startswith(("{", '"')) or bool(_ANSIBLE.match(line) and "{" in line[: max(start, 0)])
+
+
+def _seconds(microseconds: str | int | None) -> float | None:
+    if microseconds is not None and not 0 <= int(microseconds) < 9e15:
+        raise ValueError("not a time")
+    return None if microseconds is None else int(microseconds) / 1e6
+
+
+def _undecorated(line: str) -> str:
+    """Undo what a terminal, a chat or a web page does to a line."""
+    line = html.unescape(_DECORATION.sub("", line)).replace("\t", " ")
+    return unicodedata.normalize("NFKC", line)

@@ -1,0 +1,109 @@
+"""Triages saved logs: from files to findings, with an account of what could not be used."""
+
+import io
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from sentinel_agent.parsers.saved_log import Account, SavedLog
+from sentinel_agent.sources.saved import CutShort, relevant_lines
+from sentinel_agent.triage.engine import Engine
+from sentinel_shared.describe import describe, headline
+from sentinel_shared.errors import Refusal
+from sentinel_shared.findings import Finding
+from sentinel_shared.hostlist import compress
+from sentinel_shared.terminal import counted
+from sentinel_shared.vocabulary import Action
+
+Progress = Callable[[str, io.BufferedReader], None]
+
+
+class Report(Struct, frozen=True):
+    findings: list[Finding]
+    account: Account
+    warnings: list[str]
+
+
+def scan(engine: Engine, paths: Sequence[str], now: float, node: str | None = None, progress: Progress | None = None) -> Report:
+    account, warnings = Account(), []
+    for path in dict.fromkeys(paths):
+        name = "standard input" if path == "-" else path
+        log = SavedLog(name, node, now, account, engine.observe)
+        with open(sys.stdin.fileno(), "rb", closefd=False) if path == "-" else Path(path).open("rb") as file:
+            try:
+                for line in relevant_lines(file, partial(progress or _quietly, name, file)):
+                    log.read(line)
+            except CutShort as error:
+                warnings.append(f"{name} is damaged or cut short, and was read only up to there: {error}")
+            except Refusal as error:
+                raise Refusal(f"{name}: {error}") from None
+    return Report(engine.findings(), account, warnings)
+
+
+def _quietly(name: str, file: io.BufferedReader) -> None:
+    """Shows no progress."""
+
+
+def flat(finding: Finding) -> dict[str, Any]:
+    """A finding for JSON, with its verdict's fields beside its own."""
+    fields: dict[str, Any] = msgspec.to_builtins(finding)
+    verdict: dict[str, Any] = fields.pop("verdict")
+    return verdict | fields
+
+
+def as_json(report: Report) -> dict[str, Any]:
+    top = report.findings[0].verdict if report.findings else None
+    return {
+        "action": top.action if top else Action.NONE,
+        "drain": top.drain if top else False,
+        **msgspec.structs.asdict(report.account),
+        "warnings": report.warnings,
+        "findings": [flat(finding) for finding in report.findings],
+    }
+
+
+def as_text(report: Report) -> Iterator[str]:
+    findings, account = report.findings, report.account
+    yield from _summary(report)
+    for number, finding in enumerate(findings, 1):
+        yield ""
+        yield f"Finding {number} of {len(findings)} ({finding.id[:8]})"
+        yield from describe(finding)
+    if account.rejected:
+        yield ""
+        yield f"Rejected {counted(account.rejected, 'record')}, which no verdict above accounts for:"
+        for rejection in account.rejections:
+            yield f"  {rejection.reason}"
+            yield f"    | {rejection.line}"
+        if account.rejected > len(account.rejections):
+            yield f"  and {account.rejected - len(account.rejections):,} more"
+    if account.not_the_kernels:
+        yield ""
+        yield f"Left out {counted(account.not_the_kernels, 'line')} that a process wrote, not the kernel."
+    for warning in report.warnings:
+        yield ""
+        yield f"Warning: {warning}"
+
+
+def _summary(report: Report) -> Iterator[str]:
+    findings, account = report.findings, report.account
+    if findings:
+        top = findings[0].verdict
+        yield f"{headline(top.action, top.drain)}: {findings[0].title} ({counted(len(findings), 'finding')})"
+        draining = {finding.node for finding in findings if finding.verdict.drain}
+        if len({finding.node for finding in findings}) > 1 and any(draining):
+            unnamed = ", and those that their logs do not name" if None in draining else ""
+            yield f"Nodes to drain: {compress(filter(None, draining))}{unnamed}"
+    elif account.rejected:
+        yield "No verdict: the records below could not be read."
+    elif account.driver_lines:
+        yield f"No fault that we know in the NVIDIA driver's {counted(account.driver_lines, 'line')}."
+        yield "That covers only this log. To read the GPUs themselves, run `sentinel-agent status` on the node."
+    else:
+        yield "This log has nothing from the NVIDIA driver, so it says nothing about the GPUs."
+        yield "For the kernel's log, run `journalctl -k | sentinel-agent scan -` on the node."

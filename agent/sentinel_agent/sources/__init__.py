@@ -1,0 +1,1 @@
+"""Where observations come from: saved logs, the journal, NVML and the host."""

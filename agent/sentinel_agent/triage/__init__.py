@@ -1,0 +1,1 @@
+"""The triage engine. It has no I/O and no clock: observations go in, findings come out."""

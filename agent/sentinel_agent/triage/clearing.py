@@ -1,0 +1,52 @@
+"""Decides whether a live finding's cause is provably gone. A saved log never comes here."""
+
+from sentinel_agent.triage.state import Draft, Node
+from sentinel_shared.durations import seconds
+from sentinel_shared.findings import SATISFIED_BY, Ending, Verdict
+from sentinel_shared.observations import Stamp
+from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.vocabulary import PASSING
+
+
+def ending(book: Rulebook, node: Node, draft: Draft, verdict: Verdict, stamp: Stamp) -> Ending | None:
+    line = node.timeline
+    if draft.historic and _reads_clean(node, draft, since=draft.at):
+        return Ending("It is from before the agent was installed, and the GPU reads clean.", stamp)
+    if verdict.action in PASSING:
+        quiet = line.now - draft.at >= seconds(book.policy.passing_for)
+        return Ending(f"Nothing more for {book.policy.passing_for}.", stamp) if quiet else None
+    if _back_to_normal(book, node, draft):
+        return Ending(f"The readings have been normal again for {book.policy.quiet}.", stamp)
+    marks = line.between(line.clock, draft.at, line.now, draft.device)
+    for remedy in SATISFIED_BY.get(verdict.action, ()):
+        done = [mark.at for mark in marks if mark.remedy is remedy]
+        if done and _reads_clean(node, draft, since=max(done)):
+            return Ending(f"It reads clean after a {remedy}.", stamp, remedy)
+    return None
+
+
+def _reads_clean(node: Node, draft: Draft, since: float) -> bool:
+    """Every device that the finding names, or for a switch or the host, every GPU and the host."""
+    named = {tally.device or "" for tally in draft.tallies.values()}
+    polled = {device: gauge for device, gauge in node.gauges.items() if gauge.at >= since}
+    if not all(device in node.gpus for device in named):
+        # Also where a GPU came back at another address. The host's own sample counts the GPUs.
+        named = {"", *(device for device in polled if device in node.gpus)}
+        if len(named) == 1:
+            return False
+    return all(device in polled and polled[device].clean for device in named)
+
+
+def _back_to_normal(book: Rulebook, node: Node, draft: Draft) -> bool:
+    """True if all that asked for something were readings that clear by themselves, and they have."""
+    watched = False
+    for tally in draft.tallies.values():
+        rule = book.meaning(tally.signal)
+        if rule.action in PASSING:
+            continue
+        gauge = node.gauges.get(tally.device or "")
+        since = gauge.normal_since.get(tally.signal) if gauge else None
+        if since is None or node.timeline.now - since < seconds(book.policy.quiet):
+            return False
+        watched = True
+    return watched

@@ -1,0 +1,155 @@
+"""The engine's one entry point, which the live agent, `scan` and the simulator all share.
+
+Invariants:
+- Findings depend only on the order of what was observed, never on when they are asked for.
+- Memory is bounded by the number of nodes, not by the number of lines.
+- Only a live engine clears a finding.
+"""
+
+from msgspec.structs import astuple, replace
+
+from sentinel_agent.triage.clearing import ending
+from sentinel_agent.triage.grouping import Grouping
+from sentinel_agent.triage.judge import judge
+from sentinel_agent.triage.state import MAX_FINDINGS, Draft, Gauge, Node
+from sentinel_agent.triage.timeline import Mark, Timeline
+from sentinel_agent.triage.watches import watch
+from sentinel_shared.findings import Ending, Finding, FindingState, Remedy
+from sentinel_shared.observations import Gpu, Notice, Observation, Reading, Sample, Stamp
+from sentinel_shared.rulebook import Rulebook
+
+_REMEDIES: dict[str, Remedy] = {
+    Notice.BOOT: Remedy.BOOT,
+    Notice.DRIVER_LOAD: Remedy.DRIVER_LOAD,
+    Notice.RESET: Remedy.RESET,
+}
+# The driver lowers these only when the GPU is reset, which it does not log.
+_LOWERED_BY_RESET = (Reading.RESET_REQUIRED, Reading.REMAP_PENDING, Reading.RETIREMENT_PENDING)
+
+
+class Engine:
+    def __init__(self, book: Rulebook, live: bool = False, nodes: dict[str, Node] | None = None) -> None:
+        self.nodes = nodes or {}
+        self._live = live
+        self.use(book)
+
+    def use(self, book: Rulebook) -> None:
+        """Judge by these rules from now on, open findings included."""
+        self.book = book
+        self._grouping = Grouping(book)
+        self._changed = dict(self.nodes)
+
+    def observe(self, seen: Observation) -> None:
+        """Raises `Full` for a line that is beyond the limits, and is otherwise unharmed by it."""
+        node = self._node(seen.node, seen.log)
+        node.timeline.advance(seen.stamp, self._live)
+        if seen.signal in _REMEDIES:
+            self._remedy(node, _REMEDIES[seen.signal], seen.device)
+            if seen.signal == Notice.DRIVER_LOAD:
+                self._note_driver(node, seen.detail)
+        elif seen.gpu:
+            self._identify(node, seen.gpu, seen.stamp)
+        else:
+            self._add(node, seen)
+
+    def sample(self, sample: Sample) -> None:
+        node = self._node(sample.node, None)
+        node.timeline.advance(sample.stamp, self._live)
+        self._note_driver(node, sample.driver)
+        if sample.gpu:
+            self._identify(node, sample.gpu, sample.stamp)
+        gauge = node.gauges.setdefault(sample.device or "", Gauge())
+        if any(gauge.readings.get(name) and sample.readings.get(name) == 0 for name in _LOWERED_BY_RESET):
+            self._remedy(node, Remedy.RESET, sample.device)
+        for seen in watch(self.book, gauge, sample, node.timeline.now):
+            self._add(node, seen)
+        # The host's sample closes each round of polls.
+        if self._live and sample.device is None:
+            for draft in list(node.drafts.values()):
+                finding = judge(self.book, node, draft)
+                if why := ending(self.book, node, draft, finding.verdict, sample.stamp):
+                    self._end(node, draft, why)
+
+    def resolve(self, name: str, finding: str, why: Ending) -> bool:
+        """A person says that it is dealt with. What the devices read now becomes their normal."""
+        node = self._node(name, None)
+        draft = node.drafts.get(finding)
+        if draft:
+            node.timeline.advance(why.stamp, self._live)
+            self._end(node, draft, why)
+            self._remedy(node, Remedy.REPAIR, draft.device)
+            for tally in draft.tallies.values():
+                if gauge := node.gauges.get(tally.device or ""):
+                    gauge.highest, gauge.streaks = {}, {}
+        return draft is not None
+
+    def findings(self) -> list[Finding]:
+        """All that stand, gravest first."""
+        found = [finding for node in self.nodes.values() for finding in self._judged(node)]
+        standing = [one for one in found if one.state in (FindingState.OPEN, FindingState.HISTORY)]
+        return sorted(standing, key=lambda finding: finding.verdict.gravity, reverse=True)
+
+    def changes(self) -> list[Finding]:
+        """The findings of every node that has had news since the last call. An ended one comes once."""
+        found = []
+        for node in self._changed.values():
+            found += self._judged(node)
+            node.ended = []
+        self._changed = {}
+        return found
+
+    def _judged(self, node: Node) -> list[Finding]:
+        return [judge(self.book, node, draft) for draft in node.drafts.values()] + node.ended
+
+    def _node(self, name: str | None, log: str | None) -> Node:
+        label = name or f" {log}"
+        return self.nodes.get(label) or self.nodes.setdefault(label, Node(name, log, Timeline()))
+
+    def _touch(self, node: Node) -> None:
+        self._changed[node.name or f" {node.log}"] = node
+
+    def _add(self, node: Node, seen: Observation) -> None:
+        self._touch(node)
+        for absorbed, cause in self._grouping.add(node, seen):
+            if self._live:
+                finding = judge(self.book, node, absorbed)
+                node.ended.append(replace(finding, state=FindingState.MERGED, merged_into=cause.id))
+            self._drop(node, absorbed)
+            # It was a consequence after all, and only causes have a history.
+            for bursts in node.history.values():
+                bursts[:] = [burst for burst in bursts if burst.finding != absorbed.id]
+
+    def _end(self, node: Node, draft: Draft, why: Ending) -> None:
+        finding = judge(self.book, node, draft)
+        if self._live:
+            finding = replace(finding, ending=why, state=finding.state if draft.historic else FindingState.CLEARED)
+        node.ended.append(finding)
+        self._drop(node, draft)
+        self._touch(node)
+
+    def _drop(self, node: Node, draft: Draft) -> None:
+        del node.drafts[draft.id]
+        node.recent = {}
+
+    def _remedy(self, node: Node, remedy: Remedy, device: str | None) -> None:
+        node.timeline.mark(Mark(remedy, node.timeline.clock, node.timeline.now, device))
+
+    def _note_driver(self, node: Node, driver: str | None) -> None:
+        if driver and driver != node.driver:
+            for draft in node.drafts.values():
+                draft.driver = draft.driver or node.driver
+            node.driver = driver
+
+    def _identify(self, node: Node, gpu: Gpu, stamp: Stamp) -> None:
+        known = node.gpus.get(gpu.device)
+        if known == gpu or (not known and len(node.gpus) >= MAX_FINDINGS):
+            return
+        if known and known.uuid and gpu.uuid and known.uuid != gpu.uuid:
+            why = Ending(f"The GPU was replaced: {known.uuid} is gone, and {gpu.uuid} is in its slot.", stamp, Remedy.SWAP)
+            for draft in [draft for draft in node.drafts.values() if draft.device == gpu.device]:
+                self._end(node, draft, why)
+            node.history = {name: bursts for name, bursts in node.history.items() if not name.endswith(gpu.device)}
+            node.gauges.pop(gpu.device, None)
+        elif known:
+            gpu = Gpu(*(new if new is not None else old for old, new in zip(astuple(known), astuple(gpu), strict=True)))
+        node.gpus[gpu.device] = gpu

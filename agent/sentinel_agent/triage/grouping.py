@@ -1,0 +1,191 @@
+"""Decides which finding an observation belongs to, and adds it there.
+
+An observation goes to the first of these that exists:
+1. the finding that the same signal on the same device went to a moment ago;
+2. its cause: a finding that its failure class follows, or a graver one still printing on its device;
+3. the finding of the same failure class on its device;
+4. a finding that has only just begun on its device, which it leads if it is graver;
+5. a new finding.
+A finding then absorbs those that have only just begun and turn out to be its consequences.
+
+Grouping uses only what each signal means alone, never a verdict, so it cannot depend on when we judge.
+"""
+
+import hashlib
+
+from msgspec.structs import replace
+
+from sentinel_agent.triage import history
+from sentinel_agent.triage.state import MAX_FINDINGS, MAX_LINES, MAX_NAMES, MAX_TALLIES, Draft, Node, Tally, key
+from sentinel_shared.durations import seconds
+from sentinel_shared.observations import Observation
+from sentinel_shared.rule_schema import Rule
+from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.vocabulary import RANK
+
+_WITHDRAWAL = "xid-154.withdrawn"
+
+
+class Full(Exception):
+    """The node has more distinct faults than any real one could."""
+
+
+class Grouping:
+    def __init__(self, book: Rulebook) -> None:
+        self._book = book
+        self._quiet = seconds(book.policy.quiet)
+
+    def add(self, node: Node, seen: Observation) -> list[tuple[Draft, Draft]]:
+        """Returns the drafts that this absorbed, each with the draft that absorbed it."""
+        line = node.timeline
+        name = key(seen.signal, seen.device)
+        if line.marks and node.recent_after != line.marks[-1]:
+            node.recent, node.recent_after = {}, line.marks[-1]
+        draft = node.drafts.get(node.recent.get(name, ""))
+        if draft:
+            tally = draft.tallies[name]
+            if tally.clock == line.clock and 0 <= line.now - tally.at <= self._quiet:
+                self._count(node, draft, tally, seen)
+                return []
+        rule = self._book.meaning(seen.signal)
+        cause = self._cause(node, rule, seen.device)
+        draft = cause or self._same_fault(node, rule, seen.device) or self._open(node, seen)
+        if name not in draft.tallies and len(draft.tallies) >= MAX_TALLIES:
+            raise Full(f"one finding cannot hold more than {MAX_TALLIES} kinds of line")
+        tally = draft.tallies.setdefault(name, Tally(seen.signal, seen.device, seen.stamp, seen.stamp))
+        if not cause and self.weight(rule) > self.weight(self._lead(draft)):
+            draft.lead = seen.signal
+        repeats_lead = seen.device == draft.device and rule.failure_class == self._lead(draft).failure_class
+        tally.history = None
+        if repeats_lead or not cause:
+            history.begin_burst(self._book, node, draft, rule, seen.device)
+            tally.history = history.history_key(self._book, rule, seen.device)
+        self._count(node, draft, tally, seen)
+        node.recent[name] = draft.id
+        self._follow_requests(node, seen)
+        return [(other, draft) for other in list(node.drafts.values()) if self._absorb(node, draft, other)]
+
+    def weight(self, rule: Rule) -> tuple[bool, bool, int]:
+        """How well a signal names a fault: by whether it drains, is more than a symptom, and is grave."""
+        return rule.drain, not self._book.class_of(rule).symptom, RANK[rule.action]
+
+    def _lead(self, draft: Draft) -> Rule:
+        return self._book.meaning(draft.lead)
+
+    def _cause(self, node: Node, rule: Rule, device: str | None) -> Draft | None:
+        causes = [draft for draft in node.drafts.values() if self._explains(node, draft, rule, device)]
+        return max(causes, key=lambda draft: (draft.device == device, self.weight(self._lead(draft))), default=None)
+
+    def _explains(self, node: Node, draft: Draft, rule: Rule, device: str | None) -> bool:
+        line = node.timeline
+        lead = self._lead(draft)
+        comparable = draft.clock == line.clock
+        if comparable and line.between(line.clock, min(draft.at, line.now), max(draft.at, line.now), draft.device):
+            return False
+        # A symptom that names no device gives way to a line that does.
+        if device and not draft.device and self._book.class_of(lead).symptom:
+            return False
+        active = comparable and abs(line.now - draft.at) <= self._quiet
+        # A graver signal of the same class is a repeat that takes the lead, not a consequence.
+        if draft.device == device and self.weight(rule) > self.weight(lead) and rule.failure_class == lead.failure_class:
+            return False
+        if draft.device == device and active and lead.drain and self.weight(lead) >= self.weight(rule):
+            return True
+        for cause in self._book.class_of(rule).follows:
+            if cause.classes == "draining":
+                fits = lead.drain
+            else:
+                fits = cause.classes == "any" or lead.failure_class in cause.classes
+            reaches = cause.scope == "node" or draft.device == device or not device
+            if fits and reaches and (active or cause.until_remedy):
+                return True
+        return False
+
+    def _same_fault(self, node: Node, rule: Rule, device: str | None) -> Draft | None:
+        family = self._book.class_of(rule).name
+        here = [draft for draft in node.drafts.values() if draft.device == device]
+        repeats = (draft for draft in here if self._book.class_of(self._lead(draft)).name == family)
+        return next(repeats, None) or next((draft for draft in here if self._young(node, draft)), None)
+
+    def _young(self, node: Node, draft: Draft) -> bool:
+        line = node.timeline
+        return (
+            draft.clock == line.clock
+            and 0 <= line.now - draft.opened <= self._quiet
+            and not line.between(line.clock, draft.opened, line.now, draft.device)
+        )
+
+    def _open(self, node: Node, seen: Observation) -> Draft:
+        if len(node.drafts) >= MAX_FINDINGS:
+            raise Full(f"one node cannot have more than {MAX_FINDINGS} findings")
+        stamp, line = seen.stamp, node.timeline
+        # A live line's wall time is derived, and would differ on a second reading.
+        moment = stamp.uptime if stamp.boot else (stamp.wall, stamp.uptime, line.now)
+        identity = repr((node.name or node.log, stamp.boot, seen.device, seen.signal, moment))
+        name = hashlib.blake2b(identity.encode(), digest_size=8).hexdigest()
+        gauge = node.gauges.get(seen.device or "")
+        draft = Draft(name, seen.device, seen.signal, line.clock, line.now, line.now, seen.historic)
+        draft.running = gauge.running if gauge else ()
+        return node.drafts.setdefault(name, draft)
+
+    def _count(self, node: Node, draft: Draft, tally: Tally, seen: Observation) -> None:
+        """This runs for every line of a flood."""
+        line = node.timeline
+        now, stamp = line.now, seen.stamp
+        # Rotated files can come newest first. Within a known boot, order of arrival is order of time.
+        wall, latest = stamp.wall, tally.last.wall
+        if stamp.boot == tally.last.boot is not None or latest is None or (wall is not None and wall >= latest):
+            tally.last, tally.last_line = stamp, seen.raw
+        elif wall is not None and wall < (tally.first.wall or latest):
+            tally.first = stamp
+        tally.count += 1
+        tally.clock, tally.at = line.clock, now
+        if len(tally.lines) < MAX_LINES:
+            history.note(tally.lines, seen.raw)
+        if seen.detail:
+            history.note(tally.details, seen.detail)
+        draft.clock, draft.at = line.clock, now
+        if draft.historic and not seen.historic:
+            draft.historic = False
+        if tally.history:
+            burst = node.history[tally.history][-1]
+            if now > burst.end:
+                burst.end = now
+            if seen.place:
+                history.note(burst.places, seen.place)
+        if seen.process and len(draft.processes) < MAX_NAMES and seen.process not in draft.processes:
+            draft.processes.append(seen.process)
+        if seen.process and seen.device == draft.device:
+            # Xid 13 often names no process, and the 43 after it does.
+            bursts = node.history.get(tally.history or history.history_key(self._book, self._lead(draft), draft.device))
+            if bursts and not bursts[-1].jobs and abs(now - bursts[-1].end) <= self._quiet:
+                history.note(bursts[-1].jobs, history.job_of(seen.process))
+
+    def _follow_requests(self, node: Node, seen: Observation) -> None:
+        """Xid 154 can take back what it asked for, and ask again."""
+        if not seen.signal.startswith("xid-154."):
+            return
+        for draft in node.drafts.values():
+            for name, tally in draft.tallies.items():
+                if tally.device == seen.device and tally.signal.startswith("xid-154.") and tally.signal != seen.signal:
+                    node.recent.pop(name, None)
+                    tally.withdrawn |= seen.signal == _WITHDRAWAL
+                elif name == key(seen.signal, seen.device) and node.recent.get(name) == draft.id:
+                    tally.withdrawn = False
+
+    def _absorb(self, node: Node, draft: Draft, other: Draft) -> bool:
+        if other is draft or not self._young(node, other):
+            return False
+        lead = self._lead(other)
+        if not self._explains(node, draft, lead, other.device):
+            return False
+        if len(draft.tallies | other.tallies) > MAX_TALLIES:
+            return False
+        for name, tally in other.tallies.items():
+            node.recent.pop(name, None)
+            if kept := draft.tallies.get(name):
+                kept.count += tally.count
+            else:
+                draft.tallies[name] = replace(tally, history=None)
+        draft.processes = list(dict.fromkeys(draft.processes + other.processes))[:MAX_NAMES]
+        return True

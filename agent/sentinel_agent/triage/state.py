@@ -1,0 +1,88 @@
+"""What the engine remembers about a node. All of it is bounded, and all of it can be saved."""
+
+from msgspec import Struct
+
+from sentinel_agent.triage.timeline import Mark, Timeline
+from sentinel_shared.findings import Finding
+from sentinel_shared.matcher import Occurrence
+from sentinel_shared.observations import Gpu, Process, Reading, Stamp
+
+MAX_FINDINGS = 256  # open on one node
+MAX_TALLIES = 128  # signal and device pairs in one finding
+MAX_OCCURRENCES = 64  # of one failure class on one device
+MAX_LINES = 3  # raw lines kept for each tally, beside its last
+MAX_NAMES = 8  # details, processes, jobs and places kept
+MAX_POLLS = 12  # in a series
+
+
+class Tally(Struct):
+    """The observations of one signal on one device."""
+
+    signal: str
+    device: str | None
+    first: Stamp
+    last: Stamp
+    last_line: str = ""
+    count: int = 0
+    clock: str = ""
+    at: float = 0.0
+    lines: list[str] = []
+    details: list[str] = []
+    # The history that it adds to. A consequence adds to none, so only causes can be said to return.
+    history: str | None = None
+    withdrawn: bool = False
+
+
+class Draft(Struct):
+    """A finding that is still gathering observations. `lead` is the signal that best names the fault."""
+
+    id: str
+    device: str | None
+    lead: str
+    clock: str
+    opened: float
+    at: float
+    historic: bool
+    tallies: dict[str, Tally] = {}
+    processes: list[Process] = []
+    running: tuple[Process, ...] = ()
+    # The driver that it happened under, kept when the node moves on to another.
+    driver: str | None = None
+    # Occurrences that no longer fit in the history.
+    forgotten: int = 0
+
+
+class Gauge(Struct):
+    """What a device's readings have been."""
+
+    at: float = 0.0
+    boot: str | None = None
+    readings: dict[Reading, float] = {}
+    highest: dict[Reading, float] = {}
+    # For each watch that holds: for how many polls in a row. For each that has stopped holding: since when.
+    streaks: dict[str, int] = {}
+    normal_since: dict[str, float] = {}
+    clean: bool = False
+    polls: list[tuple[float, dict[Reading, float]]] = []
+    running: tuple[Process, ...] = ()
+
+
+class Node(Struct):
+    name: str | None
+    log: str | None
+    timeline: Timeline
+    drafts: dict[str, Draft] = {}
+    # For each signal and device, the draft that it last went to. It holds until the next remedy.
+    recent: dict[str, str] = {}
+    recent_after: Mark | None = None
+    # Bursts of each failure class on each device. They outlive their findings.
+    history: dict[str, list[Occurrence]] = {}
+    gpus: dict[str, Gpu] = {}
+    gauges: dict[str, Gauge] = {}
+    driver: str | None = None
+    # Findings that take no more observations, until they have been handed out.
+    ended: list[Finding] = []
+
+
+def key(name: str, device: str | None) -> str:
+    return f"{name} {device}"

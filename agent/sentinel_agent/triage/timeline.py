@@ -1,0 +1,96 @@
+"""Puts a node's stamps on a line where spans can be measured, and remembers its boots and resets.
+
+Saved logs overlap, repeat themselves and come in any order, so nothing here assumes that time only moves
+forward. Times on different clocks are never compared: that could miss a repeat, but cannot invent one.
+"""
+
+from msgspec import Struct
+
+from sentinel_shared.findings import Remedy
+from sentinel_shared.observations import Dating, Stamp
+
+MAX_MARKS = 256
+MAX_BOOTS = 64
+MAX_UPTIMES = 512
+
+_UPTIME = "uptime"
+# Lines from different CPUs can be this far out of order, in seconds.
+_JITTER = 2.0
+# Orders lines that have no time at all.
+_INSTANT = 1e-5
+
+
+class Mark(Struct, frozen=True):
+    """A remedy, on one device or (with none) on the whole node."""
+
+    remedy: Remedy
+    clock: str
+    at: float
+    device: str | None = None
+
+
+class Timeline(Struct):
+    # Where the latest stamp fell.
+    clock: str = ""
+    now: float = 0.0
+    marks: list[Mark] = []
+    # When each boot began, by its id.
+    boots: dict[str, float] = {}
+    # For logs that give only uptime: when the current boot began, the latest uptime, the end of the line
+    # so far, and the boot of each of the first few uptimes, by which a second copy is recognised.
+    origin: float = 0.0
+    uptime: float = 0.0
+    horizon: float = 0.0
+    uptimes: dict[float, float] = {}
+
+    def advance(self, stamp: Stamp, live: bool) -> None:
+        uptime, wall = stamp.uptime, stamp.wall
+        if stamp.boot and uptime is not None:
+            if stamp.boot not in self.boots:
+                self._begin_boot(stamp.boot, None if wall is None else wall - uptime, live)
+            self.clock, self.now = Dating.UTC, self.boots[stamp.boot] + uptime
+        elif wall is not None:
+            # The uptime says when this line's boot began. After the line before, that is news.
+            if uptime is not None and (stamp.dating != self.clock or not wall - uptime <= self.now <= wall):
+                self.mark(Mark(Remedy.BOOT, stamp.dating, wall - uptime))
+            self.clock, self.now = stamp.dating, wall
+        elif uptime is not None:
+            self._advance_uptime(uptime)
+        else:
+            self.now += _INSTANT
+
+    def mark(self, mark: Mark) -> None:
+        if mark not in self.marks:
+            self.marks.append(mark)
+            del self.marks[:-MAX_MARKS]
+
+    def between(self, clock: str, start: float, end: float, device: str | None) -> list[Mark]:
+        """Remedies that reached the device after `start`, up to and including `end`."""
+        return [
+            mark
+            for mark in self.marks
+            if start < mark.at <= end and mark.clock == clock and (mark.device in (None, device) or not device)
+        ]
+
+    def _begin_boot(self, boot: str, began: float | None, live: bool) -> None:
+        # A live host's boots come in order, even if its clock starts in the past.
+        if began is None or (live and self.boots and began <= self.now):
+            began = self.now + 1
+        self.boots[boot] = began
+        if len(self.boots) > MAX_BOOTS:
+            del self.boots[next(iter(self.boots))]
+        self.mark(Mark(Remedy.BOOT, Dating.UTC, began))
+
+    def _advance_uptime(self, uptime: float) -> None:
+        if uptime < self.uptime - _JITTER:
+            if uptime in self.uptimes:
+                self.origin = self.uptimes[uptime]
+            elif len(self.uptimes) < MAX_UPTIMES or uptime < next(reversed(self.uptimes)):
+                # Past what we remember we cannot tell a reboot from a copy, and do not claim one.
+                self.origin = self.horizon + 1
+                self.mark(Mark(Remedy.BOOT, _UPTIME, self.origin))
+        if len(self.uptimes) < MAX_UPTIMES:
+            self.uptimes[uptime] = self.origin
+        self.clock, self.now, self.uptime = _UPTIME, self.origin + uptime, uptime
+        if self.now > self.horizon:
+            self.horizon = self.now

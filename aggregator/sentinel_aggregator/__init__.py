@@ -1,0 +1,1 @@
+"""The aggregator: stores what agents find and holds the state of the fleet."""

@@ -1,0 +1,1 @@
+"""The `sentinel` command, on-call's client of the aggregator's HTTP API."""

@@ -1,0 +1,34 @@
+failure_class: fabric_down
+follows:
+  - {classes: [fabric_down], scope: node, until_remedy: true}
+
+rules:
+  - id: fabric-manager-down
+    name: Fabric Manager is not running
+    watch: {reading: fabric_manager_down, at_least: 1, polls: 6, grace: true, clears: true}
+    action: FIX_HOST_SOFTWARE
+    drain: true
+    blame: host_software
+    confidence: 0.9
+    reason: This host has NVSwitches, and without Fabric Manager new CUDA jobs fail with error 802.
+    source: NVIDIA Fabric Manager guide
+    steps:
+      - text: Start it. Its version must equal the driver's.
+        command: sudo systemctl restart nvidia-fabricmanager; systemctl status nvidia-fabricmanager
+    examples:
+      - given: [{at: 1000, device: null, readings: {fabric_manager_down: 1}, polls: 6}]
+      - {decides: false, given: [{at: 30, device: null, readings: {fabric_manager_down: 1}, polls: 6}]}
+
+  - id: fabric-not-joined
+    name: The GPU has not joined the NVLink fabric
+    watch: {reading: fabric_failed, at_least: 1, polls: 6, grace: true, clears: true}
+    action: FIX_HOST_SOFTWARE
+    drain: true
+    blame: host_software
+    confidence: 0.75
+    reason: The GPU's registration with the fabric failed or never finished, so it cannot reach its peers.
+    source: NVML reference, GPU fabric info; DCGM's health rules
+    steps:
+      - {text: Read why in Fabric Manager's log., command: journalctl -u nvidia-fabricmanager -b}
+    examples:
+      - given: [{at: 1000, readings: {fabric_failed: 1}, polls: 6}]

@@ -1,0 +1,45 @@
+failure_class: gpu_lost
+symptom: true
+follows:
+  - {classes: [gpu_off_bus, pcie_failure, firmware_failure, init_failed, gpu_lost], scope: gpu, until_remedy: true}
+
+rules:
+  - id: gpu-lost
+    name: The driver has lost a GPU
+    signals: [gpu-lost]
+    action: REBOOT_NODE
+    drain: true
+    blame: hardware
+    confidence: 0.85
+    reason: The driver says that a GPU is lost from the bus. This message does not say which.
+    source: NVIDIA open GPU kernel modules, NV_ERR_GPU_IS_LOST
+    examples:
+      - given: ["NVRM: nvCheckOkFailedNoLog: Check failed: GPU lost from the bus [NV_ERR_GPU_IS_LOST] (0x0000000F)"]
+
+  - id: gpu-unreachable
+    name: NVML cannot reach the GPU
+    watch: {reading: gpu_lost, at_least: 1}
+    action: REBOOT_NODE
+    drain: true
+    blame: hardware
+    confidence: 0.9
+    reason: NVML reports this GPU as lost from the bus.
+    source: NVML reference, NVML_ERROR_GPU_IS_LOST
+    examples:
+      - given: [{at: 1000, readings: {gpu_lost: 1}}]
+
+  - id: gpu-missing
+    name: A GPU is missing
+    watch: {reading: gpus_missing, at_least: 1, polls: 3, grace: true}
+    action: REBOOT_NODE
+    drain: true
+    blame: hardware
+    confidence: 0.8
+    reason: The driver sees fewer GPUs than this host is known to have.
+    source: this host's expected GPU count
+    steps:
+      - text: See whether PCIe still shows it. If it was removed on purpose, resolve this finding and the new count is learned.
+        command: "lspci -d 10de:"
+    examples:
+      - given: [{at: 1000, device: null, readings: {gpus_missing: 1}, polls: 3}]
+      - {decides: false, given: [{at: 30, device: null, readings: {gpus_missing: 8}, polls: 3}]}

@@ -1,0 +1,3 @@
+failure_class: memory_contained
+follows:
+  - {classes: [memory_uncorrectable, memory_repair_failed], scope: gpu, until_remedy: true}

@@ -1,0 +1,17 @@
+failure_class: power_delivery
+
+rules:
+  - id: power-brake
+    name: The power brake is on
+    watch: {reading: power_brake, at_least: 1, polls: 3}
+    action: DRAIN_NODE
+    drain: true
+    blame: environment
+    confidence: 0.8
+    reason: The host is braking the GPU, usually because a power supply has failed. Ordinary power capping is not this.
+    source: NVML reference, clock event reasons
+    steps:
+      - {text: Check the power supplies and their feeds., command: sudo ipmitool sdr type 'Power Supply'}
+    examples:
+      - given: [{at: 1000, readings: {power_brake: 1}, polls: 3}]
+      - {decides: false, given: [{at: 1000, readings: {power_capped: 1, power_brake: 0}, polls: 9}]}

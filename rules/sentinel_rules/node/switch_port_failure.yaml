@@ -1,0 +1,6 @@
+# A port fails when the GPU behind it does, and one GPU is wired to every switch.
+failure_class: switch_port_failure
+symptom: true
+follows:
+  - {classes: draining, scope: node}
+  - {classes: [gpu_off_bus, switch_port_failure, switch_failure], scope: node, until_remedy: true}

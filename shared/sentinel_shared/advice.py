@@ -1,0 +1,53 @@
+"""Completes a verdict with what on-call does next: the site's vocabulary, runbook and exact commands."""
+
+import re
+import shlex
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sentinel_shared.findings import Statement, Step, Verdict
+from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.vocabulary import ALWAYS_DRAINS, PASSING, Action, Source
+
+LADDER_RULE = "ladder"
+
+_PCI = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}")
+_PLACEHOLDER = re.compile(r"\{(node|gpu|reset|reason)\}")
+
+
+class Target(Struct, frozen=True):
+    """What the commands act on. With no `resets`, a reset is of every GPU and switch."""
+
+    finding: str
+    node: str | None
+    device: str | None
+    resets: tuple[str, ...]
+
+
+def climbed(book: Rulebook, action: Action, because: str) -> Statement:
+    text = f"{because}, within {book.policy.returns_within}. {action} is not enough, so it moves up the ladder."
+    return Statement(text, Source.RULE, LADDER_RULE)
+
+
+def advise(book: Rulebook, verdict: Verdict, target: Target, steps: Iterable[Step], failure_class: str | None) -> Verdict:
+    policy = book.policy
+    if instead := policy.substitute.get(verdict.action):
+        said = Statement(f"This site does {instead} in place of {verdict.action}.", Source.RULE, "substitute")
+        drain = instead in ALWAYS_DRAINS or (verdict.drain and instead not in PASSING)
+        verdict = replace(verdict, action=instead, drain=drain, reasons=(*verdict.reasons, said))
+    links = (policy.runbooks.get(name or "") for name in (verdict.rule, failure_class, verdict.action))
+    resets = ",".join(f"{device}.0" for device in target.resets if _PCI.fullmatch(device))
+    values = {
+        "node": shlex.quote(target.node or "NODE"),
+        "gpu": f"{target.device}.0" if _PCI.fullmatch(target.device or "") else "GPU",
+        "reset": f" -i {resets}" if resets else "",
+        "reason": shlex.quote(f"sentinel: {verdict.rule} {target.finding[:8]}"),
+    }
+    ordered = [*(policy.drain_steps if verdict.drain else ()), *steps, *policy.steps.get(verdict.action, ())]
+    filled = (
+        Step(step.text, step.command and _PLACEHOLDER.sub(lambda found: values[found[1]], step.command))
+        for step in ordered
+    )
+    return replace(verdict, steps=tuple(filled), runbook=verdict.runbook or next(filter(None, links), None))

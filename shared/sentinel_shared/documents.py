@@ -1,0 +1,81 @@
+"""Reads the YAML and TOML files that people write, with errors that name file, field and cause."""
+
+import re
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from sentinel_shared.errors import Refusal
+
+T = TypeVar("T")
+
+MAX_BYTES = 8 << 20
+MAX_DEPTH = 32
+
+
+class _Loader(yaml.CSafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        """YAML would keep the last of two equal keys and drop the first without a word."""
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise yaml.MarkedYAMLError(problem=f"`{name}` is given twice", problem_mark=key.start_mark)
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+
+def read_text(path: Path) -> str:
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise Refusal(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Refusal(f"{path}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
+
+
+def read_yaml(path: Path, trusted: bool = False) -> Any:
+    """`trusted` skips the check of nesting, which the package's own files do not need."""
+    text = read_text(path)
+    try:
+        if not trusted:
+            _check_nesting(text)
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise Refusal(f"{path}: line {line}: {error.problem}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise Refusal(f"{path}: {' '.join(str(error).split())}") from None
+
+
+def _check_nesting(text: str) -> None:
+    """Deep nesting overflows libyaml's stack, and aliases can make a small file enormous."""
+    depth = 0
+    for event in yaml.parse(text, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
+            problem = f"nested deeper than {MAX_DEPTH}" if depth > MAX_DEPTH else "aliases are not supported"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)  # type: ignore[arg-type]
+
+
+def read_toml(path: Path, shape: type[T]) -> T:
+    try:
+        content = msgspec.toml.decode(read_text(path))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Refusal(f"{path}: not valid TOML: {error}") from None
+    return typed(content, shape, str(path))
+
+
+def typed(content: object, shape: type[T], where: str) -> T:
+    try:
+        return msgspec.convert(content, shape)
+    except msgspec.ValidationError as error:
+        cause, _, field = str(error).partition(" - at `$")
+        cause = re.sub(r"^Object (contains|missing)", lambda m: "has an" if m[1] == "contains" else "lacks the", cause)
+        if "[smhd]" in cause:
+            cause = "expected a span of time, such as 90s, 10m, 24h or 30d"
+        raise Refusal(": ".join(filter(None, [where, field.strip(".`"), cause]))) from None

@@ -1,0 +1,41 @@
+"""Spans of time as people write them (`90s`, `10m`, `24h`, `30d`), and times as people read them."""
+
+import re
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Annotated
+
+from msgspec import Meta
+
+from sentinel_shared.observations import Dating, Stamp
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_FORM = r"\A\d{1,6}(\.\d{1,3})?[smhd]\Z"
+
+Duration = Annotated[str, Meta(pattern=_FORM)]
+
+
+@lru_cache(maxsize=256)
+def seconds(duration: str) -> float:
+    if not re.match(_FORM, duration):
+        raise ValueError(f"{duration!r} is not a span of time; write it like 90s, 10m, 24h or 30d")
+    return float(duration[:-1]) * _UNITS[duration[-1]]
+
+
+def spoken(span: float) -> str:
+    """A span in the largest unit of which it holds at least two: `90 s`, `36 h`, `12 d`."""
+    unit = next((unit for unit, size in _UNITS.items() if span >= 2 * size), "s")
+    return f"{max(span, 0) / _UNITS[unit]:.0f} {'min' if unit == 'm' else unit}"
+
+
+def utc(wall: float) -> str:
+    return f"{datetime.fromtimestamp(wall, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def when(stamp: Stamp) -> str:
+    """A stamp, claiming no more than its log did."""
+    if stamp.wall is None:
+        return "no time given" if stamp.uptime is None else f"uptime {stamp.uptime:.0f} s"
+    if stamp.dating is Dating.YEARLESS:
+        return f"{datetime.fromtimestamp(stamp.wall, UTC):%b %d %H:%M:%S}"
+    return utc(stamp.wall) if stamp.dating is Dating.UTC else utc(stamp.wall).removesuffix(" UTC")

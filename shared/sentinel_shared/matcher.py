@@ -1,0 +1,122 @@
+"""Decides whether a rule's conditions hold over a finding and its surroundings, and says why."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec import Struct
+
+from sentinel_shared.durations import seconds
+from sentinel_shared.rule_schema import Conditions, Jobs, RangeWithin
+from sentinel_shared.terminal import counted
+
+
+class Occurrence(Struct):
+    """One spell of a failure class on one device. Times compare only on the same clock."""
+
+    finding: str
+    clock: str
+    start: float
+    end: float
+    jobs: list[str] = []
+    places: list[str] = []
+
+
+class Surroundings(Struct, frozen=True):
+    """What a rule may ask about one signal of one finding."""
+
+    finding: str
+    lines: int
+    returns: int
+    # Of this failure class on this device, in order, including those of earlier findings.
+    occurrences: Sequence[Occurrence]
+    # Of this failure class on each other device of the node.
+    siblings: Sequence[Sequence[Occurrence]]
+    # The finding's other signals.
+    companions: frozenset[str]
+    # Seconds from this finding to each signal of the other findings on its device.
+    nearby: dict[str, float]
+    gpu_model: str | None
+    driver: str | None
+
+
+def match(when: Conditions, seen: Surroundings) -> list[str] | None:
+    """The facts that satisfy the conditions, in words, or None if one of them fails."""
+    facts = []
+    for fact in _facts(when, seen):
+        if fact is None:
+            return None
+        facts.append(fact)
+    return facts
+
+
+def among(signals: Iterable[str], wanted: Sequence[str]) -> list[str]:
+    """Those that are wanted. Naming `xid-94` also names `xid-94.reset`."""
+    return sorted(signal for signal in signals if signal in wanted or signal.partition(".")[0] in wanted)
+
+
+def _facts(when: Conditions, seen: Surroundings) -> Iterator[str | None]:
+    if when.lines:
+        yield counted(seen.lines, "line") if when.lines.holds(seen.lines) else None
+    if when.returns:
+        yield f"{counted(seen.returns, 'return')} after a remedy" if when.returns.holds(seen.returns) else None
+    if when.together_with:
+        found = among(seen.companions, when.together_with)
+        yield f"together with {', '.join(found)}" if found else None
+    if when.alone is not None:
+        yield ("no other signal" if when.alone else "not alone") if when.alone != bool(seen.companions) else None
+    if when.nearby:
+        reach = seconds(when.nearby.within)
+        found = among((signal for signal, gap in seen.nearby.items() if gap <= reach), when.nearby.signals)
+        yield f"{', '.join(found)} on this GPU within {when.nearby.within}" if found else None
+    for label, pattern, value in (("GPU", when.gpu_model, seen.gpu_model), ("driver", when.driver, seen.driver)):
+        if pattern:
+            yield f"{label} {value}" if value and re.search(pattern, value) else None
+    if when.occurrences:
+        most = max(map(len, _spells(seen, when.occurrences)), default=0)
+        fact = f"{counted(most, 'occurrence')} within {when.occurrences.within}"
+        yield fact if when.occurrences.holds(most) else None
+    if when.jobs:
+        yield _jobs(when.jobs, seen)
+    if when.siblings:
+        yield _siblings(when.siblings, seen)
+
+
+def _spells(seen: Surroundings, span: RangeWithin) -> Iterator[list[Occurrence]]:
+    """For each of the finding's own occurrences: it, and those that came within the span before it."""
+    reach = seconds(span.within)
+    for last in seen.occurrences:
+        if last.finding == seen.finding:
+            yield [one for one in seen.occurrences if one.start <= last.start <= one.end + reach]
+
+
+def _jobs(wanted: Jobs, seen: Surroundings) -> str | None:
+    most: list[str] = []
+    where = ""
+    for spell in _spells(seen, wanted):
+        places = spell[-1].places
+        if wanted.same_place:
+            # A fault that hit several places at once is not keeping to one.
+            spell = [one for one in spell if len(places) == 1 and one.places == places]
+        # One job for each occurrence: the processes of a single crash often have several names.
+        jobs = sorted({one.jobs[0] for one in spell if one.jobs})
+        if len(jobs) > len(most):
+            most, where = jobs, f" at {places[0]}" if wanted.same_place else ""
+    if not wanted.holds(len(most)):
+        return None
+    return f"under {counted(len(most), 'job')} ({', '.join(most[:4])}){where} within {wanted.within}"
+
+
+def _siblings(wanted: RangeWithin, seen: Surroundings) -> str | None:
+    reach = seconds(wanted.within)
+    own = [one for one in seen.occurrences if one.finding == seen.finding]
+    count = sum(
+        any(
+            other.clock == one.clock and other.start - reach <= one.end and one.start <= other.end + reach
+            for other in sibling
+            for one in own
+        )
+        for sibling in seen.siblings
+    )
+    if not wanted.holds(count):
+        return None
+    return f"the same on {counted(count, 'other GPU') if count else 'no other GPU'} within {wanted.within}"

@@ -1,0 +1,183 @@
+"""The shape of rule files, the catalog and the policy. docs/rules.md explains each field."""
+
+import re
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from sentinel_shared.durations import Duration
+from sentinel_shared.findings import Name, Step
+from sentinel_shared.observations import Reading
+from sentinel_shared.vocabulary import ALWAYS_DRAINS, PASSING, Action, Blame
+
+Text = Annotated[str, Meta(min_length=1, max_length=1000)]
+Link = Annotated[str, Meta(pattern=r"\Ahttps?://\S+\Z", max_length=500)]
+Number = Annotated[int, Meta(ge=0)]
+Confidence = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Strict(Struct, frozen=True, forbid_unknown_fields=True):
+    """A misspelt key is an error, never a silent default."""
+
+
+class Range(Strict, frozen=True):
+    at_least: Number = 0
+    at_most: Number | None = None
+
+    def holds(self, count: int) -> bool:
+        return count >= self.at_least and (self.at_most is None or count <= self.at_most)
+
+
+class RangeWithin(Range, frozen=True, kw_only=True):
+    within: Duration
+
+
+class Jobs(RangeWithin, frozen=True, kw_only=True):
+    same_place: bool = False
+
+
+class Nearby(Strict, frozen=True):
+    signals: tuple[Name, ...]
+    within: Duration
+
+
+class Conditions(Strict, frozen=True):
+    """All that are given must hold."""
+
+    lines: Range | None = None
+    occurrences: RangeWithin | None = None
+    returns: Range | None = None
+    jobs: Jobs | None = None
+    siblings: RangeWithin | None = None
+    together_with: tuple[Name, ...] = ()
+    alone: bool | None = None
+    nearby: Nearby | None = None
+    gpu_model: str | None = None
+    driver: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, pattern in (("gpu_model", self.gpu_model), ("driver", self.driver)):
+            try:
+                re.compile(pattern or "")
+            except re.error as error:
+                raise ValueError(f"`{name}` is not a regular expression: {error}") from None
+
+
+class Measure(StrEnum):
+    VALUE = "value"
+    RISE = "rise"  # since the poll before; a counter that falls has restarted from zero
+    PER_MINUTE = "per_minute"
+    DROP = "drop"  # below the highest value that this device has shown
+
+
+class Watch(Strict, frozen=True):
+    """Turns a reading into a signal, which takes the rule's id as its name."""
+
+    reading: Reading
+    at_least: float
+    at_most: float | None = None
+    measure: Measure = Measure.VALUE
+    minus: Reading | None = None
+    only_while: Reading | None = None
+    polls: Annotated[int, Meta(ge=1)] = 1
+    grace: bool = False
+    clears: bool = False
+
+
+class Poll(Strict, frozen=True):
+    """Readings in an example, taken `polls` times at ten-second steps from the uptime `at`."""
+
+    at: float
+    readings: dict[Reading, float]
+    device: str | None = "0000:17:00"
+    model: str | None = None
+    polls: Annotated[int, Meta(ge=1, le=1000)] = 1
+
+
+class Example(Strict, frozen=True):
+    """Kernel lines and polls, in order, of which this rule must decide a finding (or must not)."""
+
+    given: tuple[str | Poll, ...]
+    decides: bool = True
+
+
+class Rule(Strict, frozen=True):
+    id: Name
+    action: Action
+    drain: bool
+    blame: Blame
+    confidence: Confidence
+    reason: Text
+    reference: Text = field(name="source")
+    name: Text | None = None
+    signals: tuple[Name, ...] = ()
+    when: Conditions | None = None
+    watch: Watch | None = None
+    steps: tuple[Step, ...] = ()
+    examples: tuple[Example, ...] = ()
+    runbook: Link | None = None
+    disabled: bool = False
+    failure_class: Name | None = None
+
+    def __post_init__(self) -> None:
+        if self.action in ALWAYS_DRAINS and not self.drain:
+            raise ValueError(f"{self.action} takes the node out of service, so it needs `drain: true`")
+        if self.action in PASSING and self.drain:
+            raise ValueError(f"{self.action} leaves the node in service, so it needs `drain: false`")
+        if bool(self.signals) == bool(self.watch):
+            raise ValueError("a rule needs either `signals` or `watch`, and not both")
+        if self.watch and self.when:
+            raise ValueError("`when` goes in a second rule, with this rule's id in its `signals`")
+        if self.disabled and not (self.when or self.watch):
+            raise ValueError("only a rule with `when` or `watch` can be disabled; set `action: NONE`")
+
+
+class Cause(Strict, frozen=True):
+    """Findings that a failure class is a consequence of."""
+
+    classes: tuple[Name, ...] | Literal["any", "draining"]
+    scope: Literal["gpu", "node"]
+    # False: only while the cause is still printing. True: for as long as it has had no remedy.
+    until_remedy: bool = False
+
+
+class FailureClass(Strict, frozen=True):
+    name: Name = field(name="failure_class")
+    follows: tuple[Cause, ...] = ()
+    # Says that something went wrong, not what: any real cause takes the lead from it.
+    symptom: bool = False
+    # Each burst is an occurrence, even with no remedy in between.
+    every_burst_counts: bool = False
+
+
+class Entry(Strict, frozen=True):
+    """Catalog codes that share a meaning. A variant's entry holds only what differs from it."""
+
+    codes: dict[int, Text]
+    failure_class: Name
+    category: Name
+    severity: Literal["info", "warning", "critical"]
+    action: Action
+    drain: bool
+    blame: Blame
+    confidence: Confidence
+    note: Text
+    source: Text
+    steps: tuple[Step, ...] = ()
+    variants: dict[Name, dict[str, object]] = {}
+
+
+class Policy(Strict, frozen=True):
+    quiet: Duration
+    returns_within: Duration
+    passing_for: Duration
+    grace_after_boot: Duration
+    drain_steps: tuple[Step, ...]
+    steps: dict[Action, tuple[Step, ...]]
+    substitute: dict[Action, Action] = {}
+    runbooks: dict[str, Link] = {}
+
+    def __post_init__(self) -> None:
+        if chained := set(self.substitute) & set(self.substitute.values()):
+            raise ValueError(f"`substitute` both removes and uses {min(chained)}")

@@ -1,0 +1,149 @@
+"""All rules in force: the catalog, then the built-in rules, then a site's own, each overriding the last."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+import sentinel_rules
+from sentinel_shared.catalog import catalog_rules, unknown_code_rule
+from sentinel_shared.documents import read_yaml, typed
+from sentinel_shared.errors import Refusal
+from sentinel_shared.rule_schema import FailureClass, Policy, Rule
+from sentinel_shared.observations import Message, is_code
+from sentinel_shared.vocabulary import Source
+
+BUILT_IN = Path(sentinel_rules.__file__).parent
+POLICY_FILE = "policy.yaml"
+
+
+
+class Rulebook:
+    """Answers what a signal means by itself, and which rules may say more once its context is known."""
+
+    def __init__(self, site: Path | None = None) -> None:
+        self.classes: dict[str, FailureClass] = {}
+        self.rules = {rule.id: rule for rule in catalog_rules(BUILT_IN / "catalog")}
+        self._catalog = dict(self.rules)
+        self._files: dict[str, Path] = {}
+        self._inherited: set[str] = set()
+        policy = read_yaml(BUILT_IN / POLICY_FILE, trusted=True)
+        self.policy = typed(policy, Policy, POLICY_FILE)
+        for path in sorted((BUILT_IN / "node").glob("*.yaml")):
+            self._add_file(path, read_yaml(path, trusted=True))
+        if site:
+            self._add_site(site, policy)
+        self._index()
+
+    def meaning(self, signal: str) -> Rule:
+        """The rule without conditions for this signal. A code that we do not know gets no meaning."""
+        known = self._meanings.get(signal) or self._meanings.get(signal.partition(".")[0])
+        return known or unknown_code_rule(signal)
+
+    def conditional(self, signal: str) -> list[Rule]:
+        code, dot, _ = signal.partition(".")
+        return self._conditional.get(signal, []) + (self._conditional.get(code, []) if dot else [])
+
+    def name_of(self, signal: str) -> str:
+        entry = self._catalog.get(signal) or self._catalog.get(signal.partition(".")[0])
+        rule = entry or self.meaning(signal)
+        return rule.name or rule.id
+
+    def class_of(self, rule: Rule) -> FailureClass:
+        """A signal that has no class is a class of its own."""
+        name = rule.failure_class or rule.id
+        return self.classes.get(name) or FailureClass(name)
+
+    def source_of(self, rule: Rule) -> Source:
+        return Source.RULE if rule.id in self._files or rule.id in self._inherited else Source.CATALOG
+
+    @cached_property
+    def hash(self) -> str:
+        """Equal on two hosts exactly when they judge alike."""
+        rules = [replace(rule, examples=()) for rule in self.rules.values()]
+        content = msgspec.msgpack.encode([rules, self.classes, self.policy], order="deterministic")
+        return hashlib.sha256(content).hexdigest()[:12]
+
+    def _add_site(self, folder: Path, policy: dict[str, Any]) -> None:
+        if not folder.is_dir():
+            raise Refusal(f"{folder}: no such rule folder")
+        for path in sorted(folder.rglob("*")):
+            hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+            if hidden or path.suffix.lower() not in (".yaml", ".yml"):
+                continue
+            content = typed(read_yaml(path) or {}, dict[str, Any], str(path))
+            if path.stem == "policy":
+                self.policy = typed(policy | content, Policy, str(path))
+            else:
+                self._add_file(path, content)
+
+    def _add_file(self, path: Path, content: dict[str, Any]) -> None:
+        listed = typed(content.pop("rules", None) or [], list[dict[str, Any]], f"{path}: rules")
+        if content:
+            known = self.classes.get(str(content.get("failure_class")))
+            family = typed(msgspec.to_builtins(known or {}) | content, FailureClass, str(path))
+            self.classes[family.name] = family
+        for position, fields in enumerate(listed, 1):
+            name = str(fields.get("id", f"number {position}"))
+            earlier = self._files.get(name)
+            if earlier and earlier.is_relative_to(BUILT_IN) == path.is_relative_to(BUILT_IN):
+                raise Refusal(f"{path}: rule {name}: id: already used in {earlier}")
+            if content:
+                fields = {"failure_class": content["failure_class"]} | fields
+            self._add_rule(path, name, fields)
+            if is_code(name):
+                # Whoever overrides a code means all of its decoded forms, but for those they name too.
+                for variant in [key for key in self._catalog if key.startswith(f"{name}.")]:
+                    if variant not in self._files:
+                        self._add_rule(path, variant, fields | {"id": variant})
+                        self._inherited.add(variant)
+                        del self._files[variant]
+
+    def _add_rule(self, path: Path, name: str, fields: dict[str, Any]) -> None:
+        where = f"{path}: rule {name}"
+        if overridden := self.rules.pop(name, None):
+            if fields.keys() & {"action", "drain", "blame"} and not {"reason", "source"} <= fields.keys():
+                raise Refusal(f"{where}: a changed verdict needs its own `reason` and `source`")
+            stale = {"steps": (), "examples": ()} if "action" in fields else {}
+            fields = msgspec.to_builtins(overridden) | stale | fields
+        elif is_code(name):
+            fields = {"signals": [name]} | fields
+        self.rules[name] = typed(fields, Rule, where)
+        self._files[name] = path
+
+    def _index(self) -> None:
+        active = [rule for rule in self.rules.values() if not rule.disabled]
+        self.watches = [rule for rule in active if rule.watch]
+        self._meanings = {rule.id: rule for rule in self.rules.values() if rule.watch}
+        self._conditional: dict[str, list[Rule]] = defaultdict(list)
+        for rule in active:
+            for signal in rule.signals:
+                if rule.when:
+                    self._conditional[signal].append(rule)
+                else:
+                    self._meanings[signal] = rule
+        self._check_names(active)
+
+    def _check_names(self, rules: Iterable[Rule]) -> None:
+        """A rule that names a signal which can never come would silently never fire."""
+        for rule in rules:
+            if rule.id not in self._files:
+                continue
+            where = f"{self._files[rule.id]}: rule {rule.id}"
+            named = {"signals": rule.signals}
+            if rule.when:
+                named["when.together_with"] = rule.when.together_with
+                named["when.nearby.signals"] = rule.when.nearby.signals if rule.when.nearby else ()
+            for field, signals in named.items():
+                for signal in signals:
+                    if not self._can_come(signal):
+                        raise Refusal(f"{where}: {field}: there is no signal `{signal}`")
+
+    def _can_come(self, signal: str) -> bool:
+        watched = signal in self.rules and self.rules[signal].watch is not None
+        return watched or is_code(signal) or signal in self._catalog or signal in set(Message)

@@ -1,0 +1,61 @@
+"""The words that a verdict is made of, and the ladder that a returning fault climbs."""
+
+from enum import StrEnum
+
+
+class Action(StrEnum):
+    """What to do, from the mildest to the gravest."""
+
+    NONE = "NONE"
+    MONITOR = "MONITOR"
+    RESTART_JOB = "RESTART_JOB"
+    CHECK_APPLICATION = "CHECK_APPLICATION"
+    NEEDS_HUMAN_REVIEW = "NEEDS_HUMAN_REVIEW"
+    FIX_HOST_SOFTWARE = "FIX_HOST_SOFTWARE"
+    DRAIN_NODE = "DRAIN_NODE"
+    RESET_GPU = "RESET_GPU"
+    REBOOT_NODE = "REBOOT_NODE"
+    RUN_DIAGNOSTICS = "RUN_DIAGNOSTICS"
+    OPEN_RMA = "OPEN_RMA"
+
+
+class Blame(StrEnum):
+    HARDWARE = "hardware"
+    HOST_SOFTWARE = "host_software"
+    APPLICATION = "application"
+    ENVIRONMENT = "environment"
+    UNKNOWN = "unknown"
+
+
+class Source(StrEnum):
+    """Who says so."""
+
+    CATALOG = "catalog"
+    RULE = "rule"
+    GRAPH = "graph"
+    MODEL = "model"
+    HUMAN = "human"
+
+
+class Origin(StrEnum):
+    """Where a record comes from. Origins never merge, and only live records page or act."""
+
+    LIVE = "live"
+    IMPORTED = "imported"
+    DRILL = "drill"
+    SIMULATED = "simulated"
+
+
+RANK = {action: rank for rank, action in enumerate(Action)}
+LADDER = (Action.RESET_GPU, Action.REBOOT_NODE, Action.RUN_DIAGNOSTICS)
+
+# These ask nothing of the node, so a finding with one of them ends by going quiet.
+PASSING = frozenset({Action.NONE, Action.MONITOR, Action.RESTART_JOB, Action.CHECK_APPLICATION})
+ALWAYS_DRAINS = frozenset({Action.DRAIN_NODE, Action.REBOOT_NODE, Action.RUN_DIAGNOSTICS, Action.OPEN_RMA})
+
+
+def climb(action: Action, rungs: int) -> Action:
+    """Move up the ladder, stopping at its top. An action that is not on it stays."""
+    if action not in LADDER:
+        return action
+    return LADDER[min(LADDER.index(action) + rungs, len(LADDER) - 1)]

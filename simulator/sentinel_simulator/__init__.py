@@ -1,0 +1,1 @@
+"""The simulator: demo, scenarios, scoring and benchmarks, with no GPU."""
