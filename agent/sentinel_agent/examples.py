@@ -21,7 +21,11 @@ def findings_of(book: Rulebook, example: Example) -> list[Finding]:
         if isinstance(given, Poll):
             gpu = Gpu(given.device, model=given.model) if given.device and given.model else None
             for poll in range(given.polls):
-                engine.sample(Sample(Stamp(uptime=given.at + poll * _POLL_STEP), given.readings, given.device, _NODE, gpu))
+                engine.sample(
+                    Sample(
+                        Stamp(uptime=given.at + poll * _POLL_STEP), given.readings, given.device, _NODE, gpu
+                    )
+                )
         else:
             log.read(given)
     return engine.findings()
@@ -33,4 +37,5 @@ def failures(book: Rulebook) -> Iterator[str]:
             deciders = [finding.verdict.rule for finding in findings_of(book, example)]
             if (rule.id in deciders) != example.decides:
                 wanted = "should" if example.decides else "should not"
-                yield f"rule {rule.id}: example {number}: it {wanted} decide; decided by {', '.join(deciders) or 'no rule'}"
+                actual = ", ".join(deciders) or "no rule"
+                yield f"rule {rule.id}: example {number}: it {wanted} decide; decided by {actual}"

@@ -29,7 +29,13 @@ class Report(Struct, frozen=True):
     warnings: list[str]
 
 
-def scan(engine: Engine, paths: Sequence[str], now: float, node: str | None = None, progress: Progress | None = None) -> Report:
+def scan(
+    engine: Engine,
+    paths: Sequence[str],
+    now: float,
+    node: str | None = None,
+    progress: Progress | None = None,
+) -> Report:
     account, warnings = Account(), []
     for path in dict.fromkeys(paths):
         name = "standard input" if path == "-" else path
@@ -103,7 +109,7 @@ def _summary(report: Report) -> Iterator[str]:
         yield "No verdict: the records below could not be read."
     elif account.driver_lines:
         yield f"No fault that we know in the NVIDIA driver's {counted(account.driver_lines, 'line')}."
-        yield "That covers only this log. To read the GPUs themselves, run `sentinel-agent status` on the node."
+        yield "That covers only this log. To read the GPUs, run `sentinel-agent status` on the node."
     else:
         yield "This log has nothing from the NVIDIA driver, so it says nothing about the GPUs."
         yield "For the kernel's log, run `journalctl -k | sentinel-agent scan -` on the node."

@@ -27,11 +27,15 @@ class Target(Struct, frozen=True):
 
 
 def climbed(book: Rulebook, action: Action, because: str) -> Statement:
-    text = f"{because}, within {book.policy.returns_within}. {action} is not enough, so it moves up the ladder."
+    text = (
+        f"{because}, within {book.policy.returns_within}. {action} is not enough, so it moves up the ladder."
+    )
     return Statement(text, Source.RULE, LADDER_RULE)
 
 
-def advise(book: Rulebook, verdict: Verdict, target: Target, steps: Iterable[Step], failure_class: str | None) -> Verdict:
+def advise(
+    book: Rulebook, verdict: Verdict, target: Target, steps: Iterable[Step], failure_class: str | None
+) -> Verdict:
     policy = book.policy
     if instead := policy.substitute.get(verdict.action):
         said = Statement(f"This site does {instead} in place of {verdict.action}.", Source.RULE, "substitute")

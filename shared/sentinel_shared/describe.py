@@ -29,7 +29,12 @@ def where(finding: Finding) -> str:
 
 
 def who(process: Process) -> str:
-    facts = [process.name, process.pid and f"pid {process.pid}", process.user and f"user {process.user}", process.job]
+    facts = [
+        process.name,
+        process.pid and f"pid {process.pid}",
+        process.user and f"user {process.user}",
+        process.job,
+    ]
     return " ".join(str(fact) for fact in facts if fact)
 
 

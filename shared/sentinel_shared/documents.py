@@ -75,7 +75,9 @@ def typed(content: object, shape: type[T], where: str) -> T:
         return msgspec.convert(content, shape)
     except msgspec.ValidationError as error:
         cause, _, field = str(error).partition(" - at `$")
-        cause = re.sub(r"^Object (contains|missing)", lambda m: "has an" if m[1] == "contains" else "lacks the", cause)
+        cause = re.sub(
+            r"^Object (contains|missing)", lambda m: "has an" if m[1] == "contains" else "lacks the", cause
+        )
         if "[smhd]" in cause:
             cause = "expected a span of time, such as 90s, 10m, 24h or 30d"
         raise Refusal(": ".join(filter(None, [where, field.strip(".`"), cause]))) from None

@@ -58,17 +58,26 @@ def _facts(when: Conditions, seen: Surroundings) -> Iterator[str | None]:
     if when.lines:
         yield counted(seen.lines, "line") if when.lines.holds(seen.lines) else None
     if when.returns:
-        yield f"{counted(seen.returns, 'return')} after a remedy" if when.returns.holds(seen.returns) else None
+        yield (
+            f"{counted(seen.returns, 'return')} after a remedy" if when.returns.holds(seen.returns) else None
+        )
     if when.together_with:
         found = among(seen.companions, when.together_with)
         yield f"together with {', '.join(found)}" if found else None
     if when.alone is not None:
-        yield ("no other signal" if when.alone else "not alone") if when.alone != bool(seen.companions) else None
+        yield (
+            ("no other signal" if when.alone else "not alone")
+            if when.alone != bool(seen.companions)
+            else None
+        )
     if when.nearby:
         reach = seconds(when.nearby.within)
         found = among((signal for signal, gap in seen.nearby.items() if gap <= reach), when.nearby.signals)
         yield f"{', '.join(found)} on this GPU within {when.nearby.within}" if found else None
-    for label, pattern, value in (("GPU", when.gpu_model, seen.gpu_model), ("driver", when.driver, seen.driver)):
+    for label, pattern, value in (
+        ("GPU", when.gpu_model, seen.gpu_model),
+        ("driver", when.driver, seen.driver),
+    ):
         if pattern:
             yield f"{label} {value}" if value and re.search(pattern, value) else None
     if when.occurrences:

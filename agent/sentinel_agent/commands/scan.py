@@ -5,12 +5,18 @@ import os
 import sys
 import time
 from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sentinel_agent.scan import as_json, as_text, scan
+from sentinel_agent.scan import Report, as_json, as_text, scan
 from sentinel_agent.triage.engine import Engine
+from sentinel_shared.errors import Refusal
 from sentinel_shared.hostlist import node_name
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.terminal import printable, show, show_json
+
+if TYPE_CHECKING:
+    from sentinel_agent.importer import Delivery
 
 
 class _Meter:
@@ -26,7 +32,9 @@ class _Meter:
             return
         self._due, self._shown = now + 0.2, True
         size = os.fstat(file.fileno()).st_size if file.seekable() else 0
-        how_far = f"{file.tell() / size:.0%} of {size / 1e6:,.0f} MB" if size else f"{now - self._began:.0f} s"
+        how_far = (
+            f"{file.tell() / size:.0%} of {size / 1e6:,.0f} MB" if size else f"{now - self._began:.0f} s"
+        )
         print(f"\r\x1b[KReading {printable(name)[-50:]}: {how_far}", end="", file=sys.stderr, flush=True)
 
     def erase(self) -> None:
@@ -42,8 +50,29 @@ def run(arguments: Namespace) -> int:
         report = scan(engine, arguments.files, time.time(), node, meter if sys.stderr.isatty() else None)
     finally:
         meter.erase()
-    if arguments.json:
-        show_json(as_json(report))
-    else:
+    if not arguments.json:
         show(as_text(report))
+    delivery = _send(report, arguments.key) if arguments.send else None
+    if arguments.json:
+        show_json(as_json(report) | ({"sent": delivery} if delivery else {}))
+    elif delivery:
+        show(
+            [
+                "",
+                f"Sent as history: {delivery.stored} stored, {delivery.already_known} already known.",
+            ]
+        )
+        show(f"Not stored: {reason}" for reason in delivery.refused)
     return 0
+
+
+def _send(report: Report, key: Path | None) -> "Delivery":
+    from sentinel_agent import importer
+    from sentinel_shared.credentials import LOCAL_IMPORTER, aggregator_home, read_credentials
+
+    local = aggregator_home() / LOCAL_IMPORTER
+    if key is None and not local.exists():
+        raise Refusal(
+            "no aggregator has run here; pass --key FILE, which `sentinel-aggregator keys importer` makes"
+        )
+    return importer.send(report.findings, read_credentials(key or local))

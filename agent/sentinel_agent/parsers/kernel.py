@@ -34,7 +34,8 @@ _ON_GPU = re.compile(rf"NVRM: +(?:The NVIDIA )?GPU (?:at )?(?:PCI:)?({_BDF})")
 _MISMATCH = re.compile(r"API mismatch|(?:has|NVRM:) the version \d")
 _BREAK = re.compile(r"(?:\n|#012|\\x0a) *(?=NVRM: )")
 _ON_DEVICE = re.compile(rf"([\w-]+) ({_BDF})\.(\d): +(?:AER: +)?(.*)")
-_SEVERITY = re.compile(r"severity=(Corr|Uncorr\w+ \(Non|Uncorr\w+ \(Fatal)|(Corr|Uncorr\w+ \(Non|Uncorr\w+ \(Fatal).* error .*received")
+_CLASS = r"(Corr|Uncorr\w+ \(Non|Uncorr\w+ \(Fatal)"
+_SEVERITY = re.compile(rf"severity={_CLASS}|^(?:Multiple )?{_CLASS}.{{0,20}} error (?:message )?received")
 _MAX_SWITCH_EVENTS = 256
 
 
@@ -71,7 +72,11 @@ class KernelParser:
             return Fact(Notice.IDENTITY, device, gpu=Gpu(device or "", uuid=found[2]))
         if found := _SERIAL.match(message):
             device, self._identified = self._identified, None
-            return Fact(Notice.IDENTITY, device, gpu=Gpu(device, serial=found[1])) if device and found[1].strip("0") else None
+            return (
+                Fact(Notice.IDENTITY, device, gpu=Gpu(device, serial=found[1]))
+                if device and found[1].strip("0")
+                else None
+            )
         if found := _LOADING.match(message):
             return Fact(Notice.DRIVER_LOAD, detail=found[1])
         found = _ON_GPU.match(message)
@@ -130,7 +135,9 @@ class KernelParser:
         if driver != "nvidia":
             return None
         if "can't recover" in text or "no AER-aware driver" in text:
-            return Fact(Message.PCIE_FATAL if self._pcie is Message.PCIE_FATAL else Message.PCIE_UNRECOVERED, device)
+            return Fact(
+                Message.PCIE_FATAL if self._pcie is Message.PCIE_FATAL else Message.PCIE_UNRECOVERED, device
+            )
         if "load for nvidia/" in text and text.endswith("failed with error -2"):
             return Fact(Message.FIRMWARE_MISSING, device)
         return None

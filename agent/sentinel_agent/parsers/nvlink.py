@@ -34,7 +34,9 @@ def units() -> list[_Unit]:
 
 def decode_registers(registers: list[int]) -> str | None:
     """The gravest variant of Xid 74 that the set bits call for; None if no bit is set."""
-    unexplained = {(number, bit) for number, value in enumerate(registers, 1) for bit in range(32) if value >> bit & 1}
+    unexplained = {
+        (number, bit) for number, value in enumerate(registers, 1) for bit in range(32) if value >> bit & 1
+    }
     found = []
     for variant, table in _registers().items():
         listed = {(number, bit) for number, bits in table.items() for bit in bits}

@@ -48,11 +48,17 @@ _TAIL = re.compile(
 )
 _TAGGED = re.compile(rf"\]?:? *(?:{NAME} +)?(?!kernel\b)[\w./@()-]+(?:\[\d+\])?: ")
 _QUOTING = r"(?:[^\w/.~(\[<]|</?[a-z]+[^<>]*>)*+"
-_LEAD = re.compile(rf"{_QUOTING}(?:(?P<host>{NAME}): +)?(?:(?P<log>(?!\d+:)[\w./~@+-]+|\(standard input\)):(?! ))?")
+_LEAD = re.compile(
+    rf"{_QUOTING}(?:(?P<host>{NAME}): +)?(?:(?P<log>(?!\d+:)[\w./~@+-]+|\(standard input\)):(?! ))?"
+)
 # With no time stamp to anchor on, only quoting, `word:` labels and a relative time may come first.
-_BARE = re.compile(rf"{_QUOTING}(?:\[\w+ ?\d\d? \d\d:\d\d\]|\(standard input\):|[\w./~@+-]+:|[^a-zA-Z]|\[ *[TC]\d+\])*+")
+_BARE = re.compile(
+    rf"{_QUOTING}(?:\[\w+ ?\d\d? \d\d:\d\d\]|\(standard input\):|[\w./~@+-]+:|[^a-zA-Z]|\[ *[TC]\d+\])*+"
+)
 _BARE_HOST = re.compile(rf"(?:^|[\d:] )(?P<host>(?![\d:]+ ){NAME}) kernel: *$")
-_NOT_A_HOST = re.compile(r"\d+|kern(el)?|dmesg|syslog|messages|logs?|error|output|stdout|.*\.(log|txt|out|gz)(\.\d+)?", re.I)
+_NOT_A_HOST = re.compile(
+    r"\d+|kern(el)?|dmesg|syslog|messages|logs?|error|output|stdout|.*\.(log|txt|out|gz)(\.\d+)?", re.I
+)
 
 
 class PrefixReader:
@@ -105,9 +111,9 @@ def _lay_out(prefix: str) -> Layout:
         if found["log"] and not lead.startswith("kernel:"):
             layout.log = slice(*found.span("log"))
         # A host calls itself localhost more often than pdsh calls it by a wrong name.
-        if found["host"] and not _NOT_A_HOST.fullmatch(found["host"]):
-            if layout.host is None or prefix[layout.host].startswith("localhost"):
-                layout.host = slice(*found.span("host"))
+        unnamed = layout.host is None or prefix[layout.host].startswith("localhost")
+        if unnamed and found["host"] and not _NOT_A_HOST.fullmatch(found["host"]):
+            layout.host = slice(*found.span("host"))
     return layout
 
 

@@ -23,9 +23,21 @@ MAX_SHOWN = 10
 
 RULE = "-" * 15  # `clush -b` and dshbak put a host list between two of these
 # Beside the driver's words: what marks a boot or a host, and a message that the journal gave as bytes.
-LOG_KEYWORDS = (*KEYWORDS, RULE, "-- Boot ", "-- Reboot --", " | rc=", "] => {", '"MESSAGE":[', '"MESSAGE" : [', '"MESSAGE": [')
+LOG_KEYWORDS = (
+    *KEYWORDS,
+    RULE,
+    "-- Boot ",
+    "-- Reboot --",
+    " | rc=",
+    "] => {",
+    '"MESSAGE":[',
+    '"MESSAGE" : [',
+    '"MESSAGE": [',
+)
 
-_DECORATION = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\ufeff\u200b]|</?(?:code|pre|span|p|div|b|a|td|tr|li)\b[^<>]{0,200}>")
+_DECORATION = re.compile(
+    r"\x1b\[[0-9;]*[A-Za-z]|[\ufeff\u200b]|</?(?:code|pre|span|p|div|b|a|td|tr|li)\b[^<>]{0,200}>"
+)
 _BREAKS = re.compile(r"[\r\x00]+|<br ?/?>")
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _ANSIBLE = re.compile(rf"({hostlist.NAME}) \| \w+(?: \| rc=|!? => )|\w+: \[({hostlist.NAME})\]")
@@ -64,7 +76,14 @@ class _JournalEntry(Struct):
 
 
 class SavedLog:
-    def __init__(self, name: str, node: str | None, now: float, account: Account, observe: Callable[[Observation], None]) -> None:
+    def __init__(
+        self,
+        name: str,
+        node: str | None,
+        now: float,
+        account: Account,
+        observe: Callable[[Observation], None],
+    ) -> None:
         self._name, self._account, self._observe = name, account, observe
         self._prefixes = PrefixReader(now)
         self._parsers: dict[str | None, KernelParser] = {}
@@ -122,7 +141,20 @@ class SavedLog:
                     self._account.driver_lines += 1
                 if fact:
                     for node in (host,) if host else self._hosts:
-                        self._observe(Observation(fact.signal, stamp, raw, fact.device, node, fact.process, fact.detail, fact.place, log or self._name, fact.gpu))
+                        self._observe(
+                            Observation(
+                                fact.signal,
+                                stamp,
+                                raw,
+                                fact.device,
+                                node,
+                                fact.process,
+                                fact.detail,
+                                fact.place,
+                                log or self._name,
+                                fact.gpu,
+                            )
+                        )
             except (Malformed, Full) as error:
                 self._account.reject(str(error), raw)
         return None
@@ -131,7 +163,10 @@ class SavedLog:
         if author is Author.USER:
             self._account.not_the_kernels += "NVRM" in line or "Xid" in line
         elif _LOOKS_LIKE_XID.search(line):
-            self._account.reject("what comes before it is no log prefix that we know, so the kernel may not have written it", line)
+            self._account.reject(
+                "what comes before it is no log prefix that we know, so the kernel may not have written it",
+                line,
+            )
 
     def _read_context(self, line: str) -> None:
         """A line that holds no message can still say whose the next ones are."""
@@ -141,7 +176,9 @@ class SavedLog:
         elif found := _ANSIBLE.match(line):
             self._begin_section([found[1] or found[2]])
         elif line.startswith(("-- Boot ", "-- Reboot --")) and len(self._named) < 2:
-            self._observe(Observation(Notice.BOOT, Stamp(), line[:MAX_RAW], node=self._hosts[0], log=self._name))
+            self._observe(
+                Observation(Notice.BOOT, Stamp(), line[:MAX_RAW], node=self._hosts[0], log=self._name)
+            )
         elif found := _HEAD.match(line):
             author, host, _, stamp = self._prefixes.read(found[0])
             self._before = author if author is Author.USER else Author.KERNEL, host, stamp or self._before[2]
@@ -171,7 +208,11 @@ class SavedLog:
     def _read_journal(self, line: str) -> None:
         try:
             entry = msgspec.json.decode(line[line.find("{") : line.rfind("}") + 1], type=_JournalEntry)
-            text = entry.message if isinstance(entry.message, str) else bytes(entry.message).decode(errors="replace")
+            text = (
+                entry.message
+                if isinstance(entry.message, str)
+                else bytes(entry.message).decode(errors="replace")
+            )
             stamp = Stamp(_seconds(entry.wall), _seconds(entry.uptime), entry.boot and entry.boot[:64])
         except (ValueError, RecursionError, msgspec.DecodeError):
             if _LOOKS_LIKE_XID.search(line):

@@ -14,7 +14,9 @@ CHUNK = 256 << 10  # fits the processor's cache
 MAX_LINE = 1 << 20  # a longer line is read in pieces
 _MAX_RECORD = 64 << 10
 
-_SEARCH = BytesAhoCorasick([word.encode() for word in LOG_KEYWORDS], MatchKind.LeftmostFirst, Implementation.DFA)
+_SEARCH = BytesAhoCorasick(
+    [word.encode() for word in LOG_KEYWORDS], MatchKind.LeftmostFirst, Implementation.DFA
+)
 _RULE = RULE.encode()
 # A line that starts so belongs to the one above: a continuation, or a relative time from `dmesg -H`.
 _DEPENDENT = (b" ", b"\t", b"[  +", b"[ +")

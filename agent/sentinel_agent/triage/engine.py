@@ -122,7 +122,9 @@ class Engine:
     def _end(self, node: Node, draft: Draft, why: Ending) -> None:
         finding = judge(self.book, node, draft)
         if self._live:
-            finding = replace(finding, ending=why, state=finding.state if draft.historic else FindingState.CLEARED)
+            finding = replace(
+                finding, ending=why, state=finding.state if draft.historic else FindingState.CLEARED
+            )
         node.ended.append(finding)
         self._drop(node, draft)
         self._touch(node)
@@ -145,11 +147,22 @@ class Engine:
         if known == gpu or (not known and len(node.gpus) >= MAX_FINDINGS):
             return
         if known and known.uuid and gpu.uuid and known.uuid != gpu.uuid:
-            why = Ending(f"The GPU was replaced: {known.uuid} is gone, and {gpu.uuid} is in its slot.", stamp, Remedy.SWAP)
+            why = Ending(
+                f"The GPU was replaced: {known.uuid} is gone, and {gpu.uuid} is in its slot.",
+                stamp,
+                Remedy.SWAP,
+            )
             for draft in [draft for draft in node.drafts.values() if draft.device == gpu.device]:
                 self._end(node, draft, why)
-            node.history = {name: bursts for name, bursts in node.history.items() if not name.endswith(gpu.device)}
+            node.history = {
+                name: bursts for name, bursts in node.history.items() if not name.endswith(gpu.device)
+            }
             node.gauges.pop(gpu.device, None)
         elif known:
-            gpu = Gpu(*(new if new is not None else old for old, new in zip(astuple(known), astuple(gpu), strict=True)))
+            gpu = Gpu(
+                *(
+                    new if new is not None else old
+                    for old, new in zip(astuple(known), astuple(gpu), strict=True)
+                )
+            )
         node.gpus[gpu.device] = gpu

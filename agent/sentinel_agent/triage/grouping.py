@@ -16,7 +16,16 @@ import hashlib
 from msgspec.structs import replace
 
 from sentinel_agent.triage import history
-from sentinel_agent.triage.state import MAX_FINDINGS, MAX_LINES, MAX_NAMES, MAX_TALLIES, Draft, Node, Tally, key
+from sentinel_agent.triage.state import (
+    MAX_FINDINGS,
+    MAX_LINES,
+    MAX_NAMES,
+    MAX_TALLIES,
+    Draft,
+    Node,
+    Tally,
+    key,
+)
 from sentinel_shared.durations import seconds
 from sentinel_shared.observations import Observation
 from sentinel_shared.rule_schema import Rule
@@ -74,20 +83,28 @@ class Grouping:
 
     def _cause(self, node: Node, rule: Rule, device: str | None) -> Draft | None:
         causes = [draft for draft in node.drafts.values() if self._explains(node, draft, rule, device)]
-        return max(causes, key=lambda draft: (draft.device == device, self.weight(self._lead(draft))), default=None)
+        return max(
+            causes, key=lambda draft: (draft.device == device, self.weight(self._lead(draft))), default=None
+        )
 
     def _explains(self, node: Node, draft: Draft, rule: Rule, device: str | None) -> bool:
         line = node.timeline
         lead = self._lead(draft)
         comparable = draft.clock == line.clock
-        if comparable and line.between(line.clock, min(draft.at, line.now), max(draft.at, line.now), draft.device):
+        if comparable and line.between(
+            line.clock, min(draft.at, line.now), max(draft.at, line.now), draft.device
+        ):
             return False
         # A symptom that names no device gives way to a line that does.
         if device and not draft.device and self._book.class_of(lead).symptom:
             return False
         active = comparable and abs(line.now - draft.at) <= self._quiet
         # A graver signal of the same class is a repeat that takes the lead, not a consequence.
-        if draft.device == device and self.weight(rule) > self.weight(lead) and rule.failure_class == lead.failure_class:
+        if (
+            draft.device == device
+            and self.weight(rule) > self.weight(lead)
+            and rule.failure_class == lead.failure_class
+        ):
             return False
         if draft.device == device and active and lead.drain and self.weight(lead) >= self.weight(rule):
             return True
@@ -134,7 +151,11 @@ class Grouping:
         now, stamp = line.now, seen.stamp
         # Rotated files can come newest first. Within a known boot, order of arrival is order of time.
         wall, latest = stamp.wall, tally.last.wall
-        if stamp.boot == tally.last.boot is not None or latest is None or (wall is not None and wall >= latest):
+        if (
+            stamp.boot == tally.last.boot is not None
+            or latest is None
+            or (wall is not None and wall >= latest)
+        ):
             tally.last, tally.last_line = stamp, seen.raw
         elif wall is not None and wall < (tally.first.wall or latest):
             tally.first = stamp
@@ -157,7 +178,9 @@ class Grouping:
             draft.processes.append(seen.process)
         if seen.process and seen.device == draft.device:
             # Xid 13 often names no process, and the 43 after it does.
-            bursts = node.history.get(tally.history or history.history_key(self._book, self._lead(draft), draft.device))
+            bursts = node.history.get(
+                tally.history or history.history_key(self._book, self._lead(draft), draft.device)
+            )
             if bursts and not bursts[-1].jobs and abs(now - bursts[-1].end) <= self._quiet:
                 history.note(bursts[-1].jobs, history.job_of(seen.process))
 
@@ -167,7 +190,11 @@ class Grouping:
             return
         for draft in node.drafts.values():
             for name, tally in draft.tallies.items():
-                if tally.device == seen.device and tally.signal.startswith("xid-154.") and tally.signal != seen.signal:
+                if (
+                    tally.device == seen.device
+                    and tally.signal.startswith("xid-154.")
+                    and tally.signal != seen.signal
+                ):
                     node.recent.pop(name, None)
                     tally.withdrawn |= seen.signal == _WITHDRAWAL
                 elif name == key(seen.signal, seen.device) and node.recent.get(name) == draft.id:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -24,7 +25,9 @@ def begin_burst(book: Rulebook, node: Node, draft: Draft, rule: Rule, device: st
     line = node.timeline
     quiet = seconds(book.policy.quiet)
     bursts = node.history.setdefault(history_key(book, rule, device), [])
-    if bursts and _one_occurrence(line, bursts[-1], Occurrence(draft.id, line.clock, line.now, line.now), quiet, device):
+    if bursts and _one_occurrence(
+        line, bursts[-1], Occurrence(draft.id, line.clock, line.now, line.now), quiet, device
+    ):
         return
     if len(bursts) >= MAX_OCCURRENCES:
         bursts[:] = [one for spell in _by_clock(bursts) for one in _fold(book, line, rule, spell, device)]
@@ -55,7 +58,9 @@ def occurrences(book: Rulebook, node: Node, draft: Draft, rule: Rule, device: st
     """In order, on whichever clock shows the most: a bug report tells one story on several."""
     bursts = node.history.get(history_key(book, rule, device), [])
     folded = (_fold(book, node.timeline, rule, spell, device) for spell in _by_clock(bursts))
-    return max(folded, key=lambda spell: (sum(one.finding == draft.id for one in spell), len(spell)), default=[])
+    return max(
+        folded, key=lambda spell: (sum(one.finding == draft.id for one in spell), len(spell)), default=[]
+    )
 
 
 def returns(book: Rulebook, line: Timeline, draft: Draft, rule: Rule, spell: list[Occurrence]) -> int:
@@ -63,7 +68,7 @@ def returns(book: Rulebook, line: Timeline, draft: Draft, rule: Rule, spell: lis
     reach = seconds(book.policy.returns_within)
     needs_remedy = not book.class_of(rule).every_burst_counts
     run = longest = 0
-    for before, after in zip(spell, spell[1:], strict=False):
+    for before, after in pairwise(spell):
         if after.start - before.end > reach:
             run = 0
         elif not needs_remedy or line.between(after.clock, before.end, after.start, draft.device):
@@ -80,7 +85,9 @@ def _by_clock(bursts: Iterable[Occurrence]) -> Iterable[list[Occurrence]]:
     return spells.values()
 
 
-def _fold(book: Rulebook, line: Timeline, rule: Rule, spell: list[Occurrence], device: str | None) -> list[Occurrence]:
+def _fold(
+    book: Rulebook, line: Timeline, rule: Rule, spell: list[Occurrence], device: str | None
+) -> list[Occurrence]:
     """A fault that needs a reset is one occurrence until it has had one, however long it falls silent."""
     lasting = rule.action in LADDER and not book.class_of(rule).every_burst_counts
     quiet = float("inf") if lasting else seconds(book.policy.quiet)
@@ -89,13 +96,17 @@ def _fold(book: Rulebook, line: Timeline, rule: Rule, spell: list[Occurrence], d
         if folded and _one_occurrence(line, folded[-1], burst, quiet, device):
             last = folded[-1]
             places = sorted({*last.places, *burst.places})[:MAX_NAMES]
-            folded[-1] = replace(last, end=max(last.end, burst.end), jobs=last.jobs or burst.jobs, places=places)
+            folded[-1] = replace(
+                last, end=max(last.end, burst.end), jobs=last.jobs or burst.jobs, places=places
+            )
         else:
             folded.append(burst)
     return folded
 
 
-def _one_occurrence(line: Timeline, first: Occurrence, second: Occurrence, quiet: float, device: str | None) -> bool:
+def _one_occurrence(
+    line: Timeline, first: Occurrence, second: Occurrence, quiet: float, device: str | None
+) -> bool:
     return (
         (first.finding, first.clock) == (second.finding, second.clock)
         and first.start <= second.start <= first.end + quiet

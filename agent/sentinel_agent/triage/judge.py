@@ -28,7 +28,9 @@ def judge(book: Rulebook, node: Node, draft: Draft) -> Finding:
     spell = history.occurrences(book, node, draft, lead, draft.device)
     # Only a fault that called for a remedy can be said to have outlasted one.
     returns = history.returns(book, node.timeline, draft, lead, spell) if lead.drain else 0
-    matches = sorted(_matches(book, node, draft, returns), key=lambda found: _rank(book, draft, found), reverse=True)
+    matches = sorted(
+        _matches(book, node, draft, returns), key=lambda found: _rank(book, draft, found), reverse=True
+    )
     own = list(draft.tallies.values())
     cited = _cited(node, draft, matches[0].rule)
     return Finding(
@@ -99,7 +101,9 @@ def _neighbours(node: Node, draft: Draft) -> Iterator[Tally]:
     for other in node.drafts.values():
         if other is draft or (other.device, other.clock) != (draft.device, draft.clock) or other.historic:
             continue
-        if not node.timeline.between(draft.clock, min(other.at, draft.at), max(other.at, draft.at), draft.device):
+        if not node.timeline.between(
+            draft.clock, min(other.at, draft.at), max(other.at, draft.at), draft.device
+        ):
             yield from (tally for tally in other.tallies.values() if tally.device == draft.device)
 
 
@@ -122,17 +126,23 @@ def _verdict(book: Rulebook, node: Node, draft: Draft, matches: list[_Match], re
         action, source, name = climb(action, returns), Source.RULE, advice.LADDER_RULE
         reasons.insert(0, advice.climbed(book, rule.action, f"It came back after {_remedies(returns)}"))
     # A symptom can raise the action, but it is the cause that says who is to blame.
-    blames = (found.rule.blame for found in matches if found.rule.drain and not book.class_of(found.rule).symptom)
+    blames = (
+        found.rule.blame for found in matches if found.rule.drain and not book.class_of(found.rule).symptom
+    )
     blame = next(blames, rule.blame) if rule.blame is Blame.UNKNOWN else rule.blame
     resets = [found.tally.device for found in matches if found.rule.action is Action.RESET_GPU]
-    on_switch = any(code_of(found.tally.signal, "sxid") and found.rule.action is Action.RESET_GPU for found in matches)
+    on_switch = any(
+        code_of(found.tally.signal, "sxid") and found.rule.action is Action.RESET_GPU for found in matches
+    )
     target = advice.Target(
         finding=draft.id,
         node=node.name,
         device=None if code_of(draft.lead, "sxid") else draft.device,
         resets=() if on_switch else tuple(dict.fromkeys(filter(None, resets))),
     )
-    verdict = Verdict(action, rule.drain, blame, rule.confidence, source, name, tuple(reasons), runbook=rule.runbook)
+    verdict = Verdict(
+        action, rule.drain, blame, rule.confidence, source, name, tuple(reasons), runbook=rule.runbook
+    )
     return advice.advise(book, verdict, target, rule.steps, book.meaning(draft.lead).failure_class)
 
 
@@ -149,7 +159,9 @@ def _statement(book: Rulebook, found: _Match) -> Statement:
 def _evidence(book: Rulebook, tally: Tally) -> Evidence:
     lines = tuple(dict.fromkeys([*tally.lines, tally.last_line]))
     name = book.name_of(tally.signal)
-    return Evidence(tally.signal, name, tally.device, tally.count, tally.first, tally.last, lines, tuple(tally.details))
+    return Evidence(
+        tally.signal, name, tally.device, tally.count, tally.first, tally.last, lines, tuple(tally.details)
+    )
 
 
 def _codes(tallies: list[Tally], family: str) -> tuple[int, ...]:

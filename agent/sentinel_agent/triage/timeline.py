@@ -69,7 +69,9 @@ class Timeline(Struct):
         return [
             mark
             for mark in self.marks
-            if start < mark.at <= end and mark.clock == clock and (mark.device in (None, device) or not device)
+            if start < mark.at <= end
+            and mark.clock == clock
+            and (mark.device in (None, device) or not device)
         ]
 
     def _begin_boot(self, boot: str, began: float | None, live: bool) -> None:

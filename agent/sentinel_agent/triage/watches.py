@@ -45,7 +45,14 @@ def watch(book: Rulebook, gauge: Gauge, sample: Sample, now: float) -> Iterator[
         gauge.streaks[rule.id] = 0 if booting and wanted.grace else gauge.streaks.get(rule.id, 0) + 1
         if gauge.streaks[rule.id] >= wanted.polls:
             raw = _spell_out(wanted, gauge, sample, amount)
-            yield Observation(rule.id, sample.stamp, raw, sample.device, sample.node, detail=sample.details.get(wanted.reading))
+            yield Observation(
+                rule.id,
+                sample.stamp,
+                raw,
+                sample.device,
+                sample.node,
+                detail=sample.details.get(wanted.reading),
+            )
     _remember(gauge, sample, now)
 
 
@@ -75,12 +82,15 @@ def _spell_out(wanted: Watch, gauge: Gauge, sample: Sample, amount: float) -> st
     text = f"{wanted.reading} is {sample.readings[wanted.reading]:,.0f}"
     if wanted.minus:
         return f"{text}, and {wanted.minus} is {sample.readings[wanted.minus]:,.0f}"
-    return text + {
-        Measure.VALUE: "",
-        Measure.RISE: f": {amount:,.0f} new since the last poll",
-        Measure.PER_MINUTE: f", rising by {amount:,.0f} a minute",
-        Measure.DROP: f", down from {gauge.highest.get(wanted.reading, 0):,.0f}",
-    }[wanted.measure]
+    return (
+        text
+        + {
+            Measure.VALUE: "",
+            Measure.RISE: f": {amount:,.0f} new since the last poll",
+            Measure.PER_MINUTE: f", rising by {amount:,.0f} a minute",
+            Measure.DROP: f", down from {gauge.highest.get(wanted.reading, 0):,.0f}",
+        }[wanted.measure]
+    )
 
 
 def _remember(gauge: Gauge, sample: Sample, now: float) -> None:

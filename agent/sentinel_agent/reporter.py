@@ -1,0 +1,100 @@
+"""Decides when a finding is worth a new window, and adds the corroboration. It has no I/O."""
+
+from msgspec import Struct
+
+from sentinel_agent.triage.engine import Engine
+from sentinel_agent.triage.state import Gauge, Node
+from sentinel_agent.triage.watches import SERIES
+from sentinel_shared.durations import seconds
+from sentinel_shared.findings import Finding, FindingState, Series, Window
+from sentinel_shared.vocabulary import PASSING, Origin
+
+# A finding whose counts alone have grown is sent again after a pause that doubles between these, in seconds.
+FIRST_PAUSE, LONGEST_PAUSE = 5.0, 600.0
+
+
+class Sent(Struct):
+    finding: Finding
+    revision: int
+    at: float
+    pause: float
+    # The readings around the fault. Later polls would push the fault itself out of them.
+    series: tuple[Series, ...]
+    waiting: Finding | None = None
+
+
+class Reporter:
+    def __init__(self, engine: Engine, origin: Origin, sent: dict[str, Sent] | None = None) -> None:
+        self._engine, self._origin = engine, origin
+        self.sent = sent or {}
+
+    def windows(self, now: float) -> list[Window]:
+        """A new verdict or signal goes out at once. A flood does not become a flood of windows."""
+        due = []
+        for finding in self._engine.changes():
+            sent = self.sent.get(finding.id)
+            if sent is None or _gist(finding) != _gist(sent.finding):
+                due.append(self._window(finding, now, FIRST_PAUSE))
+            elif finding != sent.finding:
+                sent.waiting = finding
+        for sent in list(self.sent.values()):
+            if sent.waiting and not 0 <= now - sent.at < sent.pause:
+                due.append(self._window(sent.waiting, now, min(2 * sent.pause, LONGEST_PAUSE)))
+        return due
+
+    def _window(self, finding: Finding, now: float, pause: float) -> Window:
+        node = self._engine.nodes[finding.node or ""]
+        before = self.sent.pop(finding.id, None)
+        # From the clock, so that a node which lost its state still outranks what it sent before.
+        revision = max(int(now * 1000), before.revision + 1 if before else 0)
+        graver = before is None or finding.verdict.gravity > before.finding.verdict.gravity
+        series = before.series if before and not graver else _series(node, finding)
+        if finding.state in (FindingState.OPEN, FindingState.HISTORY) and not finding.ending:
+            self.sent[finding.id] = Sent(finding, revision, now, pause, series)
+        draft = node.drafts.get(finding.id)
+        since = node.timeline.now - seconds(self._engine.book.policy.returns_within)
+        return Window(
+            finding,
+            revision,
+            self._origin,
+            _same_class(node, finding, since),
+            series,
+            draft.running if draft else (),
+        )
+
+
+def _gist(finding: Finding) -> object:
+    verdict = finding.verdict
+    signals = [(evidence.signal, evidence.device) for evidence in finding.evidence]
+    return (
+        verdict.action,
+        verdict.drain,
+        verdict.rule,
+        finding.state,
+        finding.ending,
+        finding.occurrences,
+        signals,
+    )
+
+
+def _same_class(node: Node, finding: Finding, since: float) -> dict[str, int]:
+    counts = {}
+    for name, bursts in node.history.items():
+        family, _, device = name.partition(" ")
+        if family == finding.failure_class and (count := sum(burst.end >= since for burst in bursts)):
+            counts["host" if device == "None" else device] = count
+    return counts
+
+
+def _series(node: Node, finding: Finding) -> tuple[Series, ...]:
+    """Most findings are a job's own fault, and those carry no siblings, which keeps them small."""
+    wanted = [finding.device] if finding.verdict.action in PASSING else list(node.gpus)
+    return tuple(
+        _plot(device, gauge) for device, gauge in node.gauges.items() if device in wanted and gauge.polls
+    )
+
+
+def _plot(device: str, gauge: Gauge) -> Series:
+    names = [name for name in SERIES if any(name in readings for _, readings in gauge.polls)]
+    values = {name: tuple(readings.get(name) for _, readings in gauge.polls) for name in names}
+    return Series(device, tuple(wall for wall, _ in gauge.polls), values)

@@ -1,0 +1,123 @@
+"""The messages between agent and aggregator: msgpack, one to a frame, each request with one reply."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from sentinel_shared.findings import FindingId
+from sentinel_shared.heartbeat import Heartbeat
+from sentinel_shared.hostlist import NodeName
+from sentinel_shared.observations import Count, Stamp
+
+FORMAT = 1
+MAX_MESSAGE = 1 << 20
+MAX_WINDOW = 512 << 10
+MAX_WINDOWS = 100  # in one message
+
+CurveKey = Annotated[str, Meta(pattern=r"\A[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}\Z")]
+
+
+class Unreadable(Exception):
+    """A message that cannot be used. `reason` is one of a few fixed words, for counting."""
+
+    def __init__(self, reason: str, detail: str, request: int = 0) -> None:
+        super().__init__(detail)
+        self.reason, self.request = reason, request
+
+
+class _Message(Struct, frozen=True, kw_only=True, tag_field="kind"):
+    version: int = FORMAT
+    # Chosen by the sender of a request, and repeated in its reply.
+    request: Count = 0
+
+
+class Windows(_Message, frozen=True, kw_only=True, tag="windows"):
+    """Each window is decoded by itself, so that a bad one costs only itself."""
+
+    sent: Stamp
+    windows: Annotated[list[Raw], Meta(max_length=MAX_WINDOWS)]
+
+
+class Beat(_Message, frozen=True, kw_only=True, tag="heartbeat"):
+    sent: Stamp
+    heartbeat: Heartbeat
+
+
+class Join(_Message, frozen=True, kw_only=True, tag="join"):
+    """Asks that the key of this connection speak for a node."""
+
+    node: NodeName
+    token: Annotated[str, Meta(max_length=200)]
+
+
+class Resolution(Struct, frozen=True):
+    """A person resolved this finding at the centre, and the node still lists it as open."""
+
+    finding: FindingId
+    by: str
+    text: str
+
+
+class Ack(_Message, frozen=True, kw_only=True, tag="ack"):
+    """Sent after the commit. Nothing in the request needs sending again, bad windows included."""
+
+    # New at each start of the aggregator, whose store may then be older than what it once acknowledged.
+    epoch: str
+    stored: Count = 0
+    # Why each window that can never be stored was not.
+    bad: tuple[str, ...] = ()
+    resolved: tuple[Resolution, ...] = ()
+
+
+class Refused(_Message, frozen=True, kw_only=True, tag="refused"):
+    """Nothing was stored. The sender keeps what it sent, and tries again later."""
+
+    reason: str
+
+
+Request = Windows | Beat | Join
+Reply = Ack | Refused
+
+
+class _Envelope(Struct):
+    version: int
+    request: Count = 0
+
+
+_ENVELOPES = msgspec.msgpack.Decoder(_Envelope)
+_REQUESTS: msgspec.msgpack.Decoder[Request] = msgspec.msgpack.Decoder(Request)
+_REPLIES: msgspec.msgpack.Decoder[Reply] = msgspec.msgpack.Decoder(Reply)
+# msgspec raises RecursionError for deep nesting, and UnicodeDecodeError for a string that is not UTF-8.
+DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
+
+encode = msgspec.msgpack.Encoder().encode
+
+
+def decode_request(data: bytes) -> Request:
+    request = _check(data)
+    try:
+        return _REQUESTS.decode(data)
+    except DECODE_ERRORS as error:
+        raise Unreadable("malformed", f"the message is malformed: {str(error)[:200]}", request) from None
+
+
+def decode_reply(data: bytes) -> Reply:
+    """Of any version: a newer aggregator answers an older agent in terms that it knows."""
+    try:
+        return _REPLIES.decode(data)
+    except DECODE_ERRORS as error:
+        raise Unreadable("malformed", f"the reply is malformed: {str(error)[:200]}") from None
+
+
+def _check(data: bytes) -> int:
+    if len(data) > MAX_MESSAGE:
+        raise Unreadable("oversized", f"the message is larger than {MAX_MESSAGE >> 20} MiB")
+    try:
+        envelope = _ENVELOPES.decode(data)
+    except DECODE_ERRORS as error:
+        raise Unreadable("malformed", f"the message is malformed: {str(error)[:200]}") from None
+    if not 1 <= envelope.version <= FORMAT:
+        detail = f"this aggregator reads formats up to {FORMAT}, not {envelope.version}; upgrade it first"
+        raise Unreadable("unknown-version", detail, envelope.request)
+    return envelope.request
