@@ -20,6 +20,7 @@ from sentinel_shared.vocabulary import Source
 
 BUILT_IN = Path(sentinel_rules.__file__).parent
 POLICY_FILE = "policy.yaml"
+FLEET_FOLDER = "fleet"  # read by the aggregator alone
 
 
 class Rulebook:
@@ -73,7 +74,7 @@ class Rulebook:
             raise Refusal(f"{folder}: no such rule folder")
         for path in sorted(folder.rglob("*")):
             hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-            if hidden or path.suffix.lower() not in (".yaml", ".yml"):
+            if hidden or path.parent == folder / FLEET_FOLDER or path.suffix.lower() not in (".yaml", ".yml"):
                 continue
             content = typed(read_yaml(path) or {}, dict[str, Any], str(path))
             if path.stem == "policy":

@@ -1,0 +1,203 @@
+"""The `sentinel-aggregator` command line: `serve`, and the administration that goes with it."""
+
+import logging
+import secrets
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+
+from sentinel_aggregator import enrolment, service, settings
+from sentinel_aggregator.enrolment import Key, Purpose, Token
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.store import tables, transfer
+from sentinel_aggregator.store.database import FILE_NAME, Store
+from sentinel_shared import hostlist
+from sentinel_shared.credentials import JoinToken, write_secret
+from sentinel_shared.durations import seconds, utc
+from sentinel_shared.errors import Refusal
+from sentinel_shared.terminal import Commands, Handler, aligned, counted, show, show_json
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    commands = Commands.program("sentinel-aggregator", "Hold the state of a GPU fleet, and serve its view.")
+    _add(commands, "serve", "run the aggregator", _serve, reports=False)
+    _add(
+        commands.group("config", "look at the settings"),
+        "check",
+        "check settings, rules and inventory",
+        _check,
+    )
+
+    tokens = commands.group("tokens", "join tokens for nodes, and login tokens for people")
+    create = _add(tokens, "create", "make a token and print it, once", _create_token)
+    create.add_argument("--name", help="what to call it; a login token's name goes into the audit trail")
+    create.add_argument("--expires", metavar="SPAN", type=seconds, help="such as 24h (default: never)")
+    create.add_argument(
+        "--cluster", default=enrolment.DEFAULT_CLUSTER, help="the cluster that its nodes join"
+    )
+    purpose = create.add_mutually_exclusive_group()
+    purpose.add_argument(
+        "--rejoin", action="store_true", help="let a re-imaged or diskless node take its name back"
+    )
+    purpose.add_argument(
+        "--role", choices=["viewer", "operator"], help="make a login token, not a join token"
+    )
+    _add(tokens, "list", "list the tokens", _list_tokens)
+    _add(tokens, "revoke", "stop a token from working", _revoke_token).add_argument("name")
+
+    keys = commands.group("keys", "the keys that nodes and importers send under")
+    _add(keys, "list", "list the keys", _list_keys)
+    _add(keys, "revoke", "stop keys at once", _revoke_keys).add_argument("names", metavar="HOSTLIST")
+    importer = _add(keys, "importer", "print a key file for `scan --send`", _new_importer, reports=False)
+    importer.add_argument("name")
+    importer.add_argument("--cluster", default=enrolment.DEFAULT_CLUSTER)
+
+    _add(commands, "backup", "copy the state while running", _back_up).add_argument("folder", type=Path)
+    _add(commands, "export", "print the store as JSON Lines", _export, reports=False)
+    _add(commands, "import", "read an export into an empty store", _import).add_argument("file", type=Path)
+    return commands.run(argv)
+
+
+def _add(
+    commands: Commands, name: str, summary: str, handler: Handler, reports: bool = True
+) -> ArgumentParser:
+    parser = commands.add(name, summary, handler, reports)
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help=f"settings (default: {settings.DEFAULT_FILE})"
+    )
+    return parser
+
+
+def _open(arguments: Namespace, existing: bool = False) -> tuple[Settings, "closing[Store]"]:
+    chosen = settings.load(arguments.config)
+    if existing and not (chosen.home / FILE_NAME).exists():
+        raise Refusal(f"there is no store in {chosen.home}; pass the aggregator's own --config, as its user")
+    return chosen, closing(service.open_store(chosen))
+
+
+def _say(arguments: Namespace, value: object, *lines: str) -> None:
+    if arguments.json:
+        show_json(value)
+    else:
+        show(lines)
+
+
+def _serve(arguments: Namespace) -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(levelname)s %(message)s")
+    logging.getLogger("sentinel_aggregator").setLevel(logging.INFO)
+    service.serve(settings.load(arguments.config))
+
+
+def _check(arguments: Namespace) -> None:
+    chosen = settings.load(arguments.config)
+    rules, inventory = service.site_files(chosen)
+    text = (
+        f"The settings are good: rules {rules.book.hash}, {counted(len(inventory), 'node')} in the inventory."
+    )
+    _say(arguments, {"settings": chosen, "rules_hash": rules.book.hash, "inventory": inventory}, text)
+
+
+def _create_token(arguments: Namespace) -> None:
+    if arguments.role and not arguments.name:
+        raise Refusal("a login token needs --name, which is who its changes are put down to")
+    purpose = Purpose(arguments.role or (Purpose.REJOIN if arguments.rejoin else Purpose.JOIN))
+    name = hostlist.node_name(arguments.name or f"{purpose}-{secrets.token_hex(3)}")
+    now = time.time()
+    token = Token(
+        name,
+        purpose,
+        now,
+        None if arguments.expires is None else now + arguments.expires,
+        hostlist.node_name(arguments.cluster),
+    )
+    chosen, opened = _open(arguments)
+    with opened as store:
+        text = enrolment.create_token(store, token)
+    if not arguments.role:
+        text = JoinToken(enrolment.endpoints(chosen), enrolment.server_keys(chosen)[0], text).text()
+    _say(arguments, {"token": text, **msgspec.structs.asdict(token)}, text)
+
+
+def _list_tokens(arguments: Namespace) -> None:
+    with _open(arguments, existing=True)[1] as store:
+        listed = sorted(store.records(tables.tokens, Token), key=lambda token: token.created)
+    rows = [
+        [one.name, one.purpose, one.cluster, utc(one.expires) if one.expires else "never"] for one in listed
+    ]
+    _say(arguments, listed, *aligned([["NAME", "FOR", "CLUSTER", "EXPIRES"], *rows]))
+
+
+def _revoke_token(arguments: Namespace) -> None:
+    with _open(arguments, existing=True)[1] as store:
+        enrolment.revoke_token(store, arguments.name)
+    _say(
+        arguments,
+        {"revoked": arguments.name},
+        f"Revoked {arguments.name}. Nodes that joined with it keep their keys.",
+    )
+
+
+def _list_keys(arguments: Namespace) -> None:
+    with _open(arguments, existing=True)[1] as store:
+        listed = sorted(store.records(tables.keys, Key), key=lambda key: (key.name, key.created))
+    rows = [
+        [
+            one.name,
+            "importer" if one.importer else "node",
+            one.cluster,
+            utc(one.created),
+            utc(one.revoked) if one.revoked else "",
+        ]
+        for one in listed
+    ]
+    _say(arguments, listed, *aligned([["NAME", "FOR", "CLUSTER", "CREATED", "REVOKED"], *rows]))
+
+
+def _revoke_keys(arguments: Namespace) -> None:
+    names = hostlist.expand(arguments.names)
+    with _open(arguments, existing=True)[1] as store:
+        if keyless := [name for name in names if not enrolment.keys_of(store, name)]:
+            raise Refusal(f"nothing was revoked: there is no working key for {hostlist.compress(keyless)}")
+        count = sum(enrolment.revoke(store, name, time.time()) for name in names)
+    _say(arguments, {"revoked": count}, f"Revoked {counted(count, 'key')}.")
+
+
+def _new_importer(arguments: Namespace) -> None:
+    name, cluster = hostlist.node_name(arguments.name), hostlist.node_name(arguments.cluster)
+    chosen, opened = _open(arguments)
+    with opened as store:
+        show_json(enrolment.new_importer(store, chosen, name, cluster, time.time()))
+
+
+def _back_up(arguments: Namespace) -> None:
+    chosen, opened = _open(arguments, existing=True)
+    with opened as store:
+        transfer.back_up(store, arguments.folder)
+    for key in chosen.home.glob("*.key"):
+        write_secret(arguments.folder / key.name, key.read_bytes())
+    _say(
+        arguments,
+        {"folder": str(arguments.folder)},
+        f"Backed up to {arguments.folder}. To restore, make that the state folder.",
+    )
+
+
+def _export(arguments: Namespace) -> None:
+    with _open(arguments, existing=True)[1] as store:
+        sys.stdout.writelines(f"{line}\n" for line in transfer.export(store))
+
+
+def _import(arguments: Namespace) -> None:
+    chosen, opened = _open(arguments)
+    with opened as store, service.sole_writer(chosen), arguments.file.open("rb") as file:
+        count = transfer.import_rows(store, file, str(arguments.file))
+    _say(
+        arguments,
+        {"rows": count},
+        f"Imported {counted(count, 'row')}. Agents connect only if server.key is the old one too.",
+    )

@@ -1,0 +1,182 @@
+"""One job fails on many nodes: was it a node, the job, or do we not know?"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.fleet import SILENT, Fleet, JobId
+from sentinel_shared.durations import seconds, spoken
+from sentinel_shared.findings import Statement
+from sentinel_shared.hostlist import compress
+from sentinel_shared.incidents import Incident, Judgement, Kind, Member, Suspect
+from sentinel_shared.nodes import NodeState
+from sentinel_shared.terminal import counted
+from sentinel_shared.vocabulary import Action, Blame, Source
+
+RULE = "job-failure"
+MAX_SUSPECTS = 20
+MAX_UNSEEN = 1000
+# A fault that polls find is reported up to this many seconds after it happened.
+_POLL_LAG = 60
+
+_JOB_ACTIONS = (Action.RESTART_JOB, Action.CHECK_APPLICATION)
+_LINK_CLASSES = ("network_port", "link_errors", "nvlink_failure", "switch_port_failure")
+_UNKNOWN = Judgement(Action.NEEDS_HUMAN_REVIEW, False, Blame.UNKNOWN, 0, Source.RULE, RULE)
+
+
+def failed_job(fleet: Fleet, member: Member) -> str | None:
+    """The job, if this finding shows no more than that a job failed."""
+    verdict = member.judgement
+    if len(member.jobs) != 1 or verdict.drain or verdict.blame is Blame.HARDWARE:
+        return None
+    shows_it = verdict.action in _JOB_ACTIONS or member.failure_class in fleet.rules.job_failure.classes
+    return member.jobs[0] if shows_it else None
+
+
+def incident_of(fleet: Fleet, member: Member, job: str) -> Incident | None:
+    span = seconds(fleet.rules.job_failure.span)
+    for other in reversed(fleet.of_job.get((fleet.scope(member.origin, member.node), job), {}).values()):
+        if abs(other.at - member.at) <= span and other.finding != member.finding and failed_job(fleet, other):
+            return fleet.incidents[other.incident]
+    return None
+
+
+def culprits(fleet: Fleet, job: JobId) -> Iterator[tuple[Incident, Member]]:
+    """Each incident of this job's that a hardware fault explains, with the earliest such fault."""
+    rule = fleet.rules.job_failure
+    began: dict[int, float] = defaultdict(lambda: float("inf"))
+    faults = []
+    for member in fleet.of_job.get(job, {}).values():
+        if fleet.incidents[member.incident].kind is Kind.JOB:
+            began[member.incident] = min(began[member.incident], member.at)
+        elif _ends_jobs(member):
+            faults.append(member)
+    for number, first in began.items():
+        before = [
+            one for one in faults if first - seconds(rule.span) <= one.at <= first + seconds(rule.tolerance)
+        ]
+        if before:
+            yield fleet.incidents[number], min(before, key=lambda fault: fault.at)
+
+
+def name_culprit(fleet: Fleet, incident: Incident, own: list[Member], members: list[Member]) -> Incident:
+    bystanders = [member for member in members if failed_job(fleet, member)]
+    jobs = sorted({member.jobs[0] for member in bystanders})
+    culprit = min(
+        (member for member in own if set(jobs) & set(member.jobs)), key=lambda one: one.at, default=own[0]
+    )
+    lead = spoken(min(member.at for member in bystanders) - culprit.at)
+    others = {member.node for member in bystanders} - {culprit.node}
+    text = (
+        f"{culprit.node} had this fault {lead} before the first error of job "
+        f"{', '.join(jobs[:5])}, so it is the culprit."
+    )
+    if others:
+        text += (
+            f" The job's {counted(len(others), 'other node')} with errors need nothing; run the job again."
+        )
+    return replace(
+        incident, culprit=culprit.node, statements=(*incident.statements, Statement(text, Source.RULE, RULE))
+    )
+
+
+def assess(fleet: Fleet, incident: Incident, members: list[Member]) -> Incident:
+    """A job's failure with no culprit. It never drains anything."""
+    job = incident.subject or ""
+    suspects = tuple(_suspects(fleet, incident, job))
+    unseen = tuple(_unseen(fleet, incident, job))
+    if incident.node_count < fleet.rules.job_failure.review_from and not suspects:
+        return replace(incident, title=f"{incident.title}, in job {job}", suspects=(), unseen=unseen)
+    own = [member for member in members if member.judgement.blame is Blame.APPLICATION]
+    if own:
+        first = min(own, key=lambda member: member.at)
+        text = (
+            f"The job has faults of its own, first on {first.node} "
+            f"({first.title}), and no hardware fault came before them."
+        )
+        incident = replace(
+            incident, judgement=first.judgement, node=first.node, finding=first.finding, device=first.device
+        )
+    else:
+        text = (
+            "Nothing shows a fault of the job's own, and no node that we can see had a "
+            "hardware fault first. Cancelling a job looks the same."
+        )
+        incident = replace(incident, judgement=_UNKNOWN)
+    if suspects:
+        text += f" The first suspect is {suspects[0].node}: {suspects[0].why}."
+    if unseen:
+        text += f" We could not see {compress(unseen[:50])}."
+    title = f"Job {job} failed on {counted(incident.node_count, 'node')}"
+    return replace(
+        incident,
+        title=title,
+        suspects=suspects,
+        unseen=unseen,
+        statements=(Statement(text, Source.RULE, RULE),),
+    )
+
+
+def _ends_jobs(member: Member) -> bool:
+    """Heat or a missing service drains a node, but does not by itself end what is running there."""
+    verdict = member.judgement
+    if verdict.drain:
+        return verdict.blame in (Blame.HARDWARE, Blame.UNKNOWN)
+    return (
+        verdict.blame is Blame.HARDWARE
+        and verdict.action in (Action.RESTART_JOB, Action.RESET_GPU)
+        and member.failure_class != "memory_repair_pending"
+    )
+
+
+def _nodes(fleet: Fleet, incident: Incident, job: str) -> list[str]:
+    since = incident.began - seconds(fleet.rules.job_failure.span)
+    seen = fleet.job_nodes.get(((incident.origin, incident.cluster), job), {})
+    return sorted(node for node, last in seen.items() if last >= since)
+
+
+def _suspects(fleet: Fleet, incident: Incident, job: str) -> list[Suspect]:
+    """Silence outranks a reboot, a lost link and any other fault; then the earlier event comes first."""
+    rule, first = fleet.rules.job_failure, incident.began
+    earliest, latest = first - seconds(rule.span), first + seconds(rule.tolerance)
+    found: list[tuple[int, float, str, str]] = []
+    for node in _nodes(fleet, incident, job):
+        record = fleet.nodes[incident.origin, node]
+        # A node boots minutes after it went down, so what counts is that it came up around the failure.
+        if (
+            record.booted
+            and earliest <= record.booted <= first + seconds(rule.span)
+            and record.last_boot_heard
+            and earliest <= record.last_boot_heard <= latest
+        ):
+            found.append((1, record.last_boot_heard, node, "it rebooted"))
+        for member in fleet.on_node.get((incident.origin, node), {}).values():
+            if (
+                not earliest <= member.at <= latest + _POLL_LAG * (member.failure_class != SILENT)
+                or member.incident == incident.id
+            ):
+                continue
+            if member.failure_class == SILENT:
+                found.append((0, member.at, node, "it went silent"))
+            elif member.failure_class in _LINK_CLASSES:
+                found.append((2, member.at, node, f"it lost a link ({member.title})"))
+            elif member.judgement.drain:
+                found.append((3, member.at, node, f"it had a fault ({member.title})"))
+    ranked: dict[str, Suspect] = {}
+    for _, at, node, what in sorted(found):
+        when = f"{spoken(abs(first - at))} {'before' if at <= first else 'after'}"
+        ranked.setdefault(node, Suspect(node, f"{what}, about {when} the job's first error"))
+    # What we once knew stands: the job's nodes are forgotten after a while, and at a restart.
+    kept = [suspect for suspect in incident.suspects if suspect.node not in ranked]
+    return [*ranked.values(), *kept][:MAX_SUSPECTS]
+
+
+def _unseen(fleet: Fleet, incident: Incident, job: str) -> list[str]:
+    nodes = _nodes(fleet, incident, job)
+    if fleet.now > incident.latest + seconds(fleet.rules.job_failure.span):
+        nodes = []
+    hidden = (NodeState.BLIND, NodeState.SILENT)
+    return sorted(
+        {*incident.unseen, *(node for node in nodes if fleet.nodes[incident.origin, node].state in hidden)}
+    )[:MAX_UNSEEN]

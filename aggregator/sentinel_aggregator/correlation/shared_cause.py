@@ -1,0 +1,121 @@
+"""Finds nodes that share a label and failed alike at the same time, more than chance explains."""
+
+import math
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from sentinel_aggregator.correlation.chance import log_poisson_tail
+from sentinel_aggregator.fleet import CLUSTER, Fleet, Scope
+from sentinel_shared.durations import seconds
+from sentinel_shared.incidents import ACTIVE, Incident, IncidentState, Kind, Member
+
+_DAY = 86400
+
+
+class Group(Struct, frozen=True):
+    subject: str
+    incidents: list[Incident]
+    log_chance: float
+
+
+def group_for(fleet: Fleet, member: Member) -> Incident | None:
+    """A group that is already known, and that this finding is one more of."""
+    if not _can_group(fleet, member):
+        return None
+    span = seconds(fleet.rules.shared_cause.span)
+    labels = fleet.labels[member.origin, member.node]
+    for group in fleet.groups.get(
+        (fleet.scope(member.origin, member.node), fleet.rules.family(member.failure_class).id), ()
+    ):
+        incident = fleet.incidents[group]
+        label, _, value = (incident.subject or "").partition("=")
+        in_time = incident.began - span <= member.at <= incident.latest + span
+        if in_time and labels.get(label) == value and (incident.state in ACTIVE or member.closing):
+            return incident
+    return None
+
+
+def find_groups(fleet: Fleet, scope: Scope, family: str) -> Iterator[Group]:
+    """Groups that share no incident, least likely first.
+
+    It counts incidents rather than nodes, so a rack that is one incident does not by itself make the
+    whole cluster look struck. It goes by when faults happened, never by when they arrived.
+    """
+    rule = fleet.rules.shared_cause
+    if len(fleet.of_family[scope, family]) < rule.at_least:
+        return
+    loose = [fleet.incidents[number] for number in fleet.of_family[scope, family]]
+    loose = sorted((one for one in loose if _can_merge(fleet, one)), key=lambda one: (one.began, one.id))
+    times = [incident.began for incident in loose]
+    by_label: dict[tuple[str, str], list[Incident]] = defaultdict(list)
+    for incident in loose:
+        labels = (
+            fleet.labels[incident.origin, incident.node]
+            if incident.kind is Kind.NODE
+            else {CLUSTER: scope[1]}
+        )
+        for label in labels.items():
+            by_label[label].append(incident)
+    kinds = Counter(name for (name, _), size in fleet.label_sizes[scope].items() if size)
+    candidates = [
+        _densest(fleet, scope, label, listed, times, kinds[label[0]])
+        for label, listed in by_label.items()
+        if len(listed) >= rule.at_least
+    ]
+    taken: set[int] = set()
+    # Where a label and the cluster hold the same nodes, the label says more.
+    for group in sorted(
+        filter(None, candidates),
+        key=lambda one: (one.log_chance, one.subject.startswith(f"{CLUSTER}="), one.subject),
+    ):
+        if taken.isdisjoint(incident.id for incident in group.incidents):
+            taken.update(incident.id for incident in group.incidents)
+            yield group
+
+
+def _densest(
+    fleet: Fleet,
+    scope: Scope,
+    label: tuple[str, str],
+    listed: list[Incident],
+    all_times: list[float],
+    peers: int,
+) -> Group | None:
+    rule = fleet.rules.shared_cause
+    span = seconds(rule.span)
+    times = [incident.began for incident in listed]
+    start = max(range(len(times)), key=lambda first: bisect_right(times, times[first] + span) - first)
+    together = listed[start : bisect_right(times, times[start] + span)]
+    count = len({incident.node for incident in together})
+    if count < rule.at_least:
+        return None
+    sizes = fleet.label_sizes[scope]
+    day_before = bisect_right(all_times, times[start] - span) - bisect_right(
+        all_times, times[start] - span - _DAY
+    )
+    rate = max(rule.base_rate, day_before / max(sizes[CLUSTER, scope[1]], 1))
+    expected = max(sizes[label], count) * rate * span / _DAY
+    log_chance = log_poisson_tail(count, expected)
+    # Any of its nodes' faults could have begun such a span, in any group of this kind. That is `count`
+    # times as many tries as there are spans in a day.
+    tries = max(peers, 1) * count * _DAY / span
+    if log_chance + math.log(tries) > math.log(rule.by_chance_per_day):
+        return None
+    return Group("=".join(label), together, log_chance)
+
+
+def _can_group(fleet: Fleet, member: Member) -> bool:
+    return member.dated and not fleet.in_maintenance(member.origin, member.node, member.at)
+
+
+def _can_merge(fleet: Fleet, incident: Incident) -> bool:
+    """What a person has taken in hand stays as they know it."""
+    if incident.state in (IncidentState.IN_REPAIR, IncidentState.RELAPSED) or (
+        incident.closing and incident.closing.by
+    ):
+        return False
+    lead = fleet.members[incident.id].get((incident.node, incident.finding))
+    return lead is not None and _can_group(fleet, lead)

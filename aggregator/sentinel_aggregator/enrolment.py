@@ -1,0 +1,147 @@
+"""Who may send: keys, the join tokens that make them, and the aggregator's own key."""
+
+import hashlib
+import secrets
+import socket
+from collections.abc import Iterable
+from enum import StrEnum
+
+import zmq
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import delete
+
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.store import tables
+from sentinel_aggregator.store.database import Store, pack, upsert
+from sentinel_shared.credentials import Credentials, write_secret
+from sentinel_shared.errors import Refusal
+from sentinel_shared.vocabulary import Origin
+
+DEFAULT_CLUSTER = "default"
+
+
+class Key(Struct, frozen=True):
+    """A node's key speaks for that node alone. An importer's names any node, and is never live."""
+
+    public_key: str
+    name: str
+    cluster: str
+    created: float
+    importer: bool = False
+    simulated: bool = False
+    revoked: float | None = None
+
+    @property
+    def origins(self) -> tuple[Origin, ...]:
+        """Those that it may send. A node's heartbeats have the first."""
+        if self.importer:
+            return Origin.IMPORTED, Origin.SIMULATED
+        return (Origin.SIMULATED,) if self.simulated else (Origin.LIVE, Origin.DRILL)
+
+
+class Purpose(StrEnum):
+    JOIN = "join"
+    # Also takes over a name that another key holds: for re-imaged and diskless nodes.
+    REJOIN = "rejoin"
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+
+
+class Token(Struct, frozen=True):
+    """Only the hash of its secret is kept."""
+
+    name: str
+    purpose: Purpose
+    created: float
+    expires: float | None = None
+    cluster: str = DEFAULT_CLUSTER
+
+
+def add_keys(store: Store, keys: Iterable[Key]) -> None:
+    rows = [{"key": key.public_key, "name": key.name, "record": pack(key)} for key in keys]
+    with store.engine.begin() as connection:
+        upsert(connection, tables.keys, rows)
+
+
+def keys_of(store: Store, name: str) -> list[Key]:
+    return [key for key in store.records(tables.keys, Key, tables.keys.c.name == name) if not key.revoked]
+
+
+def revoke(store: Store, name: str, now: float) -> int:
+    held = keys_of(store, name)
+    add_keys(store, (replace(key, revoked=now) for key in held))
+    return len(held)
+
+
+def create_token(store: Store, token: Token) -> str:
+    if any(other.name == token.name for other in store.records(tables.tokens, Token)):
+        raise Refusal(f"there is already a token named {token.name}; revoke it, or choose another name")
+    secret = secrets.token_urlsafe(24)
+    store.put(tables.tokens, key=_digest(secret), record=pack(token))
+    return secret
+
+
+def find_token(store: Store, secret: str, now: float) -> Token | None:
+    token = store.record(tables.tokens, Token, _digest(secret))
+    return token if token and (token.expires is None or now < token.expires) else None
+
+
+def revoke_token(store: Store, name: str) -> None:
+    named = [pack(token) for token in store.records(tables.tokens, Token) if token.name == name]
+    if not named:
+        raise Refusal(f"there is no token named {name}; `sentinel-aggregator tokens list` shows them")
+    with store.engine.begin() as connection:
+        connection.execute(delete(tables.tokens).where(tables.tokens.c.record.in_(named)))
+
+
+def join(store: Store, public_key: str, known: Key | None, node: str, secret: str, now: float) -> Key | None:
+    """The new key, or None if this one already speaks for the node."""
+    if known and not known.revoked and not known.importer and known.name == node:
+        return None
+    if known:
+        raise Refusal("this key was revoked, or speaks for another name; enrol with a new one")
+    token = find_token(store, secret, now)
+    if token is None or token.purpose not in (Purpose.JOIN, Purpose.REJOIN):
+        raise Refusal(
+            "the join token is unknown, revoked or expired; `sentinel-aggregator tokens create` makes one"
+        )
+    holders = keys_of(store, node)
+    if holders and token.purpose is not Purpose.REJOIN:
+        raise Refusal(f"another key speaks for {node}; revoke it, or use a token that was made with --rejoin")
+    if any(holder.importer or holder.cluster != token.cluster for holder in holders):
+        raise Refusal(f"{node} belongs to another cluster, or is an importer's name; revoke its key first")
+    key = Key(public_key, node, token.cluster, now)
+    add_keys(store, [*(replace(holder, revoked=now) for holder in holders), key])
+    return key
+
+
+def new_importer(store: Store, settings: Settings, name: str, cluster: str, now: float) -> Credentials:
+    if any(not key.importer for key in keys_of(store, name)):
+        raise Refusal(f"{name} is a node's name; choose another")
+    public, secret = (key.decode() for key in zmq.curve_keypair())
+    add_keys(store, [Key(public, name, cluster, now, importer=True)])
+    return Credentials(name, endpoints(settings), server_keys(settings)[0], public, secret)
+
+
+def server_keys(settings: Settings) -> tuple[str, str]:
+    """Public and secret. Every agent pins the public one, so the file belongs in each backup."""
+    path = settings.home / "server.key"
+    if not path.exists():
+        write_secret(path, zmq.curve_keypair()[1])
+    secret = path.read_bytes().strip()
+    try:
+        return zmq.curve_public(secret).decode(), secret.decode()
+    except (ValueError, zmq.ZMQError):
+        raise Refusal(f"{path} is damaged; restore it from a backup") from None
+
+
+def endpoints(settings: Settings) -> tuple[str, ...]:
+    host, _, port = settings.listen.removeprefix("tcp://").rpartition(":")
+    everywhere = host in ("*", "0.0.0.0", "[::]")
+    return settings.advertise or (f"tcp://{socket.getfqdn() if everywhere else host}:{port}",)
+
+
+def _digest(secret: str) -> str:
+    """The secrets are random and long, so a fast hash is enough."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,0 +1,94 @@
+"""The thresholds of the fleet rules, from the rules package and a site's `fleet/` folder."""
+
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from msgspec import Meta
+
+from sentinel_shared.documents import read_yaml, typed
+from sentinel_shared.durations import Duration
+from sentinel_shared.errors import Refusal
+from sentinel_shared.findings import Name
+from sentinel_shared.rule_schema import Strict, Text
+from sentinel_shared.rulebook import BUILT_IN, FLEET_FOLDER, Rulebook
+from sentinel_shared.vocabulary import Blame
+
+T = TypeVar("T")
+Positive = Annotated[float, Meta(gt=0)]
+Several = Annotated[int, Meta(ge=2)]
+
+
+class Incidents(Strict, frozen=True):
+    join_within: Duration
+    probation: Duration
+    silent_after: Duration
+    regroup_within: Duration
+    imported_for: Duration
+    remember_for: Duration
+
+
+class JobFailure(Strict, frozen=True):
+    span: Duration
+    tolerance: Duration
+    classes: frozenset[Name]
+    review_from: Several
+
+
+class Family(Strict, frozen=True):
+    id: Name
+    classes: tuple[Name, ...]
+    happened: Text
+    blame: Blame
+    check: Text
+
+
+class SharedCause(Strict, frozen=True):
+    span: Duration
+    at_least: Several
+    by_chance_per_day: Positive
+    base_rate: Positive
+    families: tuple[Family, ...]
+
+
+class VersionPattern(Strict, frozen=True):
+    span: Duration
+    at_least: Several
+    ratio: Positive
+    by_chance: Positive
+
+
+class WatchList(Strict, frozen=True):
+    episode_gap: Duration
+    half_life: Duration
+    at_least: Positive
+
+
+class FleetRules:
+    def __init__(self, site: Path | None = None) -> None:
+        self.book = Rulebook(site)
+        self._site = {path.stem: path for path in (site / FLEET_FOLDER).glob("[!.]*.y*ml")} if site else {}
+        self.incidents = self._load("incidents", Incidents)
+        self.job_failure = self._load("job_failure", JobFailure)
+        self.shared_cause = self._load("shared_cause", SharedCause)
+        self.version_pattern = self._load("version_pattern", VersionPattern)
+        self.watch_list = self._load("watch_list", WatchList)
+        for path in self._site.values():
+            known = ", ".join(sorted(path.name for path in (BUILT_IN / FLEET_FOLDER).iterdir()))
+            raise Refusal(f"{path}: there is no such fleet rule; the files are {known}")
+        self._families = {name: family for family in self.shared_cause.families for name in family.classes}
+
+    def family(self, failure_class: str | None) -> Family:
+        """A class that no family names is a family of its own."""
+        name = failure_class or "unclassified"
+        if name not in self._families:
+            check = "Look for what changed on all of them, such as a job or an upgrade, before repairing any."
+            return Family(f"shared-{name}", (name,), f"had {name.replace('_', ' ')}", Blame.UNKNOWN, check)
+        return self._families[name]
+
+    def _load(self, name: str, shape: type[T]) -> T:
+        path = BUILT_IN / FLEET_FOLDER / f"{name}.yaml"
+        content = read_yaml(path, trusted=True)
+        if name in self._site:
+            path = self._site.pop(name)
+            content |= typed(read_yaml(path) or {}, dict[str, Any], str(path))
+        return typed(content, shape, str(path))

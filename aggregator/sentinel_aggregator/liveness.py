@@ -1,0 +1,214 @@
+"""Heartbeats, their absence, and the state of each node that follows."""
+
+import hashlib
+
+from msgspec.structs import replace
+
+from sentinel_aggregator import ingest
+from sentinel_aggregator.fleet import SILENT, Fleet, NodeId, is_fault
+from sentinel_aggregator.store.database import pack
+from sentinel_shared.durations import seconds, spoken, utc
+from sentinel_shared.findings import SATISFIED_BY, Finding, Remedy, Statement, Step, Verdict, Window
+from sentinel_shared.heartbeat import Heartbeat, SourceState
+from sentinel_shared.incidents import Closing, Member
+from sentinel_shared.nodes import NodeRecord, NodeState
+from sentinel_shared.observations import Stamp
+from sentinel_shared.vocabulary import PASSING, Action, Blame, Origin, Source
+from sentinel_shared.wire import Resolution
+
+# A heartbeat that brings no news is not written to the store. A clock that moved this many seconds is news.
+_SKEW_WORTH_WRITING = 1.0
+
+
+def beat(fleet: Fleet, before: NodeRecord, heartbeat: Heartbeat, sent: Stamp) -> tuple[Resolution, ...]:
+    """Returns what people have resolved here that the node still holds open."""
+    now, name = fleet.now, (before.origin, before.name)
+    offset = now - sent.wall if sent.wall is not None else 0.0
+    same = before.heartbeat == heartbeat
+    node = replace(
+        before,
+        heartbeat=before.heartbeat if same else heartbeat,
+        heard=now,
+        silent=False,
+        clock_offset=offset,
+        retired=False,
+    )
+    if sent.boot != before.boot:
+        booted = now - sent.uptime if sent.uptime is not None else now
+        node = replace(node, boot=sent.boot, booted=booted, last_boot_heard=before.heard)
+        if before.boot:
+            fleet.log("boot", f"It booted at {utc(max(booted, 0))}.", node)
+    news = (
+        not same
+        or before.silent
+        or before.retired
+        or node.boot != before.boot
+        or abs(offset - before.clock_offset) > _SKEW_WORTH_WRITING
+    )
+    if news:
+        fleet.put_node(node)
+        _note_gpus(fleet, before, heartbeat)
+        _stir_jobs(fleet, node)
+    else:
+        fleet.nodes[name] = node
+    fleet.due[name] = now + heartbeat.interval + seconds(fleet.rules.incidents.silent_after)
+    fleet.saw_jobs(node, heartbeat.jobs, now)
+    held = fleet.on_node.get(name, {})
+    for member in [member for member in held.values() if not member.closing]:
+        if closing := _no_longer(fleet, node, heartbeat, member):
+            fleet.put_member(replace(member, closing=closing))
+    closings = ((finding, held[finding].closing) for finding in heartbeat.open_findings if finding in held)
+    return tuple(Resolution(finding, one.by, one.text) for finding, one in closings if one and one.by)
+
+
+def note_silences(fleet: Fleet) -> None:
+    for name in [name for name, due in fleet.due.items() if due <= fleet.now]:
+        if fleet.in_maintenance(*name, fleet.now):
+            continue
+        del fleet.due[name]
+        node = replace(fleet.nodes[name], silent=True)
+        fleet.put_node(node)
+        _stir_jobs(fleet, node)
+        # A node that is out for a fault is expected to be rebooted or switched off.
+        if not any(member.judgement.drain for member in fleet.open_on(*name)):
+            window = _silence(fleet, node)
+            ingest.take(fleet, node, window, pack(window), Stamp(), None)
+
+
+def note_maintenance(fleet: Fleet) -> None:
+    """Maintenance begins and ends by the clock."""
+    horizon = fleet.now - seconds(fleet.rules.incidents.regroup_within)
+    fleet.maintenance = {key: one for key, one in fleet.maintenance.items() if one.end > horizon}
+    planned = {
+        (one.origin, node)
+        for one in fleet.maintenance.values()
+        if one.start <= fleet.now < one.end
+        for node in one.nodes
+    }
+    fleet.stale_nodes |= (planned & fleet.nodes.keys()) - fleet.resting
+    fleet.stale_nodes |= {
+        name for name in fleet.resting - planned if not fleet.in_maintenance(*name, fleet.now)
+    }
+
+
+def update_state(fleet: Fleet, name: NodeId) -> None:
+    node = fleet.nodes[name]
+    state = _state(fleet, node)
+    if state is not node.state:
+        fleet.put_node(replace(node, state=state, since=fleet.now))
+        if node.state and state:
+            fleet.log("state", f"It is {state}, after {spoken(fleet.now - node.since)} {node.state}.", node)
+        if NodeState.BLIND in (state, node.state):
+            _stir_jobs(fleet, node)
+
+
+def _state(fleet: Fleet, node: NodeRecord) -> NodeState | None:
+    if fleet.in_maintenance(node.origin, node.name, fleet.now):
+        return NodeState.MAINTENANCE
+    standing = list(fleet.open_on(node.origin, node.name))
+    if any(member.judgement.drain for member in standing):
+        return NodeState.FAILED
+    if node.silent:
+        return NodeState.SILENT
+    sources = [source.state for source in node.heartbeat.sources] if node.heartbeat else []
+    if SourceState.BLIND in sources:
+        return NodeState.BLIND
+    if any(is_fault(member) or member.judgement.blame is Blame.HARDWARE for member in standing):
+        return NodeState.DEGRADED
+    # A saved log can show that a node failed, but never that it is healthy.
+    return NodeState.HEALTHY if node.heartbeat else None
+
+
+def _no_longer(fleet: Fleet, node: NodeRecord, heartbeat: Heartbeat, member: Member) -> Closing | None:
+    """Ends what the node will never end itself: our own silences, and what it forgot when it rebooted."""
+    if member.failure_class == SILENT:
+        return Closing(fleet.now, f"It was heard again after {spoken(fleet.now - member.at)}.")
+    if heartbeat.backlog or member.finding in heartbeat.open_findings:
+        return None
+    if member.uuid and any(
+        gpu.device == member.device and gpu.uuid not in (None, member.uuid) for gpu in heartbeat.gpus
+    ):
+        return Closing(
+            fleet.now, f"The GPU was replaced: {member.uuid} is gone from its slot.", remedy=Remedy.SWAP
+        )
+    if member.boot == node.boot or not node.booted or node.booted < member.at:
+        return None
+    if member.judgement.action in PASSING:
+        return Closing(fleet.now, "The node has rebooted since.")
+    if heartbeat.reads_clean and Remedy.BOOT in SATISFIED_BY.get(member.judgement.action, ()):
+        return Closing(fleet.now, "It reads clean after a boot.", remedy=Remedy.BOOT)
+    return None
+
+
+def _note_gpus(fleet: Fleet, before: NodeRecord, heartbeat: Heartbeat) -> None:
+    """The history of each slot and each GPU. The GPUs that a node first arrives with are no event."""
+    if not before.heartbeat or before.heartbeat.gpus == heartbeat.gpus:
+        return
+    known = {gpu.device: gpu for gpu in before.heartbeat.gpus}
+    for gpu in heartbeat.gpus:
+        old = known.get(gpu.device)
+        if old and old.uuid and gpu.uuid and old.uuid != gpu.uuid:
+            fleet.log(
+                "removed",
+                f"{old.uuid} (serial {old.serial}) left {before.name} {gpu.device}.",
+                before,
+                uuid=old.uuid,
+            )
+            fleet.log(
+                "fitted",
+                f"{gpu.uuid} (serial {gpu.serial}) is now in {before.name} {gpu.device}.",
+                before,
+                uuid=gpu.uuid,
+            )
+
+
+def _stir_jobs(fleet: Fleet, node: NodeRecord) -> None:
+    """News of a node can change who is suspected in the failure of a job that ran on it."""
+    scope = node.origin, node.cluster
+    fleet.stale_jobs.update(
+        job
+        for name in fleet.node_jobs.get((node.origin, node.name), ())
+        if (job := (scope, name)) in fleet.of_job
+    )
+
+
+def forget_jobs(fleet: Fleet) -> None:
+    horizon = fleet.now - 4 * seconds(fleet.rules.job_failure.span)
+    for job, nodes in list(fleet.job_nodes.items()):
+        (origin, _), name = job
+        if all(last < horizon and name not in _running(fleet, origin, node) for node, last in nodes.items()):
+            del fleet.job_nodes[job]
+            for node in nodes:
+                fleet.node_jobs[origin, node].discard(name)
+
+
+def _running(fleet: Fleet, origin: Origin, node: str) -> tuple[str, ...]:
+    record = fleet.nodes[origin, node]
+    return record.heartbeat.jobs if record.heartbeat and not record.silent else ()
+
+
+def _silence(fleet: Fleet, node: NodeRecord) -> Window:
+    """The aggregator's own finding. Silent is not broken, so it drains nothing."""
+    heard = node.heard or fleet.now
+    last = (
+        f"Its last heartbeat came at {utc(heard)}"
+        if node.heard
+        else "It has not been heard since the aggregator started"
+    )
+    text = f"{last}. The node, its agent or the network may be down; we cannot tell which."
+    steps = (
+        Step(
+            "See whether the node answers, and whether its agent runs.",
+            f"ssh {node.name} systemctl status sentinel-agent",
+        ),
+        Step("If it has left the fleet for good, retire it.", f"sentinel retire {node.name}"),
+    )
+    reasons = (Statement(text, Source.RULE, "node-silent"),)
+    verdict = Verdict(
+        Action.NEEDS_HUMAN_REVIEW, False, Blame.UNKNOWN, 0, Source.RULE, "node-silent", reasons, steps
+    )
+    name = hashlib.blake2b(f"{SILENT} {node.name} {fleet.now}".encode(), digest_size=8).hexdigest()
+    finding = Finding(
+        name, node.name, None, "The node is silent", SILENT, verdict, 1, Stamp(heard), Stamp(heard), ()
+    )
+    return Window(finding, 1, node.origin)

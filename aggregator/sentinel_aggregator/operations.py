@@ -1,0 +1,128 @@
+"""What a person can do. Each checks first and changes after, and is logged with who did it."""
+
+from msgspec.structs import replace
+
+from sentinel_aggregator import lifecycle
+from sentinel_aggregator.fleet import Fleet, is_fault
+from sentinel_aggregator.store import tables
+from sentinel_shared import hostlist
+from sentinel_shared.api import Planning, Resolving, Retiring, Snooze
+from sentinel_shared.durations import seconds, utc
+from sentinel_shared.errors import Refusal
+from sentinel_shared.incidents import ACTIVE, Closing, Incident, IncidentState
+from sentinel_shared.nodes import Maintenance
+from sentinel_shared.vocabulary import Action, Origin
+
+MAX_SNOOZE = "30d"
+MAX_MAINTENANCE = "90d"
+
+
+def acknowledge(fleet: Fleet, incident: Incident, by: str, note: str = "") -> None:
+    _require_active(incident)
+    if incident.state is IncidentState.OPEN:
+        fleet.put_incident(
+            replace(incident, state=IncidentState.ACKNOWLEDGED, assignee=incident.assignee or by)
+        )
+        fleet.log("acknowledged", f"Acknowledged. {note}".strip(), incident, by)
+    elif note:
+        add_note(fleet, incident, by, note)
+
+
+def start_repair(fleet: Fleet, incident: Incident, by: str, note: str = "") -> None:
+    _require_active(incident)
+    fleet.put_incident(replace(incident, state=IncidentState.IN_REPAIR, assignee=incident.assignee or by))
+    fleet.log("repair", f"Repair has begun. {note}".strip(), incident, by)
+
+
+def assign(fleet: Fleet, incident: Incident, by: str, to: str) -> None:
+    _require_active(incident)
+    fleet.put_incident(replace(incident, assignee=to.strip() or None))
+    fleet.log("assigned", f"Assigned to {to.strip() or 'nobody'}.", incident, by)
+
+
+def snooze(fleet: Fleet, incident: Incident, by: str, asked: Snooze) -> None:
+    _require_active(incident)
+    if (asked.until is None) == (asked.duration is None):
+        raise Refusal("give either a time to snooze until, or a duration")
+    until = asked.until or fleet.now + seconds(asked.duration or "0s")
+    if not fleet.now <= until <= fleet.now + seconds(MAX_SNOOZE):
+        raise Refusal(f"a snooze must end between now and {MAX_SNOOZE} from now, and {utc(until)} does not")
+    fleet.put_incident(replace(incident, snoozed_until=until if until > fleet.now else None))
+    fleet.log("snoozed", f"Snoozed until {utc(until)}.", incident, by)
+
+
+def add_note(fleet: Fleet, incident: Incident, by: str, note: str) -> None:
+    if not note.strip():
+        raise Refusal("the note is empty")
+    fleet.log("note", note.strip(), incident, by)
+
+
+def resolve(fleet: Fleet, incident: Incident, by: str, asked: Resolving) -> None:
+    """Its nodes learn of it with their next heartbeat, and end their own findings."""
+    _require_active(incident)
+    done = "with nothing done" if asked.did is Action.NONE else f"by {asked.did}"
+    closing = Closing(fleet.now, f"Resolved {done}. {asked.note}".strip(), by, asked.did)
+    needed_repair = any(map(is_fault, fleet.members[incident.id].values()))
+    lifecycle.close_members(fleet, incident, closing)
+    fleet.put_incident(lifecycle.end(fleet, incident, closing, needed_repair))
+
+
+def plan_maintenance(fleet: Fleet, by: str, asked: Planning) -> Maintenance:
+    origin, nodes = _known(fleet, asked.nodes, asked.origin)
+    start = asked.start or fleet.now
+    end = start + seconds(asked.duration)
+    if end <= fleet.now or end - start > seconds(MAX_MAINTENANCE):
+        raise Refusal(f"maintenance must end in the future, and last at most {MAX_MAINTENANCE}")
+    window = Maintenance(
+        fleet.next_id(tables.maintenance), origin, frozenset(nodes), start, end, asked.reason, by
+    )
+    _announce(fleet, window, by, f"Maintenance from {utc(start)} to {utc(end)}: {asked.reason}")
+    return window
+
+
+def end_maintenance(fleet: Fleet, by: str, number: int) -> Maintenance:
+    window = fleet.maintenance.get(number)
+    if window is None or window.end <= fleet.now:
+        raise Refusal(f"there is no maintenance {number} that has yet to end")
+    window = replace(window, start=min(window.start, fleet.now), end=fleet.now)
+    _announce(fleet, window, by, f"Maintenance {number} was ended.")
+    return window
+
+
+def retire(fleet: Fleet, by: str, asked: Retiring) -> tuple[Origin, list[str]]:
+    """Its history stays. It comes back if it is enrolled again."""
+    origin, nodes = _known(fleet, asked.nodes, asked.origin)
+    for name in nodes:
+        for member in list(fleet.open_on(origin, name)):
+            fleet.put_member(replace(member, closing=Closing(fleet.now, f"{name} was retired.", by)))
+        fleet.due.pop((origin, name), None)
+        fleet.put_node(replace(fleet.nodes[origin, name], retired=True))
+        fleet.log("retired", "It was retired.", fleet.nodes[origin, name], by)
+    return origin, nodes
+
+
+def _require_active(incident: Incident) -> None:
+    if incident.merged_into:
+        raise Refusal(f"incident {incident.id} was merged into {incident.merged_into}; use that one")
+    if incident.state not in ACTIVE:
+        raise Refusal(f"incident {incident.id} has already ended ({incident.state})")
+
+
+def _known(fleet: Fleet, nodes: str, origin: Origin | None) -> tuple[Origin, list[str]]:
+    names = hostlist.expand(nodes)
+    if not names:
+        raise Refusal("the host list is empty")
+    origin = origin or next(
+        (one for one in (Origin.LIVE, Origin.SIMULATED, Origin.IMPORTED) if (one, names[0]) in fleet.nodes),
+        Origin.LIVE,
+    )
+    if unknown := [name for name in names if (origin, name) not in fleet.nodes]:
+        raise Refusal(f"no such {origin} node: {hostlist.compress(unknown[:100])}")
+    return origin, names
+
+
+def _announce(fleet: Fleet, window: Maintenance, by: str, text: str) -> None:
+    fleet.put_maintenance(window)
+    for name in sorted(window.nodes):
+        fleet.log("maintenance", text, fleet.nodes[window.origin, name], by)
+        fleet.stale_nodes.add((window.origin, name))

@@ -1,0 +1,51 @@
+"""Which part of the fleet a question is about, and which page of the answer."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from msgspec import Struct
+
+from sentinel_aggregator.fleet import Fleet
+from sentinel_shared.api import Page
+from sentinel_shared.errors import Refusal
+from sentinel_shared.vocabulary import Origin
+
+T = TypeVar("T")
+
+
+class Missing(Refusal):
+    """There is no such thing."""
+
+
+class Filter(Struct, frozen=True):
+    origin: Origin | None = None
+    cluster: str | None = None
+    state: str | None = None
+    # Words that must all appear, in any case.
+    words: tuple[str, ...] = ()
+    nodes: frozenset[str] | None = None
+    label: tuple[str, str] | None = None
+    offset: int = 0
+    limit: int = 100
+
+    def finds(self, *texts: object) -> bool:
+        haystack = " ".join(str(text) for text in texts if text).lower()
+        return all(word in haystack for word in self.words)
+
+
+def page(items: Sequence[T], offset: int, limit: int) -> Page[T]:
+    end = offset + limit
+    return Page(list(items[offset:end]), end if end < len(items) else None, len(items))
+
+
+def counted_origin(fleet: Fleet, wanted: Filter) -> Origin:
+    """Totals are of one origin: the one asked for, or the most real that has nodes."""
+    present = origins(fleet)
+    return wanted.origin or next(
+        (one for one in (Origin.LIVE, Origin.SIMULATED, Origin.IMPORTED) if one in present), Origin.LIVE
+    )
+
+
+def origins(fleet: Fleet) -> list[Origin]:
+    present = {origin for (origin, _), sizes in fleet.label_sizes.items() if sizes.total()}
+    return [origin for origin in Origin if origin in present]

@@ -1,0 +1,258 @@
+"""Lists of incidents, and one incident in full."""
+
+import shlex
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec.structs import asdict, replace
+from sqlalchemy import false, or_, select
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.correlation import jobs
+from sentinel_aggregator.fleet import Fleet
+from sentinel_aggregator.queries.filters import Filter, Missing, page
+from sentinel_aggregator.store import tables
+from sentinel_aggregator.store.batch import finding_key
+from sentinel_shared import advice
+from sentinel_shared.api import IncidentDetail, Page
+from sentinel_shared.errors import Refusal
+from sentinel_shared.findings import Step, Verdict, Window
+from sentinel_shared.hostlist import compress
+from sentinel_shared.incidents import ACTIVE, Change, Incident, IncidentState, Kind, Member, Severity
+from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.vocabulary import RANK, Origin
+
+UNFINISHED = ACTIVE | {IncidentState.PROBATION}
+MAX_TIMELINE = 200
+# A search of finished incidents reads this many of the newest, at most.
+MAX_SEARCHED = 50_000
+MAX_NODES = 200  # in a search of finished incidents
+_CHUNK = 500
+
+_SEVERITY = {severity: rank for rank, severity in enumerate(Severity)}
+_STATE = {state: rank for rank, state in enumerate(IncidentState)}
+
+
+def needs_person(fleet: Fleet, incident: Incident) -> bool:
+    if (
+        incident.state is not IncidentState.OPEN
+        or incident.severity is Severity.INFO
+        or incident.snoozed_until
+    ):
+        return False
+    return not in_maintenance(fleet, incident)
+
+
+def in_maintenance(fleet: Fleet, incident: Incident) -> bool:
+    """Only if all of the nodes that it still concerns are."""
+    if (incident.origin, incident.node) not in fleet.resting:
+        return False
+    standing = [
+        one
+        for one in fleet.members.get(incident.id, {}).values()
+        if not one.closing and not jobs.failed_job(fleet, one)
+    ]
+    return all((one.origin, one.node) in fleet.resting for one in standing)
+
+
+def urgency(incident: Incident) -> tuple[object, ...]:
+    """Most urgent first: the real before the rest, then by severity, reach, gravity and age."""
+    return (
+        incident.origin is not Origin.LIVE,
+        incident.severity is Severity.INFO,
+        _STATE[incident.state],
+        -_SEVERITY[incident.severity],
+        not incident.judgement.drain,
+        -incident.node_count,
+        -RANK[incident.judgement.action],
+        -incident.id,
+    )
+
+
+def unfinished(fleet: Fleet, wanted: Filter) -> list[Incident]:
+    listed = [one for one in fleet.incidents.values() if one.state in UNFINISHED and in_scope(one, wanted)]
+    if wanted.nodes is None and not wanted.label and not wanted.words:
+        return listed
+    return [
+        one for one in listed if _matches(fleet, one, {node for node, _ in fleet.members[one.id]}, wanted)
+    ]
+
+
+def incidents(core: Core, wanted: Filter, now: float) -> Page[Incident]:
+    """Unfinished ones by urgency; or with a `state` that includes finished ones, newest first."""
+    if wanted.state not in (None, "all", *IncidentState):
+        raise Refusal(f"an incident's state is one of all, {', '.join(IncidentState)}")
+    if wanted.state is None or wanted.state in UNFINISHED:
+        with core.reading(now) as fleet:
+            listed = unfinished(fleet, wanted)
+        listed = [one for one in listed if wanted.state in (None, one.state)]
+        return page(sorted(listed, key=urgency), wanted.offset, wanted.limit)
+    found = list(islice(_history(core, wanted, now), wanted.offset + wanted.limit + 1))
+    return replace(page(found, wanted.offset, wanted.limit), total=None)
+
+
+def _history(core: Core, wanted: Filter, now: float) -> Iterator[Incident]:
+    table = tables.incidents
+    where = [
+        table.c.state != IncidentState.MERGED if wanted.state == "all" else table.c.state == wanted.state
+    ]
+    where += [table.c.origin == wanted.origin] if wanted.origin else []
+    if wanted.nodes is not None:
+        if len(wanted.nodes) > MAX_NODES:
+            raise Refusal(f"a search of finished incidents takes at most {MAX_NODES} nodes")
+        prefixes = [finding_key(origin, node, "") for node in wanted.nodes for origin in Origin]
+        of_nodes = or_(false(), *(tables.findings.c.key.between(prefix, f"{prefix}g") for prefix in prefixes))
+        where.append(table.c.id.in_(select(tables.findings.c.incident).where(of_nodes)))
+    below = 2**62
+    for _ in range(MAX_SEARCHED // _CHUNK):
+        chunk = core.store.records(table, Incident, *where, table.c.id < below, newest=_CHUNK)
+        with core.reading(now) as fleet:
+            found = [
+                one
+                for one in chunk
+                if in_scope(one, wanted) and _matches(fleet, one, {one.node}, replace(wanted, nodes=None))
+            ]
+        yield from found
+        if len(chunk) < _CHUNK:
+            return
+        below = chunk[-1].id
+
+
+def in_scope(incident: Incident, wanted: Filter) -> bool:
+    return wanted.origin in (None, incident.origin) and wanted.cluster in (None, incident.cluster)
+
+
+def _matches(fleet: Fleet, incident: Incident, nodes: set[str], wanted: Filter) -> bool:
+    if wanted.nodes is not None and wanted.nodes.isdisjoint(nodes):
+        return False
+    labels = [fleet.labels.get((incident.origin, node), {}) for node in nodes]
+    if wanted.label and not any(one.get(wanted.label[0]) == wanted.label[1] for one in labels):
+        return False
+    verdict = incident.judgement
+    return wanted.finds(
+        incident.id,
+        incident.title,
+        incident.subject,
+        incident.failure_class,
+        incident.device,
+        incident.assignee,
+        verdict.action,
+        verdict.rule,
+        *nodes,
+        *{value for one in labels for value in one.values()},
+    )
+
+
+def find(core: Core, fleet: Fleet, number: int) -> Incident:
+    incident = fleet.incidents.get(number) or (
+        0 < number < 2**62 and core.store.record(tables.incidents, Incident, number)
+    )
+    if not incident:
+        raise Missing(f"there is no incident {number}")
+    return incident
+
+
+def members(core: Core, number: int, now: float) -> list[Member]:
+    """Gravest first."""
+    with core.reading(now) as fleet:
+        find(core, fleet, number)
+        held = list(fleet.members[number].values()) if number in fleet.incidents else None
+    listed = (
+        core.store.records(tables.findings, Member, tables.findings.c.incident == number)
+        if held is None
+        else held
+    )
+    return sorted(
+        listed, key=lambda one: (not one.judgement.drain, -RANK[one.judgement.action], one.at, one.node)
+    )
+
+
+def window_of(core: Core, origin: Origin, node: str, finding: str) -> Window:
+    member = core.store.record(tables.findings, Member, finding_key(origin, node, finding))
+    window = member and core.store.record(tables.windows, Window, member.window)
+    if not window:
+        raise Missing(f"there is no finding {finding} on {node}")
+    return window
+
+
+def detail(core: Core, number: int, now: float) -> IncidentDetail:
+    with core.reading(now) as fleet:
+        incident = find(core, fleet, number)
+        resting = in_maintenance(fleet, incident)
+        listed = members(core, number, now)
+        bystanders = {
+            one.node for one in listed if incident.kind is not Kind.JOB and jobs.failed_job(fleet, one)
+        }
+        affected = {
+            one.node for one in listed if incident.kind is Kind.JOB or not jobs.failed_job(fleet, one)
+        }
+    lead = next((one for one in listed if (one.node, one.finding) == (incident.node, incident.finding)), None)
+    window = window_of(core, lead.origin, lead.node, lead.finding) if lead else None
+    related = [
+        one.statement
+        for one in core.patterns
+        if lead
+        and (one.origin, one.cluster, one.failure_class)
+        == (incident.origin, incident.cluster, lead.failure_class)
+        and getattr(lead, one.attribute) == one.value
+    ]
+    incident = replace(incident, statements=(*incident.statements, *related))
+    timeline = core.store.records(
+        tables.changes, Change, tables.changes.c.incident == number, newest=MAX_TIMELINE
+    )
+    # However long the timeline, what people did stays in it.
+    if len(timeline) == MAX_TIMELINE:
+        earlier = core.store.records(
+            tables.changes,
+            Change,
+            tables.changes.c.incident == number,
+            tables.changes.c.position < timeline[-1].position,
+            tables.changes.c.by.is_not(None),
+            newest=MAX_TIMELINE,
+        )
+        timeline += earlier
+    return IncidentDetail(
+        incident=incident,
+        verdict=_verdict(core.rules.book, incident, window, affected) if window else None,
+        window=window,
+        findings=page(listed, 0, 100),
+        affected=compress(affected),
+        bystanders=compress(bystanders - affected),
+        jobs=sorted({job for one in listed for job in one.jobs})[:100],
+        in_maintenance=resting,
+        timeline=timeline[::-1],
+    )
+
+
+def _verdict(book: Rulebook, incident: Incident, window: Window, affected: set[str]) -> Verdict:
+    """The node's own, with what looking across the fleet has added or changed."""
+    own, ours = window.finding.verdict, incident.judgement
+    verdict = replace(own, **asdict(ours), reasons=(*incident.statements, *own.reasons))
+    if incident.kind is Kind.SHARED:
+        first = [Step(f"Start with what these nodes share: {(incident.subject or '').replace('=', ' ')}.")]
+        if ours.drain:
+            nodes = compress(affected)
+            drain = (
+                f"scontrol update NodeName={shlex.quote(nodes)} State=DRAIN "
+                f"Reason='sentinel: incident {incident.id}'"
+            )
+            first.append(Step("Stop scheduling onto all of them, if your scheduler is Slurm.", drain))
+        then = Step(f"Then follow each node's own verdict. For {incident.node}, the steps are these.")
+        return replace(verdict, steps=(*first, then, *own.steps))
+    if (ours.action, ours.rule) == (own.action, own.rule):
+        return verdict
+    if incident.kind is Kind.JOB:
+        look = [
+            Step(f"Look at {suspect.node}: {suspect.why}.", f"sentinel node {suspect.node}")
+            for suspect in incident.suspects[:3]
+        ]
+        return replace(
+            verdict,
+            steps=(
+                *look,
+                Step("Read the job's own output for its first error. Drain nothing on this evidence."),
+            ),
+        )
+    device = window.finding.device if window.finding.gpu or not window.finding.sxids else None
+    target = advice.Target(window.finding.id, incident.node, device, (device,) if device else ())
+    return advice.advise(book, replace(verdict, runbook=None), target, (), incident.failure_class)

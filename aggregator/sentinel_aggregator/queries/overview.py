@@ -1,0 +1,124 @@
+"""The fleet at a glance, and what one shift tells the next."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.queries import incidents, nodes, trends
+from sentinel_aggregator.queries.filters import Filter, counted_origin, origins, page
+from sentinel_aggregator.store import tables
+from sentinel_shared.api import Drift, FleetSummary, Handover, Page
+from sentinel_shared.hostlist import compress
+from sentinel_shared.incidents import ACTIVE, Change, Incident, IncidentState, Severity
+from sentinel_shared.nodes import Maintenance, NodeRecord, NodeState
+
+_DAY = 86400
+_AVAILABLE = (NodeState.HEALTHY, NodeState.DEGRADED)
+_OUT = (NodeState.FAILED, NodeState.SILENT, NodeState.MAINTENANCE)
+
+
+def summary(core: Core, wanted: Filter, now: float) -> FleetSummary:
+    """Search words narrow the incidents. The totals stay those of the cluster, label or host list."""
+    with core.reading(now) as fleet:
+        origin = counted_origin(fleet, wanted)
+        listed = nodes.selected(fleet, replace(wanted, state=None, words=()), origin)
+        waiting: list[Incident] = []
+        others: list[Incident] = []
+        for incident in incidents.unfinished(fleet, wanted):
+            (waiting if incidents.needs_person(fleet, incident) else others).append(incident)
+        faults = [
+            one
+            for one in fleet.all_faults()
+            if one.origin is origin and (not one.closing or one.closing.at > now - 30 * _DAY)
+        ]
+        present, clusters = origins(fleet), sorted({cluster for _, cluster in fleet.label_sizes})
+    gpus = {node.name: len(node.heartbeat.gpus) for node in listed if node.heartbeat}
+    states = Counter([node.state for node in listed])
+    return FleetSummary(
+        now=now,
+        origin=origin,
+        origins=present,
+        clusters=clusters,
+        states={state: states[state] for state in NodeState},
+        gpus=sum(gpus.values()),
+        gpus_available=sum([gpus.get(node.name, 0) for node in listed if node.state in _AVAILABLE]),
+        gpu_hours_lost_day=trends.gpu_hours_lost(faults, gpus, now - _DAY, now),
+        gpu_hours_lost_month=trends.gpu_hours_lost(faults, gpus, now - 30 * _DAY, now),
+        needs_person=page(sorted(waiting, key=incidents.urgency), wanted.offset, wanted.limit),
+        others=page(sorted(others, key=incidents.urgency), wanted.offset, wanted.limit),
+        patterns=[
+            one for one in core.patterns if one.origin is origin and wanted.cluster in (None, one.cluster)
+        ],
+        drift=list(_drift(listed)),
+    )
+
+
+def handover(core: Core, wanted: Filter, since: float, now: float) -> Handover:
+    """Faults that asked for something, not every job's own error."""
+    with core.reading(now) as fleet:
+        waiting = [
+            one
+            for one in incidents.unfinished(fleet, wanted)
+            if one.state in ACTIVE and one.severity is not Severity.INFO
+        ]
+        out = sorted(
+            (
+                one
+                for one in nodes.selected(fleet, wanted, counted_origin(fleet, wanted))
+                if one.state in _OUT
+            ),
+            key=lambda one: one.since,
+        )
+        shown = page(out, 0, wanted.limit)
+        rows = Page([nodes.row(fleet, node) for node in shown.items], shown.next, shown.total)
+    changed = core.store.records(
+        tables.incidents, Incident, tables.incidents.c.updated >= since, newest=incidents.MAX_SEARCHED
+    )
+    changed = [
+        one
+        for one in changed
+        if incidents.in_scope(one, wanted)
+        and one.severity is not Severity.INFO
+        and one.state is not IncidentState.MERGED
+    ]
+    written = core.store.records(
+        tables.changes,
+        Change,
+        tables.changes.c.by > "",
+        tables.changes.c.incident.is_not(None),
+        tables.changes.c.at >= since,
+        newest=wanted.limit,
+    )
+    return Handover(
+        since=since,
+        waiting=page(sorted(waiting, key=incidents.urgency), 0, wanted.limit),
+        out=rows,
+        began=page([one for one in changed if one.began >= since], 0, wanted.limit),
+        ended=page([one for one in changed if one.closing and one.closing.at >= since], 0, wanted.limit),
+        notes=[one for one in reversed(written) if wanted.origin in (None, one.origin)],
+        maintenance=planned(core, now),
+    )
+
+
+def planned(core: Core, now: float) -> list[Maintenance]:
+    with core.reading(now) as fleet:
+        return sorted((one for one in fleet.maintenance.values() if one.end > now), key=lambda one: one.start)
+
+
+def _drift(listed: list[NodeRecord]) -> Iterator[Drift]:
+    builds: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for node in listed:
+        if beat := node.heartbeat:
+            builds[node.cluster, beat.agent_version, beat.rules_hash].append(node.name)
+    for position, what in ((1, "agent version"), (2, "rules")):
+        having: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for build, names in builds.items():
+            having[build[0]][build[position]] += names
+        for cluster, values in having.items():
+            usual, *unusual = sorted(values, key=lambda value: (-len(values[value]), value))
+            for value in unusual[:10]:
+                yield Drift(
+                    cluster, what, usual, value, len(values[value]), compress(sorted(values[value])[:200])
+                )

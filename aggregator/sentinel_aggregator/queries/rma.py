@@ -1,0 +1,59 @@
+"""A report on one GPU that a vendor can act on, in plain text."""
+
+from collections.abc import Iterator
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.queries.incidents import window_of
+from sentinel_aggregator.queries.nodes import gpu_detail
+from sentinel_shared.describe import cited, labelled, summary
+from sentinel_shared.durations import utc
+from sentinel_shared.findings import Window
+from sentinel_shared.incidents import Member
+from sentinel_shared.terminal import counted, printable
+from sentinel_shared.vocabulary import Origin
+
+
+def report(core: Core, name: str, origin: Origin | None, now: float) -> str:
+    detail = gpu_detail(core, name, origin, now)
+    gpu = detail.gpu
+    lines = [f"GPU fault report, {utc(now)}"]
+    if detail.origin is not Origin.LIVE:
+        lines.append(f"{detail.origin.upper()}: these records did not come from an agent on a real host.")
+    facts = {"Model": gpu.model, "Serial": gpu.serial, "UUID": gpu.uuid, "VBIOS": gpu.vbios}
+    lines += ["", *(line for label, value in facts.items() for line in labelled(label, value or "not known"))]
+    lines += labelled("Slot", f"{detail.node} {gpu.device}" if detail.node else "no longer fitted")
+    lines += labelled(
+        "Faults", f"{len(detail.faults)} on this GPU; {len(detail.slot_faults)} on other GPUs in its slot"
+    )
+    for change in reversed(detail.timeline):
+        lines += labelled("Moved", f"{utc(change.at)}: {change.text}")
+    for number, fault in enumerate(reversed(detail.faults), 1):
+        lines += [
+            "",
+            f"Fault {number}: {fault.title}",
+            *_fault(fault, window_of(core, fault.origin, fault.node, fault.finding)),
+        ]
+    lines += ["", "Attach nvidia-bug-report.log.gz and the field diagnostic's log, which decides an RMA."]
+    return "".join(f"{printable(line)}\n" for line in lines)
+
+
+def _fault(fault: Member, window: Window) -> Iterator[str]:
+    yield from labelled("When", f"{utc(fault.at)}; {counted(fault.occurrences, 'occurrence')}")
+    yield from labelled("Where", f"{fault.node} {fault.device}, driver {fault.driver or 'not known'}")
+    yield from labelled("Verdict", fault.judgement.action)
+    for reason in filter(None, [fault.raised, *window.finding.verdict.reasons[:1]]):
+        yield from labelled("Why", cited(reason))
+    yield from labelled(
+        "Outcome", f"{utc(fault.closing.at)}: {fault.closing.text}" if fault.closing else "still open"
+    )
+    for series in window.series:
+        if series.device == fault.device:
+            last = [
+                f"{name} {values[-1]:,.0f}"
+                for name, values in series.readings.items()
+                if values and values[-1] is not None
+            ]
+            yield from labelled("Readings", ", ".join(last))
+    for evidence in window.finding.evidence:
+        yield from labelled("Evidence", summary(evidence))
+        yield from (f"{'':12}  | {line}" for line in evidence.lines)

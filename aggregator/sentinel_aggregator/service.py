@@ -1,0 +1,127 @@
+"""The running aggregator, assembled in one place: core, listener, periodic work and web server."""
+
+import fcntl
+import gc
+import logging
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+from apscheduler.schedulers.background import BackgroundScheduler
+from msgspec.structs import replace
+
+from sentinel_aggregator import enrolment
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_aggregator.inventory import Inventory, read_inventory
+from sentinel_aggregator.listener import Listener, raise_file_limit
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.store.database import FILE_NAME, Store
+from sentinel_aggregator.web.server import serving
+from sentinel_shared.credentials import LOCAL_IMPORTER, read_credentials, write_secret
+from sentinel_shared.durations import seconds
+from sentinel_shared.errors import Refusal
+from sentinel_shared.terminal import explain
+
+log = logging.getLogger(__name__)
+
+
+def open_store(settings: Settings) -> Store:
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return Store(settings.home / FILE_NAME)
+
+
+def site_files(settings: Settings) -> tuple[FleetRules, Inventory]:
+    rules = FleetRules(Path(settings.rules) if settings.rules else None)
+    return rules, read_inventory(Path(settings.inventory)) if settings.inventory else {}
+
+
+@contextmanager
+def sole_writer(settings: Settings) -> Iterator[None]:
+    with (settings.home / "lock").open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Refusal(f"another aggregator is using {settings.home}") from None
+        yield
+
+
+def serve(settings: Settings) -> None:
+    rules, inventory = site_files(settings)
+    store = open_store(settings)
+    stop = threading.Event()
+    with ExitStack() as running:
+        running.callback(store.close)
+        running.enter_context(sole_writer(settings))
+        core = Core(store, rules, inventory, time.time())
+        _check_file_limit(core)
+        _keep_local_importer(store, settings)
+        listener = Listener(core, settings.listen, enrolment.server_keys(settings)[1])
+        scheduler = _schedule(core, settings)
+        running.enter_context(serving(core, settings))
+        scheduler.start()
+        running.callback(scheduler.shutdown)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stop.set())
+        signal.signal(
+            signal.SIGHUP, lambda *_: threading.Thread(target=_reload, args=(core, settings)).start()
+        )
+        # Most of what lives now lives for good. Collections that walk it all would stall ingest.
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 100)
+        log.info("Listening for agents on %s; the fleet is at %s", settings.listen, settings.web.address)
+        listener.run(stop)
+
+
+def _schedule(core: Core, settings: Settings) -> BackgroundScheduler:
+    # By default a job that is a second late is skipped, and under load many are.
+    scheduler = BackgroundScheduler(
+        timezone="UTC", job_defaults={"misfire_grace_time": None, "coalesce": True}
+    )
+    scheduler.add_job(lambda: core.tick(time.time()), "interval", seconds=2, name="tick")
+    scheduler.add_job(
+        lambda: core.find_patterns(time.time()),
+        "interval",
+        minutes=1,
+        name="patterns",
+        next_run_time=datetime.now(UTC),
+    )
+    keep = seconds(settings.keep_superseded)
+    scheduler.add_job(lambda: core.expire(time.time() - keep), "interval", minutes=10, name="expiry")
+    return scheduler
+
+
+def _reload(core: Core, settings: Settings) -> None:
+    try:
+        core.use(*site_files(settings))
+        log.info("Reloaded the rules and the inventory")
+    except (Refusal, OSError) as error:
+        log.error("Keeping the old rules and inventory: %s", explain(error))
+
+
+def _check_file_limit(core: Core) -> None:
+    room = raise_file_limit()
+    with core.reading(time.time()) as fleet:
+        if len(fleet.due) > room:
+            log.error(
+                "The limit on open files leaves room for %d of %d agents; raise LimitNOFILE",
+                room,
+                len(fleet.due),
+            )
+
+
+def _keep_local_importer(store: Store, settings: Settings) -> None:
+    """So that `scan --send` works on this machine with no set-up. Revoking that key is respected."""
+    path = settings.home / LOCAL_IMPORTER
+    if path.exists():
+        credentials = replace(read_credentials(path), endpoints=enrolment.endpoints(settings))
+    else:
+        credentials = enrolment.new_importer(
+            store, settings, "local-importer", enrolment.DEFAULT_CLUSTER, time.time()
+        )
+    write_secret(path, msgspec.json.encode(credentials))

@@ -1,0 +1,64 @@
+"""Runs before each commit: looks across nodes at whatever has changed, until nothing more follows."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from sentinel_aggregator import lifecycle, liveness
+from sentinel_aggregator.correlation import jobs, shared_cause
+from sentinel_aggregator.fleet import Fleet, JobId, Scope
+from sentinel_shared.incidents import Kind
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T", bound=Any)
+
+
+def settle(fleet: Fleet, counts: Counter[str]) -> None:
+    while fleet.stale_nodes or fleet.stale_jobs or fleet.stale_incidents or fleet.stale_families:
+        for name in _drain(fleet.stale_nodes):
+            liveness.update_state(fleet, name)
+        for job in _drain(fleet.stale_jobs):
+            with _contained(counts):
+                _explain_job(fleet, job)
+        for number in _drain(fleet.stale_incidents):
+            lifecycle.sum_up(fleet, fleet.incidents[number])
+        for scope, family in _drain(fleet.stale_families):
+            with _contained(counts):
+                _group(fleet, scope, family)
+
+
+def _drain(stale: set[T]) -> list[T]:
+    """In a fixed order, so that the same input always makes the same incidents."""
+    taken = sorted(stale)
+    stale.clear()
+    return taken
+
+
+@contextmanager
+def _contained(counts: Counter[str]) -> Iterator[None]:
+    """If a fleet rule fails, its findings stay ungrouped; they are still stored and shown."""
+    try:
+        yield
+    except Exception:
+        counts["correlation errors"] += 1
+        log.exception("A fleet rule failed")
+
+
+def _explain_job(fleet: Fleet, job: JobId) -> None:
+    for incident, fault in list(jobs.culprits(fleet, job)):
+        why = f"{fault.node} had a hardware fault before job {job[1]} failed"
+        lifecycle.merge(fleet, incident, fleet.incidents[fault.incident], why)
+    fleet.stale_incidents.update(member.incident for member in fleet.of_job.get(job, {}).values())
+
+
+def _group(fleet: Fleet, scope: Scope, family: str) -> None:
+    for group in list(shared_cause.find_groups(fleet, scope, family)):
+        first = group.incidents[0]
+        shared = lifecycle.begin(
+            fleet, fleet.members[first.id][first.node, first.finding], Kind.SHARED, group.subject
+        )
+        for incident in group.incidents:
+            lifecycle.merge(fleet, incident, shared, f"many nodes of {group.subject} failed alike")

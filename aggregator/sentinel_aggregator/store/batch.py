@@ -1,0 +1,92 @@
+"""Everything that one step of the core changed, written in one commit."""
+
+from sqlalchemy import Table, bindparam, delete, select, update
+
+from sentinel_aggregator.store import tables
+from sentinel_aggregator.store.database import Store, pack, upsert
+from sentinel_shared.incidents import Change, Incident, Member
+from sentinel_shared.nodes import Maintenance, NodeRecord
+from sentinel_shared.vocabulary import PASSING
+
+_SUPERSEDE = update(tables.windows).where(tables.windows.c.id == bindparam("window"))
+_EXPIRED_AT_ONCE = 5000
+
+
+def node_key(origin: str, node: str) -> str:
+    return f"{origin}/{node}"
+
+
+def finding_key(origin: str, node: str, finding: str) -> str:
+    return f"{origin}/{node}/{finding}"
+
+
+class Batch:
+    def __init__(self) -> None:
+        self.nodes: dict[str, NodeRecord] = {}
+        self.members: dict[str, Member] = {}
+        # Each with whether the core goes on holding it.
+        self.incidents: dict[int, tuple[Incident, bool]] = {}
+        self.windows: dict[int, bytes] = {}
+        self.superseded: list[int] = []
+        self.changes: list[Change] = []
+        self.maintenance: list[Maintenance] = []
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    def commit(self, store: Store, now: float) -> None:
+        rows: dict[Table, list[dict[str, object]]] = {
+            tables.nodes: [{"key": key, "record": pack(node)} for key, node in self.nodes.items()],
+            tables.windows: [
+                {"id": key, "superseded": None, "record": raw} for key, raw in self.windows.items()
+            ],
+            tables.findings: [_finding_row(key, member) for key, member in self.members.items()],
+            tables.incidents: [_incident_row(*entry) for entry in self.incidents.values()],
+            tables.changes: [_change_row(change) for change in self.changes],
+            tables.maintenance: [
+                {"id": one.id, "ends": one.end, "record": pack(one)} for one in self.maintenance
+            ],
+        }
+        with store.engine.begin() as connection:
+            for table, listed in rows.items():
+                upsert(connection, table, listed)
+            if self.superseded:
+                connection.execute(
+                    _SUPERSEDE, [{"window": key, "superseded": now} for key in self.superseded]
+                )
+
+
+def expire_windows(store: Store, before: float) -> bool:
+    """Deletes a bounded share of the windows superseded before then. True if there may be more."""
+    windows = tables.windows
+    old = select(windows.c.id).where(windows.c.superseded < before).limit(_EXPIRED_AT_ONCE)
+    with store.engine.begin() as connection:
+        return connection.execute(delete(windows).where(windows.c.id.in_(old))).rowcount == _EXPIRED_AT_ONCE
+
+
+def _finding_row(key: str, member: Member) -> dict[str, object]:
+    fault_at = None if member.judgement.action in PASSING else member.at
+    return {"key": key, "incident": member.incident, "fault_at": fault_at, "record": pack(member)}
+
+
+def _incident_row(incident: Incident, held: bool) -> dict[str, object]:
+    return {
+        "id": incident.id,
+        "held": held,
+        "origin": incident.origin.value,
+        "state": incident.state.value,
+        "updated": incident.updated,
+        "record": pack(incident),
+    }
+
+
+def _change_row(change: Change) -> dict[str, object]:
+    return {
+        "position": change.position,
+        "incident": change.incident,
+        "node": node_key(change.origin, change.node) if change.origin and change.node else None,
+        "uuid": change.uuid,
+        "by": change.by,
+        "at": change.at,
+        "record": pack(change),
+    }

@@ -1,0 +1,140 @@
+"""Opens the store, brings its schema up to date, and reads and writes typed records."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Insert,
+    Select,
+    StaticPool,
+    Table,
+    bindparam,
+    create_engine,
+    event,
+    func,
+    select,
+)
+from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.engine import URL
+from sqlalchemy.exc import DatabaseError
+
+from sentinel_shared.errors import Refusal
+
+T = TypeVar("T")
+
+FILE_NAME = "store.db"
+_KEYS_AT_ONCE = 500
+
+pack = msgspec.msgpack.Encoder().encode
+
+
+class Store:
+    def __init__(self, path: Path | None) -> None:
+        """With no path it lives in memory, for the simulator."""
+        self.path = path
+        if path:
+            self.engine = create_engine(
+                URL.create("sqlite", database=str(path)), connect_args={"timeout": 30}
+            )
+        else:
+            self.engine = create_engine(
+                "sqlite://", poolclass=StaticPool, connect_args={"check_same_thread": False}
+            )
+        event.listen(self.engine, "connect", _configure)
+        try:
+            self._migrate()
+        except CommandError:
+            raise Refusal(f"{path} was written by a newer Node Sentinel; upgrade this one") from None
+        except DatabaseError as error:
+            raise Refusal(f"{path} cannot be opened: {error.orig}") from None
+
+    def records(
+        self, table: Table, shape: type[T], *where: ColumnElement[bool], newest: int | None = None
+    ) -> list[T]:
+        """In the order of their keys; with `newest`, only that many, last first."""
+        key = table.primary_key.columns[0]
+        query = select(table.c.record).where(*where)
+        query = query.order_by(key) if newest is None else query.order_by(key.desc()).limit(newest)
+        decode = _decoder(shape).decode  # type: ignore[arg-type]
+        with self.engine.connect() as connection:
+            return [decode(record) for record in connection.scalars(query)]
+
+    def record(self, table: Table, shape: type[T], key: str | int) -> T | None:
+        return self.lookup(table, shape, [key]).get(key)
+
+    def lookup(self, table: Table, shape: type[T], keys: Iterable[Any]) -> dict[Any, T]:
+        wanted = list(keys)
+        decode = _decoder(shape).decode  # type: ignore[arg-type]
+        found: dict[Any, T] = {}
+        if wanted:
+            with self.engine.connect() as connection:
+                for start in range(0, len(wanted), _KEYS_AT_ONCE):
+                    rows = connection.execute(
+                        _by_keys(table), {"keys": wanted[start : start + _KEYS_AT_ONCE]}
+                    )
+                    found |= {key: decode(record) for key, record in rows}
+        return found
+
+    def highest(self, table: Table) -> int:
+        with self.engine.connect() as connection:
+            return connection.scalar(select(func.max(table.primary_key.columns[0]))) or 0
+
+    def put(self, table: Table, **row: Any) -> None:
+        with self.engine.begin() as connection:
+            upsert(connection, table, [row])
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _migrate(self) -> None:
+        config = Config()
+        config.set_main_option(
+            "script_location", str(Path(__file__).parent / "migrations").replace("%", "%%")
+        )
+        with self.engine.begin() as connection:
+            # The driver opens no transaction for DDL, and a kill must not leave half a schema.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+
+
+def upsert(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    if rows:
+        connection.execute(_upsert(table), rows)
+
+
+@cache
+def _upsert(table: Table) -> Insert:
+    statement = insert(table)
+    others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+    return statement.on_conflict_do_update(index_elements=table.primary_key.columns, set_=others)
+
+
+@cache
+def _by_keys(table: Table) -> "Select[Any, bytes]":
+    key = table.primary_key.columns[0]
+    return select(key, table.c.record).where(key.in_(bindparam("keys", expanding=True)))
+
+
+@cache
+def _decoder(shape: type[T]) -> "msgspec.msgpack.Decoder[T]":
+    return msgspec.msgpack.Decoder(shape)
+
+
+def _configure(connection: Any, _: object) -> None:
+    # FULL, because an acknowledgement promises that a window survives a power cut.
+    for pragma in (
+        "journal_mode = WAL",
+        "synchronous = FULL",
+        "cache_size = -65536",
+        "wal_autocheckpoint = 8000",
+    ):
+        connection.execute(f"PRAGMA {pragma}")

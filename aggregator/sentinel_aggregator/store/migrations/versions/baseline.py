@@ -1,0 +1,49 @@
+"""The first schema."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "baseline"
+down_revision = None
+
+_ID = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
+
+def _table(name: str, key: str, *columns: sa.Column[Any]) -> None:
+    kind = sa.String() if key == "key" else _ID
+    first: sa.Column[Any] = sa.Column(key, kind, primary_key=True, autoincrement=False)
+    op.create_table(name, first, *columns, sa.Column("record", sa.LargeBinary, nullable=False))
+
+
+def upgrade() -> None:
+    _table("keys", "key", sa.Column("name", sa.String, index=True))
+    _table("tokens", "key")
+    _table("nodes", "key")
+    _table("followers", "key")
+    _table("maintenance", "id", sa.Column("ends", sa.Double, nullable=False))
+    _table("windows", "id", sa.Column("superseded", sa.Double, index=True))
+    _table(
+        "findings",
+        "key",
+        sa.Column("incident", _ID, nullable=False, index=True),
+        sa.Column("fault_at", sa.Double, index=True),
+    )
+    _table(
+        "incidents",
+        "id",
+        sa.Column("held", sa.Boolean, nullable=False, index=True),
+        sa.Column("origin", sa.String, nullable=False),
+        sa.Column("state", sa.String, nullable=False),
+        sa.Column("updated", sa.Double, nullable=False, index=True),
+    )
+    _table(
+        "changes",
+        "position",
+        sa.Column("incident", _ID, index=True),
+        sa.Column("node", sa.String, index=True),
+        sa.Column("uuid", sa.String, index=True),
+        sa.Column("by", sa.String, index=True),
+        sa.Column("at", sa.Double, nullable=False),
+    )

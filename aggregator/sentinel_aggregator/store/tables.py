@@ -1,0 +1,70 @@
+"""The store's tables. A record is one msgpack value; the other columns are only there to find it."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, MetaData, String, Table
+
+metadata = MetaData()
+
+# SQLite keeps rows in the order of an INTEGER key, and of no other type.
+Id = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _record() -> Column[bytes]:
+    return Column("record", LargeBinary, nullable=False)
+
+
+def _id(name: str = "id") -> Column[int]:
+    return Column(name, Id, primary_key=True, autoincrement=False)
+
+
+keys = Table(
+    "keys", metadata, Column("key", String, primary_key=True), Column("name", String, index=True), _record()
+)
+tokens = Table("tokens", metadata, Column("key", String, primary_key=True), _record())
+nodes = Table("nodes", metadata, Column("key", String, primary_key=True), _record())
+maintenance = Table("maintenance", metadata, _id(), Column("ends", Double, nullable=False), _record())
+
+findings = Table(
+    "findings",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column("incident", Id, nullable=False, index=True),
+    # Null for a finding that asks nothing of its node, which most are.
+    Column("fault_at", Double, index=True),
+    _record(),
+)
+
+windows = Table(
+    "windows",
+    metadata,
+    _id(),
+    # Null for a finding's last window, which is kept for good.
+    Column("superseded", Double, index=True),
+    _record(),
+)
+
+incidents = Table(
+    "incidents",
+    metadata,
+    _id(),
+    # True while the core holds it in memory: until it has ended and can no longer be regrouped.
+    Column("held", Boolean, nullable=False, index=True),
+    Column("origin", String, nullable=False),
+    Column("state", String, nullable=False),
+    Column("updated", Double, nullable=False, index=True),
+    _record(),
+)
+
+changes = Table(
+    "changes",
+    metadata,
+    _id("position"),
+    Column("incident", Id, index=True),
+    Column("node", String, index=True),
+    Column("uuid", String, index=True),
+    Column("by", String, index=True),
+    Column("at", Double, nullable=False),
+    _record(),
+)
+
+# How far each follower of the change log has come, and what it must remember.
+followers = Table("followers", metadata, Column("key", String, primary_key=True), _record())

@@ -1,0 +1,169 @@
+"""Version 1 of the HTTP API. Each route only calls a query or an operation."""
+
+import time
+from functools import partial
+
+from litestar import Router, delete, get, post
+from litestar.status_codes import HTTP_200_OK
+
+from sentinel_aggregator import desk, operations
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.queries import incidents, nodes, overview, rma, trends
+from sentinel_aggregator.queries.filters import Filter, page
+from sentinel_aggregator.web.access import Visitor
+from sentinel_aggregator.web.parameters import span_of
+from sentinel_shared import api
+from sentinel_shared.findings import Window
+from sentinel_shared.incidents import Incident, Member
+from sentinel_shared.nodes import Maintenance
+from sentinel_shared.vocabulary import Origin
+
+# The queries wait for the core's lock and for the store, so none may run on the event loop.
+read = partial(get, sync_to_thread=True)
+write = partial(post, sync_to_thread=True, status_code=HTTP_200_OK)
+
+
+@read("/fleet", summary="The fleet at a glance")
+def fleet(core: Core, wanted: Filter) -> api.FleetSummary:
+    return overview.summary(core, wanted, time.time())
+
+
+@read("/handover", summary="What changed, what is out, and what waits")
+def handover(core: Core, wanted: Filter, since: str = "12h") -> api.Handover:
+    return overview.handover(core, wanted, time.time() - span_of(since), time.time())
+
+
+@read("/trends", summary="Faults over time, and the watch list")
+def fault_trends(core: Core, wanted: Filter, since: str = "30d") -> api.Trends:
+    return trends.trends(core, wanted, span_of(since), time.time())
+
+
+@read("/racks", summary="Node states by rack")
+def racks(core: Core, wanted: Filter) -> api.Page[api.Rack]:
+    return page(nodes.racks(core, wanted, time.time()), wanted.offset, wanted.limit)
+
+
+@read("/nodes", summary="Nodes, worst first")
+def node_list(core: Core, wanted: Filter) -> api.Page[api.NodeRow]:
+    return nodes.nodes(core, wanted, time.time())
+
+
+@read("/nodes/{name:str}", summary="One node and its history")
+def node(core: Core, wanted: Filter, name: str) -> api.NodeDetail:
+    return nodes.node_detail(core, name, wanted.origin, time.time())
+
+
+@write("/retirements", summary="Retire nodes, and revoke their keys")
+def retire(core: Core, visitor: Visitor, data: api.Retiring) -> list[str]:
+    return desk.retire(core, visitor.name, data, time.time())
+
+
+@read("/gpus/{name:str}", summary="One GPU, by UUID or serial number")
+def gpu(core: Core, wanted: Filter, name: str) -> api.GpuDetail:
+    return nodes.gpu_detail(core, name, wanted.origin, time.time())
+
+
+@read("/gpus/{name:str}/report", summary="A plain-text report for the vendor", media_type="text/plain")
+def report(core: Core, wanted: Filter, name: str) -> str:
+    return rma.report(core, name, wanted.origin, time.time())
+
+
+@read("/incidents", summary="Incidents: unfinished ones by urgency, or by `state`")
+def incident_list(core: Core, wanted: Filter) -> api.Page[Incident]:
+    return incidents.incidents(core, wanted, time.time())
+
+
+@read("/incidents/{number:int}", summary="One incident, with verdict, evidence and timeline")
+def incident(core: Core, number: int) -> api.IncidentDetail:
+    return incidents.detail(core, number, time.time())
+
+
+@read("/incidents/{number:int}/findings", summary="An incident's findings, gravest first")
+def findings(core: Core, wanted: Filter, number: int) -> api.Page[Member]:
+    return page(incidents.members(core, number, time.time()), wanted.offset, wanted.limit)
+
+
+@read(
+    "/findings/{kind:str}/{name:str}/{finding:str}", summary="A finding's last window, by origin, node and id"
+)
+def window(core: Core, kind: Origin, name: str, finding: str) -> Window:
+    return incidents.window_of(core, kind, name, finding)
+
+
+@write("/incidents/{number:int}/acknowledge", summary="Take it in hand, which stops its paging")
+def acknowledge(core: Core, visitor: Visitor, number: int, data: api.Remark) -> Incident:
+    return desk.change(core, number, operations.acknowledge, visitor.name, data.note, time.time())
+
+
+@write("/incidents/{number:int}/assign", summary="Assign it")
+def assign(core: Core, visitor: Visitor, number: int, data: api.Assignment) -> Incident:
+    return desk.change(core, number, operations.assign, visitor.name, data.to, time.time())
+
+
+@write("/incidents/{number:int}/snooze", summary="Silence it until a time, unless it gets worse")
+def snooze(core: Core, visitor: Visitor, number: int, data: api.Snooze) -> Incident:
+    return desk.change(core, number, operations.snooze, visitor.name, data, time.time())
+
+
+@write("/incidents/{number:int}/note", summary="Add a note to its timeline")
+def note(core: Core, visitor: Visitor, number: int, data: api.Remark) -> Incident:
+    return desk.change(core, number, operations.add_note, visitor.name, data.note, time.time())
+
+
+@write("/incidents/{number:int}/repair", summary="Say that its repair has begun")
+def repair(core: Core, visitor: Visitor, number: int, data: api.Remark) -> Incident:
+    return desk.change(core, number, operations.start_repair, visitor.name, data.note, time.time())
+
+
+@write("/incidents/{number:int}/resolve", summary="Resolve it, saying what was done")
+def resolve(core: Core, visitor: Visitor, number: int, data: api.Resolving) -> Incident:
+    return desk.change(core, number, operations.resolve, visitor.name, data, time.time())
+
+
+@read("/maintenance", summary="Maintenance that has yet to end")
+def maintenance(core: Core, wanted: Filter) -> api.Page[Maintenance]:
+    return page(overview.planned(core, time.time()), wanted.offset, wanted.limit)
+
+
+@write("/maintenance", summary="Plan maintenance")
+def plan(core: Core, visitor: Visitor, data: api.Planning) -> Maintenance:
+    with core.writing(time.time()) as held:
+        return operations.plan_maintenance(held, visitor.name, data)
+
+
+@delete(
+    "/maintenance/{number:int}", summary="End maintenance now", sync_to_thread=True, status_code=HTTP_200_OK
+)
+def end(core: Core, visitor: Visitor, number: int) -> Maintenance:
+    with core.writing(time.time()) as held:
+        return operations.end_maintenance(held, visitor.name, number)
+
+
+def router() -> Router:
+    of_fleet = [
+        fleet,
+        handover,
+        fault_trends,
+        racks,
+        node_list,
+        node,
+        retire,
+        gpu,
+        report,
+        maintenance,
+        plan,
+        end,
+    ]
+    of_incidents = [
+        incident_list,
+        incident,
+        findings,
+        window,
+        acknowledge,
+        assign,
+        snooze,
+        note,
+        repair,
+        resolve,
+    ]
+    return Router(api.PREFIX, route_handlers=[*of_fleet, *of_incidents])

@@ -1,0 +1,88 @@
+"""Assembles the web application: routes, access checks, headers, and how errors are told."""
+
+import logging
+from typing import Any
+
+from litestar import Litestar, Response
+from litestar.datastructures import ResponseHeader
+from litestar.di import Provide
+from litestar.exceptions import HTTPException
+from litestar.openapi import OpenAPIConfig
+from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.openapi.spec import Components, SecurityScheme
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.queries.filters import Missing
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.web import access, api
+from sentinel_aggregator.web.access import AnyRequest, Visitor
+from sentinel_aggregator.web.parameters import wanted_from_query
+from sentinel_shared import __version__
+from sentinel_shared.api import PREFIX
+from sentinel_shared.errors import Refusal
+
+log = logging.getLogger(__name__)
+
+MAX_BODY = 256 << 10
+
+_HEADERS = {
+    # No inline script or style, and nothing from elsewhere: text that slipped its escaping could still do
+    # nothing.
+    "content-security-policy": (
+        "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+
+def application(core: Core, settings: Settings) -> Litestar:
+    def admit(request: AnyRequest) -> None:
+        access.check_site(request, settings.web)
+        if not request.route_handler.opt.get("public"):
+            request.state.visitor = access.identify(request, settings.web, core.store)
+            access.check_role(request, request.state.visitor)
+
+    def visitor(request: AnyRequest) -> Visitor:
+        found: Visitor = request.state.visitor
+        return found
+
+    return Litestar(
+        route_handlers=[api.router()],
+        before_request=admit,
+        dependencies={
+            "core": Provide(lambda: core, sync_to_thread=False),
+            "settings": Provide(lambda: settings, sync_to_thread=False),
+            "wanted": Provide(wanted_from_query, sync_to_thread=False),
+            "visitor": Provide(visitor, sync_to_thread=False),
+        },
+        exception_handlers={Exception: _tell},
+        response_headers=[ResponseHeader(name=name, value=value) for name, value in _HEADERS.items()],
+        request_max_body_size=MAX_BODY,
+        logging_config=None,
+        openapi_config=OpenAPIConfig(
+            title="Node Sentinel",
+            version=__version__,
+            path=f"{PREFIX}/schema",
+            render_plugins=[JsonRenderPlugin()],
+            components=Components(security_schemes={"token": SecurityScheme(type="http", scheme="bearer")}),
+            security=[{"token": []}],
+        ),
+    )
+
+
+def _tell(request: AnyRequest, error: Exception) -> Response[Any]:
+    if isinstance(error, HTTPException) and error.status_code < 500:
+        causes = (
+            [f"{one.get('key')}: {one.get('message')}" for one in error.extra]
+            if isinstance(error.extra, list)
+            else []
+        )
+        status, text = error.status_code, "; ".join(causes) or error.detail
+    elif isinstance(error, Refusal):
+        status, text = 404 if isinstance(error, Missing) else 400, str(error)
+    else:
+        log.error("%s %s failed", request.method, ascii(request.url.path), exc_info=error)
+        status, text = 500, "the aggregator failed to answer; its log says why"
+    return Response({"error": text}, status_code=status, headers=_HEADERS)

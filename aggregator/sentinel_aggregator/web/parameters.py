@@ -1,0 +1,57 @@
+"""Turns a URL's query into a filter, for the API and the pages alike."""
+
+from typing import Annotated
+
+from litestar.params import Parameter
+
+from sentinel_aggregator.queries.filters import Filter
+from sentinel_shared import hostlist
+from sentinel_shared.api import MAX_PAGE
+from sentinel_shared.durations import seconds
+from sentinel_shared.errors import Refusal
+from sentinel_shared.vocabulary import Origin
+
+MAX_SPAN = "366d"
+
+
+def wanted_from_query(
+    origin: Annotated[str, Parameter(description="live, imported, drill or simulated")] = "",
+    cluster: str = "",
+    state_name: Annotated[
+        str, Parameter(query="state", description="Of a node or an incident; for incidents also `all`")
+    ] = "",
+    q: Annotated[
+        str, Parameter(max_length=500, description="Words that must all appear, or a host list")
+    ] = "",
+    nodes: Annotated[str, Parameter(description="A Slurm-style host list, such as gpu[01-16]")] = "",
+    label: Annotated[str, Parameter(description="Such as rack=r12")] = "",
+    offset: Annotated[int, Parameter(ge=0, le=10_000_000)] = 0,
+    limit: Annotated[int, Parameter(ge=1, le=MAX_PAGE)] = 100,
+) -> Filter:
+    if origin and origin not in set(Origin):
+        raise Refusal(f"an origin is one of {', '.join(Origin)}")
+    if label and "=" not in label:
+        raise Refusal("a label is written like rack=r12")
+    if "[" in q and not nodes:
+        q, nodes = "", q
+    name, _, value = label.partition("=")
+    return Filter(
+        origin=Origin(origin) if origin else None,
+        cluster=cluster or None,
+        state=state_name or None,
+        words=tuple(q.lower().split()),
+        nodes=frozenset(hostlist.expand(nodes)) if nodes else None,
+        label=(name, value) if label else None,
+        offset=offset,
+        limit=limit,
+    )
+
+
+def span_of(duration: str) -> float:
+    try:
+        span = seconds(duration)
+    except ValueError as error:
+        raise Refusal(str(error)) from None
+    if span > seconds(MAX_SPAN):
+        raise Refusal(f"the longest span is {MAX_SPAN}")
+    return span

@@ -1,0 +1,54 @@
+"""Runs the web application on a thread of its own."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.web.app import application
+from sentinel_shared.errors import Refusal
+
+
+@contextmanager
+def serving(core: Core, settings: Settings) -> Iterator[None]:
+    web = settings.web
+    config = uvicorn.Config(
+        application(core, settings),
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        limit_concurrency=200,
+        timeout_graceful_shutdown=2,
+        ssl_certfile=web.tls_certificate,
+        ssl_keyfile=web.tls_key,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        raise Refusal(f"cannot use web.tls_certificate and web.tls_key: {error}") from None
+    try:
+        bound = socket.create_server(
+            (web.host, web.port), family=socket.AF_INET6 if ":" in web.host else socket.AF_INET
+        )
+    except OSError as error:
+        raise Refusal(
+            f"cannot serve on {web.host}:{web.port}: {error.strerror}; see the setting `web.port`"
+        ) from None
+    # Connections inherit this. Without it, a reply's last piece waits 40 ms for an acknowledgement.
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([bound],), name="web", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join(5)
+        bound.close()

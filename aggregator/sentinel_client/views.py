@@ -1,0 +1,273 @@
+"""The API's records as plain text for a terminal."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from sentinel_shared import api
+from sentinel_shared.describe import cited, describe, headline, labelled
+from sentinel_shared.durations import spoken, utc
+from sentinel_shared.hostlist import compress
+from sentinel_shared.incidents import Change, Incident, Kind, Member
+from sentinel_shared.nodes import Maintenance
+from sentinel_shared.terminal import aligned, counted
+from sentinel_shared.vocabulary import Origin
+
+_LISTED = 20
+
+
+def mark(origin: Origin) -> str:
+    return "" if origin is Origin.LIVE else f"[{origin.upper()}] "
+
+
+def _ago(then: float | None) -> str:
+    return spoken(time.time() - then) if then else "-"
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def _more(page: api.Page[api.T]) -> Iterator[str]:
+    if page.next is not None:
+        yield (
+            "... and "
+            f"{f'{page.total - len(page.items):,} ' if page.total else ''}more; "
+            "use --limit, or a filter"
+        )
+
+
+def _section(title: str, lines: Sequence[str]) -> Iterator[str]:
+    if lines:
+        yield from ("", title, *(f"  {line}" for line in lines))
+
+
+def incidents(page: api.Page[Incident]) -> list[str]:
+    rows = [
+        [
+            str(one.id),
+            _ago(one.began),
+            "snoozed" if one.snoozed_until and not one.closing else one.state,
+            one.judgement.action,
+            "drain" if one.judgement.drain and not one.closing else "",
+            _cut(one.nodes, 30),
+            mark(one.origin) + _cut(one.title, 70),
+        ]
+        for one in page.items
+    ]
+    return (
+        [*aligned([["ID", "AGE", "STATE", "ACTION", "", "NODES", "WHAT"], *rows]), *_more(page)]
+        if rows
+        else []
+    )
+
+
+def nodes(page: api.Page[api.NodeRow]) -> list[str]:
+    rows = [
+        [
+            one.name,
+            one.state or "no agent",
+            _ago(one.since),
+            one.labels.get("rack", "-"),
+            str(one.gpus or "-"),
+            one.driver or "-",
+            str(one.incident or "-"),
+            mark(one.origin) + _cut(one.why or "", 70),
+        ]
+        for one in page.items
+    ]
+    return (
+        [
+            *aligned([["NODE", "STATE", "FOR", "RACK", "GPUS", "DRIVER", "INCIDENT", "WHY"], *rows]),
+            *_more(page),
+        ]
+        if rows
+        else []
+    )
+
+
+def fleet(summary: api.FleetSummary) -> Iterator[str]:
+    if not summary.origins:
+        yield "No node has reported yet. To add one:"
+        yield "  here:     sentinel-aggregator tokens create > token"
+        yield "  on it:    sudo sentinel-agent enroll --token-file token"
+        yield "Or send a saved log: sentinel-agent scan --send FILE"
+        return
+    states = ", ".join(f"{count:,} {state}" for state, count in summary.states.items() if count)
+    yield f"{mark(summary.origin)}Nodes: {states or 'none with an agent or an open finding'}"
+    if summary.gpus:
+        lost = (
+            f"{summary.gpu_hours_lost_day:,.0f} GPU-hours lost to faults in 24 h, "
+            f"{summary.gpu_hours_lost_month:,.0f} in 30 d"
+        )
+        yield f"{mark(summary.origin)}GPUs: {summary.gpus_available:,} of {summary.gpus:,} available; {lost}"
+    yield from _section("Needs a person now", incidents(summary.needs_person) or ["Nothing."])
+    yield from _section("Also unfinished", incidents(summary.others))
+    yield from _section("Patterns", [cited(one.statement) for one in summary.patterns])
+    drift = [
+        f"{one.cluster}: {one.what} {one.value} on {_cut(one.nodes, 60)}; most have {one.usual}"
+        for one in summary.drift
+    ]
+    yield from _section("Drift", drift)
+
+
+def incident(detail: api.IncidentDetail) -> Iterator[str]:
+    one = detail.incident
+    yield f"{mark(one.origin)}Incident {one.id}: {one.title}"
+    facts = [
+        one.state,
+        one.merged_into and f"into incident {one.merged_into}",
+        one.assignee and f"with {one.assignee}",
+        one.snoozed_until and f"snoozed until {utc(one.snoozed_until)}",
+        one.state == "probation" and f"until {utc(one.probation_until or 0)}",
+        one.relapse_of and f"a relapse of incident {one.relapse_of}",
+        detail.in_maintenance and "in maintenance",
+    ]
+    yield from labelled("State", ", ".join(str(fact) for fact in facts if fact))
+    reach = {
+        "Cluster": one.cluster,
+        "Culprit": one.culprit,
+        "Nodes": detail.affected if one.node_count > 1 or one.kind is not Kind.NODE else "",
+        "Bystander": detail.bystanders,
+        "Jobs": ", ".join(detail.jobs),
+        "Suspects": "; ".join(f"{suspect.node} ({suspect.why})" for suspect in one.suspects),
+        "Not seen": compress(one.unseen),
+    }
+    yield from (line for label, text in reach.items() if text for line in labelled(label, text))
+    if detail.window and detail.verdict:
+        yield from describe(replace(detail.window.finding, verdict=detail.verdict))
+    if len(detail.findings.items) > 1:
+        shown = faults(detail.findings.items[:_LISTED])
+        rest = (detail.findings.total or 0) - _LISTED
+        yield from _section(
+            "Findings, each with its own verdict", [*shown, *[f"... and {rest:,} more"] * (rest > 0)]
+        )
+    yield from _section("Timeline", timeline(detail.timeline[-_LISTED:]))
+
+
+def faults(members: Sequence[Member]) -> list[str]:
+    return aligned(
+        [
+            [
+                utc(one.at),
+                one.node,
+                one.device or "-",
+                headline(one.judgement.action, one.judgement.drain),
+                "ended" if one.closing else "open",
+                one.title,
+            ]
+            for one in members
+        ]
+    )
+
+
+def timeline(changes: Sequence[Change]) -> list[str]:
+    return aligned(
+        [[utc(one.at), f"[{' '.join(filter(None, [one.source, one.by]))}]", one.text] for one in changes]
+    )
+
+
+def maintenance(windows: Sequence[Maintenance]) -> list[str]:
+    rows = [
+        [
+            str(one.id),
+            utc(one.start),
+            utc(one.end),
+            compress(one.nodes),
+            one.by,
+            mark(one.origin) + one.reason,
+        ]
+        for one in windows
+    ]
+    return aligned([["ID", "FROM", "UNTIL", "NODES", "BY", "REASON"], *rows]) if rows else []
+
+
+def node(detail: api.NodeDetail) -> Iterator[str]:
+    row, beat = detail.row, detail.record.heartbeat
+    state = "retired" if detail.record.retired else row.state or "known only from saved logs"
+    yield f"{mark(row.origin)}{row.name}: {state}" + (f" ({row.why})" if row.why else "")
+    yield from labelled(
+        "Labels",
+        " ".join(f"{name}={value}" for name, value in {"cluster": row.cluster, **row.labels}.items()),
+    )
+    if beat:
+        heard = f"heard {_ago(row.heard)} ago" if row.heard else "not heard since the aggregator started"
+        yield from labelled(
+            "Agent",
+            f"{beat.agent_version}, rules {beat.rules_hash}; {heard}; clock "
+            f"{-detail.record.clock_offset:+.1f} s",
+        )
+        yield from labelled(
+            "Spool",
+            f"{beat.backlog:,} waiting, {beat.dropped:,} dropped; "
+            f"{counted(beat.rejected, 'record')} rejected",
+        )
+        yield from _section("Sources", aligned([[one.name, one.state, one.detail] for one in beat.sources]))
+        gpus = [[gpu.device, gpu.model or "-", gpu.uuid or "-", gpu.serial or "-"] for gpu in beat.gpus]
+        yield from _section(f"GPUs (driver {beat.driver or 'not known'})", aligned(gpus))
+    yield from _section("Watch list", watch_list([detail.watched] if detail.watched else []))
+    yield from _section("Maintenance", maintenance(detail.maintenance))
+    yield from _section("Incidents", incidents(api.Page(detail.incidents[:_LISTED], None)))
+    yield from _section("Timeline", timeline(detail.timeline[:_LISTED][::-1]))
+
+
+def gpu(detail: api.GpuDetail) -> Iterator[str]:
+    one = detail.gpu
+    yield f"{mark(detail.origin)}{one.model or 'GPU'} {one.uuid}, serial {one.serial or 'not known'}"
+    yield f"In {detail.node} {one.device}" if detail.node else "No longer fitted"
+    yield from _section("Its faults, in any slot", faults(detail.faults) or ["None."])
+    yield from _section("Faults of other GPUs in this slot", faults(detail.slot_faults))
+    yield from _section("Moves", timeline(detail.timeline[::-1]))
+
+
+def watch_list(watched: Sequence[api.Watched]) -> list[str]:
+    rows = [
+        [one.node, f"{one.score:.2f}", str(one.episodes), _ago(one.last), ", ".join(one.classes)]
+        for one in watched
+    ]
+    return aligned([["NODE", "SCORE", "EPISODES", "LAST", "CLASSES"], *rows]) if rows else []
+
+
+def trends(found: api.Trends) -> Iterator[str]:
+    yield f"{mark(found.origin)}{counted(found.faults, 'fault')} since {utc(found.since)}"
+    for title, tallies in {
+        "class": found.by_class,
+        "model": found.by_model,
+        "driver": found.by_driver,
+        "rack": found.by_rack,
+    }.items():
+        rows = [
+            [one.name, f"{one.faults:,}", f"on {counted(one.nodes, 'node')}" if one.nodes else ""]
+            for one in tallies
+        ]
+        yield from _section(f"By {title}", aligned(rows))
+    repairs = [
+        [
+            one.failure_class,
+            f"{one.repaired} repaired",
+            f"median {one.median_hours} h",
+            f"9 in 10 within {one.p90_hours} h",
+        ]
+        for one in found.time_to_repair
+    ]
+    yield from _section("Time to repair", aligned(repairs))
+    yield from _section("Patterns", [cited(one.statement) for one in found.patterns])
+    yield from _section("Watch list (history alone never drains)", watch_list(found.watch_list))
+
+
+def handover(shift: api.Handover) -> Iterator[str]:
+    yield (
+        f"Since {utc(shift.since)}: {counted(shift.began.total or 0, 'incident')} "
+        f"began, and {shift.ended.total or 0:,} ended."
+    )
+    yield from _section("Waiting for you", incidents(shift.waiting) or ["Nothing."])
+    yield from _section("Nodes that are out", nodes(shift.out) or ["None."])
+    yield from _section("Began", incidents(shift.began))
+    yield from _section("Ended", incidents(shift.ended))
+    notes = [
+        [utc(one.at), f"incident {one.incident}", one.by or "", mark(one.origin or Origin.LIVE) + one.text]
+        for one in shift.notes
+    ]
+    yield from _section("What people did", aligned(notes))
+    yield from _section("Maintenance", maintenance(shift.maintenance))

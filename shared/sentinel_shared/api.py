@@ -1,0 +1,215 @@
+"""The records of the HTTP API. Times are seconds since 1970, on the aggregator's clock."""
+
+from typing import Annotated, Generic, TypeVar
+
+from msgspec import Meta, Struct
+
+from sentinel_shared.durations import Duration
+from sentinel_shared.findings import Statement, Verdict, Window
+from sentinel_shared.incidents import Change, Incident, Member
+from sentinel_shared.nodes import Maintenance, NodeRecord, NodeState
+from sentinel_shared.observations import Gpu, Time
+from sentinel_shared.vocabulary import Action, Origin
+
+T = TypeVar("T")
+
+PREFIX = "/api/v1"
+MAX_PAGE = 1000
+
+Note = Annotated[str, Meta(max_length=4000)]
+
+
+class Page(Struct, Generic[T], frozen=True):
+    items: list[T]
+    # The `offset` of the next page; null on the last.
+    next: int | None
+    total: int | None = None
+
+
+class Pattern(Struct, frozen=True):
+    """A failure class that keeps to one driver, VBIOS or GPU model."""
+
+    origin: Origin
+    cluster: str
+    failure_class: str
+    attribute: str
+    value: str
+    struck_with: int
+    struck: int
+    nodes_with: int
+    nodes: int
+    statement: Statement
+
+
+class Drift(Struct, frozen=True):
+    """Nodes whose agent version or rules differ from those of most nodes in their cluster."""
+
+    cluster: str
+    what: str
+    usual: str
+    value: str
+    node_count: int
+    nodes: str
+
+
+class FleetSummary(Struct, frozen=True):
+    now: float
+    # The origin that the counts are of: origins are never added up. Incidents of every origin are listed.
+    origin: Origin
+    origins: list[Origin]
+    clusters: list[str]
+    states: dict[NodeState, int]
+    gpus: int
+    gpus_available: int
+    gpu_hours_lost_day: float
+    gpu_hours_lost_month: float
+    # Open, not snoozed, not in maintenance, and more than information; most urgent first.
+    needs_person: Page[Incident]
+    # All other unfinished incidents, such as those in hand, on probation, imported or a job's own.
+    others: Page[Incident]
+    patterns: list[Pattern]
+    drift: list[Drift]
+
+
+class NodeRow(Struct, frozen=True):
+    origin: Origin
+    name: str
+    cluster: str
+    state: NodeState | None
+    since: float
+    labels: dict[str, str]
+    gpus: int
+    model: str | None
+    driver: str | None
+    agent_version: str | None
+    heard: float | None
+    # Why it is not healthy, and the incident that says more.
+    why: str | None
+    incident: int | None
+
+
+class Rack(Struct, frozen=True):
+    cluster: str
+    name: str
+    states: dict[NodeState, int]
+    # Left empty in a fleet that is too large to draw node by node.
+    nodes: list[tuple[str, NodeState]]
+
+
+class Watched(Struct, frozen=True):
+    origin: Origin
+    node: str
+    score: float
+    episodes: int
+    last: float
+    classes: list[str]
+
+
+class NodeDetail(Struct, frozen=True):
+    row: NodeRow
+    record: NodeRecord
+    incidents: list[Incident]
+    faults: list[Member]
+    maintenance: list[Maintenance]
+    timeline: list[Change]
+    watched: Watched | None
+
+
+class GpuDetail(Struct, frozen=True):
+    origin: Origin
+    gpu: Gpu
+    # Null if it is no longer in any node.
+    node: str | None
+    faults: list[Member]
+    # Those of other GPUs that have been in its slot.
+    slot_faults: list[Member]
+    timeline: list[Change]
+
+
+class IncidentDetail(Struct, frozen=True):
+    incident: Incident
+    verdict: Verdict | None
+    # Of the finding that speaks for the incident.
+    window: Window | None
+    # Gravest first, each with its own node's verdict. `/findings` pages through all of them.
+    findings: Page[Member]
+    affected: str
+    bystanders: str
+    jobs: list[str]
+    in_maintenance: bool
+    timeline: list[Change]
+
+
+class Tally(Struct, frozen=True):
+    name: str
+    faults: int
+    # How many nodes have that model, driver or rack now.
+    nodes: int | None = None
+
+
+class Repair(Struct, frozen=True):
+    failure_class: str
+    repaired: int
+    median_hours: float
+    p90_hours: float
+
+
+class Trends(Struct, frozen=True):
+    origin: Origin
+    since: float
+    faults: int
+    by_day: list[Tally]
+    by_class: list[Tally]
+    by_model: list[Tally]
+    by_driver: list[Tally]
+    by_rack: list[Tally]
+    time_to_repair: list[Repair]
+    watch_list: list[Watched]
+    patterns: list[Pattern]
+
+
+class Handover(Struct, frozen=True):
+    since: float
+    waiting: Page[Incident]
+    out: Page[NodeRow]
+    began: Page[Incident]
+    ended: Page[Incident]
+    notes: list[Change]
+    maintenance: list[Maintenance]
+
+
+class _Body(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a request sends. A misspelt key is refused."""
+
+
+class Remark(_Body, frozen=True):
+    note: Note = ""
+
+
+class Assignment(_Body, frozen=True):
+    to: Annotated[str, Meta(max_length=100)]
+
+
+class Snooze(_Body, frozen=True):
+    """Give one of the two."""
+
+    until: Time | None = None
+    duration: Duration | None = None
+
+
+class Resolving(_Body, frozen=True):
+    did: Action
+    note: Note = ""
+
+
+class Planning(_Body, frozen=True):
+    nodes: Annotated[str, Meta(min_length=1, max_length=100_000)]
+    duration: Duration
+    reason: Annotated[str, Meta(min_length=1, max_length=1000)]
+    start: Time | None = None
+    origin: Origin | None = None
+
+
+class Retiring(_Body, frozen=True):
+    nodes: Annotated[str, Meta(min_length=1, max_length=100_000)]
+    origin: Origin | None = None

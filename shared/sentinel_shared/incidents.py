@@ -1,0 +1,150 @@
+"""What on-call sees: incidents, the findings in them, and the log of what happened to them."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from sentinel_shared.findings import Remedy, Statement
+from sentinel_shared.vocabulary import RANK, Action, Blame, Origin, Source
+
+
+class IncidentState(StrEnum):
+    OPEN = "open"
+    ACKNOWLEDGED = "acknowledged"
+    IN_REPAIR = "in_repair"
+    PROBATION = "probation"
+    RESOLVED = "resolved"
+    RELAPSED = "relapsed"
+    MERGED = "merged"  # it turned out to share its cause with another, which goes on
+
+
+ACTIVE = frozenset({IncidentState.OPEN, IncidentState.ACKNOWLEDGED, IncidentState.IN_REPAIR})
+
+
+class Kind(StrEnum):
+    NODE = "node"
+    JOB = "job"
+    SHARED = "shared"
+
+
+class Severity(StrEnum):
+    INFO = "info"
+    TICKET = "ticket"
+    PAGE = "page"
+
+
+class Closing(Struct, frozen=True):
+    """How a finding or an incident ended. `by` is the person, if it was one; `did` is what was done."""
+
+    at: float
+    text: str
+    by: str | None = None
+    did: Action | None = None
+    remedy: Remedy | None = None
+    # It was no fault of its own, but a consequence of another finding.
+    merged: bool = False
+
+
+class Judgement(Struct, frozen=True, gc=False):
+    """A verdict without its reasons and steps."""
+
+    action: Action
+    drain: bool
+    blame: Blame
+    confidence: float
+    source: Source
+    rule: str
+
+    @property
+    def gravity(self) -> tuple[bool, int]:
+        return self.drain, RANK[self.action]
+
+
+class Member(Struct, frozen=True, gc=False):
+    """A finding as the aggregator holds it. Times are on the aggregator's clock."""
+
+    origin: Origin
+    node: str
+    finding: str
+    revision: int
+    title: str
+    failure_class: str | None
+    judgement: Judgement
+    at: float
+    arrived: float
+    device: str | None = None
+    occurrences: int = 1
+    symptom: bool = False
+    # False if its log gave no date, so that `at` is only when it arrived.
+    dated: bool = True
+    boot: str | None = None
+    jobs: tuple[str, ...] = ()
+    uuid: str | None = None
+    serial: str | None = None
+    model: str | None = None
+    driver: str | None = None
+    vbios: str | None = None
+    # Why the aggregator moved it further up the ladder than its node did.
+    raised: Statement | None = None
+    closing: Closing | None = None
+    # Zero for a finding from before the agent's installation, which makes no incident.
+    incident: int = 0
+    window: int = 0
+
+
+class Suspect(Struct, frozen=True):
+    node: str
+    why: str
+
+
+class Incident(Struct, frozen=True, gc=False):
+    """The findings, on one node or many, that share a cause."""
+
+    id: int
+    origin: Origin
+    cluster: str
+    kind: Kind
+    title: str
+    judgement: Judgement
+    # When its first fault happened, and when we last had news of it.
+    began: float
+    updated: float
+    state: IncidentState = IncidentState.OPEN
+    severity: Severity = Severity.INFO
+    # The job, or the label that its nodes share, such as `rack=r12`.
+    subject: str | None = None
+    # The finding whose verdict and evidence speak for it.
+    node: str = ""
+    finding: str = ""
+    device: str | None = None
+    failure_class: str | None = None
+    node_count: int = 1
+    # A Slurm-style list of its first hundred nodes.
+    nodes: str = ""
+    latest: float = 0.0
+    # What looking across nodes has added.
+    statements: tuple[Statement, ...] = ()
+    culprit: str | None = None
+    suspects: tuple[Suspect, ...] = ()
+    unseen: tuple[str, ...] = ()
+    assignee: str | None = None
+    snoozed_until: float | None = None
+    closing: Closing | None = None
+    probation_until: float | None = None
+    relapse_of: int | None = None
+    merged_into: int | None = None
+
+
+class Change(Struct, frozen=True, gc=False):
+    """One entry of the change log, which is also each incident's and each node's timeline."""
+
+    position: int
+    at: float
+    kind: str
+    text: str
+    source: Source = Source.RULE
+    by: str | None = None
+    incident: int | None = None
+    origin: Origin | None = None
+    node: str | None = None
+    uuid: str | None = None

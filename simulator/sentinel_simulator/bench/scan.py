@@ -1,0 +1,151 @@
+"""How fast `sentinel-agent scan` reads, beside grep on the same file in the same run."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import islice
+from pathlib import Path
+from statistics import median
+
+from msgspec import Struct
+
+from sentinel_simulator.bench.figures import Figure
+from sentinel_simulator.processes import command
+
+_NOISE = (
+    "systemd[1]: Started session-{0}.scope - Session {0} of User slurm.",
+    "sshd[{0}]: Accepted publickey for slurm from 192.0.2.7 port {0} ssh2: ED25519 SHA256:k3Jx0aTqLr8",
+    "slurmd[{0}]: launch task StepId={0}.0 request from UID:1042 GID:100 HOST:192.0.2.9 PORT:41872",
+    "kernel: [{0}.120931] mlx5_core 0000:41:00.0: Port module event: module 0, Cable plugged",
+    'containerd[911]: level=info msg="StartContainer for \\"{0}a91bc\\" returns successfully"',
+    "kernel: [{0}.004410] audit: type=1400 audit({0}.123:88): apparmor=STATUS operation=profile_load",
+    "CRON[{0}]: (root) CMD (command -v debian-sa1 > /dev/null && debian-sa1 1 1)",
+)
+_DRIVER = (
+    "NVRM: Xid (PCI:0000:{1:02x}:00): 31, pid={0}, name=python3, Ch "
+    "00000008, intr 00000000. MMU Fault: ENGINE "
+    "GRAPHICS GPCCLIENT_T1_0 faulted @ 0x7f00_00000000. Fault is of type FAULT_PDE ACCESS_TYPE_VIRT_READ",
+    "NVRM: Xid (PCI:0000:{1:02x}:00): 13, Graphics SM Warp Exception on "
+    "(GPC 1, TPC 3, SM 0): Out Of Range Address",
+    "NVRM: Xid (PCI:0000:{1:02x}:00): 43, pid={0}, name=python3, Ch 00000008",
+    "NVRM: nvAssertFailedNoLog: Assertion failed: pKernelChannel != NULL @ kernel_channel.c:{0}",
+    "nvidia-nvswitch1: SXid (PCI:0000:c5:00.0): 22013, Non-fatal, Link 44 Minion Link DLREQ interrupt",
+)
+_FLOOD = (
+    "NVRM: Xid (PCI:0000:17:00): 95, pid={0}, name=python3, Uncontained: "
+    "LTC TAG (0x2, {1:#x}). RST: Yes, D-RST: No"
+)
+_START = datetime(2026, 3, 2)
+# Runs a command from a small process: a child's peak memory starts from that of its parent.
+_MEASURE = (
+    "import os, sys, time; began = time.perf_counter(); pid = "
+    "os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ);"
+    "_, status, usage = os.wait4(pid, 0); print(time.perf_counter() - began, "
+    "usage.ru_maxrss, file=sys.stderr); sys.exit(bool(status))"
+)
+
+
+class _Run(Struct, frozen=True):
+    seconds: float
+    megabytes: float
+    output: bytes
+
+
+def run(quick: bool) -> list[Figure]:
+    size, lines, repeats = (100, 200_000, 3) if quick else (500, 800_000, 5)
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "log")
+        return [*_big_log(log, size, repeats), *_floods(log, lines), *_small_log(log)]
+
+
+def _big_log(log: Path, megabytes: int, repeats: int) -> Iterator[Figure]:
+    _write(log, _syslog(megabytes * 1_000_000))
+    pairs = [(_measure("grep", "-cE", "NVRM|SXid", str(log)), _scan(log)) for _ in range(repeats)]
+    grep, scan = (median(pair[side].seconds for pair in pairs) for side in (0, 1))
+    if json.loads(pairs[0][1].output)["driver_lines"] != int(pairs[0][0].output):
+        raise RuntimeError("scan and grep found different numbers of lines")
+    yield Figure(
+        f"{megabytes} MB syslog: grep", megabytes / grep, "MB/s", note=f"median of {repeats}, wall time"
+    )
+    yield Figure(f"{megabytes} MB syslog: scan", megabytes / scan, "MB/s", note="start-up included")
+    # In a smaller file, Python's start-up is most of the time.
+    yield Figure(
+        "scan's share of grep's speed", 100 * grep / scan, "%", at_least=40 if megabytes >= 500 else None
+    )
+    yield Figure("scan's peak memory", max(pair[1].megabytes for pair in pairs), "MB", at_most=60)
+
+
+def _floods(log: Path, lines: int) -> Iterator[Figure]:
+    _write(log, islice(_flood(29), lines // 10))
+    short = _scan(log)
+    for distinct, note in (
+        (29, "29 distinct messages, as in a reported flood"),
+        (lines, "no two messages alike"),
+    ):
+        _write(log, islice(_flood(distinct), lines))
+        fastest = min((_scan(log) for _ in range(2)), key=lambda one: one.seconds)
+        (finding,) = json.loads(fastest.output)["findings"]
+        if finding["evidence"][0]["count"] != lines:
+            raise RuntimeError("scan lost lines of the flood")
+        yield Figure(
+            f"flood of {lines:,} Xid lines", lines / fastest.seconds, "lines/s", at_least=100_000, note=note
+        )
+        yield Figure("  memory beyond a tenth of it", fastest.megabytes - short.megabytes, "MB", at_most=3)
+
+
+def _small_log(log: Path) -> Iterator[Figure]:
+    _write(log, islice(_flood(29), 20))
+    yield Figure(
+        "a small log", median(_scan(log).seconds for _ in range(9)), "s", at_most=0.25, note="median of 9"
+    )
+
+
+def _syslog(size: int) -> Iterator[str]:
+    """Blocks of 1,000 lines, one of them the driver's, from 16 hosts."""
+    chance = random.Random(1)
+    blocks = [
+        "".join(
+            f"@ gpu-{chance.randrange(16):02} {chance.choice(_NOISE).format(chance.randrange(10**5))}\n"
+            for _ in range(999)
+        )
+        for _ in range(50)
+    ]
+    moment = _START
+    while size > 0:
+        moment += timedelta(seconds=60)
+        driver = chance.choice(_DRIVER).format(chance.randrange(10**5), 0x17 + 0x10 * chance.randrange(8))
+        block = f"{chance.choice(blocks)}@ gpu-{chance.randrange(16):02} kernel: {driver}\n"
+        block = block.replace("@ gpu", f"{moment:%b %d %H:%M:%S} gpu")
+        size -= len(block)
+        yield block
+
+
+def _flood(distinct: int) -> Iterator[str]:
+    """11,000 lines a second, each with its own time."""
+    for number in range(10**9):
+        moment = (_START + timedelta(seconds=number / 11_000)).isoformat(timespec="microseconds")
+        message = _FLOOD.format(4000 + number % distinct, number % distinct)
+        yield f"{moment}+00:00 gpu-01 kernel: [{5000 + number / 11_000:.6f}] {message}\n"
+
+
+def _write(log: Path, text: Iterator[str]) -> None:
+    with log.open("w") as file:
+        file.writelines(text)
+        file.flush()
+        os.fsync(file.fileno())  # or the kernel would be writing it out while we measure
+
+
+def _scan(log: Path) -> _Run:
+    return _measure(command("sentinel-agent"), "scan", "--json", str(log))
+
+
+def _measure(*arguments: str) -> _Run:
+    line = [sys.executable, "-S", "-c", _MEASURE, *arguments]
+    done = subprocess.run(line, capture_output=True, check=True, env=os.environ | {"LC_ALL": "C"})
+    took, kilobytes = done.stderr.split()[-2:]
+    return _Run(float(took), int(kilobytes) * 1024 / 1e6, done.stdout)

@@ -1,0 +1,85 @@
+"""Runs the real commands as real processes on loopback, for the demo, the benchmarks and the tests."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, Self
+
+import httpx
+
+from sentinel_shared.api import PREFIX
+from sentinel_shared.credentials import LOCAL_IMPORTER
+from sentinel_shared.errors import Refusal
+
+_START_WITHIN = 90
+
+
+def command(name: str) -> str:
+    """One of our commands, from the environment that we run in."""
+    return str(Path(sys.executable).with_name(name))
+
+
+def free_ports(count: int) -> list[int]:
+    held = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [one.getsockname()[1] for one in held]
+    for one in held:
+        one.close()
+    return ports
+
+
+class Aggregator:
+    """`sentinel-aggregator serve`, with its state and settings in a folder. It can be stopped and started."""
+
+    def __init__(self, folder: Path, settings: str = "", web: str = "", web_port: int | None = None) -> None:
+        agents, spare = free_ports(2)
+        self.endpoint, self.url = f"tcp://127.0.0.1:{agents}", f"http://127.0.0.1:{web_port or spare}"
+        self.state, self.config, self.log = (
+            folder / "state",
+            folder / "aggregator.toml",
+            folder / "aggregator.log",
+        )
+        self.importer_key = self.state / LOCAL_IMPORTER
+        folder.mkdir(parents=True, exist_ok=True)
+        self.config.write_text(
+            f'state = "state"\nlisten = "{self.endpoint}"\n{settings}\n[web]\nport = {web_port or spare}\n{web}\n'
+        )
+        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self.http.close()
+
+    def start(self) -> None:
+        with self.log.open("wb") as log:
+            arguments = [command("sentinel-aggregator"), "serve", "--config", str(self.config)]
+            self.process = subprocess.Popen(arguments, stdout=log, stderr=log, start_new_session=True)
+        deadline = time.monotonic() + _START_WITHIN
+        while b"Listening for agents" not in self.log.read_bytes():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.stop(kill=True)
+                raise Refusal(f"the aggregator did not start: {self.log.read_text().strip()[-2000:]}")
+            time.sleep(0.05)
+
+    def stop(self, kill: bool = False) -> None:
+        if self.process:
+            (self.process.kill if kill else self.process.terminate)()
+            self.process.wait()
+
+    def admin(self, *arguments: str) -> Any:
+        """Runs an administration command, and returns its JSON."""
+        line = [command("sentinel-aggregator"), *arguments, "--json", "--config", str(self.config)]
+        return json.loads(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout)
+
+    def get(self, path: str, **query: str | int) -> Any:
+        return self.http.get(PREFIX + path, params=query).raise_for_status().json()
+
+    def post(self, path: str, **body: object) -> Any:
+        return self.http.post(PREFIX + path, json=body).raise_for_status().json()
