@@ -1,5 +1,6 @@
 """The `sentinel-agent` command line."""
 
+from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -12,8 +13,50 @@ def _lazy(module: str, function: str) -> Handler:
     return lambda arguments: getattr(import_module(f"sentinel_agent.commands.{module}"), function)(arguments)
 
 
+def _add_live(commands: Commands) -> None:
+    def add(group: Commands, name: str, summary: str, module: str, reports: bool = True) -> ArgumentParser:
+        parser = group.add(name, summary, _lazy(module, name), reports)
+        parser.add_argument(
+            "--config", type=Path, metavar="FILE", help="settings (default: /etc/node-sentinel/agent.toml)"
+        )
+        return parser
+
+    add(commands, "run", "watch this host's GPUs, as a daemon", "run", reports=False)
+    status = add(commands, "status", "show the GPUs, open findings, sources and uplink", "status")
+    status.add_argument("finding", nargs="?", help="show this finding in full, with its evidence")
+    check = add(commands, "check", "one line, and a Nagios exit code", "status")
+    check.add_argument(
+        "--gate", action="store_true", help="for NHC and prologs: fail only on a live drain verdict"
+    )
+
+    pause = add(commands, "pause", "let go of the GPUs, for a reset or a driver upgrade", "orders")
+    pause.add_argument("--for", dest="span", required=True, metavar="SPAN", help="such as 10m or 2h")
+    pause.add_argument("--reason", default="", metavar="TEXT")
+    pause.add_argument("--timeout", default="30s", metavar="SPAN", help="how long to wait (default: 30s)")
+    resume = add(commands, "resume", "end a pause", "orders")
+    resume.add_argument("--after-reset", action="store_true", help="say that the GPUs were reset")
+    resume.add_argument(
+        "-i", dest="devices", metavar="GPUS", help="those that were, as for nvidia-smi (default: all)"
+    )
+    resolve = add(commands, "resolve", "end a finding that has been dealt with", "orders")
+    resolve.add_argument("finding", help="its id, or the start of it")
+    resolve.add_argument("--reason", required=True, metavar="TEXT", help="what was done")
+    add(commands, "drill", "send a marked test finding, which never drains", "orders")
+
+    enroll = add(commands, "enroll", "join an aggregator", "enroll")
+    token = enroll.add_mutually_exclusive_group(required=True)
+    token.add_argument("token", nargs="?", help="from `sentinel-aggregator tokens create`")
+    token.add_argument("--token-file", type=Path, metavar="FILE", help="read the token from this file")
+    enroll.add_argument(
+        "--new-key", action="store_true", help="replace this node's key, as after it was revoked"
+    )
+    add(commands.group("config", "look at the settings"), "check", "find mistakes in the settings", "config")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     commands = Commands.program("sentinel-agent", "Triage GPU faults on this host, or in a saved log.")
+
+    _add_live(commands)
 
     scan = commands.add("scan", "triage saved logs", _lazy("scan", "run"))
     scan.add_argument(

@@ -46,7 +46,8 @@ def _back_to_normal(book: Rulebook, node: Node, draft: Draft) -> bool:
             continue
         gauge = node.gauges.get(tally.device or "")
         since = gauge.normal_since.get(tally.signal) if gauge else None
-        if since is None or node.timeline.now - since < seconds(book.policy.quiet):
+        # Up to the device's last poll, not up to now: time spent blind proves nothing.
+        if gauge is None or since is None or gauge.at - since < seconds(book.policy.quiet):
             return False
         watched = True
     return watched

@@ -59,7 +59,13 @@ class Engine:
         if sample.gpu:
             self._identify(node, sample.gpu, sample.stamp)
         gauge = node.gauges.setdefault(sample.device or "", Gauge())
-        if any(gauge.readings.get(name) and sample.readings.get(name) == 0 for name in _LOWERED_BY_RESET):
+        lowered = any(
+            gauge.readings.get(name) and sample.readings.get(name) == 0 for name in _LOWERED_BY_RESET
+        )
+        # A remedy that we know of explains it. A second mark would clear a fault that came in between.
+        if lowered and not node.timeline.between(
+            node.timeline.clock, gauge.at, node.timeline.now, sample.device
+        ):
             self._remedy(node, Remedy.RESET, sample.device)
         for seen in watch(self.book, gauge, sample, node.timeline.now):
             self._add(node, seen)

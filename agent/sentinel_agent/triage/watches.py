@@ -30,7 +30,12 @@ def watch(book: Rulebook, gauge: Gauge, sample: Sample, now: float) -> Iterator[
     gauge.clean = bool(sample.readings)
     for rule in book.watches:
         wanted = rule.watch
-        if wanted is None or wanted.reading not in sample.readings:
+        if wanted is None:
+            continue
+        if wanted.reading not in sample.readings:
+            # A reading that showed a fault and can no longer be taken has not become normal.
+            if rule.id in gauge.streaks and rule.action not in PASSING:
+                gauge.clean = False
             continue
         amount = _measure(wanted, gauge, sample, now)
         if amount is None:

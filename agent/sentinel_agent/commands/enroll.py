@@ -1,0 +1,72 @@
+"""`sentinel-agent enroll`."""
+
+from argparse import Namespace
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+import zmq
+from msgspec.structs import replace
+
+from sentinel_agent.channel import Channel
+from sentinel_agent.live.control import ask
+from sentinel_agent.live.home import Home
+from sentinel_agent.live.orders import Report
+from sentinel_agent.settings import read_settings
+from sentinel_shared import wire
+from sentinel_shared.credentials import Credentials, JoinToken, read_credentials, write_secret
+from sentinel_shared.documents import read_text
+from sentinel_shared.errors import Refusal
+from sentinel_shared.terminal import show, show_json
+
+TIMEOUT = 10.0
+
+
+def enroll(arguments: Namespace) -> None:
+    settings = read_settings(arguments.config)
+    token = JoinToken.parse(read_text(arguments.token_file) if arguments.token_file else arguments.token)
+    home, name = Home(settings.state), settings.name
+    # A key is written down before it is offered. If the answer is lost, the next run offers the same one.
+    offered = home.key.with_suffix(".offered")
+    with home.as_owner():
+        held = None if arguments.new_key or not home.key.exists() else _held(home.key, name, token)
+        key = replace(held, endpoints=token.endpoints) if held else _offer(offered, name, token)
+    with closing(Channel(key)) as channel:
+        reply = channel.ask(wire.Join(node=name, token=token.secret), TIMEOUT)
+    if isinstance(reply, wire.Refused):
+        hint = "; if this node's key was revoked, add --new-key" if held else ""
+        raise Refusal(f"the aggregator refused: {reply.reason}{hint}")
+    changed = key != held
+    if changed:
+        with home.as_owner():
+            write_secret(home.key, msgspec.json.encode(key))
+            offered.unlink(missing_ok=True)
+        # A daemon that is asked anything looks for a new key. Otherwise it would at its next poll.
+        with suppress(Refusal):
+            ask(home.folder, Report())
+    if arguments.json:
+        show_json({"node": name, "endpoints": key.endpoints, "changed": changed})
+    else:
+        where = ", ".join(key.endpoints)
+        show([f"Enrolled {name} at {where}." if changed else f"{name} is already enrolled; nothing changed."])
+
+
+def _held(path: Path, name: str, token: JoinToken) -> Credentials:
+    try:
+        held = read_credentials(path)
+    except Refusal as error:
+        raise Refusal(f"{error}; --new-key replaces it") from None
+    if held.name != name:
+        raise Refusal(f"{path} speaks for {held.name}, and this is {name}; --new-key replaces it")
+    if held.server_key != token.server_key:
+        raise Refusal(f"{name} is enrolled with another aggregator than this token's; --new-key moves it")
+    return held
+
+
+def _offer(path: Path, name: str, token: JoinToken) -> Credentials:
+    with suppress(FileNotFoundError, Refusal):
+        return replace(_held(path, name, token), endpoints=token.endpoints)
+    public, secret = (half.decode() for half in zmq.curve_keypair())
+    key = Credentials(name, token.endpoints, token.server_key, public, secret)
+    write_secret(path, msgspec.json.encode(key))
+    return key

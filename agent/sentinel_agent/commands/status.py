@@ -1,0 +1,67 @@
+"""`sentinel-agent status` and `check`."""
+
+from argparse import Namespace
+
+import msgspec
+from msgspec.structs import replace
+
+from sentinel_agent.live.check import Check, Level, judge
+from sentinel_agent.live.control import NoAnswer, ask
+from sentinel_agent.live.home import Home
+from sentinel_agent.live.orders import Report, Status
+from sentinel_agent.live.screen import screen
+from sentinel_agent.settings import Settings, read_settings
+from sentinel_shared.describe import describe
+from sentinel_shared.errors import Refusal
+from sentinel_shared.terminal import explain, show, show_json
+
+
+def status(arguments: Namespace) -> None:
+    found = _status(read_settings(arguments.config))
+    if arguments.finding is None:
+        if arguments.json:
+            fields = msgspec.structs.asdict(found)
+            show_json({"level": judge(found).level.name, **fields})
+        else:
+            show(screen(found))
+        return
+    every = [*found.findings, *found.drills, *found.history]
+    named = [finding for finding in every if finding.id.startswith(arguments.finding.lower())]
+    if not named:
+        raise Refusal(
+            f"no open finding starts with {arguments.finding!r}; `sentinel-agent status` lists them"
+        )
+    if arguments.json:
+        show_json(named)
+    else:
+        for finding in named:
+            show([f"Finding {finding.id}", *describe(finding)])
+
+
+def check(arguments: Namespace) -> int:
+    try:
+        result = judge(_status(read_settings(arguments.config)))
+    except Exception as error:
+        # Any other way of failing would read as a verdict, and a gate would drain the node for it.
+        result = Check(Level.UNKNOWN, f"the check itself failed: {explain(error)}")
+    code = result.exit_code(arguments.gate)
+    if arguments.json:
+        drain = result.level is Level.CRITICAL
+        show_json({"level": result.level.name, "code": code, "drain": drain, "text": result.text})
+    else:
+        show([f"GPU {result.level.name}: {result.text}"])
+    return code
+
+
+def _status(settings: Settings) -> Status:
+    notes = []
+    try:
+        if isinstance(answer := ask(Home(settings.state).folder, Report()), Status):
+            return answer
+    except NoAnswer as error:
+        notes.append(f"It may only be stuck or out of reach: {error}.")
+    # Rules, engine and sources are loaded only when there is no daemon to ask.
+    from sentinel_agent.live.alone import look
+
+    found = look(settings)
+    return replace(found, notes=notes + found.notes)

@@ -1,0 +1,73 @@
+"""What the commands do when there is no daemon: take one look, or change the saved state themselves."""
+
+import select
+import sqlite3
+from contextlib import ExitStack, closing
+
+from msgspec.structs import replace
+
+from sentinel_agent.live import account
+from sentinel_agent.live.agent import Agent
+from sentinel_agent.live.home import Home
+from sentinel_agent.live.keeper import Keeper, peek
+from sentinel_agent.live.obey import Change, obey
+from sentinel_agent.live.orders import Done, PauseFor, Status, UplinkStatus
+from sentinel_agent.live.rules import Rules
+from sentinel_agent.settings import Settings
+from sentinel_agent.sources.clock import host_clock
+from sentinel_shared.durations import seconds
+from sentinel_shared.errors import Refusal
+from sentinel_shared.terminal import explain
+
+
+def _quietly(text: str) -> None:
+    """A command prints its own result."""
+
+
+def look(settings: Settings) -> Status:
+    """The saved state, the log since, and one poll. Nothing is saved, so the daemon will miss nothing."""
+    clock, keeper, notes = host_clock(settings.proc), Keeper(None, settings.spool_mb << 20, _quietly), []
+    backlog, lost = 0, False
+    try:
+        saved, backlog = peek(Home(settings.state).spool)
+        if saved:
+            keeper.commit((), saved, 0)
+    except (OSError, sqlite3.Error) as error:
+        notes.append(
+            f"The saved state could not be read ({explain(error)}), so earlier findings may be missing."
+        )
+        # So this boot's faults are live, as they were for the daemon that saved it.
+        lost = True
+    # With a longer interval, the one round stays open until its deadline.
+    patient = replace(settings, poll=settings.deadline)
+    with closing(Agent(patient, clock, Rules(settings.rule_folder), keeper, _quietly)) as agent:
+        if lost:
+            agent.memory.history_until = replace(clock(), uptime=0.0)
+        deadline = clock().uptime + seconds(settings.deadline)
+        while True:
+            wait, left = agent.step(), deadline - clock().uptime
+            if agent.rounds or left <= 0 or (agent.pause and not agent.log.behind):
+                break
+            fd = agent.polling.nvml.fd
+            select.select([] if fd is None else [fd], [], [], min(wait, left))
+        if not (agent.polled or agent.pause):
+            notes.append(f"The GPUs could not be read within {settings.deadline}.")
+        uplink = UplinkStatus(False, "nothing is sent while the daemon is not running", backlog)
+        return replace(account.status(agent, uplink, None), notes=notes)
+
+
+def change(settings: Settings, order: Change) -> Done:
+    home, clock, rules = Home(settings.state), host_clock(settings.proc), Rules(settings.rule_folder)
+    with ExitStack() as stack:
+        with home.as_owner():
+            stack.enter_context(home.locked(patience=2))
+            keeper = Keeper(home.spool, settings.spool_mb << 20, _quietly)
+        agent = stack.enter_context(closing(Agent(settings, clock, rules, keeper, _quietly)))
+        # What the kernel logged before the order must come before it. The GPUs are left alone.
+        while not agent.listening.caught_up:
+            agent.listening.listen(clock())
+        with home.as_owner():
+            done = obey(agent, order)
+        if not keeper.durable and not isinstance(order, PauseFor):
+            raise Refusal(f"that could not be saved: the state is {keeper.health().detail}")
+        return done

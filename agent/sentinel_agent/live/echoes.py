@@ -1,0 +1,63 @@
+"""Makes an Xid that both NVML and the kernel's log report count once. It has no I/O.
+
+The line says far more than the event, so an event waits for its line, and stands in only if none comes.
+"""
+
+from msgspec import Struct
+
+from sentinel_agent.sources.clock import Moment
+from sentinel_shared.observations import Observation, code_of
+
+WAIT = 2.0
+# A line this close to an event of the same code and GPU is the same fault.
+_SAME = 5.0
+_UNKNOWN_XID = 999
+_MAX = 256
+
+
+class Heard(Struct):
+    """By `device code`: when the last line was logged, and when each event came."""
+
+    lines: dict[str, Moment] = {}
+    waiting: dict[str, Moment] = {}
+    stood_in: dict[str, Moment] = {}
+
+
+def hear_event(heard: Heard, device: str | None, xid: int, now: Moment) -> None:
+    if len(heard.waiting) < _MAX:
+        heard.waiting.setdefault(f"{device} {xid}", now)
+
+
+def is_echo(heard: Heard, signal: str, device: str | None, at: Moment) -> bool:
+    """Notes a line. True if it came so late that its event has been counted, and it says no more."""
+    code = code_of(signal, "xid")
+    if code is None:
+        return False
+    name = f"{device} {code}"
+    _note(heard.lines, name, at)
+    event = heard.stood_in.pop(name, None)
+    # journald stamps a line when it gets to it, which is late if journald was.
+    return event is not None and event.boot == at.boot and at.uptime - event.uptime < 60 and "." not in signal
+
+
+def unanswered(heard: Heard, now: Moment, wait: float) -> list[Observation]:
+    """The events that have waited long enough for a line."""
+    found = []
+    for name, at in list(heard.waiting.items()):
+        device, _, code = name.partition(" ")
+        wanted = f"{device} " if int(code) == _UNKNOWN_XID else f"{name} "
+        lines = (line for other, line in heard.lines.items() if f"{other} ".startswith(wanted))
+        if any(line.boot == at.boot and line.uptime > at.uptime - _SAME for line in lines):
+            del heard.waiting[name]
+        elif now.boot != at.boot or now.uptime - at.uptime >= wait:
+            _note(heard.stood_in, name, heard.waiting.pop(name))
+            raw = f"NVML event: Xid {code} on {device}, with no line in the kernel's log"
+            found.append(Observation(f"xid-{code}", at.stamp, raw, device))
+    return found
+
+
+def _note(times: dict[str, Moment], name: str, at: Moment) -> None:
+    times.pop(name, None)
+    times[name] = at
+    if len(times) > _MAX:
+        del times[next(iter(times))]

@@ -1,0 +1,187 @@
+"""Turns a round of polls into samples, by what this host is known to have. It has no I/O."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct
+
+from sentinel_agent.live.orders import GpuStatus
+from sentinel_agent.sources.host import HostFacts
+from sentinel_agent.sources.nvml.messages import Access, GpuState, Polled
+from sentinel_agent.sources.nvml.supervisor import Round
+from sentinel_shared.heartbeat import SourceHealth, SourceState
+from sentinel_shared.observations import Gpu, Process, Reading, Sample, Stamp
+from sentinel_shared.terminal import counted
+
+NAME = "nvml"
+_EXPLAINED = {
+    Access.NO_LIBRARY: "libnvidia-ml.so.1 cannot be loaded; it comes with the NVIDIA driver",
+    Access.NO_DRIVER: "the kernel module is not loaded, or /dev/nvidiactl is hidden from the agent",
+    Access.MISMATCH: "the library and the kernel module differ, as after an upgrade without a reboot",
+    Access.NOT_PERMITTED: "this user may not open /dev/nvidia*",
+}
+
+
+class LinkCount(Struct):
+    """One counter over a GPU's links. Each link's can restart alone, so we add up their rises."""
+
+    total: int = 0
+    last: dict[int, int] = {}
+
+
+class Known(Struct):
+    # The most GPUs that NVML has listed.
+    count: int = 0
+    slots: dict[str, Gpu] = {}
+    ports: list[str] = []
+    links: dict[str, dict[Reading, LinkCount]] = {}
+
+
+class Inventory:
+    def __init__(self, known: Known, node: str, expected: int | None) -> None:
+        self._known, self._node, self._expected = known, node, expected
+        self._read: dict[str, GpuStatus] = {}
+        self._listed: int | None = None
+        self._health = SourceHealth(NAME, SourceState.BLIND, Access.STARTING)
+
+    def gpus(self) -> list[GpuStatus]:
+        slots = sorted(self._known.slots.items())
+        return [self._read.get(device) or GpuStatus(gpu, GpuState.UNREAD) for device, gpu in slots]
+
+    def health(self) -> SourceHealth:
+        return self._health
+
+    def go_blind(self) -> None:
+        """Until the next round, nothing that was read is current."""
+        self._read, self._health = {}, SourceHealth(NAME, SourceState.BLIND, Access.STARTING)
+
+    def relearn(self) -> None:
+        """A person says that the GPUs which are here now are all that should be."""
+        self._known.count = self._listed or 0
+
+    def samples(
+        self, polls: Round, host: HostFacts | None, stamp: Stamp, owner: Callable[[int], Process]
+    ) -> list[Sample]:
+        """In the order that the engine needs: GPUs, ports, then the host."""
+        if polls.access is not Access.STARTING:
+            self._read = {}
+        own = self._host_readings(polls, host)
+        details = {}
+        samples = [self._gpu(one, one.gpu, polls.driver, stamp, owner) for one in polls.polled if one.gpu]
+        if polls.access is Access.OK:
+            samples += self._absent(polls, host, stamp, own)
+        if missing := [one.gpu.device for one in self._read.values() if one.state is GpuState.MISSING]:
+            details[Reading.GPUS_MISSING] = f"last seen at {', '.join(missing)}"
+        if stuck := next((g for g in self._known.slots.values() if g.index == polls.stuck is not None), None):
+            details[Reading.NVML_HUNG] = f"while reading {stuck.device}"
+        if polls.access is not Access.STARTING:
+            self._health = self._judge(polls, own, details)
+        if host:
+            samples += self._ports(host, stamp)
+        return [*samples, Sample(stamp, own, None, self._node, driver=polls.driver, details=details)]
+
+    def _gpu(
+        self, polled: Polled, gpu: Gpu, driver: str | None, stamp: Stamp, owner: Callable[[int], Process]
+    ) -> Sample:
+        known = self._known
+        if gpu.device in known.slots and known.slots[gpu.device].uuid != gpu.uuid:
+            known.links.pop(gpu.device, None)
+        known.slots[gpu.device] = gpu
+        readings, details = dict(polled.readings), dict(polled.details)
+        if polled.state is not GpuState.UNREADABLE:
+            readings[Reading.GPU_LOST] = float(polled.state is GpuState.LOST)
+        for name, by_link in polled.links.items():
+            count = known.links.setdefault(gpu.device, {}).setdefault(name, LinkCount())
+            if risen := _add_rises(count, by_link):
+                details[name] = f"on link {', '.join(map(str, risen))}"
+            readings[name] = float(count.total)
+        self._read[gpu.device] = GpuStatus(gpu, polled.state, readings, polled.not_permitted)
+        running = tuple(map(owner, polled.pids))
+        return Sample(stamp, readings, gpu.device, self._node, gpu, driver, details, running)
+
+    def _host_readings(self, polls: Round, host: HostFacts | None) -> dict[Reading, float]:
+        readings: dict[Reading, float] = {}
+        if host and host.fabric_manager_down is not None:
+            readings[Reading.FABRIC_MANAGER_DOWN] = float(host.fabric_manager_down)
+        if polls.access not in (Access.STARTING, Access.FAILED):
+            readings[Reading.NVML_HUNG] = float(polls.access is Access.HUNG)
+        if polls.access is Access.OK:
+            self._listed, self._known.count = polls.listed, max(self._known.count, polls.listed)
+            readings[Reading.GPUS_MISSING] = float(max(self._should_have - polls.listed, 0))
+            readings[Reading.DRIVER_ABSENT] = readings[Reading.DRIVER_MISMATCH] = 0.0
+        elif polls.access is Access.MISMATCH:
+            readings[Reading.DRIVER_MISMATCH] = 1.0
+        elif polls.access is Access.NO_DRIVER and self._should_have:
+            readings[Reading.DRIVER_ABSENT] = 1.0
+        return readings
+
+    @property
+    def _should_have(self) -> int:
+        return self._known.count if self._expected is None else self._expected
+
+    def _absent(
+        self, polls: Round, host: HostFacts | None, stamp: Stamp, own: dict[Reading, float]
+    ) -> Iterator[Sample]:
+        """The slots that gave no answer. NVML cannot name a GPU that was lost before it started."""
+        if len(polls.polled) < polls.listed:
+            return
+        known = self._known
+        nameless = [one.state for one in polls.polled if one.gpu is None]
+        silent = sorted({*known.slots, *(host.slots if host and nameless else ())} - self._read.keys())
+        own[Reading.GPU_LOST] = 0.0
+        if len(silent) == len(nameless) and len(set(nameless)) == 1:
+            for device in silent:
+                gpu = known.slots.get(device) or Gpu(device)
+                yield self._gpu(Polled(-1, nameless[0]), gpu, polls.driver, stamp, Process)
+        elif nameless:
+            own[Reading.GPU_LOST] = float(GpuState.LOST in nameless)
+        else:
+            for device in silent:
+                if own[Reading.GPUS_MISSING]:
+                    self._read[device] = GpuStatus(known.slots[device], GpuState.MISSING)
+                else:
+                    # Every GPU is here, so this one has moved, or was removed on purpose.
+                    del known.slots[device]
+                    known.links.pop(device, None)
+
+    def _ports(self, host: HostFacts, stamp: Stamp) -> Iterator[Sample]:
+        self._known.ports = sorted({*self._known.ports, *host.ports})
+        for port in self._known.ports:
+            # An adapter that fails takes its ports out of sysfs.
+            yield Sample(stamp, host.ports.get(port, {Reading.PORT_UP: 0.0}), port, self._node)
+
+    def _judge(self, polls: Round, own: dict[Reading, float], details: dict[Reading, str]) -> SourceHealth:
+        if polls.access is not Access.OK:
+            why = [_EXPLAINED.get(polls.access, polls.problem), details.get(Reading.NVML_HUNG)]
+            return SourceHealth(
+                NAME, SourceState.BLIND, f"{polls.access}: {' '.join(filter(None, why))}"[:1000]
+            )
+        states = [one.state for one in polls.polled]
+        troubles = [
+            f"{count} {state}"
+            for state, count in (
+                (GpuState.LOST, states.count(GpuState.LOST)),
+                (GpuState.UNREADABLE, states.count(GpuState.UNREADABLE)),
+                (GpuState.MISSING, int(own[Reading.GPUS_MISSING])),
+                ("slow to answer", polls.listed - len(states)),
+            )
+            if count
+        ]
+        troubles += sorted({polls.problem, *(one.problem for one in polls.polled)} - {""})
+        state = SourceState.DEGRADED if troubles else SourceState.OK
+        if not polls.listed or states.count(GpuState.UNREADABLE) == polls.listed:
+            state = SourceState.BLIND
+        if denied := sorted({what for one in polls.polled for what in one.not_permitted}):
+            troubles.append(f"not permitted: {', '.join(denied)}")
+        return SourceHealth(NAME, state, "; ".join([counted(polls.listed, "GPU"), *troubles])[:1000])
+
+
+def _add_rises(count: LinkCount, by_link: dict[int, int]) -> list[int]:
+    """Returns the links whose counter rose. A link's first value is only a baseline."""
+    risen = []
+    for link, value in by_link.items():
+        before = count.last.get(link, value)
+        if rise := value - before if value >= before else value:
+            count.total += rise
+            risen.append(link)
+    count.last.update(by_link)
+    return risen

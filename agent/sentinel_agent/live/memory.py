@@ -1,0 +1,45 @@
+"""All that the agent remembers across a restart. It is one record, committed with the windows it made."""
+
+import msgspec
+from msgspec import Struct, field
+
+from sentinel_agent.live.echoes import Heard
+from sentinel_agent.live.inventory import Known
+from sentinel_agent.reporter import Sent
+from sentinel_agent.sources.clock import Moment
+from sentinel_agent.sources.kernel_log import LogState
+from sentinel_agent.sources.lines import Position
+from sentinel_agent.triage.state import Node
+from sentinel_agent.triage.timeline import Timeline
+from sentinel_shared.findings import Window
+from sentinel_shared.wire import DECODE_ERRORS
+
+
+class Memory(Struct):
+    node: Node
+    # The moment of the first install, until the log has been read up to it.
+    history_until: Moment | None
+    log: LogState = field(default_factory=lambda: LogState(Position()))
+    sent: dict[str, Sent] = {}
+    known: Known = field(default_factory=Known)
+    heard: Heard = field(default_factory=Heard)
+    drills: list[Window] = []
+    rejected: int = 0
+
+
+def recall(saved: bytes | None, name: str) -> Memory | None:
+    """None if there is nothing that can be used."""
+    try:
+        memory = msgspec.msgpack.decode(saved or b"", type=Memory)
+    except (*DECODE_ERRORS, TypeError):
+        return None
+    if memory.node.name != name:
+        # The open findings go out again, under the new name.
+        memory.node.name, memory.sent, memory.drills = name, {}, []
+    return memory
+
+
+def blank(name: str, now: Moment, installed_before: bool) -> Memory:
+    """After a loss of state this boot's faults are live: to call them history would clear them."""
+    began = Moment(now.wall - now.uptime, 0.0, now.boot)
+    return Memory(Node(name, None, Timeline()), began if installed_before else now)

@@ -1,0 +1,179 @@
+"""Reads the kernel's entries from the systemd journal, one boot after another.
+
+It never waits on the journal's descriptor. journald signals an entry 300 to 500 ms after it can be read,
+so asking on a short timer is always sooner.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sentinel_agent.sources.clock import Moment
+from sentinel_agent.sources.lines import Line, OnGap, Position, Unavailable
+
+# How much of the boot before the first install is read, in entries from its end.
+TAIL = 2000
+# libsystemd keeps what it has read mapped, up to hundreds of megabytes, until the journal is closed.
+_REOPEN_AFTER_ENTRIES, _REOPEN_AFTER_SECONDS = 4000, 600.0
+# journald's "Missed N kernel messages".
+_MISSED = "e9bf28e6e834481bb6f48f548ad13606"
+
+
+class Journal:
+    name = "journal"
+
+    def __init__(self, folder: str | None, position: Position, now: Moment, on_gap: OnGap) -> None:
+        self._folder, self._position, self._on_gap = folder, position, on_gap
+        self._journal = self._open()
+        self.behind = True
+        # True while the reader stands on an entry that has not been handed out.
+        self._standing = False
+        self._files_changed = False
+        self._entries, self._opened = 0, now.uptime
+        try:
+            self._check_access(now.boot)
+            first_install = position.boot is None
+            self._boots = self._plan(now.boot)
+            if position.boot != self._boots[0]:
+                position.begin(self._boots[0])
+            self._seek(tail=first_install and len(self._boots) > 1)
+        except BaseException:
+            self.close()
+            raise
+
+    def has_news(self) -> bool:
+        if not self._standing:
+            self._standing = self._journal._next()
+        return self._standing
+
+    def read(self, limit: int, now: Moment) -> Iterator[Line]:
+        if self._files_changed or self._is_stale(now):
+            self._reopen(now)
+        journal, position = self._journal, self._position
+        boot, count = self._boots[0], 0
+        while count < limit and (self._standing or journal._next()):
+            self._standing = False
+            count += 1
+            position.cursor = journal._get_cursor()
+            position.uptime = journal._get_monotonic()[0] / 1e6
+            try:
+                text = journal._get("MESSAGE").decode(errors="replace")
+            except KeyError:
+                continue
+            if text.startswith("Missed ") and journal._get("_TRANSPORT") == b"driver":
+                self._on_gap(f"journald could not keep up with the kernel: {text[:80]}")
+            else:
+                yield Line(text, Moment(journal._get_realtime() / 1e6, position.uptime, boot))
+        self._entries += count
+        self.behind = count == limit or self._move_on(now)
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _move_on(self, now: Moment) -> bool:
+        """At the end of what is in sight. True if there may be more after all."""
+        if len(self._boots) > 1:
+            self._position.finished.append(self._boots.pop(0))
+            self._position.begin(self._boots[0])
+            self._seek()
+            return True
+        # Only now, since it also lets go of files that were deleted before we had finished them.
+        self._files_changed = bool(self._journal.process() == self._invalidate)
+        if not self._files_changed:
+            # An entry is stamped a moment before it can be read.
+            self._position.uptime = max(self._position.uptime, now.uptime - 1)
+        return self._files_changed
+
+    def _is_stale(self, now: Moment) -> bool:
+        return self._entries >= _REOPEN_AFTER_ENTRIES or now.uptime - self._opened > _REOPEN_AFTER_SECONDS
+
+    def _reopen(self, now: Moment) -> None:
+        fresh = self._open()
+        self._journal.close()
+        self._journal, self._entries, self._opened, self._files_changed = fresh, 0, now.uptime, False
+        self._seek()
+
+    def _open(self) -> Any:
+        try:
+            from systemd import journal
+        except ImportError:
+            raise Unavailable("systemd-python is not installed (the extra `journal`)") from None
+        self._invalidate = journal.INVALIDATE
+        try:
+            flags = 0 if self._folder else journal.LOCAL_ONLY | journal.SYSTEM
+            reader = journal.Reader(flags, path=self._folder)
+            # This starts the watch for new files.
+            reader.fileno()
+        except OSError as error:
+            raise Unavailable(f"{self._folder or 'the journal'}: {error.strerror}") from None
+        return reader
+
+    def _check_access(self, boot: str) -> None:
+        """A user who may not read the journal is shown an empty one, with no error."""
+        # Where we have read this boot before, its kernel entries may simply have aged out.
+        read_before = self._position.boot == boot and self._position.cursor is not None
+        self._select(boot, kernel_only=not read_before)
+        if not self._journal._next():
+            raise Unavailable(
+                "the journal shows no kernel entry of this boot; is this user in the group systemd-journal?"
+            )
+
+    def _plan(self, current: str) -> list[str]:
+        """The rest of the boot that we were reading, those that we missed, and the current one."""
+        position = self._position
+        if position.boot == current:
+            return [current]
+        present = {boot.hex for boot in self._journal.query_unique("_BOOT_ID") if not isinstance(boot, bytes)}
+        missed = sorted(present - {current, position.boot, *position.finished}, key=self._end_of)
+        if position.boot is None or position.sequence is not None:
+            missed = missed[-1:] if position.boot is None else []
+        boots = [*filter(None, [position.boot]), *missed, current]
+        position.finished = sorted(present - set(boots))
+        return boots
+
+    def _end_of(self, boot: str) -> int:
+        self._select(boot, kernel_only=False)
+        self._journal.seek_tail()
+        return int(self._journal._get_realtime()) if self._journal._previous() else 0
+
+    def _select(self, boot: str, kernel_only: bool = True) -> None:
+        journal = self._journal
+        journal.flush_matches()
+        if kernel_only:
+            # A process can write to /dev/kmsg or call itself `kernel`, but not with this pair of fields.
+            journal.add_match(_BOOT_ID=boot, _TRANSPORT="kernel", SYSLOG_FACILITY="0")
+            journal.add_disjunction()
+            journal.add_match(_BOOT_ID=boot, _TRANSPORT="driver", MESSAGE_ID=_MISSED)
+        else:
+            journal.add_match(_BOOT_ID=boot)
+        journal.seek_head()
+
+    def _seek(self, tail: bool = False) -> None:
+        journal, position, boot = self._journal, self._position, self._boots[0]
+        self._select(boot)
+        self._standing = False
+        if tail:
+            journal.seek_tail()
+            self._standing = journal._previous(TAIL)
+        elif not (position.cursor and self._find(position.cursor)) and position.uptime >= 0:
+            self._resume_by_time(boot)
+
+    def _find(self, cursor: str) -> bool:
+        try:
+            self._journal.seek_cursor(cursor)
+            return bool(self._journal._next() and self._journal.test_cursor(cursor))
+        except ValueError:
+            return False
+
+    def _resume_by_time(self, boot: str) -> None:
+        """The last entry that we read is gone. That is a gap only if newer ones may have gone with it."""
+        journal, read_until = self._journal, self._position.uptime
+        self._select(boot, kernel_only=False)
+        if not journal._next():
+            self._on_gap(f"the journal no longer holds the end of boot {boot[:8]}")
+        elif (oldest := journal._get_monotonic()[0] / 1e6) > read_until:
+            self._on_gap(
+                f"the journal was rotated away unread from uptime {read_until:.0f} to {oldest:.0f} s"
+            )
+        self._select(boot)
+        while not self._standing and journal._next():
+            self._standing = journal._get_monotonic()[0] / 1e6 > read_until

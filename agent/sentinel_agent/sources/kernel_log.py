@@ -1,0 +1,102 @@
+"""Keeps one reader of the kernel's log going, whatever happens to it, and says how it fares."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from sentinel_agent.settings import Settings
+from sentinel_agent.sources.clock import Moment
+from sentinel_agent.sources.journal import Journal
+from sentinel_agent.sources.kmsg import Kmsg
+from sentinel_agent.sources.lines import Line, OnGap, Position, Reader, Unavailable
+from sentinel_shared.durations import seconds, utc
+from sentinel_shared.heartbeat import SourceHealth, SourceState
+
+NAME = "kernel log"
+# In a flood, everything else gets its turn after this many lines: a few tens of milliseconds.
+BATCH = 2000
+GAP_SHOWN_FOR = 86400.0
+
+
+class Gap(Struct, frozen=True):
+    noticed: float
+    text: str
+
+
+class LogState(Struct):
+    position: Position
+    gap: Gap | None = None
+
+
+class KernelLog:
+    def __init__(self, settings: Settings, state: LogState, say: Callable[[str], None]) -> None:
+        self._settings, self._state, self._say = settings, state, say
+        self._reader: Reader | None = None
+        self._problem = "not read yet"
+        self._retry_at = 0.0
+        self._wall = 0.0
+
+    @property
+    def blind(self) -> bool:
+        return self._reader is None
+
+    @property
+    def behind(self) -> bool:
+        return self._reader is not None and self._reader.behind
+
+    def has_news(self) -> bool:
+        try:
+            return self._reader is not None and self._reader.has_news()
+        except OSError:
+            # `read` will meet the same error, and deal with it.
+            return True
+
+    def read(self, now: Moment) -> list[Line]:
+        self._wall = now.wall
+        if self._reader is None and now.uptime < self._retry_at:
+            return []
+        lines: list[Line] = []
+        try:
+            self._reader = self._reader or self._open(now, self._note_gap)
+            # The lines before an error have moved the position, so they must not be lost with it.
+            lines.extend(self._reader.read(BATCH, now))
+        except Exception as error:
+            self.close()
+            self._problem = str(error) if isinstance(error, Unavailable) else f"reading failed: {error!r}"
+            self._retry_at = now.uptime + seconds(self._settings.poll)
+        return lines
+
+    def health(self, now: Moment) -> SourceHealth:
+        if self._reader is None:
+            return SourceHealth(NAME, SourceState.BLIND, self._problem[:1000])
+        gap = self._state.gap
+        if gap and now.wall - gap.noticed < GAP_SHOWN_FOR:
+            detail = f"{self._reader.name}; a gap, noticed {utc(gap.noticed)}: {gap.text}"
+            return SourceHealth(NAME, SourceState.DEGRADED, detail)
+        return SourceHealth(NAME, SourceState.OK, self._reader.name)
+
+    def close(self) -> None:
+        if self._reader:
+            self._reader.close()
+        self._reader = None
+
+    def _open(self, now: Moment, on_gap: OnGap) -> Reader:
+        settings, position = self._settings, self._state.position
+        problems = []
+        if settings.kernel_log != "kmsg":
+            try:
+                return Journal(settings.journal, position, now, on_gap)
+            except Unavailable as error:
+                problems.append(str(error))
+        if settings.kernel_log != "journal":
+            try:
+                return Kmsg(settings.kmsg, position, now, on_gap)
+            except Unavailable as error:
+                problems.append(str(error))
+        raise Unavailable("; ".join(problems))
+
+    def _note_gap(self, text: str) -> None:
+        # A flood can open a gap at every read, and each change of health is a heartbeat.
+        if self._state.gap is None or not 0 <= self._wall - self._state.gap.noticed < 60:
+            self._state.gap = Gap(self._wall, text)
+            self._say(f"{NAME}: a gap: {text}")

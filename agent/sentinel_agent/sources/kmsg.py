@@ -1,0 +1,82 @@
+"""Reads the kernel's ring buffer, for hosts and containers that have no journal."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Iterator
+
+from sentinel_agent.sources.clock import Moment
+from sentinel_agent.sources.lines import Line, OnGap, Position, Unavailable
+
+_RECORD = re.compile(rb"(\d{1,4}),(\d{1,19}),(\d{1,16})[^;]*;(.*)")
+_READ_SIZE = 16384  # the device refuses a buffer that its record does not fit in
+_MAX_DRIFT = 1.0
+
+
+class Kmsg:
+    name = "kmsg"
+
+    def __init__(self, path: str, position: Position, now: Moment, on_gap: OnGap) -> None:
+        try:
+            self._fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        except OSError as error:
+            hint = "; reading it takes CAP_SYSLOG" if isinstance(error, PermissionError) else ""
+            raise Unavailable(f"{path}: {error.strerror}{hint}") from None
+        self._position, self._on_gap = position, on_gap
+        self._records: deque[bytes] = deque()
+        self._partial = b""
+        self._caught_up = False
+        self.behind = True
+        if position.boot != now.boot:
+            # On a first install, a buffer that has wrapped has lost nothing that was ours to read.
+            expected = None if position.boot is None else -1
+            position.begin(now.boot)
+            position.sequence = expected
+        # What the journal has already given us, if that was in use until now.
+        self._skip_until = position.uptime if position.cursor else -1.0
+
+    def has_news(self) -> bool:
+        while not self._records:
+            try:
+                chunk = os.read(self._fd, _READ_SIZE)
+            except BlockingIOError:
+                return False
+            except BrokenPipeError:
+                # We were overtaken. The next sequence number says by how much.
+                continue
+            if not chunk:
+                return False
+            *whole, rest = (self._partial + chunk).split(b"\n")
+            self._partial = rest[:_READ_SIZE]
+            self._records.extend(whole)
+        return True
+
+    def read(self, limit: int, now: Moment) -> Iterator[Line]:
+        position = self._position
+        for _ in range(limit):
+            if not self.has_news():
+                self.behind, self._caught_up = False, True
+                return
+            # What does not match is a record's `KEY=value` lines.
+            if not (found := _RECORD.match(self._records.popleft())):
+                continue
+            sequence, uptime = int(found[2]), int(found[3]) / 1e6
+            if position.sequence is not None and position.cursor is None:
+                if sequence <= position.sequence:
+                    continue
+                if lost := sequence - position.sequence - 1:
+                    self._on_gap(f"the kernel overwrote {lost:,} of its messages before they were read")
+            if uptime <= self._skip_until:
+                continue
+            # The kernel's log clock drifts from ours. A line that has only just come is from now.
+            if uptime > now.uptime + _MAX_DRIFT or (self._caught_up and uptime < now.uptime - _MAX_DRIFT):
+                uptime = now.uptime
+            position.sequence, position.cursor, position.uptime = sequence, None, uptime
+            # Any other facility was written by a process.
+            if int(found[1]) >> 3 == 0:
+                at = Moment(max(now.wall - now.uptime + uptime, 0), uptime, now.boot)
+                yield Line(found[4].decode(errors="replace"), at)
+        self.behind = True
+
+    def close(self) -> None:
+        os.close(self._fd)

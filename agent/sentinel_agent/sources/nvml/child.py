@@ -1,0 +1,124 @@
+"""The only process that loads NVML. It polls once for each line on its input, and passes events on.
+
+It lets go of the GPUs by exiting.
+"""
+
+import ctypes
+import os
+import signal
+import sys
+import threading
+import time
+from typing import Any
+
+import msgspec
+import pynvml as nvml
+
+from sentinel_agent.sources.nvml.device import Device
+from sentinel_agent.sources.nvml.messages import Access, Begun, Event, Finished, GpuState, Message, Polled
+from sentinel_agent.sources.nvml.probe import Lost
+
+_ACCESS = {
+    nvml.NVML_ERROR_LIBRARY_NOT_FOUND: Access.NO_LIBRARY,
+    nvml.NVML_ERROR_DRIVER_NOT_LOADED: Access.NO_DRIVER,
+    nvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: Access.MISMATCH,
+    nvml.NVML_ERROR_NO_PERMISSION: Access.NOT_PERMITTED,
+}
+# All but changes of clock and performance state, which every job causes and the polls cover.
+_EVENTS = ~(nvml.nvmlEventTypeClock | nvml.nvmlEventTypePState)
+_WAIT_MS = 10_000
+# In a flood, the same event from the same GPU is passed on once in this many seconds.
+_REPEAT_AFTER = 1.0
+_PR_SET_PDEATHSIG = 1
+
+
+class Session:
+    def __init__(self, last: int) -> None:
+        """`last` is the index of the GPU that hung the previous child. The others are read before it."""
+        self._last = last
+        self._begun: Begun | None = None
+        self._devices: dict[int, Device] = {}
+        self._deaf: dict[int, str] = {}
+        # Whatever the library prints must not get among our messages.
+        self._output = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+
+    def poll(self) -> None:
+        try:
+            self._begun = self._begun or self._start()
+        except nvml.NVMLError as error:
+            self._send(Finished(_ACCESS.get(error.value, Access.FAILED), str(error)))
+            return
+        self._send(self._begun)
+        for index in self._begun.order:
+            self._send(self._poll(index))
+        self._send(Finished(Access.OK, ", ".join(sorted(set(self._deaf.copy().values())))))
+
+    def _start(self) -> Begun:
+        nvml.nvmlInit()
+        order = sorted(range(nvml.nvmlDeviceGetCount()), key=lambda index: index == self._last)
+        return Begun(nvml.nvmlSystemGetDriverVersion(), order)
+
+    def _poll(self, index: int) -> Polled:
+        device = self._devices.get(index)
+        try:
+            if device is None:
+                device = self._devices[index] = Device(index, nvml.nvmlDeviceGetHandleByIndex(index))
+                self._subscribe(index, device)
+            return device.poll()
+        except (Lost, nvml.NVMLError_GpuIsLost):
+            return Polled(index, GpuState.LOST, device.gpu if device else None)
+        except nvml.NVMLError as error:
+            return Polled(index, GpuState.UNREADABLE, device.gpu if device else None, problem=str(error))
+
+    def _subscribe(self, index: int, device: Device) -> None:
+        """Each GPU has its own set and thread: a lost GPU fails every wait on the set that it is in."""
+        # One bit that the GPU does not support would make it register none.
+        supported = device.probe.call("events", nvml.nvmlDeviceGetSupportedEventTypes)
+        if not supported or not supported & _EVENTS:
+            return
+        try:
+            events = nvml.nvmlEventSetCreate()
+            nvml.nvmlDeviceRegisterEvents(device.probe.handle, supported & _EVENTS, events)
+        except nvml.NVMLError as error:
+            self._deaf[index] = f"no events: {error}"
+            return
+        threading.Thread(target=self._listen, args=(index, device.gpu.device, events), daemon=True).start()
+
+    def _listen(self, index: int, device: str, events: Any) -> None:
+        passed: dict[int | None, float] = {}
+        while True:
+            try:
+                event = nvml.nvmlEventSetWait_v2(events, _WAIT_MS)
+            except nvml.NVMLError_Timeout:
+                self._deaf.pop(index, None)
+                continue
+            except nvml.NVMLError as error:
+                if index not in self._deaf:
+                    self._send(Event(device))
+                self._deaf[index] = f"no events: {error}"
+                time.sleep(_WAIT_MS / 1000)
+                continue
+            xid = event.eventData if event.eventType == nvml.nvmlEventTypeXidCriticalError else None
+            now = time.monotonic()
+            if xid not in passed or now - passed[xid] >= _REPEAT_AFTER:
+                passed[xid] = now
+                self._send(Event(device, xid))
+
+    def _send(self, message: Message) -> None:
+        # A buffered file takes each write whole, whichever thread makes it.
+        self._output.write(msgspec.json.encode(message) + b"\n")
+        self._output.flush()
+
+
+def main() -> None:
+    # The end of the input tells us that the daemon has died, but not while we are stuck in a call.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    session = Session(int(sys.argv[1]))
+    for _ in sys.stdin.buffer:
+        session.poll()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

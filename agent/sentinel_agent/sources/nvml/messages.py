@@ -1,0 +1,63 @@
+"""What the NVML child tells the daemon, one JSON line each. A poll is `Begun`, some `Polled`, `Finished`."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from sentinel_shared.observations import Gpu, Reading
+
+
+class Access(StrEnum):
+    """Whether NVML can be asked at all."""
+
+    OK = "ok"
+    STARTING = "not read yet"
+    NO_LIBRARY = "no library"
+    NO_DRIVER = "no driver"
+    MISMATCH = "version mismatch"
+    NOT_PERMITTED = "not permitted"
+    FAILED = "failed"
+    HUNG = "hung"
+
+
+class GpuState(StrEnum):
+    OK = "ok"
+    LOST = "lost"  # NVML lists it, and says that it has fallen off the bus
+    MISSING = "missing"  # it was here, and NVML no longer lists it
+    UNREADABLE = "unreadable"  # NVML lists it, and gives some other error
+    UNREAD = "not read"
+
+
+class Begun(Struct, frozen=True, tag=True):
+    driver: str
+    # NVML's indexes, in the order that they will be read.
+    order: list[int]
+
+
+class Polled(Struct, frozen=True, tag=True, omit_defaults=True):
+    index: int
+    state: GpuState
+    # None if it failed before it could be identified.
+    gpu: Gpu | None = None
+    readings: dict[Reading, float] = {}
+    details: dict[Reading, str] = {}
+    # For each NVLink counter, its value on each link.
+    links: dict[Reading, dict[int, int]] = {}
+    pids: tuple[int, ...] = ()
+    not_permitted: tuple[str, ...] = ()
+    problem: str = ""
+
+
+class Finished(Struct, frozen=True, tag=True):
+    access: Access
+    problem: str = ""
+
+
+class Event(Struct, frozen=True, tag=True):
+    """An event says nothing but an Xid's number. For every other kind, a poll has to find out more."""
+
+    device: str | None
+    xid: int | None = None
+
+
+Message = Begun | Polled | Finished | Event

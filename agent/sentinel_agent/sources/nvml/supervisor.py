@@ -1,0 +1,172 @@
+"""Runs the NVML child under a deadline. Nothing here ever waits for it, not even for it to die."""
+
+import fcntl
+import os
+import subprocess
+import sys
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from sentinel_agent.sources.nvml.messages import Access, Begun, Event, Finished, Message, Polled
+
+# Without persistence mode, starting NVML starts every GPU, which takes this many deadlines at worst.
+_SLOW_START = 4
+# A child that is late may still answer. After this many deadlines it is replaced.
+_GIVE_UP = 2
+
+_DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
+
+
+class Round(Struct):
+    """What one poll brought. Only if `access` is OK has every GPU that NVML lists been asked."""
+
+    access: Access
+    problem: str = ""
+    driver: str | None = None
+    polled: list[Polled] = []
+    # How many GPUs NVML lists. A slow poll is collected in parts, so `polled` may hold fewer.
+    listed: int = 0
+    # The index of the GPU whose call has not returned.
+    stuck: int | None = None
+
+
+class Nvml:
+    def __init__(self, deadline: float, hold: str) -> None:
+        """The child holds a shared lock on the folder `hold` for as long as it lives."""
+        self._deadline, self._hold = deadline, hold
+        self._child: subprocess.Popen[bytes] | None = None
+        self._dying: subprocess.Popen[bytes] | None = None
+        self.fd: int | None = None
+        self.started = 0.0
+        self._buffer = b""
+        self._round: Round | None = None
+        self._unread: list[int] | None = None
+        self._initialised = False
+        self._heard = 0.0
+        self._hung = False
+        self._stuck: int | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._round is not None
+
+    @property
+    def finished(self) -> bool:
+        return self._round is not None and self._round.access is not Access.STARTING
+
+    def ask(self, uptime: float) -> None:
+        """Start a poll, unless one is still under way."""
+        if self._round is not None:
+            return
+        self._round, self._unread, self._heard = Round(Access.STARTING), None, uptime
+        self.reap()
+        # A second child would only get stuck beside the first.
+        if self._dying and self._hung:
+            self._round = Round(Access.HUNG, f"its reader, pid {self._dying.pid}, cannot be killed")
+            return
+        try:
+            child = self._child or self._spawn(uptime)
+            assert child.stdin
+            child.stdin.write(b"\n")
+        except OSError as error:
+            self._fail(f"its reader cannot be started: {error}")
+
+    def receive(self, uptime: float) -> list[Event]:
+        if self.fd is None:
+            return []
+        try:
+            chunk = os.read(self.fd, 1 << 16)
+        except BlockingIOError:
+            return []
+        if not chunk:
+            self._fail("its reader has died, and will be started again")
+            return []
+        *lines, self._buffer = (self._buffer + chunk).split(b"\n")
+        events = []
+        for line in lines:
+            try:
+                message = _DECODER.decode(line)
+            except msgspec.DecodeError as error:
+                self._fail(f"its reader cannot be understood: {error}")
+                break
+            if isinstance(message, Event):
+                events.append(message)
+            elif self._round is not None:
+                self._heard = uptime
+                self._note(self._round, message)
+        return events
+
+    def collect(self, uptime: float) -> Round:
+        """The poll if it has finished, or else as much of it as has come."""
+        assert self._round is not None
+        taken = self._round
+        if self.finished:
+            self._round = None
+            # A library that has been replaced on disk can only be loaded by a new process.
+            if taken.access not in (Access.OK, Access.NO_LIBRARY, Access.NO_DRIVER):
+                self.stop()
+            return taken
+        self._round = Round(Access.STARTING, driver=taken.driver, listed=taken.listed)
+        deadlines = (uptime - self._heard) / self._deadline / (1 if self._initialised else _SLOW_START)
+        if deadlines >= 1:
+            self._hung, self._stuck = True, self._unread[0] if self._unread else None
+        if deadlines >= _GIVE_UP:
+            self.stop()
+        if self._hung:
+            taken.access, taken.problem, taken.stuck = Access.HUNG, "a call missed its deadline", self._stuck
+        return taken
+
+    def stop(self) -> None:
+        child, self._child, self.fd, self._round = self._child, None, None, None
+        if child:
+            child.kill()
+            for pipe in filter(None, (child.stdin, child.stdout)):
+                pipe.close()
+            self._dying = child
+
+    def reap(self) -> None:
+        if self._dying and self._dying.poll() is not None:
+            self._dying = None
+
+    def _note(self, current: Round, message: Begun | Polled | Finished) -> None:
+        if isinstance(message, Begun):
+            current.driver, self._unread, self._initialised = message.driver, message.order, True
+            current.listed = len(message.order)
+        elif isinstance(message, Polled):
+            current.polled.append(message)
+            self._unread = [index for index in self._unread or () if index != message.index]
+        else:
+            current.access, current.problem = message.access, message.problem
+            self._hung = False
+
+    def _fail(self, problem: str) -> None:
+        asked = self._round is not None
+        self.stop()
+        if asked:
+            self._round = Round(Access.FAILED, problem)
+
+    def _spawn(self, uptime: float) -> subprocess.Popen[bytes]:
+        held = []
+        with suppress(OSError):
+            held.append(os.open(self._hold, os.O_RDONLY))
+            fcntl.flock(held[0], fcntl.LOCK_SH | fcntl.LOCK_NB)
+        last = -1 if self._stuck is None else self._stuck
+        try:
+            child = subprocess.Popen(
+                [sys.executable, "-P", "-m", "sentinel_agent.sources.nvml.child", str(last)],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                pass_fds=held,
+                start_new_session=True,
+            )
+        finally:
+            for fd in held:
+                os.close(fd)
+        assert child.stdout
+        self._child, self.fd, self.started = child, child.stdout.fileno(), uptime
+        self._buffer, self._initialised = b"", False
+        os.set_blocking(self.fd, False)
+        return child

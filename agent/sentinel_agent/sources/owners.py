@@ -1,0 +1,80 @@
+"""Finds whose a process is. It never reads a command line or an environment."""
+
+import pwd
+import re
+from functools import lru_cache
+from pathlib import Path
+
+import psutil
+
+from sentinel_agent.sources.clock import Moment
+from sentinel_shared.observations import Process
+
+MAX_REMEMBERED = 1024
+
+_SLURM = re.compile(r"/slurm[^\n]*?/job_(\d+)(?:/|$)|/\S*slurmstepd\.scope/job_(\d+)(?:/|$)", re.MULTILINE)
+_POD = re.compile(r"kubepods[^\n]*?pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})")
+_UNIT = re.compile(r"/([^/\n]{1,200}\.(?:service|scope))(?=/|$)", re.MULTILINE)
+# A process's start is known only to the second, because the boot's is.
+_SLACK = 2.0
+
+
+def job_in(cgroups: str) -> str | None:
+    """The job that a process's /proc/PID/cgroup names, under either version of cgroups."""
+    if found := _SLURM.search(cgroups):
+        return f"slurm:{found[1] or found[2]}"
+    if found := _POD.search(cgroups):
+        return f"pod:{found[1].replace('_', '-')}"
+    units = _UNIT.findall(cgroups)
+    return f"unit:{units[-1]}" if units else None
+
+
+@lru_cache(maxsize=256)
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
+class Owners:
+    """A process that faults is often gone before its line is read, so those seen at a poll are remembered."""
+
+    def __init__(self, proc: str) -> None:
+        psutil.PROCFS_PATH = self._proc = proc
+        self._recent: dict[int, tuple[float, Process] | None] = {}
+        self._earlier: dict[int, tuple[float, Process] | None] = {}
+
+    def running(self, pid: int) -> Process:
+        found = self._find(pid)
+        return found[1] if found else Process(pid)
+
+    def complete(self, named: Process, at: Moment) -> Process:
+        """Adds user and job to a line's process, unless its pid has since gone to another."""
+        found = self._find(named.pid) if named.pid else None
+        if found is None or found[0] > at.wall + _SLACK:
+            return named
+        return Process(named.pid, named.name or found[1].name, found[1].user, found[1].job)
+
+    def age(self) -> None:
+        """Called at each poll."""
+        self._earlier, self._recent = self._recent, {}
+
+    def _find(self, pid: int) -> tuple[float, Process] | None:
+        if pid in self._recent:
+            return self._recent[pid]
+        found = self._look_up(pid) or self._earlier.get(pid)
+        if len(self._recent) < MAX_REMEMBERED:
+            self._recent[pid] = found
+        return found
+
+    def _look_up(self, pid: int) -> tuple[float, Process] | None:
+        folder = Path(self._proc, str(pid))
+        try:
+            process = psutil.Process(pid)
+            # psutil's own `name` reads the command line to lengthen a long one.
+            name = (folder / "comm").read_text(errors="replace").removesuffix("\n")
+            job = job_in((folder / "cgroup").read_text(errors="replace"))
+            return process.create_time(), Process(pid, name, user_name(process.uids().real), job)
+        except (psutil.Error, OSError, OverflowError):
+            return None
