@@ -28,8 +28,11 @@ class Reporter:
         self._engine, self._origin = engine, origin
         self.sent = sent or {}
 
-    def windows(self, now: float) -> list[Window]:
-        """A new verdict or signal goes out at once. A flood does not become a flood of windows."""
+    def windows(self, now: float, flush: bool = False) -> list[Window]:
+        """A new verdict or signal goes out at once. A flood does not become a flood of windows.
+
+        `flush` also sends the counts that are waiting out their pause.
+        """
         due = []
         for finding in self._engine.changes():
             sent = self.sent.get(finding.id)
@@ -38,7 +41,7 @@ class Reporter:
             elif finding != sent.finding:
                 sent.waiting = finding
         for sent in list(self.sent.values()):
-            if sent.waiting and not 0 <= now - sent.at < sent.pause:
+            if sent.waiting and (flush or not 0 <= now - sent.at < sent.pause):
                 due.append(self._window(sent.waiting, now, min(2 * sent.pause, LONGEST_PAUSE)))
         return due
 

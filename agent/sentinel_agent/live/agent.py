@@ -91,7 +91,7 @@ class Agent:
         return max(min(wait, polling.wait(now.uptime)), 0) if polls else wait
 
     def commit(self, now: Moment, force: bool = False) -> None:
-        windows, self._extra = self._extra + self._reporter.windows(now.wall), []
+        windows, self._extra = self._extra + self._reporter.windows(now.wall, flush=force), []
         if windows or force or now.uptime - self._saved_at >= (_SAVE_NEWS if self._unsaved else _SAVE_POLLS):
             self.keeper.commit(windows, wire.encode(self.memory), now.uptime)
             self._saved_at, self._unsaved = now.uptime, False

@@ -28,7 +28,7 @@ from sentinel_shared.heartbeat import Heartbeat, SourceHealth
 from sentinel_shared.terminal import explain, printable
 
 # How often the kernel's log is asked for news. Half of it is the median delay; waking is the idle cost.
-TICK = 0.125
+TICK = 0.1
 # What a clean shutdown asks of the aggregator: time enough for a reboot.
 LAST_INTERVAL = 900.0
 _LAST_WORDS = 3.0

@@ -4,7 +4,11 @@ It never waits on the journal's descriptor. journald signals an entry 300 to 500
 so asking on a short timer is always sooner.
 """
 
+import ctypes
+import mmap
+import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from sentinel_agent.sources.clock import Moment
@@ -12,10 +16,23 @@ from sentinel_agent.sources.lines import Line, OnGap, Position, Unavailable
 
 # How much of the boot before the first install is read, in entries from its end.
 TAIL = 2000
-# libsystemd keeps what it has read mapped, up to hundreds of megabytes, until the journal is closed.
-_REOPEN_AFTER_ENTRIES, _REOPEN_AFTER_SECONDS = 4000, 600.0
+# In seconds. Opening it afresh finds a journal folder that did not exist before, and so had no watch.
+_REOPEN_AFTER = 600.0
+_UNMAP_AFTER = 60.0
 # journald's "Missed N kernel messages".
 _MISSED = "e9bf28e6e834481bb6f48f548ad13606"
+_MAPPED = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) r--s .*\.journal~?(?: \(deleted\))?$", re.MULTILINE)
+_MADVISE = ctypes.CDLL(None).madvise
+_MADVISE.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+
+def _unmap_journal_files() -> None:
+    """libsystemd keeps every page that it has read mapped, up to hundreds of megabytes.
+
+    They are read-only views of files, so any that it needs again come back by themselves.
+    """
+    for start, end in _MAPPED.findall(Path("/proc/self/maps").read_bytes()):
+        _MADVISE(int(start, 16), int(end, 16) - int(start, 16), mmap.MADV_DONTNEED)
 
 
 class Journal:
@@ -28,7 +45,7 @@ class Journal:
         # True while the reader stands on an entry that has not been handed out.
         self._standing = False
         self._files_changed = False
-        self._entries, self._opened = 0, now.uptime
+        self._opened, self._unmap_at = now.uptime, 0.0
         try:
             self._check_access(now.boot)
             first_install = position.boot is None
@@ -43,10 +60,10 @@ class Journal:
     def has_news(self) -> bool:
         if not self._standing:
             self._standing = self._journal._next()
-        return self._standing
+        return self._standing or self._look_for_files()
 
     def read(self, limit: int, now: Moment) -> Iterator[Line]:
-        if self._files_changed or self._is_stale(now):
+        if self._files_changed or (not self.behind and now.uptime - self._opened > _REOPEN_AFTER):
             self._reopen(now)
         journal, position = self._journal, self._position
         boot, count = self._boots[0], 0
@@ -63,8 +80,12 @@ class Journal:
                 self._on_gap(f"journald could not keep up with the kernel: {text[:80]}")
             else:
                 yield Line(text, Moment(journal._get_realtime() / 1e6, position.uptime, boot))
-        self._entries += count
         self.behind = count == limit or self._move_on(now)
+        if self.behind or now.uptime >= self._unmap_at:
+            _unmap_journal_files()
+            self._unmap_at = now.uptime + _UNMAP_AFTER
+        if count:
+            self._unmap_at = min(self._unmap_at, now.uptime + 0.5)
 
     def close(self) -> None:
         self._journal.close()
@@ -76,20 +97,20 @@ class Journal:
             self._position.begin(self._boots[0])
             self._seek()
             return True
-        # Only now, since it also lets go of files that were deleted before we had finished them.
-        self._files_changed = bool(self._journal.process() == self._invalidate)
-        if not self._files_changed:
+        if not self._look_for_files():
             # An entry is stamped a moment before it can be read.
             self._position.uptime = max(self._position.uptime, now.uptime - 1)
         return self._files_changed
 
-    def _is_stale(self, now: Moment) -> bool:
-        return self._entries >= _REOPEN_AFTER_ENTRIES or now.uptime - self._opened > _REOPEN_AFTER_SECONDS
+    def _look_for_files(self) -> bool:
+        """Only when all in sight is read, since it also lets go of files that were deleted under us."""
+        self._files_changed |= self._journal.process() == self._invalidate
+        return self._files_changed
 
     def _reopen(self, now: Moment) -> None:
         fresh = self._open()
         self._journal.close()
-        self._journal, self._entries, self._opened, self._files_changed = fresh, 0, now.uptime, False
+        self._journal, self._opened, self._unmap_at, self._files_changed = fresh, now.uptime, 0.0, False
         self._seek()
 
     def _open(self) -> Any:

@@ -55,7 +55,7 @@ class Kmsg:
         position = self._position
         for _ in range(limit):
             if not self.has_news():
-                self.behind, self._caught_up = False, True
+                self.behind, self._caught_up, position.uptime = False, True, now.uptime
                 return
             # What does not match is a record's `KEY=value` lines.
             if not (found := _RECORD.match(self._records.popleft())):
@@ -66,7 +66,8 @@ class Kmsg:
                     continue
                 if lost := sequence - position.sequence - 1:
                     self._on_gap(f"the kernel overwrote {lost:,} of its messages before they were read")
-            if uptime <= self._skip_until:
+            if uptime <= self._skip_until and not self._caught_up:
+                position.sequence = sequence
                 continue
             # The kernel's log clock drifts from ours. A line that has only just come is from now.
             if uptime > now.uptime + _MAX_DRIFT or (self._caught_up and uptime < now.uptime - _MAX_DRIFT):

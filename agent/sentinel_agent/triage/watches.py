@@ -36,6 +36,7 @@ def watch(book: Rulebook, gauge: Gauge, sample: Sample, now: float) -> Iterator[
             # A reading that showed a fault and can no longer be taken has not become normal.
             if rule.id in gauge.streaks and rule.action not in PASSING:
                 gauge.clean = False
+            gauge.normal_since.pop(rule.id, None)
             continue
         amount = _measure(wanted, gauge, sample, now)
         if amount is None:
