@@ -32,9 +32,15 @@ Row = tuple[str, bool, bytes]
 
 
 class Spool:
-    def __init__(self, path: Path | None, cap: int | None = None) -> None:
-        """With no path it lives in memory. `cap` is in bytes."""
+    def __init__(self, path: Path | None, cap: int | None = None, frozen: bool = False) -> None:
+        """With no path it lives in memory. `cap` is in bytes.
+
+        `frozen` reads a file on a disk that cannot be written, as it was at its last checkpoint.
+        """
         self._cap = cap
+        if path and frozen:
+            self._db = sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)
+            return
         self._db = sqlite3.connect(path or ":memory:")
         try:
             # The page cache is kept small: after days without an aggregator it would otherwise be full.

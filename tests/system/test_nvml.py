@@ -252,6 +252,16 @@ def test_one_look_reads_the_gpus_and_leaves_nothing_behind(host):
     assert not host.state.exists()
 
 
+def test_one_look_tells_of_a_fault_that_was_logged_before_any_agent_watched(host):
+    host.printk(f"NVRM: Xid (PCI:{slot(0)}): 62, 0000 0000")
+    check = host.run("check")
+    assert (check.returncode, "Xid 62" in check.stdout, host.run("check", "--gate").returncode) == (
+        1,
+        True,
+        0,
+    )
+
+
 def test_one_look_at_a_hung_driver_ends_and_shuts_no_gate(make_host):
     host = make_host(deadline="1s")
     host.gpus.set(0, Row.HANGS, 1)

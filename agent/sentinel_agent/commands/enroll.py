@@ -34,6 +34,8 @@ def enroll(arguments: Namespace) -> None:
     with closing(Channel(key)) as channel:
         reply = channel.ask(wire.Join(node=name, token=token.secret), TIMEOUT)
     if isinstance(reply, wire.Refused):
+        with home.as_owner():
+            offered.unlink(missing_ok=True)
         hint = "; if this node's key was revoked, add --new-key" if held else ""
         raise Refusal(f"the aggregator refused: {reply.reason}{hint}")
     changed = key != held

@@ -59,7 +59,7 @@ def _status(settings: Settings) -> Status:
         if isinstance(answer := ask(Home(settings.state).folder, Report()), Status):
             return answer
     except NoAnswer as error:
-        notes.append(f"It may only be stuck or out of reach: {error}.")
+        notes.append(str(error))
     # Rules, engine and sources are loaded only when there is no daemon to ask.
     from sentinel_agent.live.alone import look
 

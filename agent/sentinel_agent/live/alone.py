@@ -4,6 +4,7 @@ import select
 import sqlite3
 from contextlib import ExitStack, closing
 
+import msgspec
 from msgspec.structs import replace
 
 from sentinel_agent.live import account
@@ -15,8 +16,10 @@ from sentinel_agent.live.orders import Done, PauseFor, Status, UplinkStatus
 from sentinel_agent.live.rules import Rules
 from sentinel_agent.settings import Settings
 from sentinel_agent.sources.clock import host_clock
+from sentinel_agent.spool import Spool
 from sentinel_shared.durations import seconds
 from sentinel_shared.errors import Refusal
+from sentinel_shared.findings import Finding, FindingState, Window
 from sentinel_shared.terminal import explain
 
 
@@ -33,9 +36,7 @@ def look(settings: Settings) -> Status:
         if saved:
             keeper.commit((), saved, 0)
     except (OSError, sqlite3.Error) as error:
-        notes.append(
-            f"The saved state could not be read ({explain(error)}), so earlier findings may be missing."
-        )
+        notes.append(f"the saved state cannot be read ({explain(error)})")
         # So this boot's faults are live, as they were for the daemon that saved it.
         lost = True
     # With a longer interval, the one round stays open until its deadline.
@@ -51,9 +52,17 @@ def look(settings: Settings) -> Status:
             fd = agent.polling.nvml.fd
             select.select([] if fd is None else [fd], [], [], min(wait, left))
         if not (agent.polled or agent.pause):
-            notes.append(f"The GPUs could not be read within {settings.deadline}.")
+            notes.append(f"the GPUs did not answer within {settings.deadline}")
         uplink = UplinkStatus(False, "nothing is sent while the daemon is not running", backlog)
-        return replace(account.status(agent, uplink, None), notes=notes)
+        status = account.status(agent, uplink, None)
+        return replace(status, notes=notes, history=_history(keeper, clock().boot) or status.history)
+
+
+def _history(keeper: Keeper, boot: str) -> list[Finding]:
+    """A daemon would send these to the aggregator and be done. Here, nobody else will tell of them."""
+    windows = (msgspec.msgpack.decode(content, type=Window) for _, _, content in keeper.use(Spool.latest))
+    findings = (window.finding for window in windows)
+    return [one for one in findings if one.state is FindingState.HISTORY and one.last.boot == boot]
 
 
 def change(settings: Settings, order: Change) -> Done:

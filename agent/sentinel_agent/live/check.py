@@ -42,6 +42,8 @@ def judge(status: Status) -> Check:
         said = [one_line(asking[0]), *[f"{len(asking) - 1} more"] * (len(asking) > 1), *unknowns]
     elif unknowns:
         level, said = Level.UNKNOWN, unknowns
+    elif earlier := [finding for finding in status.history if finding.verdict.drain]:
+        level, said = Level.WARNING, [f"logged earlier, and not confirmed by a reading: {earlier[0].title}"]
     elif status.suspicions or not status.reads_clean:
         level, said = Level.WARNING, [f"no finding yet: {', '.join(status.suspicions[:3]) or 'not clean'}"]
     else:
@@ -58,5 +60,6 @@ def _unknowns(status: Status) -> list[str]:
     unknowns = [f"paused until {utc(status.pause.until)}"] if status.pause else []
     blind = [source for source in status.sources if source.state is SourceState.BLIND]
     unknowns += [f"{source.name} is blind ({source.detail})" for source in blind]
+    unknowns += status.notes
     unread = [one for one in status.gpus if one.state in (GpuState.UNREADABLE, GpuState.UNREAD)]
     return unknowns or [f"{one.gpu.device} is {one.state}" for one in unread[:3]]

@@ -32,6 +32,8 @@ TICK = 0.1
 # What a clean shutdown asks of the aggregator: time enough for a reboot.
 LAST_INTERVAL = 900.0
 _LAST_WORDS = 3.0
+# Left alone, a process this quiet goes for days without a full collection, and grows by megabytes.
+_SWEEP = 600.0
 
 
 def say(text: str) -> None:
@@ -51,17 +53,19 @@ class Daemon:
         self._started = clock().uptime
         self._ready = self._stopping = self._reloading = False
         self._next_beat = self._next_review = 0.0
-        self._counts = (0, 0)
+        self._reviewed: object = None
+        self._commits = 0
         self._health: list[SourceHealth] = []
         self._gist: object = None
+        self._next_sweep = 0.0
+        # The rules and modules live for good, so the collector need never walk them again.
+        gc.collect()
+        gc.freeze()
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
         say(f"sentinel-agent {__version__} is watching {self.agent.name}")
-        # The rules and modules live for good, so the collector need never walk them again.
-        gc.collect()
-        gc.freeze()
         try:
             while not self._stopping:
                 self._wait(self.step())
@@ -80,7 +84,9 @@ class Daemon:
         now, commits = agent.clock(), agent.commits
         if self._control:
             self._control.serve(now.uptime)
-        if now.uptime >= self._next_review or self._counts != (agent.rounds, agent.commits):
+        news = (agent.rounds, agent.commits, agent.log.blind, agent.memory.log.gap, agent.pause)
+        if now.uptime >= self._next_review or news != self._reviewed:
+            self._reviewed = news
             self._review(now)
         if now.uptime >= self._next_beat and self._uplink.beat_due is None:
             self._uplink.beat_due = now.uptime
@@ -101,9 +107,12 @@ class Daemon:
     def _review(self, now: Moment) -> None:
         """After each poll or commit: is there anything to tell the aggregator, systemd or our own log?"""
         agent = self.agent
-        self._uplink.windows_wait |= self._counts[1] != agent.commits
-        self._counts, self._next_review = (agent.rounds, agent.commits), now.uptime + 1.5 * self._poll
+        self._uplink.windows_wait |= self._commits != agent.commits
+        self._commits, self._next_review = agent.commits, now.uptime + 1.5 * self._poll
         self._uplink.check_key(now.uptime)
+        if now.uptime >= self._next_sweep:
+            self._next_sweep = now.uptime + _SWEEP
+            gc.collect()
         if self._control is None:
             self._listen()
         if not self._ready:

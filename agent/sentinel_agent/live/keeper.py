@@ -24,7 +24,11 @@ def peek(path: Path) -> tuple[bytes | None, int]:
     """The saved state and the backlog, for one look. Raises `OSError` or `sqlite3.Error`."""
     if not path.exists():
         return None, 0
-    with closing(Spool(path)) as spool:
+    try:
+        spool = Spool(path)
+    except sqlite3.OperationalError:
+        spool = Spool(path, frozen=True)
+    with closing(spool):
         return spool.state(_MEMORY), spool.backlog()
 
 
@@ -41,6 +45,11 @@ class Keeper:
         # Whether there was state that could not be used.
         self.damaged = False
         self._move_to_disk()
+        if path and not self._on_disk:
+            with suppress(sqlite3.Error), closing(Spool(path, frozen=True)) as disk:
+                self._salvage(disk)
+            with suppress(OSError):
+                self.damaged |= self.saved() is None and path.stat().st_size > 0
 
     @property
     def durable(self) -> bool:

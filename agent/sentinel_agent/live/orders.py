@@ -79,6 +79,7 @@ class Status(Struct, frozen=True, tag=True):
     sources: list[SourceHealth]
     uplink: UplinkStatus
     rejected: int
+    # What one look could not see.
     notes: list[str] = []
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from sentinel_shared.errors import Refusal
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.rulebook import Rulebook
-from sentinel_shared.terminal import explain
+from sentinel_shared.terminal import explain, printable
 
 NAME = "rules"
 
@@ -28,7 +28,7 @@ class Rules:
         try:
             book = Rulebook(self._folder)
         except (Refusal, OSError) as error:
-            self._problem = f"{otherwise}: {explain(error)}"
+            self._problem = f"{otherwise}: {printable(explain(error))}"
             return None
         self._problem = ""
         return book

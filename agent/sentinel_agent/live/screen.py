@@ -29,7 +29,6 @@ def screen(status: Status) -> Iterator[str]:
     yield f"{status.node}  {check.level.name}: {check.text}"
     if status.daemon is None:
         yield "The daemon is not running, so nothing is watching this node. This is one look, taken now."
-    yield from status.notes
     if status.gpus:
         models = ", ".join(sorted({one.gpu.model for one in status.gpus if one.gpu.model}))
         yield from ("", f"{len(status.gpus)} x {models or 'GPU'}, driver {status.driver or 'not known'}")
@@ -75,7 +74,7 @@ def _findings(status: Status) -> Iterator[str]:
     yield from (f"{finding.title} [{finding.id[:8]}]" for finding in status.drills)
     yield from (f"Out of range, not yet a finding: {text}" for text in status.suspicions[:MAX_LISTED])
     for finding in status.history[:MAX_LISTED]:
-        yield f"From before the install, not confirmed: {finding.title} [{finding.id[:8]}]"
+        yield f"From before the agent watched, and not confirmed: {finding.title} [{finding.id[:8]}]"
 
 
 def _steps(finding: Finding) -> Iterator[str]:

@@ -3,7 +3,6 @@
 import os
 import threading
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 from msgspec import Struct
@@ -115,7 +114,7 @@ class Host:
 
 def _listed(folder: str) -> list[str]:
     try:
-        return sorted(entry.name for entry in Path(folder).iterdir())
+        return sorted(os.listdir(folder))  # noqa: PTH208 - pathlib interns each name, at every poll
     except (FileNotFoundError, NotADirectoryError):
         return []
 

@@ -104,7 +104,7 @@ class Journal:
 
     def _look_for_files(self) -> bool:
         """Only when all in sight is read, since it also lets go of files that were deleted under us."""
-        self._files_changed |= self._journal.process() == self._invalidate
+        self._files_changed |= bool(self._journal.process() == self._invalidate)
         return self._files_changed
 
     def _reopen(self, now: Moment) -> None:

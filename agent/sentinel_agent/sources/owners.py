@@ -9,6 +9,7 @@ import psutil
 
 from sentinel_agent.sources.clock import Moment
 from sentinel_shared.observations import Process
+from sentinel_shared.terminal import printable
 
 MAX_REMEMBERED = 1024
 
@@ -32,7 +33,7 @@ def job_in(cgroups: str) -> str | None:
 @lru_cache(maxsize=256)
 def user_name(uid: int) -> str:
     try:
-        return pwd.getpwuid(uid).pw_name
+        return printable(pwd.getpwuid(uid).pw_name)
     except KeyError:
         return str(uid)
 

@@ -9,8 +9,9 @@ MB = 1e6
 
 
 def _family(pid: int) -> list[psutil.Process]:
+    """Not the journal's writer, which is a child too where the daemon shares a process with its stand-in."""
     parent = psutil.Process(pid)
-    return [parent, *parent.children(recursive=True)]
+    return [parent, *(child for child in parent.children() if not child.name().startswith("systemd-journal"))]
 
 
 def pss(pid: int) -> float:

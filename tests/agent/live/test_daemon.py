@@ -80,7 +80,6 @@ def test_a_damaged_state_file_clears_no_fault_of_this_boot(host):
 
 def test_triage_goes_on_when_nothing_can_be_written_and_a_restart_then_doubles_nothing(host):
     host.start()
-    host.until(lambda status: status.polled)
     host.stop()
     host.start()
     resource.prlimit(host.process.pid, resource.RLIMIT_FSIZE, (0, 0))
@@ -91,6 +90,17 @@ def test_triage_goes_on_when_nothing_can_be_written_and_a_restart_then_doubles_n
     host.stop(kill=True)
     host.start()
     assert lines(host.until()) == 1
+
+
+def test_a_start_on_a_disk_that_cannot_be_written_remembers_earlier_boots(host):
+    host.start()
+    host.printk(LOST)
+    host.until(lines)
+    host.reboot()
+    host.start(prefix=("sh", "-c", 'ulimit -f 0; exec "$@"', "sh"))
+    status = host.until()
+    assert (len(status.findings), status.uplink.backlog) == (1, 1)
+    assert "in memory only" in source(status, "state").detail
 
 
 def test_sighup_reloads_the_rules_and_keeps_the_old_if_the_new_are_bad(host):
