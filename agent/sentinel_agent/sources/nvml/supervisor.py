@@ -26,7 +26,7 @@ class Round(Struct):
     problem: str = ""
     driver: str | None = None
     polled: list[Polled] = []
-    # How many GPUs NVML lists. A slow poll is collected in parts, so `polled` may hold fewer.
+    # How many GPUs NVML lists. A poll that hung is collected in parts, so `polled` may hold fewer.
     listed: int = 0
     # The index of the GPU whose call has not returned.
     stuck: int | None = None
@@ -99,7 +99,7 @@ class Nvml:
         return events
 
     def collect(self, uptime: float) -> Round:
-        """The poll if it has finished, or else as much of it as has come."""
+        """The poll if it has finished. If it hangs, as much as has come; if it is only slow, nothing yet."""
         assert self._round is not None
         taken = self._round
         if self.finished:
@@ -108,14 +108,15 @@ class Nvml:
             if taken.access not in (Access.OK, Access.NO_LIBRARY, Access.NO_DRIVER):
                 self.stop()
             return taken
-        self._round = Round(Access.STARTING, driver=taken.driver, listed=taken.listed)
         deadlines = (uptime - self._heard) / self._deadline / (1 if self._initialised else _SLOW_START)
         if deadlines >= 1:
             self._hung, self._stuck = True, self._unread[0] if self._unread else None
+        if not self._hung:
+            return Round(Access.STARTING)
+        self._round = Round(Access.STARTING, driver=taken.driver, listed=taken.listed)
         if deadlines >= _GIVE_UP:
             self.stop()
-        if self._hung:
-            taken.access, taken.problem, taken.stuck = Access.HUNG, "a call missed its deadline", self._stuck
+        taken.access, taken.problem, taken.stuck = Access.HUNG, "a call missed its deadline", self._stuck
         return taken
 
     def stop(self) -> None:
