@@ -2,14 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test lint pins clean
+.PHONY: setup demo test test-system test-model lint pins clean
 
 setup: $(READY)
 
 $(READY): requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: try make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --only-binary :all: -r requirements.txt
+	$(BIN)/pip install --quiet --disable-pip-version-check --only-binary :all: -r requirements.txt
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation -e .
 	@touch $@
 
@@ -18,6 +18,14 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2
+
+test-system: $(READY)
+	.ci/system-packages
+	$(BIN)/pytest -q -n 2 -m system
+
+test-model: $(READY)
+	.ci/small-model
+	$(BIN)/pytest -q -m model
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -44,10 +44,11 @@ class Connection:
     def pages(self, shape: type[T], path: str, most: int, **query: Any) -> Page[T]:
         """Up to `most` items, however many pages that takes."""
         items: list[T] = []
+        paged: Any = Page
         while True:
             page = self.get(
-                Page[shape], path, offset=len(items), limit=min(most - len(items), MAX_PAGE), **query
-            )  # type: ignore[valid-type]
+                paged[shape], path, offset=len(items), limit=min(most - len(items), MAX_PAGE), **query
+            )
             items += page.items
             if page.next is None or len(items) >= most:
                 return Page(items, page.next, page.total)

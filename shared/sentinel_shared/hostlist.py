@@ -47,7 +47,7 @@ def _expand(part: str) -> Iterator[str]:
 def compress(names: Iterable[str]) -> str:
     numbers: dict[tuple[str, int], list[int]] = defaultdict(list)
     for name in set(names):
-        stem = name.rstrip("0123456789")
+        stem = name[: max(len(name.rstrip("0123456789")), len(name) - 9)]
         numbers[stem, len(name) - len(stem)].append(int(name[len(stem) :] or 0))
     parts = []
     for (stem, width), listed in sorted(numbers.items()):

@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ from sentinel_shared.vocabulary import Source
 BUILT_IN = Path(sentinel_rules.__file__).parent
 POLICY_FILE = "policy.yaml"
 FLEET_FOLDER = "fleet"  # read by the aggregator alone
+
+_plain_class = lru_cache(maxsize=1024)(FailureClass)
 
 
 class Rulebook:
@@ -57,7 +59,7 @@ class Rulebook:
     def class_of(self, rule: Rule) -> FailureClass:
         """A signal that has no class is a class of its own."""
         name = rule.failure_class or rule.id
-        return self.classes.get(name) or FailureClass(name)
+        return self.classes.get(name) or _plain_class(name)
 
     def source_of(self, rule: Rule) -> Source:
         return Source.RULE if rule.id in self._files or rule.id in self._inherited else Source.CATALOG

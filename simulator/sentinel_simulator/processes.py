@@ -43,9 +43,8 @@ class Aggregator:
         )
         self.importer_key = self.state / LOCAL_IMPORTER
         folder.mkdir(parents=True, exist_ok=True)
-        self.config.write_text(
-            f'state = "state"\nlisten = "{self.endpoint}"\n{settings}\n[web]\nport = {web_port or spare}\n{web}\n'
-        )
+        lines = ['state = "state"', f'listen = "{self.endpoint}"', settings]
+        self.config.write_text("\n".join([*lines, "[web]", f"port = {web_port or spare}", web]))
         self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
         self.process: subprocess.Popen[bytes] | None = None
 

@@ -7,6 +7,7 @@ from sentinel_shared.observations import Gpu, Message, Notice
 
 # A line that holds none of these words says nothing about a GPU. Sources use them to skip quickly.
 KEYWORDS = (
+    "NVRM: Xid",  # so that each line of a flood is one match, not two
     "NVRM",
     "Xid",
     "nvidia-nvswitch",

@@ -87,7 +87,7 @@ class PrefixReader:
         if layout.date:
             date, fraction, suffix = layout.date
             if dated := read_date(prefix[date], prefix[suffix], self._now):
-                stamp = Stamp(dated[0] + float(f".{prefix[fraction]}0"), uptime, None, dated[1])
+                stamp = Stamp(dated[0] + float("0." + prefix[fraction]), uptime, None, dated[1])
         if stamp is None and uptime is not None:
             stamp = Stamp(None, uptime)
         return author, layout.host and prefix[layout.host], layout.log and prefix[layout.log], stamp

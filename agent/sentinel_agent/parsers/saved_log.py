@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from sentinel_agent.parsers.kernel import KEYWORDS, START, KernelParser, messages
 from sentinel_agent.parsers.prefix import Author, PrefixReader
@@ -35,9 +36,12 @@ LOG_KEYWORDS = (
     '"MESSAGE": [',
 )
 
+_KERNEL = Author.KERNEL
+_DRIVER = ("NVRM", "nvidia", "SXid", "Xid")
 _DECORATION = re.compile(
     r"\x1b\[[0-9;]*[A-Za-z]|[\ufeff\u200b]|</?(?:code|pre|span|p|div|b|a|td|tr|li)\b[^<>]{0,200}>"
 )
+_TAG = re.compile(r"</|<br")
 _BREAKS = re.compile(r"[\r\x00]+|<br ?/?>")
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _ANSIBLE = re.compile(rf"({hostlist.NAME}) \| \w+(?: \| rc=|!? => )|\w+: \[({hostlist.NAME})\]")
@@ -90,13 +94,17 @@ class SavedLog:
         self._given = node
         # Whose a line is if it names no host: the only host so far, or those of the last heading.
         self._hosts: list[str | None] = [node]
-        self._named: set[str] = set()
+        self._named = 0
         self._before: tuple[Author, str | None, Stamp] = Author.KERNEL, None, Stamp()
 
     def read(self, line: str) -> None:
-        if not line.isprintable() or not line.isascii() or "&" in line or "</" in line or "<br" in line:
-            for piece in _BREAKS.split(line):
-                self._read(_undecorated(piece))
+        line = line.rstrip("\r")
+        # Separate searches for one character are several times faster than one regular expression.
+        controls = "\x1b" in line or "\r" in line or "\0" in line or "\t" in line
+        if controls or not line.isascii() or "&" in line or ("<" in line and _TAG.search(line)):
+            for position, piece in enumerate(map(_undecorated, _BREAKS.split(line))):
+                # A process can put a break in its own message. What follows with no prefix is still its own.
+                self._read(f" {piece}" if position and START.match(piece) else piece)
         else:
             self._read(line)
 
@@ -107,57 +115,44 @@ class SavedLog:
             start = found.start() if found else -1
         if '"' in line and _is_json(line, start):
             return self._read_json(line)
-        if start < 0:
+        # /proc/version reads like the kernel's first line, but says nothing of when it booted.
+        if start < 0 or (start == 0 and line.startswith("Linux")):
             return self._read_context(line)
         prefix = line[:start]
         author, host, log, stamp = self._prefixes.read(prefix)
         if stamp is None:
-            stamp = self._before[2]
             if prefix.isspace():
                 author, host = self._before[:2]
-            if host != self._before[1] and host:
-                stamp = Stamp()
+            stamp = self._before[2] if host in (None, self._before[1]) else Stamp()
         self._before = author, host, stamp
-        message = line[start:].rstrip()
-        if author is not Author.KERNEL:
+        if author is not _KERNEL:
             return self._set_aside(author, line)
-        # /proc/version reads like the kernel's first line, but says nothing of when it booted.
-        if start or not message.startswith("Linux"):
-            self._take(message, line, host, log, stamp)
-        return None
+        return self._take(line[start:].rstrip(), line.strip()[:MAX_RAW], host, log or self._name, stamp)
 
-    def _take(self, text: str, line: str, host: str | None, log: str | None, stamp: Stamp) -> None:
-        if host and host not in self._named:
-            if len(self._named) >= MAX_HOSTS:
-                return self._account.reject(f"the log names more than {MAX_HOSTS:,} hosts", line)
-            self._named.add(host)
-            self._hosts = [host if len(self._named) == 1 else self._given]
-        parser = self._parsers.get(host) or self._parsers.setdefault(host, KernelParser())
-        raw = line.strip()[:MAX_RAW]
+    def _take(self, text: str, raw: str, host: str | None, log: str, stamp: Stamp) -> None:
+        parser = self._parsers.get(host) or self._meet(host)
+        if parser is None:
+            return self._account.reject(f"the log names more than {MAX_HOSTS:,} hosts", raw)
         for message in messages(text):
+            self._account.driver_lines += message.startswith(_DRIVER)
             try:
-                fact = parser.read(message)
-                if message.startswith(("NVRM", "nvidia", "SXid", "Xid")):
-                    self._account.driver_lines += 1
-                if fact:
+                if fact := parser.read(message):
+                    signal, device, process, detail, place, gpu = astuple(fact)
                     for node in (host,) if host else self._hosts:
                         self._observe(
-                            Observation(
-                                fact.signal,
-                                stamp,
-                                raw,
-                                fact.device,
-                                node,
-                                fact.process,
-                                fact.detail,
-                                fact.place,
-                                log or self._name,
-                                fact.gpu,
-                            )
+                            Observation(signal, stamp, raw, device, node, process, detail, place, log, gpu)
                         )
             except (Malformed, Full) as error:
                 self._account.reject(str(error), raw)
         return None
+
+    def _meet(self, host: str | None) -> KernelParser | None:
+        if len(self._parsers) >= MAX_HOSTS:
+            return None
+        if host:
+            self._named += 1
+            self._hosts = [host if self._named == 1 else self._given]
+        return self._parsers.setdefault(host, KernelParser())
 
     def _set_aside(self, author: Author, line: str) -> None:
         if author is Author.USER:
@@ -175,7 +170,7 @@ class SavedLog:
                 self._begin_section(hostlist.expand(found[1]))
         elif found := _ANSIBLE.match(line):
             self._begin_section([found[1] or found[2]])
-        elif line.startswith(("-- Boot ", "-- Reboot --")) and len(self._named) < 2:
+        elif line.startswith(("-- Boot ", "-- Reboot --")) and self._named < 2:
             self._observe(
                 Observation(Notice.BOOT, Stamp(), line[:MAX_RAW], node=self._hosts[0], log=self._name)
             )
@@ -229,7 +224,7 @@ class SavedLog:
             self._set_aside(Author.UNKNOWN, text)
         else:
             host = entry.host if entry.host and re.fullmatch(hostlist.NAME, entry.host) else None
-            self._take(text.rstrip(), text, host, None, stamp)
+            self._take(text.rstrip(), text[:MAX_RAW], host, self._name, stamp)
 
 
 def _is_json(line: str, start: int) -> bool:

@@ -60,6 +60,7 @@ def address(text: str) -> str | None:
     return f"{int(found[1], 16):04x}:{found[2]}:{found[3]}".lower() if found else None
 
 
+@lru_cache(maxsize=256)  # a flood repeats a few messages
 def read_xid(message: str) -> Fact:
     found = _LINE.match(message)
     if not found:

@@ -10,7 +10,8 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 from sentinel_agent.parsers.saved_log import LOG_KEYWORDS, RULE
 from sentinel_shared.errors import Refusal
 
-CHUNK = 256 << 10  # fits the processor's cache
+# Fits the processor's cache, and stays under the size at which malloc maps fresh pages for each read.
+CHUNK = 120 << 10
 MAX_LINE = 1 << 20  # a longer line is read in pieces
 _MAX_RECORD = 64 << 10
 

@@ -27,8 +27,8 @@ from sentinel_agent.triage.state import (
     key,
 )
 from sentinel_shared.durations import seconds
-from sentinel_shared.observations import Observation
-from sentinel_shared.rule_schema import Rule
+from sentinel_shared.observations import Observation, Process
+from sentinel_shared.rule_schema import Cause, Rule
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import RANK
 
@@ -72,7 +72,8 @@ class Grouping:
         self._count(node, draft, tally, seen)
         node.recent[name] = draft.id
         self._follow_requests(node, seen)
-        return [(other, draft) for other in list(node.drafts.values()) if self._absorb(node, draft, other)]
+        recent = [other for other in node.drafts.values() if other.opened >= line.now - self._quiet]
+        return [(other, draft) for other in recent if self._absorb(node, draft, other)]
 
     def weight(self, rule: Rule) -> tuple[bool, bool, int]:
         """How well a signal names a fault: by whether it drains, is more than a symptom, and is grave."""
@@ -82,41 +83,34 @@ class Grouping:
         return self._book.meaning(draft.lead)
 
     def _cause(self, node: Node, rule: Rule, device: str | None) -> Draft | None:
-        causes = [draft for draft in node.drafts.values() if self._explains(node, draft, rule, device)]
+        anywhere = not device or any(cause.scope == "node" for cause in self._book.class_of(rule).follows)
+        near = (draft for draft in node.drafts.values() if anywhere or draft.device == device)
+        causes = [draft for draft in near if self._explains(node, draft, rule, device)]
         return max(
             causes, key=lambda draft: (draft.device == device, self.weight(self._lead(draft))), default=None
         )
 
     def _explains(self, node: Node, draft: Draft, rule: Rule, device: str | None) -> bool:
-        line = node.timeline
-        lead = self._lead(draft)
-        comparable = draft.clock == line.clock
-        if comparable and line.between(
-            line.clock, min(draft.at, line.now), max(draft.at, line.now), draft.device
-        ):
+        line, lead = node.timeline, self._lead(draft)
+        here, comparable = draft.device == device, draft.clock == line.clock
+        active = comparable and abs(line.now - draft.at) <= self._quiet
+        overshadows = here and active and lead.drain and self.weight(lead) >= self.weight(rule)
+        follows = any(
+            _fits(cause, lead)
+            and (active or cause.until_remedy)
+            and (cause.scope == "node" or here or not device)
+            for cause in self._book.class_of(rule).follows
+        )
+        if not (overshadows or follows):
+            return False
+        # A graver signal of the same class is a repeat that takes the lead, not a consequence.
+        if here and rule.failure_class == lead.failure_class and self.weight(rule) > self.weight(lead):
             return False
         # A symptom that names no device gives way to a line that does.
         if device and not draft.device and self._book.class_of(lead).symptom:
             return False
-        active = comparable and abs(line.now - draft.at) <= self._quiet
-        # A graver signal of the same class is a repeat that takes the lead, not a consequence.
-        if (
-            draft.device == device
-            and self.weight(rule) > self.weight(lead)
-            and rule.failure_class == lead.failure_class
-        ):
-            return False
-        if draft.device == device and active and lead.drain and self.weight(lead) >= self.weight(rule):
-            return True
-        for cause in self._book.class_of(rule).follows:
-            if cause.classes == "draining":
-                fits = lead.drain
-            else:
-                fits = cause.classes == "any" or lead.failure_class in cause.classes
-            reaches = cause.scope == "node" or draft.device == device or not device
-            if fits and reaches and (active or cause.until_remedy):
-                return True
-        return False
+        start, end = sorted((draft.at, line.now))
+        return not (comparable and line.between(line.clock, start, end, draft.device))
 
     def _same_fault(self, node: Node, rule: Rule, device: str | None) -> Draft | None:
         family = self._book.class_of(rule).name
@@ -174,15 +168,18 @@ class Grouping:
                 burst.end = now
             if seen.place:
                 history.note(burst.places, seen.place)
-        if seen.process and len(draft.processes) < MAX_NAMES and seen.process not in draft.processes:
-            draft.processes.append(seen.process)
-        if seen.process and seen.device == draft.device:
+        if seen.process:
+            self._attribute(node, draft, tally, seen.process)
+
+    def _attribute(self, node: Node, draft: Draft, tally: Tally, process: Process) -> None:
+        if len(draft.processes) < MAX_NAMES and process not in draft.processes:
+            draft.processes.append(process)
+        if tally.device == draft.device:
             # Xid 13 often names no process, and the 43 after it does.
-            bursts = node.history.get(
-                tally.history or history.history_key(self._book, self._lead(draft), draft.device)
-            )
-            if bursts and not bursts[-1].jobs and abs(now - bursts[-1].end) <= self._quiet:
-                history.note(bursts[-1].jobs, history.job_of(seen.process))
+            name = tally.history or history.history_key(self._book, self._lead(draft), draft.device)
+            bursts = node.history.get(name)
+            if bursts and not bursts[-1].jobs and abs(tally.at - bursts[-1].end) <= self._quiet:
+                history.note(bursts[-1].jobs, history.job_of(process))
 
     def _follow_requests(self, node: Node, seen: Observation) -> None:
         """Xid 154 can take back what it asked for, and ask again."""
@@ -216,3 +213,9 @@ class Grouping:
                 draft.tallies[name] = replace(tally, history=None)
         draft.processes = list(dict.fromkeys(draft.processes + other.processes))[:MAX_NAMES]
         return True
+
+
+def _fits(cause: Cause, lead: Rule) -> bool:
+    if cause.classes == "draining":
+        return lead.drain
+    return cause.classes == "any" or lead.failure_class in cause.classes
