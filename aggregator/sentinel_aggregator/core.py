@@ -28,6 +28,7 @@ from sentinel_aggregator.store.database import Store
 from sentinel_shared import wire
 from sentinel_shared.api import Pattern
 from sentinel_shared.errors import Refusal
+from sentinel_shared.heartbeat import SourceHealth
 from sentinel_shared.incidents import Member
 from sentinel_shared.nodes import NodeRecord
 from sentinel_shared.vocabulary import Origin
@@ -48,6 +49,8 @@ class Core:
         self._fleet: Fleet | None = Fleet(store, rules, inventory, now)
         self._aged = 0.0
         self.patterns: list[Pattern] = []
+        # How each follower of the change log is doing, by its name. Each keeps its own entry.
+        self.parts: dict[str, SourceHealth] = {}
 
     @contextmanager
     def reading(self, now: float) -> Iterator[Fleet]:

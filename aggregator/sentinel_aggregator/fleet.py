@@ -86,10 +86,11 @@ class Fleet:
         about: Incident | NodeRecord,
         by: str | None = None,
         uuid: str | None = None,
+        source: Source = Source.RULE,
     ) -> None:
         incident = about.id if isinstance(about, Incident) else None
         node = about.name if isinstance(about, NodeRecord) else None
-        source = Source.HUMAN if by else Source.RULE
+        source = Source.HUMAN if by else source
         position = self.next_id(tables.changes)
         self.batch.changes.append(
             Change(position, self.now, kind, text, source, by, incident, about.origin, node, uuid)

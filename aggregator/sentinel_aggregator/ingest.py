@@ -24,7 +24,7 @@ def take(
     if before and window.revision <= before.revision:
         return False
     finding = window.finding
-    member = ladder.raise_rung(fleet, _member(fleet, node, window, sent, before))
+    member = ladder.keep_raised(ladder.raise_rung(fleet, _member(fleet, node, window, sent, before)), before)
     closing = _closing(fleet, finding, sent)
     if before and before.closing and not _is_back(member, before, finding):
         member = replace(member, closing=before.closing)

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 from sentinel_aggregator.fleet import Fleet
 from sentinel_shared import advice
 from sentinel_shared.durations import seconds, utc
-from sentinel_shared.findings import SATISFIED_BY, Remedy
+from sentinel_shared.findings import SATISFIED_BY, Remedy, Statement
 from sentinel_shared.incidents import Closing, Member
-from sentinel_shared.vocabulary import LADDER, RANK, Origin, Source, climb
+from sentinel_shared.vocabulary import LADDER, RANK, Action, Origin, Source, climb
 
 
 def raise_rung(fleet: Fleet, member: Member) -> Member:
@@ -36,6 +36,26 @@ def raise_rung(fleet: Fleet, member: Member) -> Member:
         raised=why,
         judgement=replace(verdict, action=action, source=Source.RULE, rule=advice.LADDER_RULE),
     )
+
+
+def keep_raised(member: Member, before: Member | None) -> Member:
+    """What was decided here outlasts the node's next revision, unless that knows better."""
+    if not (before and before.raised):
+        return member
+    still_unknown = member.judgement.action is Action.NEEDS_HUMAN_REVIEW
+    if before.judgement.gravity > member.judgement.gravity or still_unknown:
+        return replace(member, judgement=before.judgement, raised=before.raised)
+    return member
+
+
+def move_on(fleet: Fleet, member: Member, action: Action, why: Statement) -> None:
+    """Skip to a higher rung, because the fix that was asked for is known not to work here."""
+    action = fleet.rules.book.policy.substitute.get(action, action)
+    if member.closing or not member.judgement.drain or RANK[action] <= RANK[member.judgement.action]:
+        return
+    verdict = replace(member.judgement, action=action, source=why.source, rule=advice.LADDER_RULE)
+    fleet.put_member(replace(member, judgement=verdict, raised=why))
+    fleet.log("revised", why.text, fleet.incidents[member.incident], source=why.source)
 
 
 def settles(member: Member, closing: Closing) -> bool:

@@ -101,6 +101,10 @@ def sum_up(fleet: Fleet, incident: Incident) -> None:
         culprit=None,
     )
     summed = _across_nodes(fleet, summed, lead, own, members)
+    if summed.judgement.action is Action.NEEDS_HUMAN_REVIEW:
+        summed = replace(summed, judgement=incident.approved or summed.judgement)
+    if summed.judgement.action is not Action.NEEDS_HUMAN_REVIEW:
+        summed = replace(summed, proposals=())
     summed = replace(summed, severity=_severity(summed))
     if summed.state in ACTIVE and not standing:
         summed = end(fleet, summed, _closing(own), any(map(is_fault, own)))

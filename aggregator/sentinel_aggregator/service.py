@@ -19,9 +19,12 @@ from sentinel_aggregator import enrolment
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet_rules import FleetRules
 from sentinel_aggregator.inventory import Inventory, read_inventory
+from sentinel_aggregator.knowledge import service as knowledge
 from sentinel_aggregator.listener import Listener, raise_file_limit
+from sentinel_aggregator.paging import service as paging
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.store.database import FILE_NAME, Store
+from sentinel_aggregator.synthesis import service as synthesis
 from sentinel_aggregator.web.server import serving
 from sentinel_shared.credentials import LOCAL_IMPORTER, read_credentials, write_secret
 from sentinel_shared.durations import seconds
@@ -63,7 +66,10 @@ def serve(settings: Settings) -> None:
         _keep_local_importer(store, settings)
         listener = Listener(core, settings.listen, enrolment.server_keys(settings)[1])
         scheduler = _schedule(core, settings)
-        running.enter_context(serving(core, settings))
+        running.enter_context(paging.running(core, settings, scheduler))
+        base = running.enter_context(knowledge.running(core, settings, scheduler))
+        running.enter_context(synthesis.running(core, settings, base))
+        running.enter_context(serving(core, settings, base))
         scheduler.start()
         running.callback(scheduler.shutdown)
         for number in (signal.SIGINT, signal.SIGTERM):

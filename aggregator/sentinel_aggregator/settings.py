@@ -5,10 +5,12 @@ from typing import Annotated
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
-from msgspec.structs import replace
 
+from sentinel_aggregator.knowledge.settings import Knowledge
+from sentinel_aggregator.paging.settings import Paging
+from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.credentials import aggregator_home
-from sentinel_shared.documents import read_toml
+from sentinel_shared.documents import File, read_toml
 from sentinel_shared.durations import Duration
 
 DEFAULT_FILE = Path("/etc/node-sentinel/aggregator.toml")
@@ -22,8 +24,8 @@ class Web(Struct, frozen=True, forbid_unknown_fields=True):
     port: Annotated[int, Meta(ge=1, le=65535)] = 7431
     # The address that people use, as in https://sentinel.example.org. Alerts link to it.
     url: Annotated[str, Meta(pattern=r"\Ahttps?://[^/\s@]+/?\Z")] | None = None
-    tls_certificate: str | None = None
-    tls_key: str | None = None
+    tls_certificate: File | None = None
+    tls_key: File | None = None
     # Demand a login on loopback too, as on a machine that others share.
     login: bool = False
 
@@ -52,14 +54,17 @@ class Web(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
-    state: str = field(default_factory=lambda: str(aggregator_home()))
+    state: File = field(default_factory=lambda: File(str(aggregator_home())))
     listen: Endpoint = "tcp://127.0.0.1:7430"
     # Where agents reach this aggregator, if that is not where it listens. It goes into tokens and keys.
     advertise: tuple[Endpoint, ...] = ()
-    rules: str | None = None
-    inventory: str | None = None
+    rules: File | None = None
+    inventory: File | None = None
     keep_superseded: Duration = "7d"
     web: Web = field(default_factory=Web)
+    paging: Paging = field(default_factory=Paging)
+    knowledge: Knowledge = field(default_factory=Knowledge)
+    model: Model = field(default_factory=Model)
 
     @property
     def home(self) -> Path:
@@ -67,26 +72,6 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def load(path: Path | None) -> Settings:
-    """Paths in the file are relative to the file, never to the working directory."""
     if path is None and not DEFAULT_FILE.exists():
         return Settings()
-    path = path or DEFAULT_FILE
-    return _anchored(read_toml(path, Settings), path.absolute().parent)
-
-
-def _anchored(settings: Settings, folder: Path) -> Settings:
-    def anchor(name: str | None) -> str | None:
-        return name and str(folder / Path(name).expanduser())
-
-    web = replace(
-        settings.web,
-        tls_certificate=anchor(settings.web.tls_certificate),
-        tls_key=anchor(settings.web.tls_key),
-    )
-    return replace(
-        settings,
-        web=web,
-        state=anchor(settings.state),
-        rules=anchor(settings.rules),
-        inventory=anchor(settings.inventory),
-    )
+    return read_toml(path or DEFAULT_FILE, Settings)

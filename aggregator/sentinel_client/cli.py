@@ -1,56 +1,53 @@
 """The `sentinel` command line. It does all that the pages do, through the same API."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime
-from pathlib import Path
-from typing import Any, TypeVar
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
 from urllib.parse import quote
 
-from sentinel_client import views
-from sentinel_client.connection import DEFAULT_URL, Connection
+from sentinel_client import knowledge, synthesis, views
+from sentinel_client.connection import Connection
+from sentinel_client.options import add, moment, of_origin, query_of, report, span
 from sentinel_shared import api
 from sentinel_shared.describe import describe
-from sentinel_shared.durations import seconds
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Window
 from sentinel_shared.hostlist import compress
 from sentinel_shared.incidents import Incident, IncidentState, Member
 from sentinel_shared.nodes import Maintenance, NodeState
-from sentinel_shared.terminal import Commands, Handler, show, show_json
-from sentinel_shared.vocabulary import Action, Origin
-
-T = TypeVar("T")
+from sentinel_shared.terminal import Commands, show
+from sentinel_shared.vocabulary import Action
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     commands = Commands.program("sentinel", "See and handle the GPU faults of a fleet.")
     _add_reading(commands)
     _add_changing(commands)
+    knowledge.add_commands(commands)
+    synthesis.add_commands(commands)
     return commands.run(argv)
 
 
 def _add_reading(commands: Commands) -> None:
-    _filtered(_add(commands, "fleet", "what needs a person now", _fleet), limit=20)
-    incidents = _filtered(_add(commands, "incidents", "list incidents", _incidents), limit=100)
+    _filtered(add(commands, "fleet", "what needs a person now", _fleet), limit=20)
+    incidents = _filtered(add(commands, "incidents", "list incidents", _incidents), limit=100)
     incidents.add_argument(
         "--state", choices=["all", *map(str, IncidentState)], help="default: all unfinished"
     )
-    one = _add(commands, "show", "one incident: verdict, evidence and timeline", _show)
+    one = add(commands, "show", "one incident: verdict, evidence and timeline", _show)
     one.add_argument("incident", type=int)
     one.add_argument("--node", help="show this node's own findings in it")
-    nodes = _filtered(_add(commands, "nodes", "list nodes, worst first", _nodes), limit=100)
+    nodes = _filtered(add(commands, "nodes", "list nodes, worst first", _nodes), limit=100)
     nodes.add_argument("--state", choices=[*map(str, NodeState), "retired"])
     nodes.add_argument("--hostlist", action="store_true", help="print all that match as one Slurm-style list")
-    _of_origin(_add(commands, "node", "one node and its history", _node)).add_argument("name")
-    gpu = _of_origin(_add(commands, "gpu", "one GPU and its history", _gpu))
+    of_origin(add(commands, "node", "one node and its history", _node)).add_argument("name")
+    gpu = of_origin(add(commands, "gpu", "one GPU and its history", _gpu))
     gpu.add_argument("name", metavar="UUID_OR_SERIAL")
     gpu.add_argument("--report", action="store_true", help="print a report for the vendor")
-    trends = _of_origin(_add(commands, "trends", "faults over time, and the watch list", _trends))
-    trends.add_argument("--since", type=_span, default="30d", metavar="SPAN")
+    trends = of_origin(add(commands, "trends", "faults over time, and the watch list", _trends))
+    trends.add_argument("--since", type=span, default="30d", metavar="SPAN")
     trends.add_argument("--cluster")
-    handover = _of_origin(_add(commands, "handover", "what the next shift needs to know", _handover))
-    handover.add_argument("--since", type=_span, default="12h", metavar="SPAN")
+    handover = of_origin(add(commands, "handover", "what the next shift needs to know", _handover))
+    handover.add_argument("--since", type=span, default="12h", metavar="SPAN")
     handover.add_argument("--cluster")
 
 
@@ -79,9 +76,9 @@ def _add_changing(commands: Commands) -> None:
         lambda given: api.Snooze(given.until, given.span),
     )
     how_long = snooze.add_mutually_exclusive_group(required=True)
-    how_long.add_argument("--for", dest="span", type=_span, metavar="SPAN", help="such as 4h")
+    how_long.add_argument("--for", dest="span", type=span, metavar="SPAN", help="such as 4h")
     how_long.add_argument(
-        "--until", type=_time, metavar="TIME", help="such as '2027-01-05 09:00', in your own zone"
+        "--until", type=moment, metavar="TIME", help="such as '2027-01-05 09:00', in your own zone"
     )
     resolve = _on_incident(
         commands,
@@ -101,30 +98,16 @@ def _add_changing(commands: Commands) -> None:
     resolve.add_argument("--note", default="")
 
     maintenance = commands.group("maintenance", "planned work, which raises no page")
-    _add(maintenance, "list", "list what has yet to end", _list_maintenance)
-    plan = _of_origin(_add(maintenance, "add", "plan maintenance", _plan))
+    add(maintenance, "list", "list what has yet to end", _list_maintenance)
+    plan = of_origin(add(maintenance, "add", "plan maintenance", _plan))
     plan.add_argument("nodes", metavar="HOSTLIST")
-    plan.add_argument("--for", dest="span", type=_span, metavar="SPAN", required=True)
-    plan.add_argument("--from", dest="start", type=_time, metavar="TIME", help="default: now")
+    plan.add_argument("--for", dest="span", type=span, metavar="SPAN", required=True)
+    plan.add_argument("--from", dest="start", type=moment, metavar="TIME", help="default: now")
     plan.add_argument("--reason", required=True)
-    _add(maintenance, "end", "end maintenance now", _end).add_argument("id", type=int)
-    _of_origin(
-        _add(commands, "retire", "take nodes off the fleet, and revoke their keys", _retire)
+    add(maintenance, "end", "end maintenance now", _end).add_argument("id", type=int)
+    of_origin(
+        add(commands, "retire", "take nodes off the fleet, and revoke their keys", _retire)
     ).add_argument("nodes", metavar="HOSTLIST")
-
-
-def _add(commands: Commands, name: str, summary: str, handler: Handler) -> ArgumentParser:
-    parser = commands.add(name, summary, handler)
-    parser.add_argument("--url", help=f"the aggregator (default: SENTINEL_URL, or {DEFAULT_URL})")
-    parser.add_argument(
-        "--token-file", type=Path, metavar="FILE", help="a login token (default: SENTINEL_TOKEN)"
-    )
-    return parser
-
-
-def _of_origin(parser: ArgumentParser) -> ArgumentParser:
-    parser.add_argument("--origin", type=Origin, choices=list(Origin))
-    return parser
 
 
 def _filtered(parser: ArgumentParser, limit: int) -> ArgumentParser:
@@ -133,7 +116,7 @@ def _filtered(parser: ArgumentParser, limit: int) -> ArgumentParser:
     parser.add_argument("--label", metavar="NAME=VALUE", help="such as rack=r12")
     parser.add_argument("--cluster")
     parser.add_argument("--limit", type=int, default=limit)
-    return _of_origin(parser)
+    return of_origin(parser)
 
 
 def _on_incident(
@@ -141,65 +124,38 @@ def _on_incident(
 ) -> ArgumentParser:
     def handle(given: Namespace) -> None:
         incident = Connection(given).post(Incident, f"/incidents/{given.incident}/{route}", body(given))
-        _report(given, incident, lambda one: views.incidents(api.Page([one], None)))
+        report(given, incident, lambda one: views.incidents(api.Page([one], None)))
 
-    parser = _add(commands, name, summary, handle)
+    parser = add(commands, name, summary, handle)
     parser.add_argument("incident", type=int)
     return parser
 
 
-def _span(text: str) -> str:
-    try:
-        seconds(text)
-    except ValueError as error:
-        raise ArgumentTypeError(str(error)) from None
-    return text
-
-
-def _time(text: str) -> float:
-    try:
-        return datetime.fromisoformat(text).timestamp()
-    except ValueError:
-        raise ArgumentTypeError(f"{text!r} is not a time; write it like '2027-01-05 09:00'") from None
-
-
-def _query(given: Namespace) -> dict[str, Any]:
-    query = {
-        name: getattr(given, name, None) for name in ("origin", "cluster", "state", "nodes", "label", "since")
-    }
-    return query | {"q": " ".join(getattr(given, "words", ())) or None}
-
-
-def _report(given: Namespace, value: T, view: Callable[[T], Iterable[str]]) -> None:
-    if given.json:
-        show_json(value)
-    else:
-        show(list(view(value)) or ["Nothing matches."])
-
-
 def _fleet(given: Namespace) -> None:
-    _report(
+    report(
         given,
-        Connection(given).get(api.FleetSummary, "/fleet", limit=given.limit, **_query(given)),
+        Connection(given).get(api.FleetSummary, "/fleet", limit=given.limit, **query_of(given)),
         views.fleet,
     )
 
 
 def _incidents(given: Namespace) -> None:
-    _report(
-        given, Connection(given).pages(Incident, "/incidents", given.limit, **_query(given)), views.incidents
+    report(
+        given,
+        Connection(given).pages(Incident, "/incidents", given.limit, **query_of(given)),
+        views.incidents,
     )
 
 
 def _show(given: Namespace) -> None:
     connection, path = Connection(given), f"/incidents/{given.incident}"
     if not given.node:
-        return _report(given, connection.get(api.IncidentDetail, path), views.incident)
+        return report(given, connection.get(api.IncidentDetail, path), views.incident)
     members = [
         one for one in connection.pages(Member, f"{path}/findings", 1_000_000).items if one.node == given.node
     ]
     windows = [connection.get(Window, f"/findings/{one.origin}/{one.node}/{one.finding}") for one in members]
-    return _report(
+    return report(
         given,
         windows,
         lambda listed: (
@@ -212,9 +168,9 @@ def _show(given: Namespace) -> None:
 
 def _nodes(given: Namespace) -> None:
     page = Connection(given).pages(
-        api.NodeRow, "/nodes", 1_000_000 if given.hostlist else given.limit, **_query(given)
+        api.NodeRow, "/nodes", 1_000_000 if given.hostlist else given.limit, **query_of(given)
     )
-    _report(
+    report(
         given,
         page,
         (lambda listed: [compress(row.name for row in listed.items)]) if given.hostlist else views.nodes,
@@ -222,9 +178,9 @@ def _nodes(given: Namespace) -> None:
 
 
 def _node(given: Namespace) -> None:
-    _report(
+    report(
         given,
-        Connection(given).get(api.NodeDetail, f"/nodes/{quote(given.name, safe='')}", **_query(given)),
+        Connection(given).get(api.NodeDetail, f"/nodes/{quote(given.name, safe='')}", **query_of(given)),
         views.node,
     )
 
@@ -235,22 +191,24 @@ def _gpu(given: Namespace) -> None:
         raise Refusal("the report is plain text; leave out --json or --report")
     if given.report:
         show(
-            connection.content("GET", f"{path}/report", **_query(given)).decode(errors="replace").splitlines()
+            connection.content("GET", f"{path}/report", **query_of(given))
+            .decode(errors="replace")
+            .splitlines()
         )
     else:
-        _report(given, connection.get(api.GpuDetail, path, **_query(given)), views.gpu)
+        report(given, connection.get(api.GpuDetail, path, **query_of(given)), views.gpu)
 
 
 def _trends(given: Namespace) -> None:
-    _report(given, Connection(given).get(api.Trends, "/trends", **_query(given)), views.trends)
+    report(given, Connection(given).get(api.Trends, "/trends", **query_of(given)), views.trends)
 
 
 def _handover(given: Namespace) -> None:
-    _report(given, Connection(given).get(api.Handover, "/handover", **_query(given)), views.handover)
+    report(given, Connection(given).get(api.Handover, "/handover", **query_of(given)), views.handover)
 
 
 def _list_maintenance(given: Namespace) -> None:
-    _report(
+    report(
         given,
         Connection(given).pages(Maintenance, "/maintenance", api.MAX_PAGE),
         lambda page: views.maintenance(page.items),
@@ -259,7 +217,7 @@ def _list_maintenance(given: Namespace) -> None:
 
 def _plan(given: Namespace) -> None:
     asked = api.Planning(given.nodes, given.span, given.reason, given.start, given.origin)
-    _report(
+    report(
         given,
         Connection(given).post(Maintenance, "/maintenance", asked),
         lambda one: views.maintenance([one]),
@@ -267,7 +225,7 @@ def _plan(given: Namespace) -> None:
 
 
 def _end(given: Namespace) -> None:
-    _report(
+    report(
         given,
         Connection(given).send(Maintenance, "DELETE", f"/maintenance/{given.id}", None),
         lambda one: views.maintenance([one]),
@@ -276,4 +234,4 @@ def _end(given: Namespace) -> None:
 
 def _retire(given: Namespace) -> None:
     names = Connection(given).post(list[str], "/retirements", api.Retiring(given.nodes, given.origin))
-    _report(given, names, lambda listed: [f"Retired {compress(listed)}."])
+    report(given, names, lambda listed: [f"Retired {compress(listed)}."])

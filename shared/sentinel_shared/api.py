@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from sentinel_shared.durations import Duration
 from sentinel_shared.findings import Statement, Verdict, Window
+from sentinel_shared.heartbeat import SourceHealth
 from sentinel_shared.incidents import Change, Incident, Member
 from sentinel_shared.nodes import Maintenance, NodeRecord, NodeState
 from sentinel_shared.observations import Gpu, Time
@@ -69,6 +70,8 @@ class FleetSummary(Struct, frozen=True):
     others: Page[Incident]
     patterns: list[Pattern]
     drift: list[Drift]
+    # The aggregator's own parts, such as paging and the graph.
+    parts: list[SourceHealth]
 
 
 class NodeRow(Struct, frozen=True):
@@ -199,6 +202,13 @@ class Snooze(_Body, frozen=True):
 
 class Resolving(_Body, frozen=True):
     did: Action
+    note: Note = ""
+
+
+class Approving(_Body, frozen=True):
+    """It names the action, so that a proposal which has changed meanwhile is not approved unseen."""
+
+    action: Action
     note: Note = ""
 
 

@@ -1,7 +1,8 @@
 """Reads the YAML and TOML files that people write, with errors that name file, field and cause."""
 
+import os
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +15,10 @@ T = TypeVar("T")
 
 MAX_BYTES = 8 << 20
 MAX_DEPTH = 32
+
+
+class File(str):
+    """A path in a settings file. It is relative to that file, never to the working directory."""
 
 
 class _Loader(yaml.CSafeLoader):
@@ -67,12 +72,18 @@ def read_toml(path: Path, shape: type[T]) -> T:
         content = msgspec.toml.decode(read_text(path))
     except (msgspec.DecodeError, RecursionError) as error:
         raise Refusal(f"{path}: not valid TOML: {error}") from None
-    return typed(content, shape, str(path))
+
+    def beside(_: type, name: object) -> File:
+        if not isinstance(name, str) or not name:
+            raise ValueError("expected a path")
+        return File(path.absolute().parent / os.path.expanduser(name))  # noqa: PTH111
+
+    return typed(content, shape, str(path), beside)
 
 
-def typed(content: object, shape: type[T], where: str) -> T:
+def typed(content: object, shape: type[T], where: str, hook: Callable[[type, Any], Any] | None = None) -> T:
     try:
-        return msgspec.convert(content, shape)
+        return msgspec.convert(content, shape, dec_hook=hook)
     except msgspec.ValidationError as error:
         cause, _, field = str(error).partition(" - at `$")
         cause = re.sub(

@@ -84,7 +84,7 @@ class Member(Struct, frozen=True, gc=False):
     model: str | None = None
     driver: str | None = None
     vbios: str | None = None
-    # Why the aggregator moved it further up the ladder than its node did.
+    # Why its verdict is not the one that its node gave: the ladder, the graph or a person.
     raised: Statement | None = None
     closing: Closing | None = None
     # Zero for a finding from before the agent's installation, which makes no incident.
@@ -95,6 +95,14 @@ class Member(Struct, frozen=True, gc=False):
 class Suspect(Struct, frozen=True):
     node: str
     why: str
+
+
+class Proposal(Struct, frozen=True):
+    """What the graph or a model would do where the rules do not know. It does nothing until approved."""
+
+    action: Action
+    confidence: float
+    statement: Statement
 
 
 class Incident(Struct, frozen=True, gc=False):
@@ -127,6 +135,9 @@ class Incident(Struct, frozen=True, gc=False):
     culprit: str | None = None
     suspects: tuple[Suspect, ...] = ()
     unseen: tuple[str, ...] = ()
+    # At most one from each source, and the verdict that a person made of one.
+    proposals: tuple[Proposal, ...] = ()
+    approved: Judgement | None = None
     assignee: str | None = None
     snoozed_until: float | None = None
     closing: Closing | None = None

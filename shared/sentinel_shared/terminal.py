@@ -31,7 +31,7 @@ def show(lines: Iterable[str]) -> None:
 
 def show_json(value: object) -> None:
     # The standard encoder escapes all that is not printable ASCII; msgspec's lets C1 controls through.
-    print(msgspec.json.format(json.dumps(msgspec.to_builtins(value))))
+    print(msgspec.json.format(json.dumps(msgspec.to_builtins(value, enc_hook=str))))
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

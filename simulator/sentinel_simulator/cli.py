@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from sentinel_shared.terminal import Commands, show, show_json
 from sentinel_simulator.bench.figures import Figure, table
 
-BENCHMARKS = ("scan", "agent")
+BENCHMARKS = ("scan", "agent", "fleet", "web", "graph")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -52,6 +52,7 @@ def summary(core: Core, wanted: Filter, now: float) -> FleetSummary:
             one for one in core.patterns if one.origin is origin and wanted.cluster in (None, one.cluster)
         ],
         drift=list(_drift(listed)),
+        parts=list(core.parts.values()),
     )
 
 

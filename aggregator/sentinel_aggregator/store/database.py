@@ -63,9 +63,12 @@ class Store:
         key = table.primary_key.columns[0]
         query = select(table.c.record).where(*where)
         query = query.order_by(key) if newest is None else query.order_by(key.desc()).limit(newest)
-        decode = _decoder(shape).decode  # type: ignore[arg-type]
-        with self.engine.connect() as connection:
-            return [decode(record) for record in connection.scalars(query)]
+        return self._decoded(query, shape)
+
+    def following(self, table: Table, shape: type[T], after: int, most: int) -> list[T]:
+        """The next records of a numbered table, for whoever follows it by a cursor."""
+        key = table.primary_key.columns[0]
+        return self._decoded(select(table.c.record).where(key > after).order_by(key).limit(most), shape)
 
     def record(self, table: Table, shape: type[T], key: str | int) -> T | None:
         return self.lookup(table, shape, [key]).get(key)
@@ -93,6 +96,11 @@ class Store:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    def _decoded(self, query: "Select[bytes]", shape: type[T]) -> list[T]:
+        decode = _decoder(shape).decode  # type: ignore[arg-type]
+        with self.engine.connect() as connection:
+            return [decode(record) for record in connection.scalars(query)]
 
     def _migrate(self) -> None:
         config = Config()

@@ -66,5 +66,19 @@ changes = Table(
     _record(),
 )
 
+# Numbered as they are written, so that the graph can follow them. A later case of an incident wins.
+cases = Table("cases", metadata, _id(), Column("incident", Id, nullable=False, index=True), _record())
+candidates = Table("candidates", metadata, Column("key", String, primary_key=True), _record())
+
+# Every call to the model, kept for audit.
+syntheses = Table(
+    "syntheses",
+    metadata,
+    _id(),
+    Column("incident", Id, nullable=False, index=True),
+    Column("at", Double, nullable=False, index=True),
+    _record(),
+)
+
 # How far each follower of the change log has come, and what it must remember.
 followers = Table("followers", metadata, Column("key", String, primary_key=True), _record())

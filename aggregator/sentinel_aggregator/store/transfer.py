@@ -19,7 +19,9 @@ from sentinel_aggregator.store.database import FILE_NAME, Store, pack
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Window
 from sentinel_shared.incidents import Change, Incident, Member
+from sentinel_shared.knowledge import Candidate, Case
 from sentinel_shared.nodes import Maintenance, NodeRecord
+from sentinel_shared.synthesis import Synthesis
 
 FORMAT = 1
 
@@ -32,6 +34,9 @@ _SHAPES: dict[Table, Any] = {
     tables.findings: Member,
     tables.windows: Window,
     tables.changes: Change,
+    tables.cases: Case,
+    tables.candidates: Candidate,
+    tables.syntheses: Synthesis,
     tables.followers: dict[str, Any],
 }
 _ROWS_AT_ONCE = 1000

@@ -6,7 +6,7 @@ from functools import partial
 from litestar import Router, delete, get, post
 from litestar.status_codes import HTTP_200_OK
 
-from sentinel_aggregator import desk, operations
+from sentinel_aggregator import desk, operations, proposals
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.queries import incidents, nodes, overview, rma, trends
 from sentinel_aggregator.queries.filters import Filter, page
@@ -120,6 +120,11 @@ def resolve(core: Core, visitor: Visitor, number: int, data: api.Resolving) -> I
     return desk.change(core, number, operations.resolve, visitor.name, data, time.time())
 
 
+@write("/incidents/{number:int}/approve", summary="Make a proposed action its verdict")
+def approve(core: Core, visitor: Visitor, number: int, data: api.Approving) -> Incident:
+    return desk.change(core, number, proposals.approve, visitor.name, data, time.time())
+
+
 @read("/maintenance", summary="Maintenance that has yet to end")
 def maintenance(core: Core, wanted: Filter) -> api.Page[Maintenance]:
     return page(overview.planned(core, time.time()), wanted.offset, wanted.limit)
@@ -165,5 +170,6 @@ def router() -> Router:
         note,
         repair,
         resolve,
+        approve,
     ]
     return Router(api.PREFIX, route_handlers=[*of_fleet, *of_incidents])

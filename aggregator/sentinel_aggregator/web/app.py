@@ -12,9 +12,10 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 
 from sentinel_aggregator.core import Core
+from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.settings import Settings
-from sentinel_aggregator.web import access, api
+from sentinel_aggregator.web import access, api, knowledge_api, metrics, synthesis_api
 from sentinel_aggregator.web.access import AnyRequest, Visitor
 from sentinel_aggregator.web.parameters import wanted_from_query
 from sentinel_shared import __version__
@@ -37,7 +38,7 @@ _HEADERS = {
 }
 
 
-def application(core: Core, settings: Settings) -> Litestar:
+def application(core: Core, settings: Settings, base: KnowledgeBase) -> Litestar:
     def admit(request: AnyRequest) -> None:
         access.check_site(request, settings.web)
         if not request.route_handler.opt.get("public"):
@@ -49,11 +50,12 @@ def application(core: Core, settings: Settings) -> Litestar:
         return found
 
     return Litestar(
-        route_handlers=[api.router()],
+        route_handlers=[api.router(), knowledge_api.router(), synthesis_api.router(), metrics.router()],
         before_request=admit,
         dependencies={
             "core": Provide(lambda: core, sync_to_thread=False),
             "settings": Provide(lambda: settings, sync_to_thread=False),
+            "base": Provide(lambda: base, sync_to_thread=False),
             "wanted": Provide(wanted_from_query, sync_to_thread=False),
             "visitor": Provide(visitor, sync_to_thread=False),
         },

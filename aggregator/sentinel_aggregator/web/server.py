@@ -8,16 +8,17 @@ from contextlib import contextmanager
 import uvicorn
 
 from sentinel_aggregator.core import Core
+from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.web.app import application
 from sentinel_shared.errors import Refusal
 
 
 @contextmanager
-def serving(core: Core, settings: Settings) -> Iterator[None]:
+def serving(core: Core, settings: Settings, base: KnowledgeBase) -> Iterator[None]:
     web = settings.web
     config = uvicorn.Config(
-        application(core, settings),
+        application(core, settings, base),
         log_config=None,
         access_log=False,
         server_header=False,

@@ -22,6 +22,14 @@ def upgrade() -> None:
     _table("tokens", "key")
     _table("nodes", "key")
     _table("followers", "key")
+    _table("candidates", "key")
+    _table("cases", "id", sa.Column("incident", _ID, nullable=False, index=True))
+    _table(
+        "syntheses",
+        "id",
+        sa.Column("incident", _ID, nullable=False, index=True),
+        sa.Column("at", sa.Double, nullable=False, index=True),
+    )
     _table("maintenance", "id", sa.Column("ends", sa.Double, nullable=False))
     _table("windows", "id", sa.Column("superseded", sa.Double, index=True))
     _table(

@@ -1,0 +1,5 @@
+from msgspec import Struct
+
+
+class Model(Struct, frozen=True, forbid_unknown_fields=True):
+    pass

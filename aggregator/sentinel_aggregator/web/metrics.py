@@ -1,0 +1,5 @@
+from litestar import Router
+
+
+def router() -> Router:
+    return Router("/", route_handlers=[])

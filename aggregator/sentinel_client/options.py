@@ -1,0 +1,57 @@
+"""What the `sentinel` commands have in common: their options, and how they report."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sentinel_client.connection import DEFAULT_URL
+from sentinel_shared.durations import seconds
+from sentinel_shared.terminal import Commands, Handler, show, show_json
+from sentinel_shared.vocabulary import Origin
+
+T = TypeVar("T")
+
+
+def add(commands: Commands, name: str, summary: str, handler: Handler) -> ArgumentParser:
+    parser = commands.add(name, summary, handler)
+    parser.add_argument("--url", help=f"the aggregator (default: SENTINEL_URL, or {DEFAULT_URL})")
+    parser.add_argument(
+        "--token-file", type=Path, metavar="FILE", help="a login token (default: SENTINEL_TOKEN)"
+    )
+    return parser
+
+
+def of_origin(parser: ArgumentParser) -> ArgumentParser:
+    parser.add_argument("--origin", type=Origin, choices=list(Origin))
+    return parser
+
+
+def span(text: str) -> str:
+    try:
+        seconds(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
+    return text
+
+
+def moment(text: str) -> float:
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a time; write it like '2027-01-05 09:00'") from None
+
+
+def query_of(given: Namespace) -> dict[str, Any]:
+    query = {
+        name: getattr(given, name, None) for name in ("origin", "cluster", "state", "nodes", "label", "since")
+    }
+    return query | {"q": " ".join(getattr(given, "words", ())) or None}
+
+
+def report(given: Namespace, value: T, view: Callable[[T], Iterable[str]]) -> None:
+    if given.json:
+        show_json(value)
+    else:
+        show(list(view(value)) or ["Nothing matches."])
