@@ -1,9 +1,246 @@
+"""What the fleet has learnt: cases, the answers that the graph gives from them, and candidate rules."""
+
+from enum import StrEnum
+
 from msgspec import Struct
 
+from sentinel_shared.findings import Statement
+from sentinel_shared.incidents import Proposal
+from sentinel_shared.vocabulary import Action, Blame, Origin
 
-class Case(Struct, frozen=True):
-    pass
+# What a failure ran on, by name. A fix has one record for each context.
+Context = dict[str, str]
+GPU_MODEL, DRIVER = "gpu_model", "driver"
+
+
+class Outcome(StrEnum):
+    HELD = "held"  # through probation, and since
+    DID_NOT_CLEAR = "did_not_clear"  # the fault outlasted it
+    RELAPSED = "relapsed"  # during probation
+    RETURNED = "returned"  # after probation, but soon enough to climb the ladder
+    UNKNOWN = "unknown"  # probation goes on, or an unrelated fault cut it short
+
+
+FAILED = frozenset({Outcome.DID_NOT_CLEAR, Outcome.RELAPSED, Outcome.RETURNED})
+
+
+class Attempt(Struct, frozen=True):
+    """`fix` is an action's name, or any other name for what was done. `seconds` is how long it took."""
+
+    fix: str
+    outcome: Outcome
+    seconds: float
+
+
+class Signal(Struct, frozen=True):
+    """`after` is in seconds from the first signal of its case."""
+
+    name: str
+    title: str
+    after: float = 0.0
+
+
+class Relation(StrEnum):
+    REQUIRES = "requires"
+    INCOMPATIBLE_WITH = "incompatible_with"
+
+
+class Constraint(Struct, frozen=True):
+    """Between two parts of a context, each a name and a value, such as ("driver", "570.124.06")."""
+
+    subject: tuple[str, str]
+    relation: Relation
+    target: tuple[str, str]
+
+
+class Failure(Struct, frozen=True, omit_defaults=True):
+    """What broke, and on what. `fingerprint` is the signal that led, such as `xid-79`."""
+
+    origin: Origin
+    fingerprint: str
+    title: str
+    # All of them in order, the fingerprint too.
+    signals: tuple[Signal, ...] = ()
+    context: Context = {}
+    # What else may tell it from others of its context: cluster, VBIOS, whether it is a repeat.
+    traits: dict[str, str] = {}
+
+
+class Case(Struct, frozen=True, omit_defaults=True):
+    """A finished incident, with what was tried and how that went."""
+
+    incident: int
+    failure: Failure
+    node: str
+    began: float
+    attempts: tuple[Attempt, ...] = ()
+    # How many GPUs it kept out of service.
+    gpus: int = 0
+    constraints: tuple[Constraint, ...] = ()
+    # It has turned out to be part of another incident, so its earlier case no longer counts.
+    withdrawn: bool = False
+
+
+class Rate(Struct, frozen=True):
+    """How often a fix held, with the 95% Wilson interval of that share."""
+
+    held: int
+    failed: int
+    low: float
+    high: float
+
+
+class Split(Struct, frozen=True):
+    """The trait that best separates a fix's successes from its failures. The value "" is its absence."""
+
+    trait: str
+    rates: dict[str, Rate]
+    text: str
+
+
+class FixRecord(Struct, frozen=True):
+    """Costs are means for one attempt, and `money` is null without a price."""
+
+    fix: str
+    rate: Rate
+    seconds: float
+    gpu_hours: float
+    money: float | None = None
+    split: Split | None = None
+
+
+class Companion(Struct, frozen=True):
+    """`after` is the mean in seconds from the signal asked about, and is negative if it comes first."""
+
+    fingerprint: str
+    title: str
+    cases: int
+    probability: float
+    after: float
+
+
+class Together(Struct, frozen=True):
+    """What else breaks when this does, in the order in which it comes."""
+
+    origin: Origin
+    fingerprint: str
+    cases: int
+    companions: list[Companion]
+
+
+class Breakage(Struct, frozen=True):
+    fingerprint: str
+    title: str
+    cases: int
+    # Of the cases in this context. It is no rate for each GPU.
+    share: float
+
+
+class Known(Struct, frozen=True):
+    """A constraint, with the failure that showed it and in how many cases."""
+
+    constraint: Constraint
+    fingerprint: str
+    cases: int
+
+
+class Breaks(Struct, frozen=True):
+    """What breaks in a context, most frequent first. `matched` are the contexts that were counted."""
+
+    origin: Origin
+    matched: list[Context]
+    cases: int
+    failures: list[Breakage]
+    constraints: list[Known]
+
+
+class Fixes(Struct, frozen=True):
+    """What was tried for a fingerprint in a context, the best record first."""
+
+    origin: Origin
+    fingerprint: str
+    matched: list[Context]
+    fixes: list[FixRecord]
+    currency: str
+
+
+class Similar(Struct, frozen=True):
+    """`score` runs from 0 to 1. It suggests, and never proves."""
+
+    case: Case
+    score: float
+    shares: tuple[str, ...]
+
+
+class Advice(Struct, frozen=True):
+    """What past cases say about one incident. `origin` is theirs, and `statements` say it in words."""
+
+    incident: int
+    origin: Origin
+    statements: list[Statement]
+    failure: Failure | None = None
+    # In the incident's own context, and in all contexts together.
+    fixes: list[FixRecord] = []
+    anywhere: list[FixRecord] = []
+    similar: list[Similar] = []
+    # The rung to take, because the one that was asked for fails here.
+    move_to: Action | None = None
+    proposal: Proposal | None = None
+
+
+class Proof(Struct, frozen=True):
+    incident: int
+    node: str
+    began: float
+
+
+class CandidateState(StrEnum):
+    PROPOSED = "proposed"
+    LAPSED = "lapsed"  # its record weakened before anyone accepted it
+    ACCEPTED = "accepted"
+    FLAGGED = "flagged"  # accepted and still exported, but its fix has failed since
+    RETIRED = "retired"  # by a person
+
+
+class Decision(Struct, frozen=True):
+    state: CandidateState
+    at: float
+    by: str | None
+    text: str
 
 
 class Candidate(Struct, frozen=True):
-    pass
+    """A rule that cases support. `yaml` is its file, which no longer changes once it is accepted."""
+
+    id: str
+    origin: Origin
+    fingerprint: str
+    title: str
+    context: Context
+    action: Action
+    drain: bool
+    blame: Blame
+    # What the fingerprint calls for without it.
+    replaces: Action
+    rate: Rate
+    proofs: tuple[Proof, ...]
+    yaml: str = ""
+    state: CandidateState = CandidateState.PROPOSED
+    history: tuple[Decision, ...] = ()
+
+
+class Check(Struct, frozen=True):
+    """A candidate with a problem cannot be accepted. A caution is for the person to weigh."""
+
+    id: str
+    problems: list[str]
+    cautions: list[str]
+
+
+class RuleFolder(Struct, frozen=True):
+    """The text of each file by its path in the folder, and the hash that agents report once they have it."""
+
+    origin: Origin
+    files: dict[str, str]
+    hash: str
+    flagged: list[str]
