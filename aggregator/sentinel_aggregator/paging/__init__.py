@@ -1,1 +1,1 @@
-"""paging"""
+"""Tells Alertmanagers and webhooks which incidents need a person."""

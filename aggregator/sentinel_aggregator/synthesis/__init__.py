@@ -1,1 +1,1 @@
-"""synthesis"""
+"""Asks a language model about each incident, and holds its answer to a contract."""

@@ -1,5 +1,36 @@
+"""The model's part of the HTTP API."""
+
+import time
+from typing import Annotated
+
 from litestar import Router
+from litestar.params import Parameter
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.queries.filters import Filter
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.synthesis import queries
+from sentinel_aggregator.web.api import read
+from sentinel_shared.api import PREFIX, Page
+from sentinel_shared.synthesis import Latest, Synthesis
+
+
+@read("/incidents/{number:int}/synthesis", summary="The model's last word on it, or why there is none")
+def synthesis(core: Core, settings: Settings, number: int) -> Latest:
+    return queries.latest(core, settings.model, number, time.time())
+
+
+@read("/syntheses", summary="Calls to the model, newest first")
+def calls(
+    core: Core, wanted: Filter, incident: Annotated[int | None, Parameter(ge=1, le=2**62)] = None
+) -> Page[Synthesis]:
+    return queries.calls(core, incident, wanted.offset, wanted.limit)
+
+
+@read("/syntheses/{number:int}", summary="One call: its exact prompt, reply, tokens and time")
+def call(core: Core, number: int) -> Synthesis:
+    return queries.call(core, number)
 
 
 def router() -> Router:
-    return Router("/", route_handlers=[])
+    return Router(PREFIX, route_handlers=[synthesis, calls, call])

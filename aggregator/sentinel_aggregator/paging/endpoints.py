@@ -1,0 +1,28 @@
+"""The addresses of other services in the settings, and the secrets that go with them."""
+
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from msgspec import Meta
+
+from sentinel_shared.documents import read_text
+from sentinel_shared.errors import Refusal
+
+Url = Annotated[str, Meta(pattern=r"\Ahttps?://[!-~]+\Z")]
+
+
+def check_url(url: str, secret_setting: str) -> None:
+    parts = urlsplit(url)
+    if "@" in parts.netloc:
+        raise ValueError(f"`url` must hold no password, since settings are shown; use `{secret_setting}`")
+    if not parts.hostname or parts.port == 0:
+        raise ValueError("`url` needs a host, and a port from 1 to 65535 if it has one")
+
+
+def read_secret(path: str) -> str:
+    """Checked here, because an HTTP library would quote a bad header, secret and all, in its error."""
+    secret = read_text(Path(path)).strip()
+    if not (secret and secret.isascii() and secret.isprintable()):
+        raise Refusal(f"{path}: a secret is one line of ASCII text")
+    return secret

@@ -1,0 +1,55 @@
+"""An incident's last synthesis or why it has none, and the audit trail."""
+
+from sqlalchemy import func, select
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.queries.filters import Missing
+from sentinel_aggregator.queries.incidents import find
+from sentinel_aggregator.store import tables
+from sentinel_aggregator.synthesis import selection
+from sentinel_aggregator.synthesis.settings import Model
+from sentinel_shared.api import Page
+from sentinel_shared.heartbeat import SourceState
+from sentinel_shared.synthesis import Latest, Synthesis
+
+PART = "model"
+
+_TABLE = tables.syntheses
+
+
+def latest(core: Core, model: Model, number: int, now: float) -> Latest:
+    with core.reading(now) as fleet:
+        incident = find(core, fleet, number)
+        excluded = selection.excluded(incident, model)
+        current = None if excluded else selection.basis(fleet, incident)
+    last = next(iter(core.store.records(_TABLE, Synthesis, _TABLE.c.incident == number, newest=1)), None)
+    health = core.parts.get(PART)
+    hindrance = f" {health.detail}" if health and health.state is not SourceState.OK else ""
+    if not model.enabled:
+        note = "" if last else "No model is set up. The `[model]` table of the settings names one."
+    elif excluded:
+        note = "" if last else excluded
+    elif last is None:
+        note = f"It waits its turn with the model.{hindrance}"
+    elif last.failures:
+        note = f"It will be asked again.{hindrance}"
+    else:
+        note = f"The incident has changed since. It will be asked again.{hindrance}" * (last.basis != current)
+    return Latest(model.enabled, last, note)
+
+
+def calls(core: Core, incident: int | None, offset: int, limit: int) -> Page[Synthesis]:
+    """Newest first."""
+    where = [] if incident is None else [_TABLE.c.incident == incident]
+    chosen = select(_TABLE.c.id).where(*where).order_by(_TABLE.c.id.desc()).offset(offset).limit(limit)
+    items = core.store.records(_TABLE, Synthesis, _TABLE.c.id.in_(chosen), newest=limit)
+    with core.store.engine.connect() as connection:
+        total = connection.scalar(select(func.count()).select_from(_TABLE).where(*where)) or 0
+    return Page(items, offset + limit if offset + limit < total else None, total)
+
+
+def call(core: Core, number: int) -> Synthesis:
+    found = core.store.record(_TABLE, Synthesis, number) if 0 < number < 2**62 else None
+    if not found:
+        raise Missing(f"there is no call {number}; `sentinel model calls` lists them")
+    return found
