@@ -1,14 +1,11 @@
 """What a model was shown about an incident, what it answered, and what became of the answer."""
 
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from sentinel_shared.vocabulary import Action, Origin, Source
-
-Sentence = Annotated[str, Meta(min_length=1, max_length=200)]
-Paragraph = Annotated[str, Meta(min_length=1, max_length=400)]
 
 
 class Exhibit(Struct, frozen=True):
@@ -28,15 +25,15 @@ class Prompt(Struct, frozen=True):
     max_tokens: int
 
 
-class Answer(Struct, frozen=True, forbid_unknown_fields=True):
-    """Every length is bounded, because a small model otherwise goes on until it is cut off."""
+class Answer(Struct, frozen=True):
+    """`evidence` holds the ids of the exhibits that it cites."""
 
-    summary: Paragraph
-    likely_cause: Sentence
-    evidence: Annotated[tuple[Annotated[str, Meta(max_length=20)], ...], Meta(min_length=1, max_length=8)]
+    summary: str
+    likely_cause: str
+    evidence: tuple[str, ...]
     action: Action
-    confidence: Annotated[float, Meta(ge=0, le=1)]
-    next_checks: Annotated[tuple[Sentence, ...], Meta(max_length=3)]
+    confidence: float
+    next_checks: tuple[str, ...]
 
 
 class Result(StrEnum):

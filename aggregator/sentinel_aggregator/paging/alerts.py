@@ -26,6 +26,8 @@ class Alert(Struct, frozen=True, gc=False):
     judgement: Judgement
     failure_class: str | None
     subject: str | None
+    # The node whose finding speaks for it, and all that it reaches, a job's bystanders too.
+    node: str
     nodes: str
     node_count: int
     device: str | None
@@ -104,6 +106,7 @@ def _alert(one: Incident, weight: Severity) -> Alert:
         one.judgement,
         one.failure_class,
         one.subject,
+        one.node,
         one.nodes,
         one.node_count,
         one.device,

@@ -1,12 +1,60 @@
+"""Assembles paging: for each destination an outbox, a sender and a courier."""
+
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from apscheduler.schedulers.base import BaseScheduler
 
 from sentinel_aggregator.core import Core
+from sentinel_aggregator.fleet import SILENT
+from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_aggregator.paging.alertmanager import AlertmanagerSender
+from sentinel_aggregator.paging.courier import Courier, Sender
+from sentinel_aggregator.paging.endpoints import read_secret
+from sentinel_aggregator.paging.outbox import Outbox
+from sentinel_aggregator.paging.posting import Poster
+from sentinel_aggregator.paging.settings import Alertmanager, Paging, Webhook
+from sentinel_aggregator.paging.webhook import WebhookSender, signing_key
 from sentinel_aggregator.settings import Settings
+from sentinel_shared.errors import Refusal
+
+
+def check(paging: Paging, rules: FleetRules) -> None:
+    """What the settings' types cannot say. A misspelt class would silently never page."""
+    known = {SILENT, *(rule.failure_class or "" for rule in rules.book.rules.values())} - {""}
+    if unknown := paging.classes.keys() - known:
+        raise Refusal(f"paging.classes: there is no class `{min(unknown)}`, only {', '.join(sorted(known))}")
+    for chosen in paging.destinations.values():
+        if chosen.authorization_file:
+            read_secret(chosen.authorization_file)
+        if isinstance(chosen, Webhook):
+            signing_key(chosen.secret_file)
 
 
 @contextmanager
 def running(core: Core, settings: Settings, scheduler: BaseScheduler) -> Iterator[None]:
-    yield
+    paging, address = settings.paging, settings.web.address
+    check(paging, core.rules)
+    couriers: list[Courier] = []
+
+    def update() -> None:
+        for courier in couriers:
+            courier.update(time.time())
+
+    with ExitStack() as stack:
+        for name, chosen in paging.destinations.items():
+            poster = stack.enter_context(closing(Poster(chosen)))
+            sender: Sender = (
+                AlertmanagerSender(chosen, address, poster, core.counts)
+                if isinstance(chosen, Alertmanager)
+                else WebhookSender(chosen, address, poster, core.counts)
+            )
+            courier = Courier(core, name, Outbox(core, name, paging, chosen.at_least, time.time()), sender)
+            # Before anything is reposted: an alert may have stopped being due while we were down.
+            courier.update(time.time())
+            stack.enter_context(courier)
+            couriers.append(courier)
+        if couriers:
+            scheduler.add_job(update, "interval", seconds=1, name="paging")
+        yield

@@ -60,3 +60,7 @@ class Paging(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if twice := self.alertmanagers.keys() & self.webhooks.keys():
             raise ValueError(f"`{min(twice)}` names both an Alertmanager and a webhook")
+
+    @property
+    def destinations(self) -> dict[str, Alertmanager | Webhook]:
+        return {**self.alertmanagers, **self.webhooks}

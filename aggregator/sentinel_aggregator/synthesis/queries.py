@@ -9,7 +9,6 @@ from sentinel_aggregator.store import tables
 from sentinel_aggregator.synthesis import selection
 from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.api import Page
-from sentinel_shared.heartbeat import SourceState
 from sentinel_shared.synthesis import Latest, Synthesis
 
 PART = "model"
@@ -24,7 +23,7 @@ def latest(core: Core, model: Model, number: int, now: float) -> Latest:
         current = None if excluded else selection.basis(fleet, incident)
     last = next(iter(core.store.records(_TABLE, Synthesis, _TABLE.c.incident == number, newest=1)), None)
     health = core.parts.get(PART)
-    hindrance = f" {health.detail}" if health and health.state is not SourceState.OK else ""
+    hindrance = f" {health.detail}" if health and health.detail else ""
     if not model.enabled:
         note = "" if last else "No model is set up. The `[model]` table of the settings names one."
     elif excluded:
@@ -33,8 +32,10 @@ def latest(core: Core, model: Model, number: int, now: float) -> Latest:
         note = f"It waits its turn with the model.{hindrance}"
     elif last.failures:
         note = f"It will be asked again.{hindrance}"
+    elif last.basis != current:
+        note = f"The incident has changed since. It will be asked again.{hindrance}"
     else:
-        note = f"The incident has changed since. It will be asked again.{hindrance}" * (last.basis != current)
+        note = ""
     return Latest(model.enabled, last, note)
 
 

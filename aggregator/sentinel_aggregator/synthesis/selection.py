@@ -17,6 +17,7 @@ _MAX_DOUBLINGS = 6
 class Asked(Struct, frozen=True):
     """The part of a stored synthesis that decides whether another is due."""
 
+    incident: int
     at: float
     basis: str
     failures: int

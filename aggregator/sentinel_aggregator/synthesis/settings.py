@@ -22,6 +22,8 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     options: dict[str, Any] = {}
     # What the endpoint can hold its output to. The answer is checked here in any case.
     response_format: Literal["json_schema", "json_object", "text"] = "json_schema"
+    # Some hosted models take only the second.
+    limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     timeout: Duration = "60s"
     # Together they fit a context of 4,096 tokens, the default of several servers.
     prompt_tokens: Annotated[int, Meta(ge=1000, le=1_000_000)] = 3000

@@ -1,5 +1,121 @@
+"""/metrics, for Prometheus. No label names a node, GPU, job or incident, so no fleet can grow the series."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any
+
 from litestar import Router
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.fleet import Scope
+from sentinel_aggregator.paging import alerts, outbox
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.web.api import read
+from sentinel_shared import __version__
+from sentinel_shared.heartbeat import SourceState
+from sentinel_shared.incidents import ACTIVE, Incident, IncidentState, Severity
+from sentinel_shared.nodes import NodeRecord, NodeState
+
+# Clusters beyond this many, in the order of their names, are added up as one.
+MAX_CLUSTERS = 32
+OTHER = "(other)"
+
+_STATES = (*sorted(ACTIVE), IncidentState.PROBATION)
+_SCOPE = ("origin", "cluster")
+# The alert rules watch these rise, and Prometheus sees no rise in a series that begins at one.
+_FROM_ZERO = ("windows bad", "refused not-stored", "correlation errors", outbox.DROPPED)
+
+
+class FleetCollector:
+    def __init__(self, core: Core, settings: Settings, now: float) -> None:
+        self._core, self._paging = core, settings.paging
+        with core.reading(now) as fleet:
+            nodes, incidents = list(fleet.nodes.values()), list(fleet.incidents.values())
+            self._alerts = alerts.due(fleet, self._paging, now).values()
+            self._stepped = fleet.now
+        self._nodes = [node for node in nodes if not node.retired]
+        self._incidents = [one for one in incidents if one.state in _STATES]
+        self._named = set(sorted({node.cluster for node in self._nodes})[:MAX_CLUSTERS])
+        self._scopes = {self._scope(node) for node in self._nodes}
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._of_nodes()
+        yield from self._of_incidents()
+        yield from self._of_aggregator()
+
+    def _of_nodes(self) -> Iterator[Metric]:
+        nodes: Counter[tuple[str, ...]] = Counter()
+        gpus: Counter[tuple[str, ...]] = Counter()
+        backlog: Counter[tuple[str, ...]] = Counter()
+        for node in self._nodes:
+            scope = self._scope(node)
+            if node.state:
+                nodes[*scope, node.state] += 1
+            if node.state and node.heartbeat:
+                gpus[*scope, node.state] += len(node.heartbeat.gpus)
+                backlog[scope] += node.heartbeat.backlog
+        yield self._by_scope("nodes", "Nodes, by state.", nodes, state=NodeState)
+        yield self._by_scope("gpus", "GPUs, by the state of their node.", gpus, state=NodeState)
+        yield self._by_scope("agent_backlog", "Windows that agents have yet to send.", backlog)
+
+    def _of_incidents(self) -> Iterator[Metric]:
+        unfinished = Counter[tuple[str, ...]](
+            (*self._scope(one), one.state, alerts.severity(one, self._paging)) for one in self._incidents
+        )
+        due = Counter[tuple[str, ...]]((*self._scope(one), one.severity) for one in self._alerts)
+        yield self._by_scope(
+            "incidents", "Unfinished incidents.", unfinished, state=_STATES, severity=Severity
+        )
+        yield self._by_scope("alerts", "Incidents whose alert is due.", due, severity=Severity)
+
+    def _of_aggregator(self) -> Iterator[Metric]:
+        core = self._core
+        healthy = {(name,): one.state is SourceState.OK for name, one in dict(core.parts).items()}
+        waiting = {(name,): outbox.backlog(core.store, name) for name in self._paging.destinations}
+        yield _gauge("build_info", "The aggregator's version.", ["version"], {(__version__,): 1})
+        yield _gauge("last_step_timestamp_seconds", "When the core last ran.", [], {(): self._stepped})
+        yield _gauge("part_healthy", "Whether a part, such as the graph, works.", ["part"], healthy)
+        yield _gauge(
+            "paging_backlog", "Notices that a destination has yet to take.", ["destination"], waiting
+        )
+        counts = dict.fromkeys(_FROM_ZERO, 0) | dict(core.counts)
+        tokens = CounterMetricFamily("sentinel_model_tokens", "Tokens sent to and taken from the model.")
+        tokens.add_metric([], counts.pop("model tokens", 0))
+        events = CounterMetricFamily("sentinel_events", "What the aggregator has done.", labels=["event"])
+        for name, count in sorted(counts.items()):
+            events.add_metric([re.sub(r"\W", "_", name)], count)
+        yield from (tokens, events)
+
+    def _scope(self, one: NodeRecord | Incident | alerts.Alert) -> Scope:
+        return one.origin, one.cluster if one.cluster in self._named else OTHER
+
+    def _by_scope(
+        self, name: str, text: str, counts: Mapping[tuple[str, ...], int], **labels: Iterable[str]
+    ) -> Metric:
+        """With a zero for each series that could be there, so that none comes and goes."""
+        zeros = {(*scope, *rest): 0 for scope in self._scopes for rest in product(*labels.values())}
+        return _gauge(name, text, [*_SCOPE, *labels], {**zeros, **counts})
+
+
+def _gauge(name: str, text: str, labels: Sequence[str], values: Mapping[Any, float]) -> Metric:
+    family = GaugeMetricFamily(f"sentinel_{name}", text, labels=labels)
+    for key, value in sorted(values.items()):
+        family.add_metric([*map(str, key)], value)
+    return family
+
+
+@read("/metrics", media_type="text/plain; version=0.0.4", include_in_schema=False)
+def metrics(core: Core, settings: Settings) -> str:
+    registry = CollectorRegistry()
+    registry.register(FleetCollector(core, settings, time.time()))
+    ProcessCollector(registry=registry)
+    return generate_latest(registry).decode()
 
 
 def router() -> Router:
-    return Router("/", route_handlers=[])
+    return Router("/", route_handlers=[metrics])

@@ -1,0 +1,44 @@
+"""An alert in words. Nodes choose some of them, and chat tools and pagers must show those as text."""
+
+from datetime import UTC, datetime
+
+from sentinel_aggregator.paging.alerts import Alert
+from sentinel_shared.describe import headline
+from sentinel_shared.incidents import Kind
+from sentinel_shared.terminal import printable
+from sentinel_shared.vocabulary import Origin
+
+MAX_TEXT = 300
+
+# These make HTML, links and mentions. Their look-alikes make nothing.
+_HARMLESS = str.maketrans("<>@", "\u2039\u203a\uff20")
+
+
+def plain(text: str) -> str:
+    text = printable(text).translate(_HARMLESS).replace("](", "] (")
+    return text if len(text) <= MAX_TEXT else f"{text[: MAX_TEXT - 3]}..."
+
+
+def summary(alert: Alert) -> str:
+    """One line. The mark and the action lead, since a phone shows little more."""
+    place = " ".join(filter(None, [alert.node, alert.device])) if alert.kind is Kind.NODE else alert.nodes
+    if alert.origin is Origin.DRILL:
+        return plain(f"DRILL: {alert.title.removeprefix('DRILL: ')} ({place})")
+    mark = "" if alert.origin is Origin.LIVE else f"{alert.origin.upper()}: "
+    return plain(f"{mark}{headline(alert.judgement.action, alert.judgement.drain)}: {alert.title} ({place})")
+
+
+def description(alert: Alert) -> str:
+    verdict = alert.judgement
+    return plain(
+        f"Incident {alert.incident} in cluster {alert.cluster}. Blame: {verdict.blame.replace('_', ' ')}; "
+        f"confidence {verdict.confidence:.2f} [{verdict.source} {verdict.rule}]."
+    )
+
+
+def link(alert: Alert, address: str) -> str:
+    return f"{address}/incidents/{alert.incident}"
+
+
+def moment(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
