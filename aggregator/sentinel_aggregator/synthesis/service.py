@@ -1,11 +1,62 @@
+"""Runs the model's worker on a thread of its own, if the settings name a model."""
+
+import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.synthesis import loading
+from sentinel_aggregator.synthesis.queries import PART
+from sentinel_aggregator.synthesis.settings import Model
+from sentinel_aggregator.synthesis.worker import Worker
+from sentinel_shared.errors import Refusal
+from sentinel_shared.heartbeat import SourceHealth, SourceState
+from sentinel_shared.terminal import explain
+
+log = logging.getLogger(__name__)
+
+# Seconds to wait when nothing is due, and after a failure of our own, such as a full disk.
+_IDLE, _AFTER_FAILURE = 0.5, 10.0
+
+
+def check(model: Model) -> None:
+    """Whether the key can be read and the provider made. It makes no call."""
+    if model.enabled:
+        loading.load(model)
 
 
 @contextmanager
 def running(core: Core, settings: Settings, base: KnowledgeBase) -> Iterator[None]:
-    yield
+    stop = threading.Event()
+    if settings.model.enabled:
+        threading.Thread(
+            target=_work, args=(core, settings.model, base, stop), name=PART, daemon=True
+        ).start()
+    try:
+        yield
+    finally:
+        # A call is not waited for. It is made again after the next start.
+        stop.set()
+
+
+def _work(core: Core, model: Model, base: KnowledgeBase, stop: threading.Event) -> None:
+    """The provider is made here too, so that a slow or broken one keeps no aggregator from starting."""
+    worker, last = None, ""
+    while not stop.is_set():
+        try:
+            worker = worker or Worker(core, model, base)
+            if not worker.step():
+                stop.wait(_IDLE)
+        except Exception as error:
+            foreseen = isinstance(error, (Refusal, OSError))
+            cause = explain(error) if foreseen else type(error).__name__
+            if cause != last and not stop.is_set():
+                log.error("The model is not being asked: %s", cause, exc_info=not foreseen)
+            last = cause
+            core.parts[PART] = SourceHealth(
+                PART, SourceState.DEGRADED, f"It is not being asked: {cause[:900]}"
+            )
+            stop.wait(_AFTER_FAILURE)

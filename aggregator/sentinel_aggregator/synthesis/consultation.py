@@ -1,0 +1,141 @@
+"""One call to the model: from facts to a checked answer, or to why there is none. It changes nothing."""
+
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+from msgspec import Struct, convert
+from msgspec.structs import asdict, replace
+
+from sentinel_aggregator.synthesis import contract, loading, prompt
+from sentinel_aggregator.synthesis.dossier import Dossier
+from sentinel_aggregator.synthesis.evidence import Fact
+from sentinel_aggregator.synthesis.masking import Mask
+from sentinel_aggregator.synthesis.provider import ProviderError, Reply
+from sentinel_aggregator.synthesis.settings import Model
+from sentinel_shared.durations import seconds
+from sentinel_shared.synthesis import Answer, Prompt, Result, Synthesis
+from sentinel_shared.vocabulary import Action
+
+MAX_REPLY = 64_000  # characters; a longer one counts as cut off
+_MAX_TOKENS = 10_000_000
+
+
+class Outcome(Struct, frozen=True):
+    """`retry_after` is the pause in seconds that a failing provider asked for."""
+
+    synthesis: Synthesis
+    retry_after: float = 0.0
+
+
+class Consultant:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._provider, self._key = loading.load(model)
+
+    def ask(self, dossier: Dossier, facts: Sequence[Fact], actions: Sequence[Action], now: float) -> Outcome:
+        model, incident = self._model, dossier.detail.incident
+        mask = Mask(
+            dossier.hosts if "hosts" in model.mask else (), dossier.users if "users" in model.mask else ()
+        )
+        question = prompt.write(facts, actions, mask, model)
+        record = Synthesis(
+            id=0,
+            incident=incident.id,
+            origin=incident.origin,
+            at=now,
+            model=model.label,
+            result=Result.FAILED,
+            why="",
+            evidence=tuple(replace(one, text=mask.reveal(one.text)) for one in question.exhibits),
+            left_out=question.left_out,
+            prompt=question.prompt,
+            basis=dossier.basis,
+        )
+        began = time.monotonic()
+        try:
+            reply = self._complete(question.prompt)
+        except Exception as error:
+            return self._failed(replace(record, seconds=time.monotonic() - began), question.tokens, error)
+        record = replace(
+            record,
+            seconds=time.monotonic() - began,
+            reply=reply.text,
+            prompt_tokens=_count(reply.prompt_tokens) or question.tokens,
+            answer_tokens=_count(reply.answer_tokens) or prompt.estimate(reply.text),
+            estimated=not (_count(reply.prompt_tokens) and _count(reply.answer_tokens)),
+        )
+        try:
+            answer = _revealed(contract.check(reply, question.exhibits, actions, dossier.hosts), mask)
+        except contract.Rejected as error:
+            why = f"The model's answer was rejected: {mask.reveal(str(error))}. The verdict stands."
+            return Outcome(replace(record, result=Result.REJECTED, why=why, breaches=error.breaches))
+        action, result, why = weigh(answer, incident.judgement.action, model.min_confidence)
+        return Outcome(replace(record, result=result, why=why, answer=answer, action=action))
+
+    def _complete(self, asked: Prompt) -> Reply:
+        """On a thread that can be abandoned, since a site's own provider may have no timeout."""
+        future: Future[Reply] = Future()
+
+        def call() -> None:
+            try:
+                future.set_result(self._provider.complete(asked))
+            except Exception as error:
+                future.set_exception(error)
+
+        threading.Thread(target=call, name="model call", daemon=True).start()
+        returned = future.result(seconds(self._model.timeout))
+        if not isinstance(returned, Reply):
+            raise ProviderError(f"it returned a {type(returned).__name__}, not a Reply")
+        reply = convert(asdict(returned), Reply)
+        text = _storable(reply.text[:MAX_REPLY])
+        return replace(reply, text=text, cut_off=reply.cut_off or len(reply.text) > MAX_REPLY)
+
+    def _failed(self, record: Synthesis, tokens: int, error: Exception) -> Outcome:
+        cause = _storable(loading.told(error, self._key))
+        if isinstance(error, TimeoutError):
+            # It may have done all of the work, and may charge for it.
+            cause = f"it did not answer within {self._model.timeout}"
+            record = replace(
+                record, prompt_tokens=tokens, answer_tokens=self._model.answer_tokens, estimated=True
+            )
+        record = replace(record, why=f"The model failed: {cause}. The verdict stands.")
+        return Outcome(record, error.retry_after if isinstance(error, ProviderError) else 0)
+
+
+def weigh(answer: Answer, verdict: Action, gate: float) -> tuple[Action, Result, str]:
+    """What a valid answer comes to, beside the rules' verdict."""
+    if answer.action is Action.NEEDS_HUMAN_REVIEW:
+        return answer.action, Result.UNSURE, "The model cannot tell. The verdict stands."
+    if answer.confidence < gate:
+        why = (
+            f"The model leans to {answer.action}, but its confidence of {answer.confidence:.2f} "
+            f"is under {gate:.2f}. The verdict stands."
+        )
+        return Action.NEEDS_HUMAN_REVIEW, Result.UNSURE, why
+    if verdict is Action.NEEDS_HUMAN_REVIEW:
+        return answer.action, Result.PROPOSED, f"The model proposes {answer.action}, for a person to approve."
+    if answer.action is verdict:
+        return answer.action, Result.AGREES, f"The model agrees with {verdict}."
+    why = f"The model disagrees: it would choose {answer.action}. The verdict, {verdict}, stands."
+    return answer.action, Result.DISAGREES, why
+
+
+def _revealed(answer: Answer, mask: Mask) -> Answer:
+    return replace(
+        answer,
+        summary=mask.reveal(answer.summary),
+        likely_cause=mask.reveal(answer.likely_cause),
+        next_checks=tuple(map(mask.reveal, answer.next_checks)),
+    )
+
+
+def _count(tokens: int | None) -> int:
+    """Zero if it is missing or absurd. A negative count would refill the budget."""
+    return tokens if tokens and 0 < tokens <= _MAX_TOKENS else 0
+
+
+def _storable(text: str) -> str:
+    """A lone surrogate cannot be written to the store."""
+    return text.encode(errors="replace").decode()

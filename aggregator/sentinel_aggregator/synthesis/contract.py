@@ -1,0 +1,99 @@
+"""What an answer must be. The schema only asks for it; this code is what enforces it."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from sentinel_aggregator.synthesis import mentions
+from sentinel_aggregator.synthesis.provider import Reply
+from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.synthesis import Answer, Breach, Exhibit
+from sentinel_shared.vocabulary import Action
+
+_Sentence = Annotated[str, Meta(min_length=1, max_length=200)]
+# Models that are not held to a schema think aloud first, or put their JSON in a code fence.
+_THOUGHT = re.compile(r"\A<think>.*?</think>", re.DOTALL)
+_NAMED = 5
+
+
+class _Form(Struct, forbid_unknown_fields=True):
+    """Every length is bounded, because a small model otherwise goes on until it is cut off."""
+
+    summary: Annotated[str, Meta(min_length=1, max_length=400)]
+    likely_cause: _Sentence
+    evidence: Annotated[tuple[str, ...], Meta(min_length=1, max_length=8)]
+    action: str
+    confidence: Annotated[float, Meta(ge=0, le=1)]
+    next_checks: Annotated[tuple[_Sentence, ...], Meta(max_length=3)]
+
+
+class Rejected(Exception):
+    def __init__(self, breaches: dict[Breach, str]) -> None:
+        super().__init__("; ".join(breaches.values()))
+        self.breaches = tuple(breaches)
+
+
+def vocabulary(book: Rulebook) -> list[Action]:
+    """The site's. A model may always say that it does not know."""
+    return [one for one in Action if one not in book.policy.substitute or one is Action.NEEDS_HUMAN_REVIEW]
+
+
+def schema(actions: Sequence[Action], ids: Sequence[str]) -> dict[str, Any]:
+    fields = msgspec.json.schema(_Form)["$defs"][_Form.__name__]["properties"]
+    fields["action"]["enum"] = [*map(str, actions)]
+    fields["evidence"]["items"]["enum"] = list(ids)
+    # Servers that hold a model to a schema honour a list of numbers, but seldom a range.
+    fields["confidence"] = {"type": "number", "enum": [step / 20 for step in range(21)]}
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+def check(
+    reply: Reply, exhibits: Sequence[Exhibit], actions: Sequence[Action], hosts: Collection[str]
+) -> Answer:
+    """Raises `Rejected` with every way in which it breaks the contract."""
+    form = _parse(reply)
+    prose = "\n".join([form.summary, form.likely_cause, *form.next_checks])
+    shown = {word for one in exhibits for word in (one.id, *mentions.citations(one.text))}
+    absent = (set(form.evidence) - {one.id for one in exhibits}) | (set(mentions.citations(prose)) - shown)
+    breaches = {}
+    if form.action not in actions:
+        breaches[Breach.ACTION] = f"{form.action[:40]!r} is not one of this site's actions"
+    elif planted := _planted(Action(form.action), exhibits):
+        breaches[Breach.PLANTED] = f"its action is spelt out in {planted}, which a node's user could write"
+    if absent:
+        breaches[Breach.CITATION] = f"it cites {_some(absent)}, and there is no such evidence"
+    if invented := mentions.invented(prose, exhibits, hosts):
+        breaches[Breach.INVENTED] = f"it names {_some(invented)}, which the evidence does not"
+    if breaches:
+        raise Rejected(breaches)
+    cited = tuple(dict.fromkeys(form.evidence))
+    action = Action(form.action)
+    return Answer(form.summary, form.likely_cause, cited, action, form.confidence, form.next_checks)
+
+
+def _parse(reply: Reply) -> _Form:
+    if reply.cut_off:
+        raise Rejected({Breach.CUT_OFF: "it was cut off at the limit of tokens"})
+    text = _THOUGHT.sub("", reply.text.strip()).strip()
+    if text.startswith("```"):
+        text = text.removeprefix("```").removeprefix("json").removesuffix("```")
+    try:
+        return msgspec.json.decode(text, type=_Form)
+    except (msgspec.DecodeError, RecursionError) as error:
+        cause = f"it is not the JSON that was asked for ({str(error)[:150]})"
+        raise Rejected({Breach.MALFORMED: cause}) from None
+
+
+def _planted(action: Action, exhibits: Sequence[Exhibit]) -> str | None:
+    """No driver prints our words. In lower case, "none" and "monitor" are anyone's."""
+    if action is Action.NEEDS_HUMAN_REVIEW:
+        return None
+    spelt = re.compile(action, re.IGNORECASE if "_" in action else 0)
+    return next((one.id for one in exhibits if not one.source and spelt.search(one.text)), None)
+
+
+def _some(names: Collection[str]) -> str:
+    return ", ".join(name[:60] for name in sorted(names)[:_NAMED])

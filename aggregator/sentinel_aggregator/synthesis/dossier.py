@@ -1,0 +1,64 @@
+"""Collects all that is known about an incident, for the evidence to be chosen from."""
+
+import logging
+
+from msgspec import Struct
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.knowledge.base import KnowledgeBase
+from sentinel_aggregator.queries import incidents
+from sentinel_aggregator.synthesis import selection
+from sentinel_shared.api import IncidentDetail
+from sentinel_shared.errors import Refusal
+from sentinel_shared.incidents import ACTIVE, Member
+from sentinel_shared.knowledge import Advice
+
+log = logging.getLogger(__name__)
+
+
+class Dossier(Struct, frozen=True):
+    detail: IncidentDetail
+    basis: str
+    # Null while the graph is down.
+    advice: Advice | None
+    # Its node's faults in other incidents, newest first.
+    earlier: list[Member]
+    # The other nodes of its cluster that have the same thing now.
+    alike: list[str]
+    # Every name that the fleet knows, to mask them and to catch one that the model brings up itself.
+    hosts: frozenset[str]
+    users: frozenset[str]
+
+
+def gather(core: Core, base: KnowledgeBase, number: int, now: float) -> Dossier:
+    with core.reading(now) as fleet:
+        detail = incidents.detail(core, number, now)
+        incident = detail.incident
+        basis = selection.basis(fleet, incident) if number in fleet.incidents else ""
+        faults = list(fleet.faults.get((incident.origin, incident.node), {}).values())
+        nodes, others = list(fleet.nodes), list(fleet.incidents.values())
+    same = incident.title, incident.origin, incident.cluster
+    alike = {
+        one.node for one in others if (one.title, one.origin, one.cluster) == same and one.state in ACTIVE
+    }
+    processes = (*detail.window.finding.processes, *detail.window.running) if detail.window else ()
+    people = [one.by.removesuffix(" (no login)") for one in detail.timeline if one.by]
+    return Dossier(
+        detail=detail,
+        basis=basis,
+        advice=_advice(base, number, now),
+        earlier=sorted((one for one in faults if one.incident != number), key=lambda one: -one.at),
+        alike=sorted(alike - {incident.node}),
+        hosts=frozenset(name for _, name in nodes),
+        users=frozenset(filter(None, [*(one.user for one in processes), *people])),
+    )
+
+
+def _advice(base: KnowledgeBase, number: int, now: float) -> Advice | None:
+    try:
+        return base.advice(number, now)
+    except Refusal:
+        return None
+    except Exception:
+        log.exception("The graph failed on incident %d, so the model is asked without it", number)
+        return None

@@ -1,0 +1,165 @@
+"""Turns a dossier into facts, the most telling first, because the last are left out when tokens run short."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+
+from msgspec import Struct
+
+from sentinel_aggregator.synthesis import readings
+from sentinel_aggregator.synthesis.dossier import Dossier
+from sentinel_shared import catalog
+from sentinel_shared.api import IncidentDetail
+from sentinel_shared.describe import headline, who
+from sentinel_shared.durations import spoken
+from sentinel_shared.findings import Evidence, Window
+from sentinel_shared.knowledge import Advice, FixRecord
+from sentinel_shared.rulebook import BUILT_IN, Rulebook
+from sentinel_shared.terminal import counted
+from sentinel_shared.vocabulary import Origin, Source
+
+# Of each kind of fact that there can be many of.
+_MOST = 6
+
+
+class Fact(Struct, frozen=True):
+    """With no source it is quoted from a node. `judges` is true if it gives or implies a verdict."""
+
+    text: str
+    source: Source | None = Source.RULE
+    judges: bool = False
+
+
+def facts(dossier: Dossier, book: Rulebook) -> list[Fact]:
+    detail, window = dossier.detail, dossier.detail.window
+    signals = window.finding.evidence[: 2 * _MOST] if window else ()
+    listed = [
+        *_incident(detail),
+        *(fact for one in signals[:2] for fact in _signal(one, book)),
+        *(Fact(one.text, one.source, judges=True) for one in detail.incident.statements[:_MOST]),
+        *(_corroboration(window) if window else ()),
+        *_across_nodes(dossier),
+        *_past(dossier.advice),
+        *(_processes(window) if window else ()),
+        *(fact for one in signals[2:] for fact in _signal(one, book)),
+        *_history(dossier),
+        *(
+            Fact(one.text, one.source, judges=True)
+            for one in (detail.verdict.reasons if detail.verdict else ())
+        ),
+        *(Fact(line, None) for one in signals for line in one.lines[1:_MOST]),
+    ]
+    kept: list[Fact] = []
+    for fact in listed:
+        # A verdict's reasons repeat the catalog's notes and the incident's statements.
+        if not any(one.text.endswith(fact.text) and bool(one.source) == bool(fact.source) for one in kept):
+            kept.append(fact)
+    return kept
+
+
+def _incident(detail: IncidentDetail) -> Iterator[Fact]:
+    incident, verdict = detail.incident, detail.incident.judgement
+    parts = [f"node {incident.node}", incident.device and f"device {incident.device}"]
+    if detail.window:
+        finding, gpu = detail.window.finding, detail.window.finding.gpu
+        if gpu:
+            parts += [None if gpu.index is None else f"GPU {gpu.index}", gpu.model]
+        parts += [finding.driver and f"driver {finding.driver}", counted(finding.occurrences, "occurrence")]
+        if finding.returns:
+            parts.append(f"back {counted(finding.returns, 'time')} after a remedy")
+    mark = "From a saved log. " if incident.origin is Origin.IMPORTED else ""
+    yield Fact(f"{mark}{incident.title}: {', '.join(filter(None, parts))}.")
+    text = (
+        f"The rules' verdict: {headline(verdict.action, verdict.drain)}; "
+        f"blame {verdict.blame}; confidence {verdict.confidence:.2f}."
+    )
+    yield Fact(text, verdict.source, judges=True)
+
+
+def _signal(evidence: Evidence, book: Rulebook) -> Iterator[Fact]:
+    yield Fact(
+        f"{evidence.count} x {evidence.name}" + (f", on {evidence.device}." if evidence.device else ".")
+    )
+    if category := _categories().get(evidence.signal.partition(".")[0]):
+        rule = book.meaning(evidence.signal)
+        yield Fact(f"{rule.name} (category {category}). {rule.reason}", book.source_of(rule), judges=True)
+    yield from (Fact(line, None) for line in evidence.lines[:1])
+    if evidence.details:
+        yield Fact("; ".join(evidence.details), None)
+
+
+def _corroboration(window: Window) -> Iterator[Fact]:
+    if window.same_class:
+        counts = ", ".join(f"{count} on {device}" for device, count in sorted(window.same_class.items()))
+        yield Fact(f"Occurrences of this kind of fault on the node lately: {counts}.")
+    own = [one for one in window.series if one.device == window.finding.device]
+    siblings = [one for one in window.series if one.device != window.finding.device]
+    yield from (Fact(readings.of_gpu(one)) for one in own)
+    if siblings:
+        yield Fact(readings.of_siblings(siblings))
+    if not window.series:
+        yield Fact("No temperature, ECC or link readings came with it.")
+
+
+def _across_nodes(dossier: Dossier) -> Iterator[Fact]:
+    incident, listed = dossier.detail.incident, dossier.detail.findings
+    others = [one for one in listed.items if (one.node, one.finding) != (incident.node, incident.finding)]
+    if others:
+        yield Fact(f"The incident has {listed.total} findings on {counted(incident.node_count, 'node')}.")
+    for title, count in Counter(one.title for one in others).most_common(_MOST):
+        places = [f"{one.node} {one.device or ''}".strip() for one in others if one.title == title]
+        yield Fact(f"Also in it: {title}, on {', '.join(places[:4])}{' and more' if count > 4 else ''}.")
+    for suspect in incident.suspects[:3]:
+        yield Fact(f"Node {suspect.node} is a suspect: {suspect.why}.")
+    if dossier.alike:
+        have = f"{counted(len(dossier.alike), 'other node')} of the cluster"
+        yield Fact(f"The same is open on {have}, such as {', '.join(dossier.alike[:3])}.")
+    elif incident.node_count == 1:
+        yield Fact("No other node of the cluster has the same open.")
+
+
+def _past(advice: Advice | None) -> Iterator[Fact]:
+    if advice is None:
+        yield Fact("Past cases could not be looked up.", Source.GRAPH)
+        return
+    if not (advice.fixes or advice.anywhere or advice.similar):
+        yield Fact("No past case is like this one.", Source.GRAPH)
+    place = "in this context" if advice.fixes else "in other contexts"
+    for record in (advice.fixes or advice.anywhere)[:4]:
+        yield Fact(_record(record, place), Source.GRAPH, judges=True)
+    for similar in advice.similar[:3]:
+        case = similar.case
+        tried = ", then ".join(f"{one.fix} ({one.outcome})" for one in case.attempts) or "nothing"
+        text = f"Similar case ({similar.score:.2f}): {case.failure.title} on {case.node}. Tried: {tried}."
+        yield Fact(text, Source.GRAPH, judges=True)
+
+
+def _record(record: FixRecord, place: str) -> str:
+    rate = record.rate
+    text = f"For this fault {place}, {record.fix} held {rate.held} of {rate.held + rate.failed} times."
+    return f"{text} {record.split.text}" if record.split else text
+
+
+def _processes(window: Window) -> Iterator[Fact]:
+    for label, listed in (("Faulting", window.finding.processes), ("Running", window.running)):
+        if listed:
+            yield Fact(f"{label} processes: {'; '.join(map(who, listed[:4]))}", None)
+
+
+def _history(dossier: Dossier) -> Iterator[Fact]:
+    began = dossier.detail.incident.began
+    for fault in dossier.earlier[:3]:
+        when = f"{spoken(abs(began - fault.at))} {'earlier' if fault.at <= began else 'later'}"
+        did = fault.closing and (fault.closing.did or fault.closing.remedy)
+        ended = f" It ended by {did}." if did else ""
+        yield Fact(f"The node had this {when}: {fault.title}, on {fault.device or 'the host'}.{ended}")
+
+
+@cache
+def _categories() -> dict[str, str]:
+    return {
+        f"{family}-{code}": entry.category
+        for family in catalog.FAMILIES
+        for entry in catalog.entries(BUILT_IN / "catalog", family)
+        for code in entry.codes
+    }

@@ -1,0 +1,80 @@
+"""Numbers as much of the evidence as the token budget holds, and writes the prompt."""
+
+import json
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+
+from msgspec import Struct
+
+from sentinel_aggregator.synthesis import contract
+from sentinel_aggregator.synthesis.evidence import Fact
+from sentinel_aggregator.synthesis.masking import Mask
+from sentinel_aggregator.synthesis.settings import Model
+from sentinel_shared.synthesis import Exhibit, Prompt
+from sentinel_shared.terminal import printable
+from sentinel_shared.vocabulary import Action
+
+MAX_QUOTED, MAX_STATED = 300, 900  # characters of one fact
+
+_INSTRUCTIONS = files(__package__).joinpath("instructions.txt").read_text("utf-8")
+_MEANINGS = {
+    Action.NONE: "nothing is wrong",
+    Action.MONITOR: "keep running, and watch for a repeat",
+    Action.RESTART_JOB: "the cause has passed; run the job again",
+    Action.CHECK_APPLICATION: "the job's own code or settings are at fault",
+    Action.NEEDS_HUMAN_REVIEW: "the evidence does not decide",
+    Action.FIX_HOST_SOFTWARE: "the driver, firmware or a service needs fixing",
+    Action.DRAIN_NODE: "someone must inspect cooling, power or cables",
+    Action.RESET_GPU: "a reset of the GPU clears it",
+    Action.REBOOT_NODE: "only a reboot clears it",
+    Action.RUN_DIAGNOSTICS: "it keeps coming back, or looks physical",
+    Action.OPEN_RMA: "the part is beyond repair",
+}
+# For the roles and separators that a chat template adds.
+_TEMPLATE_TOKENS = 40
+_TOKEN = re.compile(r"[a-z]{1,6}|[A-Z][a-z]{1,4}|[A-Z]{1,2}|\S|\n| (?=[\d ])")
+_CONTROL_WORD = re.compile(r"\[(/?[A-Z_]{4,})\]")
+
+
+class Question(Struct, frozen=True):
+    """`exhibits` are as the model sees them, so masked."""
+
+    prompt: Prompt
+    exhibits: tuple[Exhibit, ...]
+    left_out: int
+    tokens: int
+
+
+def estimate(text: str) -> int:
+    """We cannot know the model's tokenizer, so this errs high: each digit, sign and foreign byte is one."""
+    return len(_TOKEN.findall(text)) + len(text.encode()) - len(text)
+
+
+def write(facts: Sequence[Fact], actions: Sequence[Action], mask: Mask, model: Model) -> Question:
+    system = _INSTRUCTIONS + "\n".join(f"{action}: {_MEANINGS[action]}" for action in actions)
+    tokens = estimate(system) + _TEMPLATE_TOKENS
+    exhibits: list[Exhibit] = []
+    for fact in facts:
+        exhibit = Exhibit(f"E{len(exhibits) + 1}", _inert(fact, mask), fact.source)
+        cost = estimate(_line(exhibit))
+        if tokens + cost <= model.prompt_tokens:
+            exhibits.append(exhibit)
+            tokens += cost
+    schema = contract.schema(actions, [one.id for one in exhibits])
+    prompt = Prompt(system, "".join(map(_line, exhibits)), schema, model.answer_tokens)
+    return Question(prompt, tuple(exhibits), len(facts) - len(exhibits), tokens)
+
+
+def _inert(fact: Fact, mask: Mask) -> str:
+    """One line, without the brackets of which chat templates make their role markers."""
+    most = MAX_STATED if fact.source else MAX_QUOTED
+    # Masked before the last cut, which could otherwise leave half a name.
+    text = printable(mask.hide(fact.text[: 8 * most]))
+    text = _CONTROL_WORD.sub(r"(\1)", text.replace("<", "(").replace(">", ")"))
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
+def _line(exhibit: Exhibit) -> str:
+    text = exhibit.text if exhibit.source else json.dumps(exhibit.text, ensure_ascii=False)
+    return f"{exhibit.id} ({exhibit.source or 'quoted'}) {text}\n"
