@@ -1,5 +1,126 @@
-from sentinel_shared.terminal import Commands
+"""`sentinel kb`, which asks past cases, and `sentinel rules`, which turns them into rules."""
+
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from sentinel_client import knowledge_views as views
+from sentinel_client.connection import Connection
+from sentinel_client.knowledge_export import write_folder
+from sentinel_client.options import add, of_origin, report
+from sentinel_client.views import mark
+from sentinel_shared import api, knowledge
+from sentinel_shared.knowledge import Candidate, CandidateState
+from sentinel_shared.terminal import Commands, counted
+
+_ALL = 1_000_000
 
 
 def add_commands(commands: Commands) -> None:
-    pass
+    kb = commands.group("kb", "ask what past cases show")
+    _about(of_origin(add(kb, "together", "what else breaks when this does, and in which order", _together)))
+    _in_context(add(kb, "breaks", "what breaks on a GPU model with a driver", _breaks))
+    fixes = _about(_in_context(add(kb, "fixes", "which fix worked, how often, and at what cost", _fixes)))
+    fixes.add_argument("--price", type=float, help="of a GPU-hour (default: the aggregator's setting)")
+    add(kb, "similar", "the past cases most like an incident", _similar).add_argument("incident", type=int)
+    add(kb, "advice", "what past cases say about an incident", _advice).add_argument("incident", type=int)
+
+    rules = commands.group("rules", "candidate rules that past cases support")
+    of_origin(add(rules, "list", "list candidates and accepted rules", _list))
+    add(rules, "explain", "one candidate: its record, proofs and file", _explain).add_argument("id")
+    check = add(rules, "check", "check that it loads and still holds; exits 1 if not", _check)
+    check.add_argument("id", nargs="?", help="default: all that are proposed or accepted")
+    for name, summary in (
+        ("accept", "put it in the rule folder"),
+        ("retire", "turn it down, or take it out"),
+    ):
+        decide = add(rules, name, summary, partial(_decide, name))
+        decide.add_argument("id")
+        decide.add_argument("--note", default="")
+    export = of_origin(add(rules, "export", "write the site's rule folder, for the agents", _export))
+    export.add_argument("folder", type=Path)
+
+
+def _about(parser: ArgumentParser) -> ArgumentParser:
+    parser.add_argument("fingerprint", help="such as xid-79, or 79")
+    return parser
+
+
+def _in_context(parser: ArgumentParser) -> ArgumentParser:
+    parser.add_argument("--gpu-model", metavar="MODEL", help="its name, or words of it such as H100")
+    parser.add_argument("--driver", metavar="VERSION", help="such as 570.124.06, or 570")
+    return of_origin(parser)
+
+
+def _query(given: Namespace) -> dict[str, Any]:
+    names = ("origin", "fingerprint", "gpu_model", "driver", "price")
+    return {name: getattr(given, name, None) for name in names}
+
+
+def _path(name: str) -> str:
+    return f"/candidates/{quote(name, safe='', errors='replace')}"
+
+
+def _together(given: Namespace) -> None:
+    report(given, Connection(given).get(knowledge.Together, "/kb/together", **_query(given)), views.together)
+
+
+def _breaks(given: Namespace) -> None:
+    report(given, Connection(given).get(knowledge.Breaks, "/kb/breaks", **_query(given)), views.breaks)
+
+
+def _fixes(given: Namespace) -> None:
+    report(given, Connection(given).get(knowledge.Fixes, "/kb/fixes", **_query(given)), views.fixes)
+
+
+def _similar(given: Namespace) -> None:
+    found = Connection(given).get(list[knowledge.Similar], f"/incidents/{given.incident}/similar")
+    report(given, found, views.similar)
+
+
+def _advice(given: Namespace) -> None:
+    report(
+        given, Connection(given).get(knowledge.Advice, f"/incidents/{given.incident}/advice"), views.advice
+    )
+
+
+def _list(given: Namespace) -> None:
+    report(given, Connection(given).pages(Candidate, "/candidates", _ALL, **_query(given)), views.candidates)
+
+
+def _explain(given: Namespace) -> None:
+    report(given, Connection(given).get(Candidate, _path(given.id)), views.candidate)
+
+
+def _check(given: Namespace) -> int:
+    connection = Connection(given)
+    over = (CandidateState.LAPSED, CandidateState.RETIRED)
+    listed = [] if given.id else connection.pages(Candidate, "/candidates", _ALL).items
+    names = [given.id] if given.id else [one.id for one in listed if one.state not in over]
+    checks = [connection.get(knowledge.Check, f"{_path(name)}/check") for name in names]
+    report(given, checks, lambda found: (line for one in found for line in views.check(one)))
+    return int(any(one.problems for one in checks))
+
+
+def _decide(route: str, given: Namespace) -> None:
+    decided = Connection(given).post(Candidate, f"{_path(given.id)}/{route}", api.Remark(given.note))
+    then = "Agents follow once `sentinel rules export` has been carried to them."
+    report(given, decided, lambda one: [f"{mark(one.origin)}{one.id} is {one.state}. {then}"])
+
+
+def _export(given: Namespace) -> None:
+    exported = Connection(given).get(knowledge.RuleFolder, "/rule-folder", **_query(given))
+    removed = write_folder(given.folder, exported)
+    lines = [
+        f"{mark(exported.origin)}Wrote {counted(len(exported.files), 'file')} to {given.folder}. "
+        f"Agents that have them report the rule hash {exported.hash}.",
+        *(f"Removed {name}." for name in removed),
+        *(
+            f"{name} is flagged: its fix has failed. Retire it, or accept it again."
+            for name in exported.flagged
+        ),
+    ]
+    summary = {"origin": exported.origin, "hash": exported.hash, "flagged": exported.flagged}
+    report(given, summary | {"files": sorted(exported.files), "removed": removed}, lambda _: lines)

@@ -6,11 +6,19 @@ from msgspec import Struct
 
 from sentinel_shared.findings import Statement
 from sentinel_shared.incidents import Proposal
+from sentinel_shared.terminal import counted
 from sentinel_shared.vocabulary import Action, Blame, Origin
 
 # What a failure ran on, by name. A fix has one record for each context.
 Context = dict[str, str]
 GPU_MODEL, DRIVER = "gpu_model", "driver"
+
+
+def spoken_context(context: Context) -> str:
+    """Such as `on NVIDIA H100 with driver 570.124.06`."""
+    model = [f"on {context[GPU_MODEL]}"] if GPU_MODEL in context else []
+    rest = [f"{name} {value}" for name, value in sorted(context.items()) if name != GPU_MODEL]
+    return " ".join([*model, *(["with", ", ".join(rest)] if rest else [])]) or "in any context"
 
 
 class Outcome(StrEnum):
@@ -65,6 +73,12 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     # What else may tell it from others of its context: cluster, VBIOS, whether it is a repeat.
     traits: dict[str, str] = {}
 
+    @property
+    def features(self) -> dict[str, str]:
+        """All that might separate the successes of a fix from its failures."""
+        beside = {one.name: "yes" for one in self.signals if one.name != self.fingerprint}
+        return beside | self.traits | self.context
+
 
 class Case(Struct, frozen=True, omit_defaults=True):
     """A finished incident, with what was tried and how that went."""
@@ -88,6 +102,13 @@ class Rate(Struct, frozen=True):
     failed: int
     low: float
     high: float
+
+    @property
+    def spoken(self) -> str:
+        tried = self.held + self.failed
+        return (
+            f"held {self.held:,} of {counted(tried, 'time')} (95% interval {self.low:.0%} to {self.high:.0%})"
+        )
 
 
 class Split(Struct, frozen=True):

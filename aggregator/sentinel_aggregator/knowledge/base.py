@@ -1,46 +1,155 @@
-"""What the API, the pages and synthesis ask of past cases. Any thread may ask."""
+"""What the API, the pages and synthesis ask of past cases.
 
+Any thread may ask. A question that needs the graph is answered within a few seconds, or raises
+`Unavailable`. Simulated cases answer only when `origin` is simulated; every other origin gets live ones.
+"""
+
+import re
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.knowledge import questions
+from sentinel_aggregator.knowledge.advising import Adviser
+from sentinel_aggregator.knowledge.casebook import EVIDENCE, story_of
+from sentinel_aggregator.knowledge.cases import MAX_TEXT, Story, failure_of
+from sentinel_aggregator.knowledge.link import Unavailable
+from sentinel_aggregator.knowledge.projector import Projector
+from sentinel_aggregator.knowledge.promotion import Promotion
+from sentinel_aggregator.knowledge.questions import Precedent
+from sentinel_aggregator.knowledge.settings import MAX_PRICE, Knowledge
 from sentinel_shared.errors import Refusal
-from sentinel_shared.knowledge import Advice, Breaks, Candidate, Context, Fixes, Similar, Together
-from sentinel_shared.vocabulary import Origin
+from sentinel_shared.findings import Statement
+from sentinel_shared.incidents import ACTIVE, Kind
+from sentinel_shared.knowledge import (
+    Advice,
+    Breaks,
+    Candidate,
+    Check,
+    Context,
+    Fixes,
+    FixRecord,
+    RuleFolder,
+    Similar,
+    Together,
+)
+from sentinel_shared.vocabulary import PASSING, Action, Origin, Source
 
+__all__ = ["KnowledgeBase", "Unavailable", "may_move"]
 
-class Unavailable(Refusal):
-    """The graph is down, rebuilding or past its deadline. Ask again later."""
+MAX_PARTS = 16  # of a context
 
 
 class KnowledgeBase:
+    def __init__(self, core: Core, graph: Projector, settings: Knowledge, site: Path | None = None) -> None:
+        self._core, self._graph, self._settings = core, graph, settings
+        self.promotion = Promotion(core, graph, settings, site)
+
     def together(self, fingerprint: str, origin: Origin | None = None) -> Together:
         """What else breaks when this does, and in which order?"""
-        raise Unavailable("the graph has not started")
+        origin, name = _evidence(origin), _fingerprint(fingerprint)
+        return self._graph.ask(Together(origin, name, 0, []), questions.together, origin, name)
 
     def breaks(self, context: Context, origin: Origin | None = None) -> Breaks:
         """What breaks in this context? With an empty one, what breaks at all?"""
-        raise Unavailable("the graph has not started")
+        origin = _evidence(origin)
+        return self._graph.ask(Breaks(origin, [], 0, [], []), questions.breaks, origin, _context(context))
 
     def fixes(
         self, fingerprint: str, context: Context, origin: Origin | None = None, price: float | None = None
     ) -> Fixes:
         """Which fix worked for this fingerprint in this context, how often, and at what cost?"""
-        raise Unavailable("the graph has not started")
+        if price is not None and not 0 <= price <= MAX_PRICE:
+            raise Refusal(f"the price of a GPU-hour is a number from 0 to {MAX_PRICE:,.0f}")
+        origin, name = _evidence(origin), _fingerprint(fingerprint)
+        nothing: tuple[list[Context], list[FixRecord]] = [], []
+        matched, records = self._graph.ask(nothing, questions.fixes_like, origin, name, _context(context))
+        return Fixes(origin, name, matched, self._priced(records, price), self._settings.currency)
 
     def similar(self, incident: int, now: float) -> list[Similar]:
         """Which past cases are most like this incident?"""
-        raise Unavailable("the graph has not started")
+        return self.advice(incident, now).similar
 
     def advice(self, incident: int, now: float) -> Advice:
         """Fix records in its context, similar cases, and what follows from them. It changes nothing."""
-        raise Unavailable("the graph has not started")
+        story = story_of(self._core, incident, now)
+        if story is None:
+            said = Statement(
+                "This incident has no finding of its own to compare with past cases.", Source.GRAPH
+            )
+            return Advice(incident, Origin.LIVE, [said])
+        adviser, known = self.adviser(story)
+        verdict = story.incident.judgement
+        active = story.incident.state in ACTIVE
+        moves = may_move(story)
+        passing = verdict.action in PASSING and not known.anywhere
+        return Advice(
+            incident,
+            adviser.failure.origin,
+            [] if passing else list(adviser.statements(verdict, moves)),
+            adviser.failure,
+            self._priced(known.fixes, None),
+            self._priced(known.anywhere, None),
+            known.similar,
+            adviser.move_to(verdict) if moves else None,
+            adviser.proposal() if active and verdict.action is Action.NEEDS_HUMAN_REVIEW else None,
+        )
+
+    def adviser(self, story: Story) -> tuple[Adviser, Precedent]:
+        """For whoever acts on an incident, and asks such things as whether a fix `fails_here`."""
+        rules = self._core.rules
+        failure = replace(failure_of(story, story.lead, rules), origin=_evidence(story.incident.origin))
+        known = self._graph.ask(Precedent(), questions.precedent, failure, story.incident.id)
+        return Adviser(failure, known, self._settings, rules.book.policy.substitute), known
 
     def candidates(self, origin: Origin | None = None) -> list[Candidate]:
         """From the store, so also while the graph is down. With no origin, those of all."""
-        return []
+        return [one for one in self.promotion.listed() if origin in (None, one.origin)]
 
     def candidate(self, name: str) -> Candidate:
-        raise Refusal(f"there is no candidate {name}")
+        return self.promotion.one(name)
+
+    def check(self, name: str) -> Check:
+        return self.promotion.check(name)
 
     def accept(self, name: str, by: str, note: str, now: float) -> Candidate:
-        raise Unavailable("the graph has not started")
+        return self.promotion.accept(name, by, note, now)
 
     def retire(self, name: str, by: str, note: str, now: float) -> Candidate:
-        raise Refusal(f"there is no candidate {name}")
+        return self.promotion.retire(name, by, note, now)
+
+    def export(self, origin: Origin | None = None) -> RuleFolder:
+        return self.promotion.folder(_evidence(origin))
+
+    def _priced(self, records: list[FixRecord], price: float | None) -> list[FixRecord]:
+        price = self._settings.gpu_hour_price if price is None else price
+        return [
+            replace(one, money=None if price is None else round(one.gpu_hours * price, 2)) for one in records
+        ]
+
+
+def may_move(story: Story) -> bool:
+    """Many nodes that fail alike have a cause in common, and what a person approved is theirs to change."""
+    incident = story.incident
+    ours = incident.kind is Kind.NODE and incident.judgement.source is not Source.HUMAN
+    return ours and incident.state in ACTIVE and incident.origin in EVIDENCE
+
+
+def _evidence(origin: Origin | None) -> Origin:
+    return Origin.SIMULATED if origin == Origin.SIMULATED else Origin.LIVE
+
+
+def _fingerprint(text: str) -> str:
+    """`79` and `Xid 79` are `xid-79`."""
+    name = re.sub(r"\s+", "-", text.strip().lower())
+    if not 0 < len(name) <= MAX_TEXT:
+        raise Refusal(f"a fingerprint is a signal such as xid-79, of at most {MAX_TEXT} characters")
+    return f"xid-{name}" if name.isdecimal() else name
+
+
+def _context(given: Context) -> Context:
+    context = {name: value.strip() for name, value in given.items() if value.strip()}
+    if len(context) > MAX_PARTS or any(len(text) > MAX_TEXT for part in context.items() for text in part):
+        raise Refusal(f"a context has at most {MAX_PARTS} parts, each of at most {MAX_TEXT} characters")
+    return context

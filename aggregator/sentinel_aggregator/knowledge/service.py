@@ -1,13 +1,66 @@
+"""Runs the learner beside the aggregator. For the same with no thread, see `learning.Learner.catch_up`."""
+
+import logging
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from apscheduler.schedulers.base import BaseScheduler
 
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
+from sentinel_aggregator.knowledge.learning import Learner
+from sentinel_aggregator.knowledge.link import Child, Unavailable
 from sentinel_aggregator.settings import Settings
+from sentinel_shared.durations import seconds
+from sentinel_shared.heartbeat import SourceHealth, SourceState
+from sentinel_shared.terminal import counted
+
+log = logging.getLogger(__name__)
+
+PART = "graph"
+# Between looks at the change log. After a failure it doubles, up to the second.
+_PAUSE, _LONGEST_PAUSE = 0.25, 60.0
 
 
 @contextmanager
 def running(core: Core, settings: Settings, scheduler: BaseScheduler) -> Iterator[KnowledgeBase]:
-    yield KnowledgeBase()
+    site = Path(settings.rules) if settings.rules else None
+    learner = Learner(core, settings.knowledge, Child(settings.home), site)
+
+    def report(trouble: str | None) -> None:
+        skipped = learner.graph.progress.skipped + core.counts["cases skipped"]
+        lost = f"{counted(skipped, 'record')} could not be read as a case" if skipped else ""
+        state = SourceState.BLIND if trouble else SourceState.DEGRADED if lost else SourceState.OK
+        core.parts[PART] = SourceHealth(PART, state, (trouble or lost)[:1000])
+
+    def follow() -> None:
+        pause, failures = 0.0, 0
+        while not stop.wait(pause):
+            try:
+                pause, failures = 0.0 if learner.step(time.time()) else _PAUSE, 0
+                report(None)
+            except Exception as error:
+                if not stop.is_set():
+                    log.error("Learning is held up: %s", error, exc_info=not isinstance(error, Unavailable))
+                report(f"{error}")
+                pause, failures = min(_PAUSE * 2**failures, _LONGEST_PAUSE), min(failures + 1, 10)
+
+    def review() -> None:
+        with suppress(Unavailable):  # it is reported already, and the next round tries again
+            learner.review(time.time())
+
+    stop = threading.Event()
+    learner.graph.on_trouble = report
+    report(learner.graph.trouble)
+    scheduler.add_job(review, "interval", seconds=seconds(settings.knowledge.rules_every), name="candidates")
+    thread = threading.Thread(target=follow, name="learning", daemon=True)
+    thread.start()
+    try:
+        yield learner.base
+    finally:
+        stop.set()
+        learner.close()
+        thread.join()

@@ -1,5 +1,94 @@
+"""The API's routes for past cases and candidate rules."""
+
+import time
+from typing import Annotated
+
 from litestar import Router
+from litestar.di import Provide
+from litestar.params import Parameter
+
+from sentinel_aggregator.knowledge.base import KnowledgeBase
+from sentinel_aggregator.queries.filters import Filter, page
+from sentinel_aggregator.web.access import Visitor
+from sentinel_aggregator.web.api import read, write
+from sentinel_shared import api, knowledge
+from sentinel_shared.errors import Refusal
+from sentinel_shared.knowledge import DRIVER, GPU_MODEL
+
+
+def context_from_query(
+    gpu_model: Annotated[str, Parameter(description="Its full name, or whole words of it: H100")] = "",
+    driver: Annotated[str, Parameter(description="A version, or a branch: 570")] = "",
+    part: Annotated[list[str] | None, Parameter(description="Any other part, as name=value")] = None,
+) -> dict[str, str]:
+    if any("=" not in one for one in part or ()):
+        raise Refusal("a part of a context is written like engine=0.11.0")
+    others = dict(one.split("=", 1) for one in part or ())
+    return {GPU_MODEL: gpu_model, DRIVER: driver} | others
+
+
+@read("/kb/together", summary="What else breaks when this does, and in which order")
+def together(base: KnowledgeBase, wanted: Filter, fingerprint: str) -> knowledge.Together:
+    return base.together(fingerprint, wanted.origin)
+
+
+@read("/kb/breaks", summary="What breaks on this GPU model with this driver")
+def breaks(base: KnowledgeBase, wanted: Filter, context: dict[str, str]) -> knowledge.Breaks:
+    return base.breaks(context, wanted.origin)
+
+
+@read("/kb/fixes", summary="Which fix worked, how often, and at what cost")
+def fixes(
+    base: KnowledgeBase, wanted: Filter, context: dict[str, str], fingerprint: str, price: float | None = None
+) -> knowledge.Fixes:
+    return base.fixes(fingerprint, context, wanted.origin, price)
+
+
+@read("/incidents/{number:int}/similar", summary="The past cases most like an incident")
+def similar(base: KnowledgeBase, number: int) -> list[knowledge.Similar]:
+    return base.similar(number, time.time())
+
+
+@read("/incidents/{number:int}/advice", summary="What past cases say about an incident")
+def advice(base: KnowledgeBase, number: int) -> knowledge.Advice:
+    return base.advice(number, time.time())
+
+
+@read("/candidates", summary="Candidate rules, those that wait for a person first")
+def candidates(base: KnowledgeBase, wanted: Filter) -> api.Page[knowledge.Candidate]:
+    return page(base.candidates(wanted.origin), wanted.offset, wanted.limit)
+
+
+@read("/candidates/{name:str}", summary="One candidate, with its proofs, file and history")
+def candidate(base: KnowledgeBase, name: str) -> knowledge.Candidate:
+    return base.candidate(name)
+
+
+@read("/candidates/{name:str}/check", summary="Whether it loads, and today's record still supports it")
+def check(base: KnowledgeBase, name: str) -> knowledge.Check:
+    return base.check(name)
+
+
+@write("/candidates/{name:str}/accept", summary="Accept it, which puts it in the exported rule folder")
+def accept(base: KnowledgeBase, visitor: Visitor, name: str, data: api.Remark) -> knowledge.Candidate:
+    return base.accept(name, visitor.name, data.note, time.time())
+
+
+@write("/candidates/{name:str}/retire", summary="Turn it down, or take it out of the rule folder")
+def retire(base: KnowledgeBase, visitor: Visitor, name: str, data: api.Remark) -> knowledge.Candidate:
+    return base.retire(name, visitor.name, data.note, time.time())
+
+
+@read("/rule-folder", summary="The site's rule files and the accepted rules")
+def rule_folder(base: KnowledgeBase, wanted: Filter) -> knowledge.RuleFolder:
+    return base.export(wanted.origin)
 
 
 def router() -> Router:
-    return Router("/", route_handlers=[])
+    questions = [together, breaks, fixes, similar, advice]
+    rules = [candidates, candidate, check, accept, retire, rule_folder]
+    return Router(
+        api.PREFIX,
+        route_handlers=[*questions, *rules],
+        dependencies={"context": Provide(context_from_query, sync_to_thread=False)},
+    )

@@ -1,0 +1,195 @@
+"""Decides what an incident teaches: what broke, on what, what was tried, and whether it held. No I/O."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_shared.durations import seconds
+from sentinel_shared.findings import Finding, Remedy
+from sentinel_shared.incidents import Closing, Incident, IncidentState, Member
+from sentinel_shared.knowledge import (
+    DRIVER,
+    FAILED,
+    GPU_MODEL,
+    Attempt,
+    Case,
+    Constraint,
+    Failure,
+    Outcome,
+    Relation,
+    Signal,
+)
+from sentinel_shared.observations import Stamp
+from sentinel_shared.vocabulary import Action
+
+MAX_SIGNALS = 12
+MAX_TEXT = 200
+RELOAD_DRIVER = "RELOAD_DRIVER"  # a fix that the vocabulary has no action for
+
+_FIXES: dict[Remedy | None, str] = {
+    Remedy.RESET: Action.RESET_GPU.value,
+    Remedy.BOOT: Action.REBOOT_NODE.value,
+    Remedy.SWAP: Action.OPEN_RMA.value,
+    Remedy.DRIVER_LOAD: RELOAD_DRIVER,
+}
+
+
+class Story(Struct, frozen=True):
+    """An incident as it is now, on the node that speaks for it."""
+
+    incident: Incident
+    # Its `incident` is another's if the finding came back after it was closed.
+    lead: Member
+    # The incident's findings on that node, oldest first, the lead among them.
+    findings: Sequence[tuple[Member, Finding]]
+    # All that the aggregator remembers of that node, in any incident.
+    faults: Sequence[Member]
+    # What the node last reported.
+    gpus: int
+    driver: str | None
+
+
+def same_fault(one: Member, other: Member) -> bool:
+    swapped = one.uuid and other.uuid and one.uuid != other.uuid
+    kinds = {(member.device, member.failure_class or member.title) for member in (one, other)}
+    return len(kinds) == 1 and not swapped
+
+
+def failure_of(story: Story, member: Member, rules: FleetRules) -> Failure:
+    finding = next(finding for one, finding in story.findings if one.finding == member.finding)
+    # A finding takes its title from the signal that leads it.
+    leading = next((one.signal for one in finding.evidence if one.name == finding.title), None)
+    fingerprint = (leading or member.failure_class or member.judgement.rule)[:MAX_TEXT]
+    reach = seconds(rules.book.policy.returns_within)
+    repeat = any(same_fault(member, one) and 0 < member.at - one.at <= reach for one in story.faults)
+    traits = {"cluster": story.incident.cluster, "vbios": member.vbios, "an earlier repair": repeat and "yes"}
+    return Failure(
+        member.origin,
+        fingerprint,
+        member.title,
+        _signals(story, Signal(fingerprint, member.title, member.at)),
+        _known({GPU_MODEL: member.model, DRIVER: member.driver}),
+        _known(traits),
+    )
+
+
+def case_of(story: Story, rules: FleetRules, earlier: Case | None) -> Case | None:
+    """None while there is nothing to learn yet. `earlier` is the case as it was last written."""
+    if not story.incident.closing:
+        return None
+    chain = [pair for pair in story.findings if same_fault(story.lead, pair[0])]
+    first = chain[0][0]
+    attempts = list(_attempts(story, chain, rules))
+    if story.incident.state is IncidentState.PROBATION and not any(one.outcome in FAILED for one in attempts):
+        return None
+    failure = failure_of(story, first, rules)
+    gpus = max(story.gpus, 1) if story.incident.judgement.drain else 0
+    case = Case(story.incident.id, failure, first.node, first.at, tuple(attempts), gpus)
+    return replace(
+        case, gpus=earlier.gpus if earlier else gpus, constraints=_constraints(story, case, earlier)
+    )
+
+
+def _known(values: dict[str, object]) -> dict[str, str]:
+    return {name: str(value)[:MAX_TEXT] for name, value in values.items() if value}
+
+
+def _signals(story: Story, leading: Signal) -> tuple[Signal, ...]:
+    seen = [
+        Signal(one.signal[:MAX_TEXT], one.name[:MAX_TEXT], member.at + _span(finding.first, one.first))
+        for member, finding in story.findings
+        for one in finding.evidence
+    ]
+    firsts: dict[str, Signal] = {}
+    for signal in (*sorted(seen, key=lambda one: one.after), leading):
+        if len(firsts) < MAX_SIGNALS - (leading.name not in firsts) or signal.name == leading.name:
+            firsts.setdefault(signal.name, signal)
+    start = min(signal.after for signal in firsts.values())
+    return tuple(replace(signal, after=round(signal.after - start, 3)) for signal in firsts.values())
+
+
+def _span(start: Stamp, end: Stamp) -> float:
+    if start.boot == end.boot and start.uptime is not None and end.uptime is not None:
+        return end.uptime - start.uptime
+    return end.wall - start.wall if start.wall is not None and end.wall is not None else 0.0
+
+
+def _attempts(story: Story, chain: list[tuple[Member, Finding]], rules: FleetRules) -> Iterator[Attempt]:
+    """Each lasts from the end of the one before, so that together they last as long as the incident."""
+    since = chain[0][0].at
+    for fix, outcome, until in _tried(story, chain, rules):
+        if fix:
+            yield Attempt(fix, outcome, round(max(until - since, 0)))
+            since = max(since, until)
+
+
+def _tried(
+    story: Story, chain: list[tuple[Member, Finding]], rules: FleetRules
+) -> Iterator[tuple[str | None, Outcome, float]]:
+    for number, (member, finding) in enumerate(chain, 1):
+        yield (
+            _outlasted(finding, rules),
+            Outcome.DID_NOT_CLEAR,
+            member.at + _span(finding.first, finding.last),
+        )
+        if number < len(chain):
+            # The node saw it end, and the same fault came again before the incident did.
+            remedy = finding.ending.remedy if finding.ending else None
+            yield _FIXES.get(remedy), Outcome.RELAPSED, chain[number][0].at
+        elif closing := member.closing if member.incident == story.incident.id else story.incident.closing:
+            yield _fix(member, closing), _outcome(story, member, closing, rules), closing.at
+
+
+def _outlasted(finding: Finding, rules: FleetRules) -> str | None:
+    """What a finding went on through. Its node counts the returns, and the boot tells what was done."""
+    if not finding.returns or finding.occurrences < 2:
+        return None
+    if finding.first.boot != finding.last.boot:
+        return Action.REBOOT_NODE.value
+    family = rules.book.classes.get(finding.failure_class or "")
+    return None if family and family.every_burst_counts else Action.RESET_GPU.value
+
+
+def _fix(member: Member, closing: Closing) -> str | None:
+    """None if nobody said what was done, or it passed by itself."""
+    if closing.did and closing.did is not Action.NEEDS_HUMAN_REVIEW and not closing.remedy:
+        return closing.did.value
+    asked = member.judgement.action
+    if asked is Action.FIX_HOST_SOFTWARE and closing.remedy in (Remedy.BOOT, Remedy.DRIVER_LOAD):
+        return asked.value
+    return _FIXES.get(closing.remedy)
+
+
+def _outcome(story: Story, member: Member, closing: Closing, rules: FleetRules) -> Outcome:
+    incident = story.incident
+    if member.incident != incident.id:
+        return Outcome.DID_NOT_CLEAR
+    later = [one for one in story.faults if one.at > member.at and one.incident != incident.id]
+    again = min((one.at for one in later if same_fault(member, one)), default=None)
+    probation = incident.probation_until or closing.at
+    if again is not None and again <= probation:
+        return Outcome.RELAPSED
+    # Another fault of the same device may well be the same trouble under another name.
+    if any(one.judgement.drain and one.device == member.device and one.at <= probation for one in later):
+        return Outcome.RELAPSED
+    if again is not None and again - member.at <= seconds(rules.book.policy.returns_within):
+        return Outcome.RETURNED
+    return Outcome.HELD if incident.state is IncidentState.RESOLVED else Outcome.UNKNOWN
+
+
+def _constraints(story: Story, case: Case, earlier: Case | None) -> tuple[Constraint, ...]:
+    """A fault that a change of driver cured speaks against the old driver, and for the new."""
+    cure = Action.FIX_HOST_SOFTWARE.value, Outcome.HELD
+    if cure not in ((one.fix, one.outcome) for one in case.attempts):
+        return ()
+    if earlier and cure in ((one.fix, one.outcome) for one in earlier.attempts):
+        return earlier.constraints  # the node may have moved on since
+    model, old, new = case.failure.context.get(GPU_MODEL), case.failure.context.get(DRIVER), story.driver
+    if not (model and old and new) or old == new:
+        return ()
+    return (
+        Constraint((GPU_MODEL, model), Relation.INCOMPATIBLE_WITH, (DRIVER, old)),
+        Constraint((GPU_MODEL, model), Relation.REQUIRES, (DRIVER, new)),
+    )

@@ -1,0 +1,57 @@
+"""The graph's process. It does what its parent sends on standard input, and ends when that closes."""
+
+import fcntl
+import os
+import shutil
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from sentinel_aggregator.knowledge.graph import Graph, stamp
+from sentinel_aggregator.knowledge.link import FOLDER, STAMP
+
+
+def opened(home: Path) -> Graph:
+    """A graph is trusted only with a stamp, which is written once it has its schema."""
+    folder, marker = home / FOLDER, home / STAMP
+    if folder.is_dir() and marker.is_file() and marker.read_bytes() == stamp().encode():
+        return Graph(folder)
+    marker.unlink(missing_ok=True)
+    if folder.is_dir() and not folder.is_symlink():
+        shutil.rmtree(folder)
+    folder.unlink(missing_ok=True)
+    graph = Graph(folder)
+    marker.write_text(stamp())
+    return graph
+
+
+def serve(home: Path, parent: Connection) -> None:
+    graph = None
+    while True:
+        task, given, named = parent.recv()
+        try:
+            graph = graph or opened(home)
+            answer = task(graph, *given, **named)
+        except Exception as error:
+            # Whatever went wrong, the records can make the graph again.
+            (home / STAMP).unlink(missing_ok=True)
+            parent.send((f"{type(error).__name__}: {error}"[:500], None))
+            return
+        parent.send((None, answer))
+
+
+def main() -> None:
+    home = Path(sys.argv[1])
+    os.nice(5)  # a rebuild must not take a core from ingest
+    with (home / "graph.lock").open("w") as lock:
+        # The child of an aggregator that was killed may still be finishing its last batch.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with suppress(EOFError, ConnectionError):
+            serve(home, Connection(os.dup(sys.stdin.fileno())))
+        # At once and with the lock held, so that the next child never finds the engine's own lock taken.
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

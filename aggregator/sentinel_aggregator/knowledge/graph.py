@@ -1,0 +1,60 @@
+"""Embedded SurrealDB behind two methods. Values cross as JSON, which is far cheaper than the SDK's CBOR."""
+
+import hashlib
+from importlib import metadata, resources
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+# Raise it when the same cases would project differently. A change of the schema is noticed by itself.
+PROJECTION = 1
+
+_SCHEMA = resources.files(__package__) / "schema.surql"
+
+
+class GraphError(Exception):
+    """The engine refused a statement. Ours are fixed, so its files are not as we left them."""
+
+
+def digest(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=10).hexdigest()
+
+
+def stamp() -> str:
+    """Equal for two graphs that can stand in for each other."""
+    return f"{PROJECTION} {digest(_SCHEMA.read_bytes())} {metadata.version('surrealdb-embedded')}"
+
+
+class Graph:
+    def __init__(self, folder: Path | None) -> None:
+        """With no folder it lives in memory."""
+        # Not at the top: the aggregator's own process names this class, and never loads the engine.
+        from surrealdb import Surreal
+
+        new = not (folder and folder.exists())
+        self._db = Surreal(f"surrealkv://{folder}" if folder else "mem://")
+        self._db.use("sentinel", "graph")
+        if new:
+            self.write([_SCHEMA.read_text()], None)
+
+    def read(self, expression: str, **given: object) -> Any:
+        """`given` are the fields of `$given`. Nothing is ever spliced into a statement."""
+        return msgspec.json.decode(self._run([f"RETURN encoding::json::encode({expression})"], given))
+
+    def write(self, statements: list[str], given: object) -> None:
+        """All or nothing."""
+        self._run(["BEGIN", *statements, "COMMIT"], given)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _run(self, statements: list[str], given: object) -> Any:
+        text = ";\n".join(["LET $given = encoding::json::decode($json)", *statements])
+        reply = self._db.query_raw(text, {"json": msgspec.json.encode(given).decode()})
+        results = reply.get("result") or []
+        # Every statement of a failed transaction reports an error, and only one of them says why.
+        errors = {str(one["result"]) for one in results if one["status"] != "OK"}
+        if reply.get("error") or errors:
+            raise GraphError(str(reply.get("error") or "; ".join(sorted(errors)))[:500])
+        return results[-1]["result"]

@@ -1,0 +1,105 @@
+"""The round of learning: cases from the change log, the graph from the cases, advice and rules from that.
+
+`Learner(core).catch_up(now)` is all of it, with no thread, no clock and the graph in memory. The simulator
+calls that after `Core.tick`, and asks `Learner.base`. The service runs the same steps on a thread.
+"""
+
+from pathlib import Path
+
+from sentinel_aggregator import ladder, proposals
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.knowledge import casebook
+from sentinel_aggregator.knowledge.base import KnowledgeBase, may_move
+from sentinel_aggregator.knowledge.link import InProcess, Link
+from sentinel_aggregator.knowledge.projector import Projector
+from sentinel_aggregator.knowledge.settings import Knowledge
+from sentinel_shared.durations import seconds
+from sentinel_shared.incidents import ACTIVE, Incident, Kind
+from sentinel_shared.vocabulary import LADDER, Action, Source
+
+_ADVISED_AT_ONCE = 50
+
+
+class Learner:
+    def __init__(
+        self,
+        core: Core,
+        settings: Knowledge | None = None,
+        link: Link | None = None,
+        site: Path | None = None,
+    ) -> None:
+        self._core, self._settings = core, settings or Knowledge()
+        self.graph = Projector(core.store, link or InProcess())
+        self.base = KnowledgeBase(core, self.graph, self._settings, site)
+        # Neither needs saving: after a start the graph counts as changed, and everything is looked at.
+        self._news: set[int] = set()
+        self._doubts: set[int] = set()
+        self._unreviewed = False
+        self._reviewed = float("-inf")
+
+    def catch_up(self, now: float) -> None:
+        while self.step(now):
+            pass
+        if not 0 <= now - self._reviewed < seconds(self._settings.rules_every):
+            self.review(now)
+
+    def step(self, now: float) -> bool:
+        """A bounded share of the work. True if there may be more. Cases are written even with no graph."""
+        changed = casebook.follow(self._core, now)
+        self._news |= self._open(changed or set(), now)
+        if self.graph.catch_up():
+            self._unreviewed = True
+            self._doubts = self._open(None, now)
+        if not self.graph.progress.position:
+            self._news.clear()
+        # An incident with news goes before one that only has more cases to be compared with.
+        for number in [*sorted(self._news), *sorted(self._doubts - self._news)][:_ADVISED_AT_ONCE]:
+            self._advise(number, now)
+            self._news.discard(number)
+            self._doubts.discard(number)
+        return changed is not None or bool(self._news or self._doubts)
+
+    def review(self, now: float) -> None:
+        """The periodic job. It has nothing to do until the graph changes."""
+        if self._unreviewed:
+            self._unreviewed, self._reviewed = False, now
+            try:
+                self.base.promotion.review(now)
+            except BaseException:
+                self._unreviewed = True
+                raise
+
+    def close(self) -> None:
+        self.graph.link.close()
+
+    def _open(self, among: set[int] | None, now: float) -> set[int]:
+        with self._core.reading(now) as fleet:
+            held = fleet.incidents
+            return {one for one in (held if among is None else among) if _can_be_advised(held.get(one))}
+
+    def _advise(self, number: int, now: float) -> None:
+        story = casebook.story_of(self._core, number, now)
+        if not story or not _can_be_advised(story.incident):
+            return
+        adviser, _ = self.base.adviser(story)
+        lead = story.lead
+        unknown = story.incident.judgement.action is Action.NEEDS_HUMAN_REVIEW
+        proposal = adviser.proposal() if unknown else None
+        rung = adviser.move_to(lead.judgement) if may_move(story) else None
+        with self._core.writing(now) as fleet:
+            current = fleet.members.get(number, {}).get((lead.node, lead.finding))
+            if current is None or (current.judgement, current.title) != (lead.judgement, lead.title):
+                return  # it changed meanwhile, which is in the log
+            if rung:
+                ladder.move_on(fleet, current, rung, adviser.why_move(lead.judgement, rung))
+            proposals.propose(fleet, number, Source.GRAPH, proposal)
+
+
+def _can_be_advised(incident: Incident | None) -> bool:
+    return (
+        incident is not None
+        and incident.state in ACTIVE
+        and incident.origin in casebook.EVIDENCE
+        and incident.kind is not Kind.JOB
+        and incident.judgement.action in (*LADDER[:-1], Action.NEEDS_HUMAN_REVIEW)
+    )

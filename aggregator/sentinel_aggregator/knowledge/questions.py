@@ -1,0 +1,251 @@
+"""The queries. Each runs beside the graph, and reads sums that are already made, not cases one by one."""
+
+import re
+from collections import Counter, defaultdict
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from sentinel_aggregator.knowledge import rates
+from sentinel_aggregator.knowledge.graph import Graph
+from sentinel_aggregator.knowledge.layout import Part, likeness, part_row, row, scope
+from sentinel_aggregator.knowledge.settings import MAX_PROOFS
+from sentinel_shared.knowledge import (
+    Breakage,
+    Breaks,
+    Case,
+    Companion,
+    Constraint,
+    Context,
+    Failure,
+    FixRecord,
+    Known,
+    Relation,
+    Similar,
+    Together,
+)
+from sentinel_shared.vocabulary import Origin
+
+MAX_LISTED = 200
+MAX_SIMILAR = 10
+_NEIGHBOURS = 4  # other fingerprints whose cases are looked at
+
+_ROWS = "$given.rows.map(|$r| type::record($r[0], $r[1]))"
+
+
+class Subject(Struct, frozen=True):
+    """One fix, for one fingerprint in one context."""
+
+    origin: Origin
+    fingerprint: str
+    context: Context
+    fix: str
+
+
+class Precedent(Struct, frozen=True):
+    """What the graph holds on one failure: fixes in its context, fixes in all, and similar cases."""
+
+    fixes: list[FixRecord] = []
+    anywhere: list[FixRecord] = []
+    similar: list[Similar] = []
+
+
+def together(graph: Graph, origin: Origin, fingerprint: str) -> Together:
+    found = graph.read(
+        "(SELECT cases, ->(SELECT cases, probability, milliseconds, places, out.name AS name,"
+        f" out.title AS title FROM co_occurs) AS edges FROM {_ROWS})",
+        rows=[row("fingerprint", origin.value, fingerprint)],
+    )
+    if not found:
+        return Together(origin, fingerprint, 0, [])
+    edges = sorted(found[0]["edges"], key=lambda one: (-one["cases"], one["name"]))[:MAX_LISTED]
+    # Lines often share a time stamp, and then their places in the log give the order.
+    edges.sort(key=lambda one: (one["milliseconds"] / one["cases"], one["places"] / one["cases"]))
+    companions = [
+        Companion(
+            one["name"],
+            one["title"],
+            one["cases"],
+            round(one["probability"], 4),
+            round(one["milliseconds"] / one["cases"] / 1000, 3),
+        )
+        for one in edges
+    ]
+    return Together(origin, fingerprint, found[0]["cases"], companions)
+
+
+def breaks(graph: Graph, origin: Origin, wanted: Context) -> Breaks:
+    parts = _parts(graph, origin, wanted)
+    matched = _contexts(graph, origin, wanted, parts)
+    found = graph.read(
+        f"(SELECT cases, <-(SELECT name, title, cases FROM breaks_on) AS edges FROM {_ROWS})",
+        rows=[row("context", origin.value, scope(context)) for context in matched],
+    )
+    total = sum(one["cases"] for one in found)
+    counts: Counter[str] = Counter()
+    titles = {}
+    for edge in (edge for one in found for edge in one["edges"]):
+        counts[edge["name"]] += edge["cases"]
+        titles[edge["name"]] = edge["title"]
+    failures = [
+        Breakage(name, titles[name], counts[name], round(counts[name] / total, 4))
+        for name in sorted(counts, key=lambda name: (-counts[name], name))[:MAX_LISTED]
+    ]
+    return Breaks(origin, matched, total, failures, _constraints(graph, origin, wanted, parts))
+
+
+def fixes_like(
+    graph: Graph, origin: Origin, fingerprint: str, wanted: Context
+) -> tuple[list[Context], list[FixRecord]]:
+    """For a person, who may name a GPU or a driver by a word of it."""
+    matched = _contexts(graph, origin, wanted, _parts(graph, origin, wanted))
+    return matched, fixes(graph, origin, fingerprint, matched)
+
+
+def fixes(graph: Graph, origin: Origin, fingerprint: str, contexts: list[Context]) -> list[FixRecord]:
+    """Over exactly these contexts, the best record first."""
+    found = graph.read(
+        "(SELECT out.parts AS parts, ->(SELECT out.name AS fix, cases, held, seconds, gpu_seconds, traits"
+        f" FROM fixed_by) AS edges FROM {_ROWS})",
+        rows=[row("breaks_on", origin.value, fingerprint, scope(context)) for context in contexts],
+    )
+    sums: dict[str, Counter[str]] = defaultdict(Counter)
+    traits: dict[str, Counter[str]] = defaultdict(Counter)
+    for one in found:
+        for edge in one["edges"]:
+            fix = edge.pop("fix")
+            traits[fix].update(edge.pop("traits"))
+            sums[fix].update(edge)
+            # Where several contexts are summed, the context itself may be what separates.
+            for name, value in one["parts"].items():
+                traits[fix][f"+{name}={value}"] += edge["held"]
+                traits[fix][f"-{name}={value}"] += edge["cases"] - edge["held"]
+    records = [_record(fix, sums[fix], traits[fix]) for fix in sums]
+    return sorted(records, key=lambda one: (-one.rate.low, -one.rate.high, one.fix))
+
+
+def similar(graph: Graph, failure: Failure, but: int) -> list[Similar]:
+    """Scores the newest cases of each kind of likeness, and those of the signals that go with this one."""
+    beside = graph.read(
+        f"(SELECT VALUE ->(SELECT cases, record::id(out) AS other FROM co_occurs) FROM {_ROWS}).flatten()",
+        rows=[row("fingerprint", failure.origin.value, failure.fingerprint)],
+    )
+    own = [row("fingerprint", failure.origin.value, signal.name)[1] for signal in failure.signals]
+    usual = [one["other"] for one in sorted(beside, key=lambda one: (-one["cases"], one["other"]))]
+    neighbours = [("led_by", key) for key in (*own[:_NEIGHBOURS], *usual[:_NEIGHBOURS])]
+    lookups = list(dict.fromkeys([*likeness(failure).items(), *neighbours]))
+    selects = (
+        f"(SELECT VALUE record FROM cases WHERE {index} = $given.keys[{number}] LIMIT {MAX_SIMILAR + 1})"
+        for number, (index, _) in enumerate(lookups)
+    )
+    records = set(graph.read(f"[{', '.join(selects)}].flatten()", keys=[key for _, key in lookups]))
+    cases = (msgspec.json.decode(record, type=Case) for record in records)
+    scored = [found for case in cases if case.incident != but and (found := _compared(failure, case))]
+    return sorted(scored, key=lambda one: (-one.score, -one.case.incident))[:MAX_SIMILAR]
+
+
+def precedent(graph: Graph, failure: Failure, but: int) -> Precedent:
+    here, anywhere = (
+        fixes(graph, failure.origin, failure.fingerprint, [one]) for one in (failure.context, {})
+    )
+    return Precedent(here, anywhere, similar(graph, failure, but))
+
+
+def strong(graph: Graph, successes: int, failures: int) -> list[Subject]:
+    """Those with at least so many successes and at most so many failures, in a whole context."""
+    found = graph.read(
+        "(SELECT in.out.origin AS origin, in.name AS fingerprint, in.out.parts AS context, out.name AS fix"
+        " FROM fixed_by WHERE held >= $given.successes AND whole AND cases - held <= $given.failures)",
+        successes=successes,
+        failures=failures,
+    )
+    return msgspec.convert(found, list[Subject])
+
+
+def proofs(graph: Graph, subject: Subject, held: bool) -> list[Case]:
+    """The newest cases in which this fix held, or in which it failed."""
+    found = graph.read(
+        f"(SELECT VALUE <-(proves WHERE held = $given.held LIMIT {MAX_PROOFS}).in.record"
+        f" FROM {_ROWS}).flatten()",
+        rows=[
+            row("fixed_by", subject.origin.value, subject.fingerprint, scope(subject.context), subject.fix)
+        ],
+        held=held,
+    )
+    return [msgspec.json.decode(record, type=Case) for record in found]
+
+
+def _parts(graph: Graph, origin: Origin, wanted: Context) -> set[Part]:
+    """A value names the part that it equals, or else all that hold it as whole words: H100, or 570."""
+    known = graph.read(
+        "(SELECT VALUE [name, version] FROM hardware, software WHERE origin = $given.origin)", origin=origin
+    )
+    parts: set[Part] = set()
+    for name, value in wanted.items():
+        versions = [version for other, version in known if other == name]
+        words = re.compile(rf"(?<![\w.]){re.escape(value)}(?!\w)", re.IGNORECASE)
+        parts.update(
+            (name, one) for one in ([value] if value in versions else filter(words.search, versions))
+        )
+    return parts
+
+
+def _contexts(graph: Graph, origin: Origin, wanted: Context, parts: set[Part]) -> list[Context]:
+    """No case counts in two of these."""
+    if len(wanted) < 2:
+        return [dict([part]) for part in sorted(parts)] if wanted else [{}]
+    first = min(wanted, key=lambda name: sum(part[0] == name for part in parts))
+    found = graph.read(
+        f"(SELECT VALUE ->part_of->context.parts FROM {_ROWS}).flatten()",
+        rows=[part_row(origin.value, part) for part in parts if part[0] == first],
+    )
+    return sorted((one for one in found if all((name, one.get(name)) in parts for name in wanted)), key=scope)
+
+
+def _constraints(graph: Graph, origin: Origin, wanted: Context, parts: set[Part]) -> list[Known]:
+    fields = (
+        "fingerprint, cases, record::tb(id) AS relation,"
+        " [in.name, in.version] AS subject, [out.name, out.version] AS target"
+    )
+    edges = graph.read(
+        f"(SELECT VALUE [->(SELECT {fields} FROM requires), ->(SELECT {fields} FROM incompatible_with),"
+        f" <-(SELECT {fields} FROM incompatible_with)].flatten() FROM {_ROWS}).flatten()",
+        rows=[part_row(origin.value, part) for part in parts],
+    )
+    found = {Known(msgspec.convert(one, Constraint), one["fingerprint"], one["cases"]) for one in edges}
+
+    def applies(one: Constraint) -> bool:
+        # What is required is worth knowing above all when it is not what was asked about.
+        ends = [one.subject] if one.relation is Relation.REQUIRES else [one.subject, one.target]
+        return all(end in parts for end in ends if end[0] in wanted)
+
+    listed = [one for one in found if applies(one.constraint)]
+    return sorted(listed, key=lambda one: (-one.cases, repr(one)))[:MAX_LISTED]
+
+
+def _record(fix: str, sums: dict[str, Any], traits: Counter[str]) -> FixRecord:
+    tried = sums["cases"]
+    rate = rates.rate(sums["held"], tried - sums["held"])
+    seconds, gpu_hours = round(sums["seconds"] / tried, 1), round(sums["gpu_seconds"] / tried / 3600, 3)
+    return FixRecord(fix, rate, seconds, gpu_hours, split=rates.split(rate, traits))
+
+
+def _compared(failure: Failure, case: Case) -> Similar | None:
+    """None if they have no signal in common: the same GPU model alone is no likeness."""
+    other = case.failure
+    ours, theirs = ({signal.name for signal in one.signals} for one in (failure, other))
+    if not ours & theirs:
+        return None
+    context, traits = (
+        failure.context.items() & other.context.items(),
+        failure.traits.items() & other.traits.items(),
+    )
+    score = (
+        0.35 * (failure.fingerprint == other.fingerprint)
+        + 0.35 * len(ours & theirs) / len(ours | theirs)
+        + 0.25 * len(context) / max(len(failure.context | other.context), 1)
+        + 0.05 * len(traits) / max(len(failure.traits | other.traits), 1)
+    )
+    shares = (*sorted(ours & theirs), *(f"{name} {value}" for name, value in sorted(context)))
+    return Similar(case, round(score, 3), shares)
