@@ -20,7 +20,6 @@ from sentinel_agent.triage.engine import Engine
 from sentinel_aggregator import enrolment, settings
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet_rules import FleetRules
-from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.queries.incidents import urgency
 from sentinel_aggregator.store.database import Store
 from sentinel_aggregator.synthesis import contract, dossier, evidence
@@ -163,7 +162,7 @@ def staged(case: Case, seed: int, rules: FleetRules) -> dossier.Dossier:
         core.receive(node, wire.encode(message), _NOW)
         with core.reading(_NOW) as fleet:
             incident = min(fleet.incidents.values(), key=urgency)
-        return dossier.gather(core, KnowledgeBase(), incident.id, _NOW)
+        return dossier.gather(core, None, incident.id, _NOW)
 
 
 def _windows(case: Case, node: str, chance: random.Random, book: Rulebook) -> list[Window]:

@@ -1,11 +1,11 @@
 """Collects all that is known about an incident, for the evidence to be chosen from."""
 
 import logging
+from typing import Protocol
 
 from msgspec import Struct
 
 from sentinel_aggregator.core import Core
-from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.queries import incidents
 from sentinel_aggregator.synthesis import selection
 from sentinel_shared.api import IncidentDetail
@@ -14,6 +14,12 @@ from sentinel_shared.incidents import ACTIVE, Member
 from sentinel_shared.knowledge import Advice
 
 log = logging.getLogger(__name__)
+
+
+class Past(Protocol):
+    """What is asked of the knowledge base."""
+
+    def advice(self, incident: int, now: float) -> Advice: ...
 
 
 class Dossier(Struct, frozen=True):
@@ -30,7 +36,7 @@ class Dossier(Struct, frozen=True):
     users: frozenset[str]
 
 
-def gather(core: Core, base: KnowledgeBase, number: int, now: float) -> Dossier:
+def gather(core: Core, base: Past | None, number: int, now: float) -> Dossier:
     with core.reading(now) as fleet:
         detail = incidents.detail(core, number, now)
         incident = detail.incident
@@ -46,7 +52,7 @@ def gather(core: Core, base: KnowledgeBase, number: int, now: float) -> Dossier:
     return Dossier(
         detail=detail,
         basis=basis,
-        advice=_advice(base, number, now),
+        advice=_advice(base, number, now) if base else None,
         earlier=sorted((one for one in faults if one.incident != number), key=lambda one: -one.at),
         alike=sorted(alike - {incident.node}),
         hosts=frozenset(name for _, name in nodes),
@@ -54,7 +60,7 @@ def gather(core: Core, base: KnowledgeBase, number: int, now: float) -> Dossier:
     )
 
 
-def _advice(base: KnowledgeBase, number: int, now: float) -> Advice | None:
+def _advice(base: Past, number: int, now: float) -> Advice | None:
     try:
         return base.advice(number, now)
     except Refusal:

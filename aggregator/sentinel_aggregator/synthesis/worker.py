@@ -16,7 +16,6 @@ from sqlalchemy import func, select
 from sentinel_aggregator import proposals
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet import Fleet
-from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.paging.alerts import is_fresh
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import pack
@@ -40,7 +39,7 @@ _AT_ONCE, _SHARE = 200, 0.02
 
 class Worker:
     def __init__(
-        self, core: Core, model: Model, base: KnowledgeBase, clock: Callable[[], float] = time.time
+        self, core: Core, model: Model, base: dossier.Past | None, clock: Callable[[], float] = time.time
     ) -> None:
         self._core, self._model, self._base, self._clock = core, model, base, clock
         self._consultant = Consultant(model)
