@@ -108,6 +108,9 @@ class Fleet:
         return incident
 
     def put_member(self, member: Member) -> None:
+        incident = self.incidents.get(member.incident)
+        if incident and member.shared != (incident.kind is Kind.SHARED):
+            member = replace(member, shared=not member.shared)
         if before := self.on_node[member.origin, member.node].get(member.finding):
             self._unindex_member(before)
             self.stale_incidents.add(before.incident)

@@ -79,6 +79,7 @@ def _member(fleet: Fleet, node: NodeRecord, window: Window, sent: Stamp, before:
         device=finding.device and finding.device[:MAX_TITLE],
         occurrences=finding.occurrences,
         symptom=finding.symptom,
+        shared=bool(before and before.shared),
         dated=at is not None,
         boot=finding.first.boot,
         jobs=(before and before.jobs)

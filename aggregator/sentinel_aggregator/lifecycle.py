@@ -84,7 +84,7 @@ def sum_up(fleet: Fleet, incident: Incident) -> None:
     ] or members
     standing = [member for member in own if not member.closing]
     lead = max(standing or own, key=lambda member: (member.judgement.gravity, not member.symptom, -member.at))
-    nodes = {member.node for member in members}
+    nodes = {member.node for member in own}
     summed = replace(
         incident,
         title=lead.title,
@@ -97,6 +97,7 @@ def sum_up(fleet: Fleet, incident: Incident) -> None:
         failure_class=lead.failure_class,
         node_count=len(nodes),
         nodes=lead.node if len(nodes) == 1 else compress(islice(sorted(nodes), _LISTED_NODES)),
+        bystander_count=len({member.node for member in members} - nodes),
         statements=(),
         culprit=None,
     )

@@ -208,7 +208,7 @@ def _silence(fleet: Fleet, node: NodeRecord) -> Window:
         Action.NEEDS_HUMAN_REVIEW, False, Blame.UNKNOWN, 0, Source.RULE, "node-silent", reasons, steps
     )
     name = hashlib.blake2b(f"{SILENT} {node.name} {fleet.now}".encode(), digest_size=8).hexdigest()
-    finding = Finding(
-        name, node.name, None, "The node is silent", SILENT, verdict, 1, Stamp(heard), Stamp(heard), ()
-    )
+    # A node that went down in its maintenance became a concern only when that ended.
+    since = Stamp(fleet.now if fleet.in_maintenance(node.origin, node.name, heard) else heard)
+    finding = Finding(name, node.name, None, "The node is silent", SILENT, verdict, 1, since, since, ())
     return Window(finding, 1, node.origin)

@@ -55,6 +55,14 @@ def sole_writer(settings: Settings) -> Iterator[None]:
 
 
 def serve(settings: Settings) -> None:
+    with started(settings) as (_, listener, stop):
+        log.info("Listening for agents on %s; the fleet is at %s", settings.listen, settings.web.address)
+        listener.run(stop)
+
+
+@contextmanager
+def started(settings: Settings) -> Iterator[tuple[Core, Listener, threading.Event]]:
+    """All runs but the listener. The event is set by a signal to stop."""
     rules, inventory = site_files(settings)
     store = open_store(settings)
     stop = threading.Event()
@@ -80,8 +88,7 @@ def serve(settings: Settings) -> None:
         # Most of what lives now lives for good. Collections that walk it all would stall ingest.
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
-        log.info("Listening for agents on %s; the fleet is at %s", settings.listen, settings.web.address)
-        listener.run(stop)
+        yield core, listener, stop
 
 
 def _schedule(core: Core, settings: Settings) -> BackgroundScheduler:

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from sentinel_aggregator import lifecycle, liveness
 from sentinel_aggregator.correlation import jobs, shared_cause
 from sentinel_aggregator.fleet import Fleet, JobId, Scope
-from sentinel_shared.incidents import Kind
+from sentinel_shared.incidents import ACTIVE, Kind
 
 log = logging.getLogger(__name__)
 
@@ -56,9 +58,18 @@ def _explain_job(fleet: Fleet, job: JobId) -> None:
 
 def _group(fleet: Fleet, scope: Scope, family: str) -> None:
     for group in list(shared_cause.find_groups(fleet, scope, family)):
-        first = group.incidents[0]
-        shared = lifecycle.begin(
-            fleet, fleet.members[first.id][first.node, first.finding], Kind.SHARED, group.subject
+        # The one that on-call already knows goes on, under its number.
+        first = min(
+            group.incidents, key=lambda one: (one.kind is not Kind.SHARED, one.state not in ACTIVE, one.id)
         )
+        if first.kind is Kind.SHARED and (
+            first.state in ACTIVE or not any(one.state in ACTIVE for one in group.incidents)
+        ):
+            shared = fleet.put_incident(replace(first, subject=group.subject))
+            fleet.log("widened", f"Grouped by {group.subject}, as more nodes have failed.", shared)
+        else:
+            lead = fleet.members[first.id][first.node, first.finding]
+            shared = lifecycle.begin(fleet, lead, Kind.SHARED, group.subject)
         for incident in group.incidents:
-            lifecycle.merge(fleet, incident, shared, f"many nodes of {group.subject} failed alike")
+            if incident.id != shared.id:
+                lifecycle.merge(fleet, incident, shared, f"many nodes of {group.subject} failed alike")

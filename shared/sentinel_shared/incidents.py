@@ -75,6 +75,8 @@ class Member(Struct, frozen=True, gc=False):
     device: str | None = None
     occurrences: int = 1
     symptom: bool = False
+    # True once it is part of a shared cause, which says nothing against its own node.
+    shared: bool = False
     # False if its log gave no date, so that `at` is only when it arrived.
     dated: bool = True
     boot: str | None = None
@@ -127,8 +129,9 @@ class Incident(Struct, frozen=True, gc=False):
     device: str | None = None
     failure_class: str | None = None
     node_count: int = 1
-    # A Slurm-style list of its first hundred nodes.
+    # A Slurm-style list of its first hundred nodes. Bystanders, which only lost a job, are not among them.
     nodes: str = ""
+    bystander_count: int = 0
     latest: float = 0.0
     # What looking across nodes has added.
     statements: tuple[Statement, ...] = ()

@@ -1,12 +1,14 @@
-"""The `sentinel-sim` command line."""
+"""The `sentinel-sim` command line. Each command imports what it needs, so that `--help` is quick."""
 
-from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Sequence
 from importlib import import_module
+from pathlib import Path
 
 from msgspec.structs import asdict
 
-from sentinel_shared.terminal import Commands, show, show_json
+from sentinel_shared.errors import Refusal
+from sentinel_shared.terminal import Commands, aligned, show, show_json
 from sentinel_simulator.bench.figures import Figure, table
 
 BENCHMARKS = ("scan", "agent", "fleet", "web", "graph")
@@ -14,10 +16,49 @@ BENCHMARKS = ("scan", "agent", "fleet", "web", "graph")
 
 def main(argv: Sequence[str] | None = None) -> int:
     commands = Commands.program("sentinel-sim", "Try, test and measure Node Sentinel with no GPU.")
+
+    demo = commands.add("demo", "serve a live simulated fleet with a month of history", _demo, reports=False)
+    demo.add_argument("--nodes", type=_between(16, 16384), default=128)
+    demo.add_argument("--port", type=_between(1, 65535), default=7431, help="of the fleet view")
+    demo.add_argument("--seed", type=int, default=1)
+
+    run = _with_rules(commands.add("run", "play scenarios, and exit 1 if an expectation fails", _run))
+    run.add_argument(
+        "scenarios", nargs="*", metavar="SCENARIO", help="a name or a file (default: all built in)"
+    )
+    run.add_argument("--list", action="store_true", help="name the built-in scenarios")
+
+    score = _with_rules(_measuring(commands.add("score", "score verdicts against the truth", _score)))
+    score.add_argument("--nodes", type=_between(16, 16384), help="default: 1024")
+    score.add_argument("--days", type=_between(1, 365), default=30)
+    score.add_argument("--seeds", type=int, nargs="+", metavar="SEED", help="default: 1 to 5")
+    score.add_argument("--model", action="store_true", help="score the configured language model instead")
+    score.add_argument("--config", type=Path, metavar="FILE", help="the aggregator's settings, for --model")
+
+    replay = _with_rules(commands.add("replay", "show which verdicts other rules would change", _replay))
+    replay.add_argument("files", nargs="+", metavar="FILE", help="saved logs, an export, or a fault trace")
+    replay.add_argument(
+        "--against", type=Path, metavar="DIR", help="the site's rules of today, if it has any"
+    )
+
     _measuring(commands.add("bench", "measure speed and memory", _bench)).add_argument(
         "name", choices=BENCHMARKS
     )
     return commands.run(argv)
+
+
+def _between(least: int, most: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) <= most):
+            raise ArgumentTypeError(f"expected a number from {least} to {most}")
+        return int(text)
+
+    return number
+
+
+def _with_rules(parser: ArgumentParser) -> ArgumentParser:
+    parser.add_argument("--rules", type=Path, metavar="DIR", help="a folder of rules to try")
+    return parser
 
 
 def _measuring(parser: ArgumentParser) -> ArgumentParser:
@@ -26,12 +67,57 @@ def _measuring(parser: ArgumentParser) -> ArgumentParser:
     return parser
 
 
-def _judge(arguments: Namespace, figures: list[Figure]) -> int:
+def _judge(arguments: Namespace, figures: list[Figure], *heading: str) -> int:
     if arguments.json:
         show_json([asdict(figure) | {"met": figure.met} for figure in figures])
     else:
-        show(table(figures))
+        show([*heading, *table(figures)])
     return int(arguments.check and not all(figure.met for figure in figures))
+
+
+def _demo(arguments: Namespace) -> None:
+    from sentinel_simulator import demo
+
+    demo.run(arguments.nodes, arguments.port, arguments.seed)
+
+
+def _run(arguments: Namespace) -> int:
+    from sentinel_simulator.scenario import play
+
+    names = arguments.scenarios or play.names()
+    abouts = {name: play.load(name).about for name in names}
+    if arguments.list:
+        show_json(abouts) if arguments.json else show(aligned([*map(list, abouts.items())]))
+        return 0
+    results = []
+    for name in names:
+        results.append(play.play(name, arguments.rules))
+        if not arguments.json:
+            show(play.as_text(results[-1], in_full=len(names) == 1))
+    if arguments.json:
+        show_json(results)
+    return int(not all(result.passed for result in results))
+
+
+def _score(arguments: Namespace) -> int:
+    if arguments.config and not arguments.model:
+        raise Refusal("--config goes with --model")
+    if arguments.model:
+        figures = import_module("sentinel_simulator.model_score").run(arguments.config, arguments.quick)
+        return _judge(arguments, figures)
+    from sentinel_simulator import score
+
+    nodes = arguments.nodes or (256 if arguments.quick else 1024)
+    seeds = arguments.seeds or ([1] if arguments.quick else [1, 2, 3, 4, 5])
+    heading = f"SIMULATED: {nodes:,} nodes for {arguments.days} days, seeds {', '.join(map(str, seeds))}"
+    return _judge(arguments, score.run(seeds, nodes, arguments.days, arguments.rules), heading)
+
+
+def _replay(arguments: Namespace) -> None:
+    from sentinel_simulator.replay import compare
+
+    report = compare.replay(arguments.files, arguments.against, arguments.rules)
+    show_json(report) if arguments.json else show(compare.as_text(report))
 
 
 def _bench(arguments: Namespace) -> int:

@@ -5,11 +5,13 @@ import uuid
 
 import pytest
 
+from sentinel_agent.live.senses import Senses
 from sentinel_agent.settings import Settings
 from sentinel_agent.sources.clock import Moment
 from sentinel_agent.sources.journal import TAIL
 from sentinel_agent.sources.kernel_log import KernelLog, LogState
 from sentinel_agent.sources.lines import Position
+from sentinel_shared.durations import seconds
 from sentinel_shared.heartbeat import SourceState
 from sentinel_simulator.standin.journal import KERNEL, JournalFiles, entry
 
@@ -29,7 +31,10 @@ class Reading:
     def restart(self, boot=FIRST):
         if self.log:
             self.log.close()
-        self.boot, self.log = boot, KernelLog(self.settings, self.state, print)
+        self.boot, self.log = (
+            boot,
+            KernelLog(Senses(self.settings).open_log, seconds(self.settings.poll), self.state, print),
+        )
         return self.texts()
 
     def now(self):

@@ -9,27 +9,25 @@ Invariants:
 from collections.abc import Callable, Iterable
 
 from sentinel_agent.live import drill, echoes
-from sentinel_agent.live.home import Home
 from sentinel_agent.live.inventory import Inventory
 from sentinel_agent.live.keeper import Keeper
 from sentinel_agent.live.listening import Listening
 from sentinel_agent.live.memory import blank, recall
 from sentinel_agent.live.polling import Polling
 from sentinel_agent.live.rules import Rules
+from sentinel_agent.live.senses import Senses
 from sentinel_agent.reporter import Reporter
-from sentinel_agent.settings import Settings
 from sentinel_agent.sources.clock import Clock, Moment
 from sentinel_agent.sources.host import HostFacts
 from sentinel_agent.sources.kernel_log import KernelLog
 from sentinel_agent.sources.nvml.messages import Access
 from sentinel_agent.sources.nvml.supervisor import Round
-from sentinel_agent.sources.owners import Owners
 from sentinel_agent.triage.engine import Engine
 from sentinel_shared import wire
 from sentinel_shared.describe import headline
+from sentinel_shared.durations import seconds
 from sentinel_shared.findings import Ending, FindingState, Window
 from sentinel_shared.observations import Notice, Observation, Reading
-from sentinel_shared.vocabulary import Origin
 
 # Seconds between commits when there is no window to commit: while lines come, and while only polls do.
 _SAVE_NEWS, _SAVE_POLLS = 1.0, 60.0
@@ -41,21 +39,22 @@ _MAX_JOBS = 256
 
 class Agent:
     def __init__(
-        self, settings: Settings, clock: Clock, rules: Rules, keeper: Keeper, say: Callable[[str], None]
+        self, senses: Senses, clock: Clock, rules: Rules, keeper: Keeper, say: Callable[[str], None]
     ) -> None:
+        settings, poll = senses.settings, seconds(senses.settings.poll)
         self.settings, self.clock, self.rules, self.keeper, self.say = settings, clock, rules, keeper, say
-        self.name, self.home = settings.name, Home(settings.state)
+        self.name, self.home = settings.name, senses.home
         saved = keeper.saved()
         memory = recall(saved, self.name)
         keeper.damaged |= memory is None and saved is not None
         self.memory = memory = memory or blank(self.name, clock(), installed_before=keeper.damaged)
         self.engine = Engine(rules.book, live=True, nodes={self.name: memory.node})
-        self._reporter = Reporter(self.engine, Origin.LIVE, memory.sent)
+        self._reporter = Reporter(self.engine, senses.origin, memory.sent)
         memory.sent = self._reporter.sent
-        self._owners = Owners(settings.proc)
-        self.log = KernelLog(settings, memory.log, say)
+        self._owners = senses.owners
+        self.log = KernelLog(senses.open_log, poll, memory.log, say)
         self.listening = Listening(self.log, memory, self.engine, self._owners, self._reject)
-        self.polling = Polling(settings)
+        self.polling = Polling(poll, senses.nvml, senses.host)
         self.inventory = Inventory(memory.known, self.name, settings.gpus)
         self.pause = self.home.pause()
         self.polled = False

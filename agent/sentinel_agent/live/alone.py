@@ -14,6 +14,7 @@ from sentinel_agent.live.keeper import Keeper, peek
 from sentinel_agent.live.obey import Change, obey
 from sentinel_agent.live.orders import Done, PauseFor, Status, UplinkStatus
 from sentinel_agent.live.rules import Rules
+from sentinel_agent.live.senses import Senses
 from sentinel_agent.settings import Settings
 from sentinel_agent.sources.clock import host_clock
 from sentinel_agent.spool import Spool
@@ -41,7 +42,7 @@ def look(settings: Settings) -> Status:
         lost = True
     # With a longer interval, the one round stays open until its deadline.
     patient = replace(settings, poll=settings.deadline)
-    with closing(Agent(patient, clock, Rules(settings.rule_folder), keeper, _quietly)) as agent:
+    with closing(Agent(Senses(patient), clock, Rules(settings.rule_folder), keeper, _quietly)) as agent:
         if lost:
             agent.memory.history_until = replace(clock(), uptime=0.0)
         deadline = clock().uptime + seconds(settings.deadline)
@@ -71,7 +72,7 @@ def change(settings: Settings, order: Change) -> Done:
         with home.as_owner():
             stack.enter_context(home.locked(patience=2))
             keeper = Keeper(home.spool, settings.spool_mb << 20, _quietly)
-        agent = stack.enter_context(closing(Agent(settings, clock, rules, keeper, _quietly)))
+        agent = stack.enter_context(closing(Agent(Senses(settings), clock, rules, keeper, _quietly)))
         # What the kernel logged before the order must come before it. The GPUs are left alone.
         while not agent.listening.caught_up:
             agent.listening.listen(clock())

@@ -18,6 +18,7 @@ from sentinel_agent.live.notify import Notifier
 from sentinel_agent.live.obey import obey
 from sentinel_agent.live.orders import Answer, Order, Report, Resolve
 from sentinel_agent.live.rules import Rules
+from sentinel_agent.live.senses import Senses
 from sentinel_agent.live.uplink import Uplink
 from sentinel_agent.settings import Settings
 from sentinel_agent.sources.clock import Clock, Moment
@@ -46,7 +47,7 @@ class Daemon:
         home = Home(settings.state)
         self._notifier = Notifier()
         keeper = Keeper(home.spool, settings.spool_mb << 20, say)
-        self.agent = Agent(settings, clock, Rules(settings.rule_folder), keeper, say)
+        self.agent = Agent(Senses(settings), clock, Rules(settings.rule_folder), keeper, say)
         self._uplink = Uplink(home.key, self.agent.name, keeper, say)
         self._control: Control | None = None
         self._interval, self._poll = seconds(settings.heartbeat), seconds(settings.poll)

@@ -1,20 +1,16 @@
 """Paces the rounds of polls, and gathers each from NVML and the host."""
 
-from sentinel_agent.settings import Settings
 from sentinel_agent.sources.host import Host, HostFacts
 from sentinel_agent.sources.nvml.messages import Access, GpuState
 from sentinel_agent.sources.nvml.supervisor import Nvml, Round
-from sentinel_shared.durations import seconds
 
 # NVML lists the GPUs once, at its start. While one is absent, it is started again after this many polls.
 _LOOK_AGAIN = 6
 
 
 class Polling:
-    def __init__(self, settings: Settings) -> None:
-        self._interval = seconds(settings.poll)
-        self.nvml = Nvml(seconds(settings.deadline), settings.state)
-        self.host = Host(settings)
+    def __init__(self, interval: float, nvml: Nvml, host: Host) -> None:
+        self._interval, self.nvml, self.host = interval, nvml, host
         self.due = 0.0
         # When the round under way is closed, finished or not.
         self._closes: float | None = None

@@ -4,18 +4,17 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from sentinel_agent.settings import Settings
 from sentinel_agent.sources.clock import Moment
-from sentinel_agent.sources.journal import Journal
-from sentinel_agent.sources.kmsg import Kmsg
 from sentinel_agent.sources.lines import Line, OnGap, Position, Reader, Unavailable
-from sentinel_shared.durations import seconds, utc
+from sentinel_shared.durations import utc
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 
 NAME = "kernel log"
 # In a flood, everything else gets its turn after this many lines: a few tens of milliseconds.
 BATCH = 2000
 GAP_SHOWN_FOR = 86400.0
+
+Opener = Callable[[Position, Moment, OnGap], Reader]
 
 
 class Gap(Struct, frozen=True):
@@ -29,8 +28,8 @@ class LogState(Struct):
 
 
 class KernelLog:
-    def __init__(self, settings: Settings, state: LogState, say: Callable[[str], None]) -> None:
-        self._settings, self._state, self._say = settings, state, say
+    def __init__(self, opener: Opener, retry: float, state: LogState, say: Callable[[str], None]) -> None:
+        self._open, self._retry, self._state, self._say = opener, retry, state, say
         self._reader: Reader | None = None
         self._problem = "not read yet"
         self._retry_at = 0.0
@@ -57,13 +56,13 @@ class KernelLog:
             return []
         lines: list[Line] = []
         try:
-            self._reader = self._reader or self._open(now, self._note_gap)
+            self._reader = self._reader or self._open(self._state.position, now, self._note_gap)
             # The lines before an error have moved the position, so they must not be lost with it.
             lines.extend(self._reader.read(BATCH, now))
         except Exception as error:
             self.close()
             self._problem = str(error) if isinstance(error, Unavailable) else f"reading failed: {error!r}"
-            self._retry_at = now.uptime + seconds(self._settings.poll)
+            self._retry_at = now.uptime + self._retry
         return lines
 
     def health(self, now: Moment) -> SourceHealth:
@@ -79,21 +78,6 @@ class KernelLog:
         if self._reader:
             self._reader.close()
         self._reader = None
-
-    def _open(self, now: Moment, on_gap: OnGap) -> Reader:
-        settings, position = self._settings, self._state.position
-        problems = []
-        if settings.kernel_log != "kmsg":
-            try:
-                return Journal(settings.journal, position, now, on_gap)
-            except Unavailable as error:
-                problems.append(str(error))
-        if settings.kernel_log != "journal":
-            try:
-                return Kmsg(settings.kmsg, position, now, on_gap)
-            except Unavailable as error:
-                problems.append(str(error))
-        raise Unavailable("; ".join(problems))
 
     def _note_gap(self, text: str) -> None:
         # A flood can open a gap at every read, and each change of health is a heartbeat.

@@ -3,10 +3,11 @@
 import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from msgspec import Struct
 
+from sentinel_aggregator.correlation import jobs
 from sentinel_aggregator.correlation.chance import log_poisson_tail
 from sentinel_aggregator.fleet import CLUSTER, Fleet, Scope
 from sentinel_shared.durations import seconds
@@ -39,31 +40,25 @@ def group_for(fleet: Fleet, member: Member) -> Incident | None:
 
 
 def find_groups(fleet: Fleet, scope: Scope, family: str) -> Iterator[Group]:
-    """Groups that share no incident, least likely first.
+    """Groups that share no incident, least likely first. One can widen a group that is already known.
 
     It counts incidents rather than nodes, so a rack that is one incident does not by itself make the
     whole cluster look struck. It goes by when faults happened, never by when they arrived.
     """
-    rule = fleet.rules.shared_cause
-    if len(fleet.of_family[scope, family]) < rule.at_least:
+    if len(fleet.of_family[scope, family]) < 2:
         return
     loose = [fleet.incidents[number] for number in fleet.of_family[scope, family]]
-    loose = sorted((one for one in loose if _can_merge(fleet, one)), key=lambda one: (one.began, one.id))
-    times = [incident.began for incident in loose]
+    loose = sorted((one for one in loose if _can_merge(fleet, one)), key=lambda one: (_time(one), one.id))
+    times = [_time(incident) for incident in loose]
     by_label: dict[tuple[str, str], list[Incident]] = defaultdict(list)
     for incident in loose:
-        labels = (
-            fleet.labels[incident.origin, incident.node]
-            if incident.kind is Kind.NODE
-            else {CLUSTER: scope[1]}
-        )
-        for label in labels.items():
+        for label in _common_labels(fleet, incident):
             by_label[label].append(incident)
     kinds = Counter(name for (name, _), size in fleet.label_sizes[scope].items() if size)
     candidates = [
         _densest(fleet, scope, label, listed, times, kinds[label[0]])
         for label, listed in by_label.items()
-        if len(listed) >= rule.at_least
+        if len(listed) > 1
     ]
     taken: set[int] = set()
     # Where a label and the cluster hold the same nodes, the label says more.
@@ -76,6 +71,20 @@ def find_groups(fleet: Fleet, scope: Scope, family: str) -> Iterator[Group]:
             yield group
 
 
+def _time(incident: Incident) -> float:
+    return incident.latest if incident.kind is Kind.SHARED else incident.began
+
+
+def _common_labels(fleet: Fleet, incident: Incident) -> Set[tuple[str, str]]:
+    common: Set[tuple[str, str]] = fleet.labels[incident.origin, incident.node].items()
+    for member in fleet.members[incident.id].values() if incident.kind is Kind.SHARED else ():
+        if len(common) == 1:
+            break
+        if not jobs.failed_job(fleet, member):
+            common = common & fleet.labels[member.origin, member.node].items()
+    return common
+
+
 def _densest(
     fleet: Fleet,
     scope: Scope,
@@ -86,23 +95,24 @@ def _densest(
 ) -> Group | None:
     rule = fleet.rules.shared_cause
     span = seconds(rule.span)
-    times = [incident.began for incident in listed]
+    times = [_time(incident) for incident in listed]
     start = max(range(len(times)), key=lambda first: bisect_right(times, times[first] + span) - first)
     together = listed[start : bisect_right(times, times[start] + span)]
     count = len({incident.node for incident in together})
-    if count < rule.at_least:
+    if any(incident.kind is Kind.SHARED for incident in together):
+        # That group is given. What chance must explain is only that the others came beside it.
+        count, tries = len(together) - 1, 1.0
+    elif count < rule.at_least:
         return None
-    sizes = fleet.label_sizes[scope]
-    day_before = bisect_right(all_times, times[start] - span) - bisect_right(
-        all_times, times[start] - span - _DAY
-    )
+    else:
+        # Any of its nodes' faults could have begun such a span, in any group of this kind. That is `count`
+        # times as many tries as there are spans in a day.
+        tries = max(peers, 1) * count * _DAY / span
+    sizes, before = fleet.label_sizes[scope], times[start] - span
+    day_before = bisect_right(all_times, before) - bisect_right(all_times, before - _DAY)
     rate = max(rule.base_rate, day_before / max(sizes[CLUSTER, scope[1]], 1))
-    expected = max(sizes[label], count) * rate * span / _DAY
-    log_chance = log_poisson_tail(count, expected)
-    # Any of its nodes' faults could have begun such a span, in any group of this kind. That is `count`
-    # times as many tries as there are spans in a day.
-    tries = max(peers, 1) * count * _DAY / span
-    if log_chance + math.log(tries) > math.log(rule.by_chance_per_day):
+    log_chance = log_poisson_tail(count, max(sizes[label], count) * rate * span / _DAY)
+    if not count or log_chance + math.log(tries) > math.log(rule.by_chance_per_day):
         return None
     return Group("=".join(label), together, log_chance)
 

@@ -9,6 +9,7 @@ from sentinel_agent.live.keeper import Keeper
 from sentinel_agent.live.obey import obey
 from sentinel_agent.live.orders import Drill, PauseFor
 from sentinel_agent.live.rules import Rules
+from sentinel_agent.live.senses import Senses
 from sentinel_agent.settings import read_settings
 from sentinel_agent.sources.clock import Moment
 from sentinel_agent.spool import Spool
@@ -22,7 +23,9 @@ def test_a_drill_ends_by_itself_even_across_a_restart_and_leaves_no_history(host
 
     def started(uptime):
         keeper = Keeper(host.state / "agent.db", 1 << 20, print)
-        return closing(Agent(settings, lambda: Moment(1e9 + uptime, uptime, host.boot), rules, keeper, print))
+        return closing(
+            Agent(Senses(settings), lambda: Moment(1e9 + uptime, uptime, host.boot), rules, keeper, print)
+        )
 
     with started(1000) as agent:
         # So that no step starts a child.

@@ -1,5 +1,6 @@
 import pytest
 
+from sentinel_agent.live.senses import Senses
 from sentinel_agent.settings import Settings
 from sentinel_agent.sources.clock import Moment
 from sentinel_agent.sources.kernel_log import KernelLog, LogState
@@ -16,7 +17,7 @@ def kmsg(tmp_path):
 
 def opened(kmsg, state=None):
     settings = Settings(journal=str(kmsg.with_name("no-journal")), kmsg=str(kmsg))
-    return KernelLog(settings, state or LogState(Position()), print)
+    return KernelLog(Senses(settings).open_log, 10, state or LogState(Position()), print)
 
 
 def texts(log, now=NOW):

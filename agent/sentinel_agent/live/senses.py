@@ -1,0 +1,38 @@
+"""Everything of its host's that the agent touches. The simulator gives the same agent other senses."""
+
+from sentinel_agent.live.home import Home
+from sentinel_agent.settings import Settings
+from sentinel_agent.sources.clock import Moment
+from sentinel_agent.sources.host import Host
+from sentinel_agent.sources.journal import Journal
+from sentinel_agent.sources.kmsg import Kmsg
+from sentinel_agent.sources.lines import OnGap, Position, Reader, Unavailable
+from sentinel_agent.sources.nvml.supervisor import Nvml
+from sentinel_agent.sources.owners import Owners
+from sentinel_shared.durations import seconds
+from sentinel_shared.vocabulary import Origin
+
+
+class Senses:
+    origin = Origin.LIVE
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.home = Home(settings.state)
+        self.owners = Owners(settings.proc)
+        self.nvml = Nvml(seconds(settings.deadline), settings.state)
+        self.host = Host(settings)
+
+    def open_log(self, position: Position, now: Moment, on_gap: OnGap) -> Reader:
+        settings, problems = self.settings, []
+        if settings.kernel_log != "kmsg":
+            try:
+                return Journal(settings.journal, position, now, on_gap)
+            except Unavailable as error:
+                problems.append(str(error))
+        if settings.kernel_log != "journal":
+            try:
+                return Kmsg(settings.kmsg, position, now, on_gap)
+            except Unavailable as error:
+                problems.append(str(error))
+        raise Unavailable("; ".join(problems))

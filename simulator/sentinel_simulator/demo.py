@@ -1,0 +1,129 @@
+"""The demo: a month of simulated history, and then the real aggregator with faults unfolding in real time."""
+
+import random
+import sys
+import tempfile
+import threading
+import time
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from sentinel_aggregator import operations, service
+from sentinel_aggregator.settings import Settings, Web
+from sentinel_client.connection import DEFAULT_URL
+from sentinel_shared.api import Planning
+from sentinel_shared.documents import File
+from sentinel_shared.terminal import show
+from sentinel_simulator.processes import command, free_ports
+from sentinel_simulator.world import mishaps
+from sentinel_simulator.world.crews import SentinelCrew
+from sentinel_simulator.world.faults import kinds
+from sentinel_simulator.world.jobs import CLEANUP, HOUR, Jobs
+from sentinel_simulator.world.machine import SLOTS, Layout, Machine
+from sentinel_simulator.world.node import DAY, HEARTBEAT
+from sentinel_simulator.world.world import OPERATOR, World
+
+HISTORY = 30 * DAY
+# A small fleet at the field's rates would have little to show, so it has the faults of this many nodes.
+_AS_BUSY_AS = 400
+_NEXT_FAULT = 90.0
+_MOST_OUT = 0.2
+_NEW_DRIVER = "580.65.06"
+
+
+def run(nodes: int, port: int, seed: int) -> None:
+    with tempfile.TemporaryDirectory(prefix="sentinel-demo-") as folder:
+        settings = Settings(File(folder), f"tcp://127.0.0.1:{free_ports(1)[0]}", web=Web(port=port))
+        print(f"Simulating a month of {nodes:,} nodes...", file=sys.stderr)
+        with closing(service.open_store(settings)) as store:
+            world = World(Layout(nodes), time.time() - HISTORY)
+            world.install(store=store)
+            _live_a_month(world, seed)
+        with service.started(settings) as (core, listener, stop):
+            world.centre.core = core
+            listening = threading.Thread(target=listener.run, args=(stop,))
+            listening.start()
+            try:
+                world.agenda.run_until(time.time())
+                _keep_beating(world)
+                world.agenda.after(20, _keep_failing, world, random.Random(seed))
+                _welcome(settings)
+                while not stop.wait(0.2):
+                    world.agenda.run_until(time.time())
+            finally:
+                stop.set()
+                listening.join()
+
+
+def _live_a_month(world: World, seed: int) -> None:
+    machines, agenda, chance = world.machines, world.agenda, random.Random(seed)
+    end = agenda.now + HISTORY
+    jobs = Jobs(world, seed)
+    crew = SentinelCrew(world, jobs)
+    # Jobs' own faults take most of the time to simulate, and nothing is left of them after a day.
+    jobs.noisy = False
+    mishaps.plan_faults(world, seed, HISTORY - 2 * HOUR, max(_AS_BUSY_AS / len(machines), 1))
+    upgraded = machines[-len(machines) // 8 :]
+    agenda.run_until(end - 7 * DAY)
+    for machine in upgraded:
+        machine.driver = _NEW_DRIVER
+        world.stir(machine)
+    for machine in upgraded[:9]:
+        world.plan(machine, mishaps.draw(chance, "gsp-timeout", 1), chance.uniform(0, 6 * DAY))
+    agenda.run_until(end - DAY)
+    jobs.noisy = True
+    agenda.run_until(end - HOUR)
+    crew.hands_off = True
+    _leave_work(world, chance)
+    agenda.run_until(end)
+    crew.hands_off = False
+
+
+def _leave_work(world: World, chance: random.Random) -> None:
+    """The last hour, whose incidents wait for whoever runs the demo."""
+    working = [one for one in world.machines if one.up and one.in_service]
+    for machine in mishaps.sharing(working, working[len(working) // 3], "rack")[2:13]:
+        world.plan(machine, mishaps.draw(chance, "fan", 2), 2000 + chance.uniform(0, 15))
+    for name, machine, delay in zip(
+        ("unknown-xid", "host-crash", "double-bit"), working[5::3], (900, 1700, 2700), strict=False
+    ):
+        world.plan(machine, mishaps.draw(chance, name, 5), delay)
+    working[-1].shut_out = True
+    world.stir(working[-1])
+    with world.centre.core.writing(world.agenda.now) as fleet:
+        asked = Planning(f"{working[-2].name},{working[-3].name}", "8h", "Firmware update")
+        operations.plan_maintenance(fleet, OPERATOR, asked)
+    world.agenda.run_until(world.agenda.now + 3300)
+    if busy := [one.job for one in world.machines if one.job and not one.job.ended]:
+        culprit, *peers = max(busy, key=lambda job: len(job.machines)).machines
+        for peer in peers:
+            world.stir(peer)
+            world.log(peer, replace(CLEANUP, after=3), 0)
+        world.strike(culprit, mishaps.draw(chance, "off-bus", 3))
+
+
+def _keep_beating(world: World) -> None:
+    world.beat(world.machines)
+    world.agenda.after(HEARTBEAT, _keep_beating, world)
+
+
+def _keep_failing(world: World, chance: random.Random) -> None:
+    working: list[Machine] = [one for one in world.machines if one.up and one.in_service]
+    if len(working) > (1 - _MOST_OUT) * len(world.machines):
+        (name,) = chance.choices(list(kinds()), [kind.weight for kind in kinds().values()])
+        world.plan(chance.choice(working), mishaps.draw(chance, name, chance.randrange(len(SLOTS))), 30)
+    world.agenda.after(_NEXT_FAULT, _keep_failing, world, chance)
+
+
+def _welcome(settings: Settings) -> None:
+    url = settings.web.address
+    sentinel = command("sentinel") + " fleet" + ("" if url == DEFAULT_URL else f" --url {url}")
+    show(
+        [
+            f"A SIMULATED fleet is at {url}",
+            f"From another terminal: {sentinel}",
+            "A new fault comes every minute or two. Ctrl-C stops the demo, and nothing is kept.",
+        ]
+    )
+    sys.stdout.flush()

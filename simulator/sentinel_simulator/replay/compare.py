@@ -1,0 +1,130 @@
+"""Judges the same input twice, and lists the verdicts that differ."""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from sentinel_agent.scan import scan
+from sentinel_agent.triage.engine import Engine
+from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_shared.describe import headline
+from sentinel_shared.durations import when
+from sentinel_shared.findings import Finding, Verdict
+from sentinel_shared.observations import Stamp
+from sentinel_shared.terminal import aligned, counted
+from sentinel_shared.vocabulary import Origin
+from sentinel_simulator.replay import episodes, export, trace
+
+_SHOWN = 200
+
+
+class Difference(Struct, frozen=True):
+    """A verdict is null where the finding is not one of its own under those rules."""
+
+    origin: Origin
+    node: str | None
+    device: str | None
+    first: Stamp
+    title: str
+    before: Verdict | None
+    after: Verdict | None
+
+
+class Report(Struct):
+    findings: int = 0
+    changed: list[Difference] = []
+    notes: list[str] = []
+    # The watch list's, on a trace: under today's rules, and under the candidate's.
+    lift: list[trace.Lift] = []
+    candidate_lift: list[trace.Lift] = []
+
+    def compare(self, origin: Origin, before: list[Finding], after: list[Finding]) -> None:
+        old, new = (
+            {(one.node, one.log, one.first, one.device): one for one in side} for side in (before, after)
+        )
+        self.findings += len(new)
+        for name, finding in (old | new).items():
+            was, would = (side[name].verdict if name in side else None for side in (old, new))
+            if _gist(was) != _gist(would):
+                self.changed.append(
+                    Difference(origin, finding.node, finding.device, finding.first, finding.title, was, would)
+                )
+
+
+def replay(files: Sequence[str], today: Path | None, candidate: Path | None) -> Report:
+    """With no candidate, an export's verdicts are compared with what today's rules say."""
+    report, logs, rules = Report(), [], FleetRules(today)
+    tried = FleetRules(candidate) if candidate else rules
+    for name in files:
+        with Path(name).open("rb") as file:
+            opening = file.read(4096)
+        if b'"node_sentinel_export"' in opening:
+            for origin, recorded in export.findings(Path(name)).items():
+                history = [export.episode(finding) for finding in recorded]
+                before = episodes.judge(rules.book, history) if candidate else recorded
+                report.compare(origin, before, episodes.judge(tried.book, history))
+        elif b'"event_type"' in opening:
+            _replay_trace(report, Path(name), rules, tried)
+        else:
+            logs.append(name)
+    if logs:
+        old, new = (scan(Engine(one.book), logs, time.time()) for one in (rules, tried))
+        report.compare(Origin.IMPORTED, old.findings, new.findings)
+        report.notes += new.warnings
+        if new.account.rejected:
+            report.notes.append(
+                f"{counted(new.account.rejected, 'record')} rejected; `sentinel-agent scan` shows why."
+            )
+        if not candidate:
+            report.notes.append("A log records no verdict, so there is nothing to compare without --rules.")
+    return report
+
+
+def _replay_trace(report: Report, path: Path, rules: FleetRules, tried: FleetRules) -> None:
+    outages = trace.outages(path)
+    history = trace.episodes(outages)
+    report.compare(Origin.IMPORTED, episodes.judge(rules.book, history), episodes.judge(tried.book, history))
+    report.notes.append(
+        f"{len(history):,} of the trace's {len(outages):,} outages name a signal that rules can judge."
+    )
+    report.lift = list(trace.lifts(rules.watch_list, outages))
+    if tried.watch_list != rules.watch_list:
+        report.candidate_lift = list(trace.lifts(tried.watch_list, outages))
+
+
+def _gist(verdict: Verdict | None) -> str:
+    return (
+        f"{headline(verdict.action, verdict.drain)} ({verdict.blame})" if verdict else "no finding of its own"
+    )
+
+
+def as_text(report: Report) -> Iterator[str]:
+    yield f"{len(report.changed):,} of {counted(report.findings, 'verdict')} would change."
+    rows = [
+        [
+            ("[SIMULATED] " if one.origin is Origin.SIMULATED else "") + (one.node or "host not named"),
+            one.device or "-",
+            when(one.first),
+            _gist(one.before),
+            _gist(one.after),
+            one.after.rule if one.after else "-",
+            one.title,
+        ]
+        for one in report.changed[:_SHOWN]
+    ]
+    if rows:
+        yield from aligned([["NODE", "DEVICE", "WHEN", "WAS", "WOULD BE", "BY RULE", "WHAT"], *rows])
+    if len(report.changed) > _SHOWN:
+        yield "... and more; --json has them all"
+    yield from report.notes
+    for whose, lifts in (
+        ("The watch list", report.lift),
+        ("The candidate's watch list", report.candidate_lift),
+    ):
+        for one in lifts:
+            yield (
+                f"{whose}, {one.days} days ahead: {one.precision:.1%} of flagged nodes failed,"
+                f" against {one.base_rate:.1%} of all; a lift of {one.lift:.1f}."
+            )

@@ -1,0 +1,65 @@
+"""Turns the windows of an aggregator's export back into what their nodes observed."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from sentinel_agent.parsers.kernel import KernelParser
+from sentinel_agent.parsers.xid import Fact, Malformed
+from sentinel_aggregator.store import tables, transfer
+from sentinel_shared.findings import Evidence, Finding, FindingState, Window
+from sentinel_shared.observations import Observation, Process
+from sentinel_shared.vocabulary import Origin
+from sentinel_simulator.replay.episodes import Episode
+
+# A flood is replayed with this many of its lines, which is more than any rule counts to.
+MAX_LINES = 100
+
+
+def findings(path: Path) -> dict[Origin, list[Finding]]:
+    """Each as it last stood. Drills, and the aggregator's own findings, have no evidence to replay."""
+    found: dict[Origin, list[Finding]] = {}
+    with path.open("rb") as file:
+        for table, row in transfer.rows(file, str(path)):
+            if table is tables.windows and row["superseded"] is None:
+                window: Window = row["record"]
+                finding = window.finding
+                if (
+                    window.origin is not Origin.DRILL
+                    and finding.evidence
+                    and finding.state is not FindingState.MERGED
+                ):
+                    found.setdefault(window.origin, []).append(finding)
+    return found
+
+
+def episode(finding: Finding) -> Episode:
+    # A verdict also shows the evidence of an earlier finding that it leans on, which is that one's to replay.
+    own = [one for one in finding.evidence if (one.first.wall or 0) >= (finding.first.wall or 0)]
+    seen = [one for evidence in own for one in _observations(finding, evidence)]
+    ended = finding.ending.stamp if finding.ending else None
+    return Episode(finding.node or "", seen, ended, finding.gpu, finding.driver)
+
+
+def _observations(finding: Finding, evidence: Evidence) -> Iterator[Observation]:
+    """A window keeps the times of only the first and the last line. The rest are put with the last."""
+    lines = evidence.lines or ("",)
+    count = min(evidence.count, MAX_LINES)
+    for position in range(count):
+        raw = lines[-1] if position == count - 1 else lines[min(position, len(lines) - 1)]
+        fact = _read(raw) or Fact(evidence.signal)
+        stamp = evidence.last if position else evidence.first
+        process = _owner(finding, fact.process)
+        yield Observation(
+            evidence.signal, stamp, raw, evidence.device, finding.node, process, fact.detail, fact.place
+        )
+
+
+def _read(raw: str) -> Fact | None:
+    with suppress(Malformed):
+        return KernelParser().read(raw[max(raw.find("NVRM"), 0) :])
+    return None
+
+
+def _owner(finding: Finding, named: Process | None) -> Process | None:
+    return next((one for one in finding.processes if named and one.pid == named.pid), named)

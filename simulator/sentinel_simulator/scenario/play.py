@@ -1,0 +1,92 @@
+"""Reads a scenario's file, plays it, and reports which of its expectations held."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from sentinel_aggregator.store import tables
+from sentinel_shared.documents import read_yaml, typed
+from sentinel_shared.durations import seconds
+from sentinel_shared.errors import Refusal
+from sentinel_shared.incidents import Change
+from sentinel_shared.rule_schema import Strict, Text
+from sentinel_simulator.scenario.expect import Expect
+from sentinel_simulator.scenario.steps import Happening
+from sentinel_simulator.world.machine import Layout
+from sentinel_simulator.world.world import EPOCH, World
+
+BUILT_IN = Path(__file__).parent.parent / "scenarios"
+MAX_SPAN = "400d"
+_SHOWN = 40
+
+
+class Scenario(Strict, frozen=True):
+    about: Text
+    steps: Annotated[list[Happening | Expect], Meta(max_length=10_000)]
+    fleet: Layout = field(default_factory=Layout)
+
+    def __post_init__(self) -> None:
+        if not any(isinstance(step, Expect) for step in self.steps):
+            raise ValueError("it has no step with `do: expect`, so it could never fail")
+        if any(seconds(step.at) > seconds(MAX_SPAN) for step in self.steps):
+            raise ValueError(f"a scenario lasts at most {MAX_SPAN}")
+
+
+class Result(Struct, frozen=True):
+    name: str
+    about: str
+    passed: bool
+    failures: list[str]
+    # What the aggregator logged about incidents.
+    story: list[Change]
+
+
+def names() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
+
+
+def load(name: str) -> Scenario:
+    """A built-in scenario by its name, or any by its path."""
+    path = BUILT_IN / f"{name}.yaml" if name in names() else Path(name)
+    if not path.is_file():
+        raise Refusal(
+            f"there is no scenario or file {name}; `sentinel-sim run --list` names the built-in ones"
+        )
+    return typed(read_yaml(path), Scenario, str(path))
+
+
+def play(name: str, rules: Path | None = None) -> Result:
+    scenario = load(name)
+    world = World(scenario.fleet)
+    world.install(rules)
+    failures: list[str] = []
+
+    def check(step: Expect) -> None:
+        failures.extend(f"at {step.at}: {failure}" for failure in step.failures(world))
+
+    try:
+        for step in scenario.steps:
+            if isinstance(step, Expect):
+                world.agenda.after(seconds(step.at), check, step)
+            else:
+                step.plan(world)
+        world.agenda.run_until(EPOCH + max(seconds(step.at) for step in scenario.steps))
+    except Refusal as error:
+        raise Refusal(f"{name}: {error}") from None
+    story = world.centre.core.store.records(tables.changes, Change, tables.changes.c.incident.is_not(None))
+    return Result(name, scenario.about, not failures, failures, story)
+
+
+def as_text(result: Result, in_full: bool) -> Iterator[str]:
+    yield f"{'passed' if result.passed else 'FAILED'}  {result.name}"
+    if in_full:
+        yield f"  SIMULATED: {result.about}"
+        for change in result.story[:_SHOWN]:
+            minutes, second = divmod(round(change.at - EPOCH), 60)
+            clock = f"{minutes // 60:3}:{minutes % 60:02}:{second:02}"
+            yield f"  {clock}  incident {change.incident}: {change.text}"
+        if len(result.story) > _SHOWN:
+            yield f"  ... and {len(result.story) - _SHOWN:,} more; --json has them all"
+    yield from (f"  {failure}" for failure in result.failures)

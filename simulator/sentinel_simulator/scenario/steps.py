@@ -1,0 +1,224 @@
+"""What can happen in a scenario. docs/simulator.md explains each step."""
+
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from sentinel_agent.live import orders
+from sentinel_aggregator import desk, operations
+from sentinel_aggregator.store.database import Store
+from sentinel_shared import api, hostlist
+from sentinel_shared.durations import Duration, seconds
+from sentinel_shared.errors import Refusal
+from sentinel_shared.incidents import ACTIVE
+from sentinel_shared.vocabulary import Action, Origin
+from sentinel_simulator.world import faults
+from sentinel_simulator.world.faults import Cure, Printed
+from sentinel_simulator.world.machine import SLOTS, Job, Machine
+from sentinel_simulator.world.node import POLL
+from sentinel_simulator.world.world import AGENT_STARTS, OPERATOR, World
+
+Index = Annotated[int, Meta(ge=0, lt=len(SLOTS))]
+
+
+def _tag(name: str) -> str:
+    return "".join(f"-{letter.lower()}" if letter.isupper() else letter for letter in name)[1:]
+
+
+class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="do", tag=_tag):
+    """All but an expectation have `plan`, which is called once, at the start."""
+
+    at: Duration
+
+
+class _OnNodes(Step, frozen=True, kw_only=True):
+    nodes: str
+    # Each node's turn comes this long after the one before.
+    every: Duration = "0s"
+    foreseen: ClassVar[bool] = False
+
+    def plan(self, world: World) -> None:
+        for position, machine in enumerate(named(world, self.nodes)):
+            delay = seconds(self.at) + position * seconds(self.every)
+            if self.foreseen:
+                world.foresee(machine, delay)
+            world.agenda.after(delay, self.on, world, machine)
+
+    def on(self, world: World, machine: Machine) -> None: ...
+
+
+def named(world: World, nodes: str) -> list[Machine]:
+    names = hostlist.expand(nodes)
+    if unknown := [name for name in names if name not in world.nodes]:
+        known = hostlist.compress(world.nodes)
+        raise Refusal(f"there is no {hostlist.compress(unknown)} in this fleet, which is {known}")
+    return [world.nodes[name].machine for name in names]
+
+
+class StartJob(Step, frozen=True, kw_only=True):
+    nodes: str
+    id: Annotated[int, Meta(ge=0)] = 1
+    user: str = "user01"
+    program: str = "python3"
+
+    def plan(self, world: World) -> None:
+        world.agenda.after(seconds(self.at), self._start, world, named(world, self.nodes))
+
+    def _start(self, world: World, machines: list[Machine]) -> None:
+        job = Job(f"slurm:{self.id}", self.user, self.program, machines)
+        for machine in machines:
+            machine.job = job
+            world.stir(machine)
+
+
+class Fault(_OnNodes, frozen=True, kw_only=True):
+    # The name of a built-in kind, or one spelt out in the same form.
+    kind: str | faults.Kind
+    gpu: Index = 3
+    needs: Cure | None = None
+    foreseen = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.kind, str) and self.kind not in faults.kinds():
+            raise ValueError(f"there is no fault `{self.kind}`; the kinds are {', '.join(faults.kinds())}")
+
+    def on(self, world: World, machine: Machine) -> None:
+        name, kind = (self.kind, faults.kinds()[self.kind]) if isinstance(self.kind, str) else ("", self.kind)
+        world.strike(machine, faults.Fault(name, kind, self.gpu, self.needs or kind.hidden_by))
+
+
+class Log(_OnNodes, frozen=True, kw_only=True):
+    text: Annotated[str, Meta(max_length=2000)]
+    times: Annotated[int, Meta(ge=1, le=faults.MAX_LINES)] = 1
+    gpu: Index = 3
+
+    def on(self, world: World, machine: Machine) -> None:
+        world.stir(machine)
+        world.log(machine, Printed(self.text, times=self.times), self.gpu)
+
+
+class Reboot(_OnNodes, frozen=True, kw_only=True):
+    cleanly: bool = True
+    agent_after: Duration = f"{AGENT_STARTS:.0f}s"
+
+    def on(self, world: World, machine: Machine) -> None:
+        world.reboot(machine, self.cleanly, seconds(self.agent_after))
+
+
+class Reset(_OnNodes, frozen=True, kw_only=True):
+    def on(self, world: World, machine: Machine) -> None:
+        world.reset(machine)
+
+
+class SwapGpu(_OnNodes, frozen=True, kw_only=True):
+    """For a new one, or for the one in the same slot of another node. Either way the node boots."""
+
+    gpu: Index = 3
+    other: str | None = None
+
+    def on(self, world: World, machine: Machine) -> None:
+        machines = [machine, *named(world, self.other or "")[:1]]
+        for one in machines:
+            world.power_off(one, cleanly=True)
+            world.agenda.after(300, world.power_on, one, Cure.REPAIR)
+        if self.other:
+            world.exchange(machine, machines[1], self.gpu)
+        else:
+            world.swap(machine, self.gpu)
+
+
+class Agent(_OnNodes, frozen=True, kw_only=True):
+    will: Literal["stop", "start", "crash", "disconnect", "connect", "pause", "resume", "resolve"]
+
+    def on(self, world: World, machine: Machine) -> None:
+        node = world.nodes[machine.name]
+        match self.will:
+            case "stop" | "crash":
+                node.stop(cleanly=self.will == "stop")
+            case "start":
+                node.start()
+            case "disconnect":
+                node.lose_touch()
+                node.connected = False
+            case "connect":
+                node.connected = True
+                node.step()
+            case "pause":
+                node.order(orders.PauseFor(3600, OPERATOR, "planned work"))
+            case "resume":
+                node.order(orders.Resume(OPERATOR))
+            case "resolve":
+                for finding in node.agent.engine.findings() if node.agent else ():
+                    node.order(orders.Resolve(finding.id, OPERATOR, "It was repaired."))
+
+
+class Change(_OnNodes, frozen=True, kw_only=True):
+    driver: str | None = None
+    clock_ahead: Annotated[float, Meta(ge=-1e9, le=1e9)] | None = None
+    nvml_permitted: bool | None = None
+    rotate_journal: bool = False
+
+    def on(self, world: World, machine: Machine) -> None:
+        machine.driver = self.driver or machine.driver
+        machine.skew = machine.skew if self.clock_ahead is None else self.clock_ahead
+        machine.shut_out = machine.shut_out if self.nvml_permitted is None else not self.nvml_permitted
+        if self.rotate_journal:
+            machine.rotate()
+        world.stir(machine, 4 * POLL * (self.nvml_permitted is not None))
+        world.agenda.after(POLL, world.stir, machine)
+
+
+class Resolve(_OnNodes, frozen=True, kw_only=True):
+    """At the centre, as `sentinel resolve` does."""
+
+    did: Action
+
+    def on(self, world: World, machine: Machine) -> None:
+        centre = world.centre
+        for member in list(centre.fleet.open_on(Origin.SIMULATED, machine.name)):
+            if centre.fleet.incidents[member.incident].state in ACTIVE:
+                asked = api.Resolving(self.did)
+                desk.change(
+                    centre.core, member.incident, operations.resolve, OPERATOR, asked, world.agenda.now
+                )
+        world.beat([machine])
+
+
+class Maintenance(Step, frozen=True, kw_only=True):
+    nodes: str
+    lasts: Duration
+
+    def plan(self, world: World) -> None:
+        with world.centre.core.writing(world.agenda.now) as fleet:
+            asked = api.Planning(self.nodes, self.lasts, "planned work")
+            operations.plan_maintenance(fleet, OPERATOR, replace(asked, start=fleet.now + seconds(self.at)))
+        for delay in (seconds(self.at), seconds(self.at) + seconds(self.lasts)):
+            world.agenda.after(delay, world.centre.tick)
+
+
+class RestartAggregator(Step, frozen=True, kw_only=True):
+    lose_data: bool = False
+
+    def plan(self, world: World) -> None:
+        world.agenda.after(seconds(self.at), self._restart, world)
+
+    def _restart(self, world: World) -> None:
+        world.centre.start(Store(None) if self.lose_data else world.centre.core.store)
+        world.centre.tick()
+        world.agenda.after(30, world.beat, world.machines)
+
+
+Happening = (
+    StartJob
+    | Fault
+    | Log
+    | Reboot
+    | Reset
+    | SwapGpu
+    | Agent
+    | Change
+    | Resolve
+    | Maintenance
+    | RestartAggregator
+)

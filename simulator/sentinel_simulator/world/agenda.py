@@ -1,0 +1,27 @@
+"""The virtual clock, and what is due on it."""
+
+import heapq
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from typing import ParamSpec
+
+P = ParamSpec("P")
+
+
+class Agenda:
+    def __init__(self, now: float) -> None:
+        self.now = now
+        self._due: list[tuple[float, int, Callable[[], object]]] = []
+        self._order = count()
+
+    def after(self, delay: float, action: Callable[P, object], *given: P.args, **named: P.kwargs) -> None:
+        """Things that are due at the same moment happen in the order that they were planned."""
+        call: Callable[[], object] = partial(action, *given, **named)
+        heapq.heappush(self._due, (self.now + max(delay, 0), next(self._order), call))
+
+    def run_until(self, end: float) -> None:
+        while self._due and self._due[0][0] <= end:
+            self.now, _, action = heapq.heappop(self._due)
+            action()
+        self.now = max(self.now, end)

@@ -1,0 +1,84 @@
+"""Runs the real aggregator core on the virtual clock, in place of its sockets and its scheduler."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from sentinel_aggregator import enrolment
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.enrolment import DEFAULT_CLUSTER, Key
+from sentinel_aggregator.fleet import Fleet
+from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_aggregator.paging import alerts
+from sentinel_aggregator.paging.settings import Paging
+from sentinel_aggregator.store.database import Store
+from sentinel_shared import wire
+from sentinel_shared.durations import seconds
+from sentinel_shared.errors import Refusal
+from sentinel_shared.incidents import Member, Severity
+from sentinel_shared.vocabulary import Origin
+from sentinel_simulator.world.agenda import Agenda
+
+# Between the ticks that a silence is due at, nothing is due to the minute.
+_TICK = 1800.0
+_PAGING = Paging(simulated=True)
+
+
+class Centre:
+    def __init__(self, agenda: Agenda, rules: FleetRules, store: Store, names: Iterable[str]) -> None:
+        self._agenda, self._rules, self._names = agenda, rules, list(names)
+        # Called with a node that has sent windows, and has a verdict to drain it.
+        self.on_failed: Callable[[str], None] = lambda node: None
+        self.pages = 0
+        self._paging: set[int] = set()
+        self.start(store)
+        self._keep_ticking()
+
+    def start(self, store: Store) -> None:
+        """Also a restart, or with another store, a loss of data."""
+        now = self._agenda.now
+        enrolment.add_keys(
+            store, (Key(name, name, DEFAULT_CLUSTER, now, simulated=True) for name in self._names)
+        )
+        self.core = Core(store, self._rules, {}, now)
+
+    @property
+    def fleet(self) -> Fleet:
+        with self.core.reading(self._agenda.now) as fleet:
+            return fleet
+
+    def ask(self, requests: Sequence[tuple[str, wire.Request]]) -> list[wire.Ack]:
+        """A simulated node's name stands in for its key."""
+        messages = [(name, wire.encode(request)) for name, request in requests]
+        acks = []
+        for (name, request), data in zip(
+            requests, self.core.receive_all(messages, self._agenda.now), strict=True
+        ):
+            reply = wire.decode_reply(data)
+            if isinstance(reply, wire.Refused) or reply.bad:
+                raise Refusal(f"the aggregator refused what {name} sent: {reply}")
+            if isinstance(request, wire.Windows) and self.draining(name):
+                self._review_soon()
+                self._agenda.after(0, self.on_failed, name)
+            acks.append(reply)
+        return acks
+
+    def expect_silence(self, interval: float) -> None:
+        self._agenda.after(interval + seconds(self._rules.incidents.silent_after) + 2, self.tick)
+
+    def tick(self) -> None:
+        self.core.tick(self._agenda.now)
+        self._review_soon()
+
+    def draining(self, node: str) -> list[Member]:
+        return [one for one in self.fleet.open_on(Origin.SIMULATED, node) if one.judgement.drain]
+
+    def _keep_ticking(self) -> None:
+        self.tick()
+        self._agenda.after(_TICK, self._keep_ticking)
+
+    def _review_soon(self) -> None:
+        self._agenda.after(seconds(_PAGING.hold) + 1, self._review)
+
+    def _review(self) -> None:
+        paging = set(alerts.due(self.fleet, _PAGING, self._agenda.now, Severity.PAGE))
+        self.pages += len(paging - self._paging)
+        self._paging = paging

@@ -1,0 +1,192 @@
+"""The people who run a simulated fleet. Crews differ only in what makes them drain, and what they try first.
+
+Every crew checks a node after a remedy and goes a rung higher if the fault still shows, brings dead hosts
+back, and in the end hears from users about a fault that it missed.
+"""
+
+import random
+import re
+from collections.abc import Callable
+
+from sentinel_agent.live.orders import Resolve
+from sentinel_aggregator import desk, operations
+from sentinel_aggregator.fleet import Fleet
+from sentinel_shared.api import Resolving
+from sentinel_shared.incidents import ACTIVE, Incident, IncidentState, Kind
+from sentinel_shared.vocabulary import RANK, Action, climb
+from sentinel_simulator.world.faults import Cure, Fault
+from sentinel_simulator.world.jobs import HOUR, Jobs
+from sentinel_simulator.world.machine import Machine
+from sentinel_simulator.world.node import DAY
+from sentinel_simulator.world.world import OPERATOR, REBOOT_TAKES, RESET_TAKES, Witness, World
+
+RESPONDS_IN, DIAGNOSTICS_TAKE, CHECKS_AFTER = 600.0, 2 * HOUR, 300.0
+# InfiniteHBD's outages: a median of 20 hours, and a tenth last over 311.
+_REPAIR_MEDIAN, _REPAIR_SPREAD = 20 * HOUR, 2.1
+# Diagnostics find a fault that shows, and this share of those that are lying low.
+_FINDS_HIDDEN = 0.7
+# Users complain after this many jobs have died on a node, or after it has been slow or wrong this long.
+_COMPLAIN_AT, _COMPLAIN_AFTER = 5, 3 * DAY
+_XID = re.compile(r"NVRM: Xid \(.*?\): (\d+),")
+
+
+class Crew(Witness):
+    def __init__(self, world: World, jobs: Jobs) -> None:
+        self.world, self._jobs, self._agenda = world, jobs, world.agenda
+        # Called with a machine just before it leaves service, and whether it was the crew's own finding.
+        self.on_drain: Callable[[Machine, bool], None] = lambda machine, found: None
+        self.on_return: Callable[[Machine], None] = lambda machine: None
+        # While this is set, nodes are drained and then left for someone else.
+        self.hands_off = False
+        world.witnesses.append(self)
+
+    def first_remedy(self, machine: Machine) -> Action:
+        return Action.REBOOT_NODE
+
+    def still_failed(self, machine: Machine, did: Action) -> bool:
+        return any(
+            fault.kind.drain_worthy and (fault.kind.sets or fault.kind.rates) for fault in machine.showing()
+        )
+
+    def struck(self, machine: Machine, fault: Fault) -> None:
+        if fault.kind.kills_host and not self.hands_off:
+            self._agenda.after(3 * RESPONDS_IN, self._revive, machine)
+        elif fault.kind.drain_worthy:
+            self._agenda.after(HOUR, self._hear_users, machine, fault, fault.strikes)
+
+    def drain(self, machine: Machine, found: bool = True) -> None:
+        if machine.in_service:
+            self.on_drain(machine, found)
+            machine.in_service = False
+            self._jobs.evict(machine)
+            if not self.hands_off:
+                self._agenda.after(RESPONDS_IN, self._begin, machine, found)
+
+    def _revive(self, machine: Machine) -> None:
+        if not machine.up and machine.in_service:
+            self.world.power_on(machine)
+
+    def _hear_users(self, machine: Machine, fault: Fault, strikes: int) -> None:
+        if fault.since is None or fault.strikes != strikes:
+            return
+        if fault.jobs_ended >= _COMPLAIN_AT or self._agenda.now - fault.since >= _COMPLAIN_AFTER:
+            fault.jobs_ended = 0
+            self.drain(machine, found=False)
+        self._agenda.after(HOUR, self._hear_users, machine, fault, strikes)
+
+    def _begin(self, machine: Machine, found: bool) -> None:
+        self._apply(machine, self.first_remedy(machine) if found else Action.RUN_DIAGNOSTICS)
+
+    def _apply(self, machine: Machine, action: Action) -> None:
+        world = self.world
+        if action is Action.RESET_GPU and machine.up:
+            world.reset(machine)
+            takes = RESET_TAKES
+        elif action in (Action.RESET_GPU, Action.REBOOT_NODE, Action.FIX_HOST_SOFTWARE):
+            world.reboot(machine)
+            takes = REBOOT_TAKES
+        else:
+            takes = self._diagnose(machine)
+        self._agenda.after(takes + CHECKS_AFTER, self._check, machine, action)
+
+    def _diagnose(self, machine: Machine) -> float:
+        """Returns how long that takes, with the repair of whatever it finds."""
+        self.world.power_off(machine, cleanly=True)
+        takes, cure = DIAGNOSTICS_TAKE, Cure.REBOOT
+        for fault in machine.faults:
+            chance = random.Random(f"{fault.seed} {fault.strikes} diagnostics")
+            repair = _REPAIR_MEDIAN * chance.lognormvariate(0, _REPAIR_SPREAD)
+            if fault.needs is Cure.REPAIR and (fault.since is not None or chance.random() < _FINDS_HIDDEN):
+                takes, cure = max(takes, repair), Cure.REPAIR
+                if fault.name in ("double-bit", "sram", "remap-failure", "bad-core", "bad-mmu"):
+                    self._agenda.after(takes - 1, self.world.swap, machine, fault.gpu)
+        self._agenda.after(takes, self.world.power_on, machine, cure)
+        return takes
+
+    def _check(self, machine: Machine, did: Action) -> None:
+        if self.still_failed(machine, did):
+            self._apply(machine, climb(did, 1) if did is Action.RESET_GPU else Action.RUN_DIAGNOSTICS)
+        else:
+            machine.in_service = True
+            self.on_return(machine)
+
+
+class XidCrew(Crew):
+    """Drains on a kernel line, and pages for each drain. It reboots, and runs diagnostics on a repeat."""
+
+    def __init__(self, world: World, jobs: Jobs, fatal: frozenset[int] | None) -> None:
+        """With no list, every Xid is fatal."""
+        super().__init__(world, jobs)
+        self._fatal = fatal
+        self._last: dict[str, float] = {}
+
+    def printed(self, machine: Machine, text: str, of_job: bool) -> None:
+        found = _XID.match(text)
+        if found and (self._fatal is None or int(found[1]) in self._fatal):
+            self.drain(machine)
+
+    def first_remedy(self, machine: Machine) -> Action:
+        now = self.world.agenda.now
+        repeat = now - self._last.get(machine.name, 0) < 7 * DAY
+        self._last[machine.name] = now
+        return Action.RUN_DIAGNOSTICS if repeat else Action.REBOOT_NODE
+
+
+class SentinelCrew(Crew):
+    """Does what the aggregator says. Of verdicts that do not drain, it follows only a reset when idle."""
+
+    def __init__(self, world: World, jobs: Jobs) -> None:
+        super().__init__(world, jobs)
+        self._centre = world.centre
+        machines = {machine.name: machine for machine in world.machines}
+        self._centre.on_failed = lambda name: self.drain(machines[name])
+        self._reset_the_idle()
+
+    def _reset_the_idle(self) -> None:
+        fleet = self._centre.fleet
+        for incident in list(fleet.incidents.values()):
+            waits = incident.judgement.action is Action.RESET_GPU and not incident.judgement.drain
+            machine = self.world.nodes[incident.node].machine
+            if (
+                waits
+                and incident.state in ACTIVE
+                and machine.in_service
+                and machine.up
+                and not self.hands_off
+            ):
+                self.world.reset(machine)
+        # It stands for the gaps between jobs, and interrupts none.
+        self.world.agenda.after(6 * HOUR, self._reset_the_idle)
+
+    def first_remedy(self, machine: Machine) -> Action:
+        draining = self._centre.draining(machine.name)
+        for incident in self._incidents(machine):
+            if incident.state is not IncidentState.IN_REPAIR:
+                self._change(incident, operations.start_repair, "")
+        return max(
+            (one.judgement.action for one in draining), key=RANK.__getitem__, default=Action.REBOOT_NODE
+        )
+
+    def still_failed(self, machine: Machine, did: Action) -> bool:
+        if super().still_failed(machine, did):
+            return True
+        if did in (Action.RESET_GPU, Action.REBOOT_NODE):
+            return bool(self._centre.draining(machine.name))
+        for incident in self._incidents(machine):
+            if incident.kind is Kind.NODE:
+                self._change(incident, operations.resolve, Resolving(did))
+        self.world.beat([machine])
+        # One node of a group is resolved on the node, so that the group stays open for the others.
+        for member in self._centre.draining(machine.name):
+            self.world.nodes[machine.name].order(Resolve(member.finding, OPERATOR, "It was repaired."))
+        return False
+
+    def _incidents(self, machine: Machine) -> list[Incident]:
+        numbers = sorted({one.incident for one in self._centre.draining(machine.name)})
+        held = [self._centre.fleet.incidents[number] for number in numbers]
+        return [incident for incident in held if incident.state in ACTIVE]
+
+    def _change(
+        self, incident: Incident, operation: Callable[[Fleet, Incident, str, desk.T], None], asked: desk.T
+    ) -> None:
+        desk.change(self._centre.core, incident.id, operation, OPERATOR, asked, self.world.agenda.now)

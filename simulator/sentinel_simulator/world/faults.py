@@ -1,0 +1,77 @@
+"""The kinds of fault that a simulated machine can have, and one fault as it truly is."""
+
+from enum import StrEnum
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from sentinel_shared.documents import read_yaml, typed
+from sentinel_shared.durations import Duration
+from sentinel_shared.observations import Reading
+from sentinel_shared.rule_schema import Strict
+
+MAX_LINES = 1_000_000
+
+
+class Cure(StrEnum):
+    """Each does all that those before it do."""
+
+    RESET = "reset"
+    REBOOT = "reboot"
+    REPAIR = "repair"
+
+    def covers(self, other: "Cure") -> bool:
+        return list(Cure).index(self) >= list(Cure).index(other)
+
+
+class Printed(Strict, frozen=True):
+    """A kernel line. `{gpu}`, `{index}`, `{pid}` and `{program}` are filled in."""
+
+    text: Annotated[str, Meta(max_length=2000)]
+    after: Annotated[float, Meta(ge=0, le=3600)] = 0
+    times: Annotated[int, Meta(ge=1, le=MAX_LINES)] = 1
+    each: Literal["gpu"] | None = None
+
+
+class Kind(Strict, frozen=True):
+    weight: float = 0
+    drain_worthy: bool = True
+    ends_job: bool = False
+    kills_host: bool = False
+    # How soon it ends the next job too, if the node is left in service.
+    recurs: Duration = "30m"
+    lines: tuple[Printed, ...] = ()
+    # Readings while it shows: fixed values, rises at its onset, rises a second, and where those stop.
+    sets: dict[Reading, float] = {}
+    adds: dict[Reading, float] = {}
+    rates: dict[Reading, float] = {}
+    caps: dict[Reading, float] = {}
+    # For how long after its onset the agent is given every poll.
+    unfolds: Duration = "80s"
+    # The least that makes it stop showing, and the odds on the least that keeps it from coming back.
+    hidden_by: Cure = Cure.REPAIR
+    needs: dict[Cure, float] = {}
+
+
+class Fault(Struct, eq=False):
+    name: str
+    kind: Kind
+    gpu: int
+    needs: Cure
+    # Seeds all that is left to chance about it, so that it behaves alike under every policy.
+    # With zero, as in a scenario, a repair always works.
+    seed: int = 0
+    # Faults that one event caused share this.
+    burst: int | None = None
+    # When it last began to show; None while it is hidden.
+    since: float | None = None
+    strikes: int = 0
+    jobs_ended: int = 0
+
+
+@cache
+def kinds() -> dict[str, Kind]:
+    path = Path(__file__).with_suffix(".yaml")
+    return typed(read_yaml(path, trusted=True), dict[str, Kind], str(path))

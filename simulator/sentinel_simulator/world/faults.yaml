@@ -1,0 +1,189 @@
+# What goes wrong with a machine, how it shows, and what cures it. None of this is read from the rules.
+#
+# `weight` is a fault's share. The shares follow the 419 interruptions of Llama 3's training
+# (arXiv:2407.21783, table 5), with cables, fans and power supplies raised towards the InfiniteHBD trace.
+# Neither source splits "faulty GPU" or says what cured a fault, so that split and `needs` are our estimates.
+
+off-bus:
+  weight: 55
+  ends_job: true
+  lines:
+    - {text: "NVRM: Xid (PCI:{gpu}): 79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus."}
+    - {text: "NVRM: GPU {gpu}.0: GPU has fallen off the bus."}
+    - {after: 0.2, each: gpu, text: "NVRM: Xid (PCI:{gpu}): 154, GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)"}
+    - {after: 1, text: "nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 12 LTSSM Fault Up"}
+  sets: {gpu_lost: 1}
+  hidden_by: reboot
+  needs: {reboot: 6, repair: 4}
+
+gsp-timeout:
+  weight: 45
+  ends_job: true
+  lines:
+    - {times: 4, text: "NVRM: Xid (PCI:{gpu}): 119, pid={pid}, name={program}, Timeout after 6s of waiting for RPC response from GPU{index} GSP! Expected function 76 (GSP_RM_CONTROL)"}
+    - {after: 18, text: "NVRM: Xid (PCI:{gpu}): 154, GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)"}
+  sets: {reset_required: 1, recovery_action: 1}
+  hidden_by: reset
+  needs: {reset: 4, reboot: 4, repair: 2}
+
+double-bit:
+  weight: 50
+  ends_job: true
+  lines:
+    - {text: "NVRM: Xid (PCI:{gpu}): 48, pid={pid}, name={program}, An uncorrectable double bit error (DBE) has been detected on GPU in the framebuffer at physAddr 0x1f00a40 partition 2, subpartition 1."}
+    - {after: 0.1, text: "NVRM: Xid (PCI:{gpu}): 63, pid={pid}, name={program}, Row Remapper: New row (0x0000000001f00a40) marked for remapping, reset gpu to activate."}
+    - {after: 0.3, text: "NVRM: Xid (PCI:{gpu}): 45, pid={pid}, name={program}, Ch 00000008"}
+  adds: {ecc_uncorrected: 2}
+  sets: {remap_pending: 1}
+  hidden_by: reset
+  needs: {reset: 68, repair: 32}
+
+sram:
+  weight: 19
+  ends_job: true
+  lines:
+    - {text: "NVRM: Xid (PCI:{gpu}): 48, pid={pid}, name={program}, An uncorrectable double bit error (DBE) has been detected on GPU in the L2 cache at cache 0, slice 3."}
+    - {after: 0.3, text: "NVRM: Xid (PCI:{gpu}): 13, Graphics SM Warp Exception on (GPC 3, TPC 2, SM 1): Illegal Instruction"}
+  adds: {ecc_uncorrected: 1}
+  hidden_by: reset
+  needs: {reset: 7, repair: 3}
+
+uncontained-flood:
+  weight: 10
+  ends_job: true
+  lines:
+    - {text: "NVRM: Xid (PCI:{gpu}): 95, pid={pid}, name={program}, Uncontained: FBHUB. RST: Yes, D-RST: No"}
+    - {after: 0.1, times: 3000, text: "NVRM: Xid (PCI:{gpu}): 95, pid={pid}, name={program}, Ch 00000008"}
+  adds: {ecc_uncorrected: 40}
+  sets: {reset_required: 1}
+  hidden_by: reset
+  needs: {reset: 5, repair: 5}
+
+remap-failure:
+  weight: 7
+  lines:
+    - {text: "NVRM: Xid (PCI:{gpu}): 64, pid={pid}, name={program}, Row Remapper: (0x0000000001f00a40) - All reserved rows for bank are remapped"}
+  sets: {remap_failed: 1}
+
+corrected-storm:
+  weight: 5
+  rates: {ecc_corrected: 17657}
+
+nvlink:
+  weight: 25
+  ends_job: true
+  lines:
+    - {times: 3, text: "NVRM: Xid (PCI:{gpu}): 74, pid={pid}, name={program}, NVLink: fatal error detected on link 4(0x0, 0x0, 0x10000, 0x0, 0x0, 0x0, 0x0)"}
+    - {after: 0.1, text: "nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 12 LTSSM Fault Up"}
+  sets: {nvlinks_up: 16}
+  adds: {nvlink_errors: 900}
+  hidden_by: reset
+  needs: {reset: 5, reboot: 2, repair: 3}
+
+narrow-pcie:
+  weight: 15
+  sets: {pcie_width: 8}
+  hidden_by: reboot
+  needs: {reboot: 6, repair: 4}
+
+# The driver asks for a reset, and logs nothing.
+quiet-reset-request:
+  weight: 5
+  sets: {reset_required: 1, recovery_action: 1}
+  hidden_by: reset
+  needs: {reset: 8, repair: 2}
+
+driver-hang:
+  weight: 9
+  ends_job: true
+  sets: {nvml_hung: 1}
+  hidden_by: reboot
+  needs: {reboot: 7, repair: 3}
+
+# These two print exactly what a job's own bug does.
+bad-core:
+  weight: 8
+  ends_job: true
+  recurs: 2h
+  lines:
+    - {text: "NVRM: Xid (PCI:{gpu}): 13, Graphics SM Warp Exception on (GPC 5, TPC 3, SM 0): Illegal Instruction"}
+    - {after: 0.1, text: "NVRM: Xid (PCI:{gpu}): 43, pid={pid}, name={program}, Ch 00000008"}
+
+bad-mmu:
+  weight: 5
+  ends_job: true
+  recurs: 2h
+  lines:
+    - {text: "NVRM: Xid (PCI:{gpu}): 31, pid={pid}, name={program}, Ch 00000008, intr 00000000. MMU Fault: ENGINE GRAPHICS GPCCLIENT_T1_0 faulted @ 0x7f00_00000000. Fault is of type FAULT_PDE ACCESS_TYPE_VIRT_READ"}
+
+# A code from a driver that is newer than any catalog.
+unknown-xid:
+  weight: 2
+  ends_job: true
+  lines:
+    - {text: "NVRM: Xid (PCI:{gpu}): 211, pid={pid}, name={program}, Status 0x65"}
+  hidden_by: reboot
+  needs: {reboot: 7, repair: 3}
+
+# Wrong answers, with no line and no reading.
+silent-corruption:
+  weight: 6
+
+fan:
+  weight: 22
+  unfolds: 5m
+  rates: {temperature_c: 0.2}
+  caps: {temperature_c: 93}
+
+power-supply:
+  weight: 16
+  sets: {power_brake: 1}
+
+cable:
+  weight: 25
+  ends_job: true
+  sets: {port_up: 0}
+  adds: {port_downs: 1}
+
+flapping-cable:
+  weight: 10
+  ends_job: true
+  unfolds: 12m
+  adds: {port_downs: 1}
+  rates: {port_downs: 0.004}
+
+fabric-manager:
+  weight: 4
+  sets: {fabric_manager_down: 1}
+  hidden_by: reboot
+  needs: {reboot: 1}
+
+# The rest need no drain: the scheduler sees a dead host for itself, and the others do no harm.
+host-crash:
+  weight: 32
+  drain_worthy: false
+  ends_job: true
+  kills_host: true
+
+contained-error:
+  weight: 25
+  drain_worthy: false
+  ends_job: true
+  lines:
+    - {text: "NVRM: Xid (PCI:{gpu}): 94, pid={pid}, name={program}, Contained: SM (0x1). RST: No, D-RST: No"}
+    - {after: 0.1, text: "NVRM: Xid (PCI:{gpu}): 63, pid={pid}, name={program}, Row Remapper: New row (0x0000000001f00a40) marked for remapping, reset gpu to activate."}
+  adds: {ecc_uncorrected: 1}
+  sets: {remap_pending: 1}
+  hidden_by: reset
+  needs: {reset: 1}
+
+link-bounce:
+  weight: 60
+  drain_worthy: false
+  adds: {port_downs: 1}
+
+corrected-pcie:
+  weight: 40
+  drain_worthy: false
+  lines:
+    - {times: 20, text: "nvidia {gpu}.0: PCIe Bus Error: severity=Corrected, type=Physical Layer, (Receiver ID)"}

@@ -1,0 +1,58 @@
+"""Draws the faults of a simulated fleet, at the rates of the field. They depend on the seed alone."""
+
+import random
+from collections.abc import Iterator
+from itertools import accumulate
+
+from sentinel_simulator.world.faults import Cure, Fault, kinds
+from sentinel_simulator.world.machine import SLOTS, Machine
+from sentinel_simulator.world.node import DAY
+from sentinel_simulator.world.world import World
+
+# From the InfiniteHBD trace, for each node and day: episodes that took a node out, and bursts of three or
+# more nodes. Its nodes' own rates are gamma-distributed with this shape, which is what makes lemons.
+EPISODES, BURSTS, SHAPE = 3.27e-3, 1.1e-4, 0.93
+_BURSTS = {
+    "fan": "rack",
+    "power-supply": "rack",
+    "host-crash": "rack",
+    "cable": "switch",
+    "nvlink": "nvlink_domain",
+}
+
+
+def draw(chance: random.Random, name: str, gpu: int, burst: int | None = None) -> Fault:
+    kind = kinds()[name]
+    needs = chance.choices(list(kind.needs), list(kind.needs.values()))[0] if kind.needs else Cure.REPAIR
+    return Fault(name, kind, gpu, needs, chance.randrange(1, 2**32), burst)
+
+
+def plan_faults(world: World, seed: int, span: float, pace: float = 1) -> None:
+    """`pace` multiplies every rate."""
+    chance, machines = random.Random(f"faults {seed}"), world.machines
+    exposure = len(machines) * pace / DAY
+    frailty = list(accumulate(chance.gammavariate(SHAPE, 1) for _ in machines))
+    weights = [kind.weight for kind in kinds().values()]
+    outages = sum(kind.weight for kind in kinds().values() if kind.drain_worthy or kind.kills_host)
+    for delay in _arrivals(chance, exposure * EPISODES * sum(weights) / outages, span):
+        (machine,) = chance.choices(machines, cum_weights=frailty)
+        (name,) = chance.choices(list(kinds()), weights)
+        world.plan(machine, draw(chance, name, chance.randrange(len(SLOTS))), delay)
+    for burst, delay in enumerate(_arrivals(chance, exposure * BURSTS, span)):
+        name, label = chance.choice(list(_BURSTS.items()))
+        neighbours = sharing(machines, chance.choice(machines), label)
+        for machine in chance.sample(neighbours, min(3 + int(chance.expovariate(1 / 2.5)), len(neighbours))):
+            fault = draw(chance, name, chance.randrange(len(SLOTS)), burst)
+            world.plan(machine, fault, delay + chance.uniform(0, chance.choice([10, 300])))
+
+
+def sharing(machines: list[Machine], one: Machine, label: str) -> list[Machine]:
+    value = one.layout.labels(one.number)[label]
+    return [other for other in machines if other.layout.labels(other.number)[label] == value]
+
+
+def _arrivals(chance: random.Random, rate: float, span: float) -> Iterator[float]:
+    at = chance.expovariate(rate)
+    while at < span:
+        yield at
+        at += chance.expovariate(rate)

@@ -1,0 +1,144 @@
+"""Runs the real agent on a simulated machine, in place of the daemon's loop and its socket.
+
+Polling a fleet every ten seconds for a month would take days. So an agent gets every poll while something
+is unfolding on its machine, a few more as its findings age, and none while nothing could change. Its
+heartbeats promise a day, except the last before a sudden loss, which is the one that a real agent had sent.
+"""
+
+from contextlib import suppress
+
+from msgspec import Raw
+
+from sentinel_agent.live import account
+from sentinel_agent.live.agent import Agent
+from sentinel_agent.live.daemon import LAST_INTERVAL
+from sentinel_agent.live.keeper import Keeper
+from sentinel_agent.live.obey import Change, obey
+from sentinel_agent.live.orders import Resolve, UplinkStatus
+from sentinel_agent.live.rules import Rules
+from sentinel_agent.spool import Spool
+from sentinel_shared import wire
+from sentinel_shared.durations import seconds
+from sentinel_shared.errors import Refusal
+from sentinel_shared.heartbeat import Heartbeat
+from sentinel_simulator.world.agenda import Agenda
+from sentinel_simulator.world.centre import Centre
+from sentinel_simulator.world.machine import Machine
+from sentinel_simulator.world.senses import SimulatedSenses
+
+POLL, HEARTBEAT, DAY = 10.0, 30.0, 86400.0
+_SPOOL = 64 << 20
+
+
+class Node:
+    def __init__(self, machine: Machine, agenda: Agenda, centre: Centre, rules: Rules) -> None:
+        self.machine, self._agenda, self._centre, self._rules = machine, agenda, centre, rules
+        self.agent: Agent | None = None
+        self.connected = True
+        self.windows_sent = 0
+        self._last: Heartbeat | None = None
+        self._awake_until = 0.0
+        self._polling = False
+        self.wipe()
+
+    def wipe(self) -> None:
+        self._keeper, self._senses = Keeper(None, _SPOOL, _quietly), SimulatedSenses(self.machine)
+
+    def start(self) -> None:
+        if self.agent is None and self.machine.up:
+            self.agent = Agent(
+                self._senses,
+                lambda: self.machine.moment(self._agenda.now),
+                self._rules,
+                self._keeper,
+                _quietly,
+            )
+            self._last = None
+            self.step()
+
+    def stop(self, cleanly: bool) -> None:
+        if self.agent and cleanly:
+            self.agent.commit(self.agent.clock(), force=True)
+            self._send_windows()
+        self.lose_touch(LAST_INTERVAL if cleanly else HEARTBEAT)
+        self.agent = None
+
+    def lose_touch(self, interval: float = HEARTBEAT) -> None:
+        self.beat(interval)
+        self._centre.expect_silence(interval)
+
+    def order(self, order: Change) -> None:
+        if self.agent:
+            # As on a real node, the finding that it names may have cleared meanwhile.
+            with suppress(Refusal):
+                obey(self.agent, order)
+            self.stir(POLL)
+
+    def stir(self, span: float = 0) -> None:
+        """Steps now, and at every poll for this long."""
+        self._awake_until = max(self._awake_until, self._agenda.now + span)
+        self.step()
+        if span and not self._polling:
+            self._polling = True
+            self._agenda.after(POLL, self._poll)
+
+    def step(self) -> None:
+        agent = self.agent
+        if agent is None:
+            return
+        sent = self.windows_sent
+        agent.step()
+        while agent.log.behind:
+            agent.step()
+        self._send_windows()
+        if self._heartbeat(DAY) != self._last:
+            self.beat()
+        if self.windows_sent > sent and agent.memory.node.drafts:
+            policy = agent.rules.book.policy
+            self._agenda.after(seconds(policy.passing_for) + 2 * POLL, self.step)
+
+    def beat(self, interval: float = DAY) -> None:
+        if request := self.beat_request(interval):
+            self.answered(self._centre.ask([(self.machine.name, request)])[0])
+
+    def beat_request(self, interval: float = DAY) -> wire.Beat | None:
+        if not (self.agent and self.connected):
+            return None
+        self._last = self._heartbeat(interval)
+        return wire.Beat(sent=self.agent.clock().stamp, heartbeat=self._last)
+
+    def answered(self, ack: wire.Ack) -> None:
+        self._keeper.use(lambda spool: spool.meet(ack.epoch))
+        self._send_windows()
+        for one in ack.resolved:
+            self.order(Resolve(one.finding, one.by, one.text))
+
+    def _poll(self) -> None:
+        self.step()
+        self._polling = self._agenda.now < self._awake_until
+        if self._polling:
+            self._agenda.after(POLL, self._poll)
+
+    def _heartbeat(self, interval: float) -> Heartbeat:
+        assert self.agent
+        job = self.machine.job
+        self.agent.jobs = (
+            {job.name} if job and not self.machine.shut_out else self.agent.jobs & {job and job.name}
+        )
+        return account.heartbeat(
+            self.agent, UplinkStatus(True, "", self._keeper.use(Spool.backlog)), interval
+        )
+
+    def _send_windows(self) -> None:
+        spool = self._keeper.use(lambda spool: spool)
+        while self.agent and self.connected and (batch := spool.waiting()):
+            now = self.agent.clock()
+            request = wire.Windows(sent=now.stamp, windows=[*map(Raw, batch.values())])
+            (ack,) = self._centre.ask([(self.machine.name, request)])
+            spool.meet(ack.epoch)
+            spool.acknowledge(batch, now.wall)
+            self.windows_sent += len(batch)
+
+
+def _quietly(text: str) -> None:
+    """A simulated agent keeps no log of its own."""

@@ -1,0 +1,183 @@
+"""What can happen to a simulated fleet. With no aggregator it has no agents either, as for a baseline."""
+
+import random
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sentinel_agent.live.orders import PauseFor, Resume
+from sentinel_agent.live.rules import Rules
+from sentinel_agent.sources.lines import Line
+from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_aggregator.store.database import Store
+from sentinel_shared.durations import seconds
+from sentinel_simulator.world.agenda import Agenda
+from sentinel_simulator.world.centre import Centre
+from sentinel_simulator.world.faults import Cure, Fault, Printed
+from sentinel_simulator.world.machine import SETTLES, SLOTS, Layout, Machine, new_gpu
+from sentinel_simulator.world.node import DAY, POLL, Node
+
+OPERATOR = "simulated operator"
+# 2026-03-02, so that a run's output does not depend on the day that it is made.
+EPOCH = 1_772_409_600.0
+RESET_TAKES, REBOOT_TAKES, AGENT_STARTS = 120.0, 420.0, 30.0
+# An agent gets every poll for this long before a fault, so that rates and plots have something to go by.
+LEAD = 120.0
+# InfiniteHBD: of faults that came back within 30 days, half did within a day, at a median of 85 minutes.
+_SOON, _SOON_MEDIAN, _LATER_MEAN = 0.52, 85 * 60, 10 * DAY
+# The share of repairs that miss the cause. With it, relapses in all come near the trace's 22% in a day.
+_BOTCHED = 0.25
+
+
+class Witness:
+    """Whoever follows the truth. Each method is called just after what it names."""
+
+    def struck(self, machine: Machine, fault: Fault) -> None: ...
+
+    def printed(self, machine: Machine, text: str, of_job: bool) -> None: ...
+
+    def treated(self, machine: Machine) -> None: ...
+
+
+class World:
+    def __init__(self, layout: Layout, start: float = EPOCH) -> None:
+        self.agenda = Agenda(start)
+        self.machines = [Machine(number, layout, start - 20 * DAY) for number in range(layout.nodes)]
+        self.nodes: dict[str, Node] = {}
+        self.witnesses: list[Witness] = []
+
+    def install(self, rules: Path | None = None, store: Store | None = None) -> Centre:
+        """Starts an aggregator, and an agent on every machine."""
+        names = [machine.name for machine in self.machines]
+        self.centre = Centre(self.agenda, FleetRules(rules), store or Store(None), names)
+        book = Rules(rules)
+        for machine in self.machines:
+            node = self.nodes[machine.name] = Node(machine, self.agenda, self.centre, book)
+            node.connected = False
+            node.start()
+            node.connected = True
+        self._keep_beating()
+        return self.centre
+
+    def beat(self, machines: Iterable[Machine], interval: float = DAY) -> None:
+        nodes = [self.nodes[machine.name] for machine in machines] if self.nodes else []
+        if beats := [(node, request) for node in nodes if (request := node.beat_request(interval))]:
+            acks = self.centre.ask([(node.machine.name, request) for node, request in beats])
+            for (node, _), ack in zip(beats, acks, strict=True):
+                node.answered(ack)
+
+    def stir(self, machine: Machine, span: float = 0) -> None:
+        if node := self.nodes.get(machine.name):
+            node.stir(span)
+
+    def foresee(self, machine: Machine, delay: float) -> None:
+        self.agenda.after(delay - LEAD, self.stir, machine, LEAD)
+
+    def strike(self, machine: Machine, fault: Fault) -> None:
+        kind = fault.kind
+        self.stir(machine)
+        if machine.job:
+            self.beat(machine.job.machines)
+        if fault not in machine.faults:
+            machine.faults.append(fault)
+        machine.show(fault, self.agenda.now)
+        for printed in kind.lines:
+            self.log(machine, printed, fault.gpu)
+        if kind.kills_host:
+            self.power_off(machine, cleanly=False)
+        if kind.kills_host or not (kind.drain_worthy or kind.sets):
+            machine.faults.remove(fault)
+        self.stir(machine, seconds(kind.unfolds))
+        for witness in self.witnesses:
+            witness.struck(machine, fault)
+
+    def log(self, machine: Machine, printed: Printed, gpu: int, of_job: bool = False) -> None:
+        """The process is named now, since by the time of a later line its job may be gone."""
+        for text in machine.spell(printed, gpu):
+            self.agenda.after(printed.after, self._print, machine, text, printed.times, of_job)
+
+    def power_off(self, machine: Machine, cleanly: bool) -> None:
+        if node := self.nodes.get(machine.name):
+            node.stop(cleanly)
+        machine.up = False
+
+    def power_on(self, machine: Machine, cure: Cure = Cure.REBOOT, agent_after: float = AGENT_STARTS) -> None:
+        machine.boot(self.agenda.now)
+        self._treat(machine, cure)
+        if node := self.nodes.get(machine.name):
+            if machine.layout.diskless:
+                node.wipe()
+            grace = seconds(self.centre.core.rules.book.policy.grace_after_boot)
+            self.agenda.after(agent_after, node.start)
+            self.agenda.after(agent_after, node.stir, SETTLES)
+            self.agenda.after(grace, node.stir, 7 * POLL if machine.showing() else 0)
+
+    def reboot(self, machine: Machine, cleanly: bool = True, agent_after: float = AGENT_STARTS) -> None:
+        self.power_off(machine, cleanly)
+        self.agenda.after(REBOOT_TAKES, self.power_on, machine, Cure.REBOOT, agent_after)
+
+    def reset(self, machine: Machine) -> None:
+        """Of every GPU, in the way that a verdict's steps say."""
+        if node := self.nodes.get(machine.name):
+            node.order(PauseFor(600, OPERATOR, "reset"))
+        self.agenda.after(RESET_TAKES, self._finish_reset, machine)
+
+    def swap(self, machine: Machine, index: int) -> None:
+        machine.gpus[index] = new_gpu(
+            f"{machine.name} {index} {self.agenda.now}", index, machine.layout.model
+        )
+
+    def exchange(self, one: Machine, other: Machine, index: int) -> None:
+        one.gpus[index], other.gpus[index] = other.gpus[index], replace(one.gpus[index], device=SLOTS[index])
+
+    def _finish_reset(self, machine: Machine) -> None:
+        self._treat(machine, Cure.RESET)
+        if node := self.nodes.get(machine.name):
+            node.order(Resume(OPERATOR, after_reset=True))
+            node.stir(7 * POLL * bool(machine.showing()))
+
+    def _treat(self, machine: Machine, cure: Cure) -> None:
+        for fault in list(machine.faults):
+            botched = (
+                cure is Cure.REPAIR
+                and random.Random(f"{fault.seed} {fault.strikes} repair").random() < _BOTCHED
+            )
+            if cure.covers(fault.needs) and not (botched and fault.seed):
+                machine.faults.remove(fault)
+                fault.since = None
+            elif cure.covers(fault.kind.hidden_by) and fault.since is not None:
+                fault.since = None
+                self._plan_relapse(machine, fault)
+        for witness in self.witnesses:
+            witness.treated(machine)
+
+    def _plan_relapse(self, machine: Machine, fault: Fault) -> None:
+        chance = random.Random(f"{fault.seed} {fault.strikes}")
+        soon = chance.random() < _SOON
+        delay = _SOON_MEDIAN * chance.lognormvariate(0, 1) if soon else chance.expovariate(1 / _LATER_MEAN)
+        self.plan(machine, fault, 1800 + delay, again=True)
+
+    def plan(self, machine: Machine, fault: Fault, delay: float, again: bool = False) -> None:
+        self.foresee(machine, delay)
+        self.agenda.after(delay, self._strike_in_service, machine, fault, again)
+
+    def _strike_in_service(self, machine: Machine, fault: Fault, again: bool) -> None:
+        """A fault waits for its machine to be at work."""
+        if again and fault not in machine.faults:
+            return
+        if machine.up and machine.in_service:
+            self.strike(machine, fault)
+        else:
+            self.agenda.after(3600, self._strike_in_service, machine, fault, again)
+
+    def _print(self, machine: Machine, text: str, times: int, of_job: bool) -> None:
+        if machine.up:
+            machine.journal += [Line(text, machine.moment(self.agenda.now))] * times
+            self.stir(machine)
+            for witness in self.witnesses:
+                witness.printed(machine, text, of_job)
+
+    def _keep_beating(self) -> None:
+        self.beat(self.machines)
+        self.agenda.after(DAY - 600, self._keep_beating)
