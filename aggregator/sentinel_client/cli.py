@@ -4,15 +4,18 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from urllib.parse import quote
 
+from msgspec.structs import asdict
+
 from sentinel_client import knowledge, synthesis, views
 from sentinel_client.connection import Connection
-from sentinel_client.options import add, moment, of_origin, query_of, report, span
+from sentinel_client.options import add, csv_option, moment, of_origin, query_of, report, span
 from sentinel_shared import api
-from sentinel_shared.describe import describe
+from sentinel_shared.describe import describe, labelled
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Window
 from sentinel_shared.hostlist import compress
 from sentinel_shared.incidents import Incident, IncidentState, Member
+from sentinel_shared.knowledge import Advice
 from sentinel_shared.nodes import Maintenance, NodeState
 from sentinel_shared.terminal import Commands, show
 from sentinel_shared.vocabulary import Action
@@ -30,14 +33,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _add_reading(commands: Commands) -> None:
     _filtered(add(commands, "fleet", "what needs a person now", _fleet), limit=20)
     incidents = _filtered(add(commands, "incidents", "list incidents", _incidents), limit=100)
-    incidents.add_argument(
+    csv_option(incidents).add_argument(
         "--state", choices=["all", *map(str, IncidentState)], help="default: all unfinished"
     )
     one = add(commands, "show", "one incident: verdict, evidence and timeline", _show)
     one.add_argument("incident", type=int)
     one.add_argument("--node", help="show this node's own findings in it")
     nodes = _filtered(add(commands, "nodes", "list nodes, worst first", _nodes), limit=100)
-    nodes.add_argument("--state", choices=[*map(str, NodeState), "retired"])
+    csv_option(nodes).add_argument("--state", choices=[*map(str, NodeState), "retired"])
     nodes.add_argument("--hostlist", action="store_true", help="print all that match as one Slurm-style list")
     of_origin(add(commands, "node", "one node and its history", _node)).add_argument("name")
     gpu = of_origin(add(commands, "gpu", "one GPU and its history", _gpu))
@@ -96,6 +99,21 @@ def _add_changing(commands: Commands) -> None:
         help="such as REBOOT_NODE, or NONE",
     )
     resolve.add_argument("--note", default="")
+    approve = _on_incident(
+        commands,
+        "approve",
+        "approve",
+        "make a proposed action its verdict",
+        lambda given: api.Approving(Action(given.action), given.note),
+    )
+    approve.add_argument(
+        "action",
+        type=str.upper,
+        choices=[*map(str, Action)],
+        metavar="ACTION",
+        help="the one that `sentinel show` lists as proposed",
+    )
+    approve.add_argument("--note", default="")
 
     maintenance = commands.group("maintenance", "planned work, which raises no page")
     add(maintenance, "list", "list what has yet to end", _list_maintenance)
@@ -131,6 +149,10 @@ def _on_incident(
     return parser
 
 
+def _segment(name: str) -> str:
+    return quote(name, safe="", errors="replace")
+
+
 def _fleet(given: Namespace) -> None:
     report(
         given,
@@ -139,8 +161,17 @@ def _fleet(given: Namespace) -> None:
     )
 
 
+def _table(given: Namespace, path: str) -> None:
+    if given.json or getattr(given, "hostlist", False):
+        raise Refusal("--csv is a format of its own; leave out the other")
+    # No cell holds a line break, so a line is a row.
+    show(Connection(given).content("GET", path, **query_of(given)).decode(errors="replace").splitlines())
+
+
 def _incidents(given: Namespace) -> None:
-    report(
+    if given.csv:
+        return _table(given, "/incidents.csv")
+    return report(
         given,
         Connection(given).pages(Incident, "/incidents", given.limit, **query_of(given)),
         views.incidents,
@@ -150,7 +181,7 @@ def _incidents(given: Namespace) -> None:
 def _show(given: Namespace) -> None:
     connection, path = Connection(given), f"/incidents/{given.incident}"
     if not given.node:
-        return report(given, connection.get(api.IncidentDetail, path), views.incident)
+        return _show_whole(given, connection)
     members = [
         one for one in connection.pages(Member, f"{path}/findings", 1_000_000).items if one.node == given.node
     ]
@@ -166,11 +197,32 @@ def _show(given: Namespace) -> None:
     )
 
 
+def _show_whole(given: Namespace, connection: Connection) -> None:
+    """The verdict is shown even if the graph or the model has nothing to say."""
+    path = f"/incidents/{given.incident}"
+    detail = connection.get(api.IncidentDetail, path)
+    advice, latest, added = None, None, []
+    try:
+        advice = connection.get(Advice, f"{path}/advice")
+        added += views.advice(advice)
+    except Refusal as error:
+        added += labelled("Cases", f"No advice now: {error}.")
+    try:
+        latest = synthesis.fetch(connection, given.incident)
+        added += synthesis.view(latest)
+    except Refusal as error:
+        added += labelled("Model", f"No synthesis now: {error}.")
+    whole = asdict(detail) | {"advice": advice, "synthesis": latest}
+    report(given, whole, lambda _: views.incident(detail, added))
+
+
 def _nodes(given: Namespace) -> None:
+    if given.csv:
+        return _table(given, "/nodes.csv")
     page = Connection(given).pages(
         api.NodeRow, "/nodes", 1_000_000 if given.hostlist else given.limit, **query_of(given)
     )
-    report(
+    return report(
         given,
         page,
         (lambda listed: [compress(row.name for row in listed.items)]) if given.hostlist else views.nodes,
@@ -180,13 +232,13 @@ def _nodes(given: Namespace) -> None:
 def _node(given: Namespace) -> None:
     report(
         given,
-        Connection(given).get(api.NodeDetail, f"/nodes/{quote(given.name, safe='')}", **query_of(given)),
+        Connection(given).get(api.NodeDetail, f"/nodes/{_segment(given.name)}", **query_of(given)),
         views.node,
     )
 
 
 def _gpu(given: Namespace) -> None:
-    connection, path = Connection(given), f"/gpus/{quote(given.name, safe='')}"
+    connection, path = Connection(given), f"/gpus/{_segment(given.name)}"
     if given.report and given.json:
         raise Refusal("the report is plain text; leave out --json or --report")
     if given.report:

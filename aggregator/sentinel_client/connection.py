@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import ssl
 from argparse import Namespace
 from typing import Any, TypeVar
@@ -18,6 +19,14 @@ T = TypeVar("T")
 DEFAULT_URL = "http://127.0.0.1:7431"
 
 
+def _user() -> str:
+    """Who to put changes down to where there is no login. In a container we may have no name."""
+    try:
+        return re.sub(r"[^\w.@-]", "", getpass.getuser(), flags=re.ASCII)
+    except (KeyError, OSError):
+        return ""
+
+
 class Connection:
     def __init__(self, arguments: Namespace) -> None:
         self.url = (arguments.url or os.environ.get("SENTINEL_URL") or DEFAULT_URL).rstrip("/")
@@ -28,7 +37,7 @@ class Connection:
             raise Refusal(
                 "that is not a token; it is one word, as `sentinel-aggregator tokens create` prints it"
             )
-        self._headers = {"x-sentinel-user": getpass.getuser().encode("ascii", "ignore").decode()}
+        self._headers = {"content-type": "application/json", "x-sentinel-user": _user()}
         if token:
             self._headers["authorization"] = f"Bearer {token}"
         # The system's own authorities, where a site's private one will be.
@@ -67,13 +76,15 @@ class Connection:
                 method,
                 self.url + PREFIX + path,
                 params={name: value for name, value in query.items() if value is not None},
-                json=msgspec.to_builtins(body),
+                content=None if body is None else msgspec.json.encode(body),
                 headers=self._headers,
             )
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-            raise Refusal(
-                f"cannot reach the aggregator at {self.url} ({error}); start it, or set SENTINEL_URL"
-            ) from None
+        except UnicodeError:
+            raise Refusal("an argument is not valid UTF-8; check your terminal's encoding") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+            advice = "name its authority in SSL_CERT_FILE" if untrusted else "start it, or set SENTINEL_URL"
+            raise Refusal(f"cannot reach the aggregator at {self.url} ({error}); {advice}") from None
         if response.is_success:
             return response.content
         try:

@@ -28,6 +28,11 @@ def of_origin(parser: ArgumentParser) -> ArgumentParser:
     return parser
 
 
+def csv_option(parser: ArgumentParser) -> ArgumentParser:
+    parser.add_argument("--csv", action="store_true", help="print all that match as CSV")
+    return parser
+
+
 def span(text: str) -> str:
     try:
         seconds(text)

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from sentinel_shared import api
 from sentinel_shared.describe import cited, describe, headline, labelled
 from sentinel_shared.durations import spoken, utc
+from sentinel_shared.heartbeat import SourceState
 from sentinel_shared.hostlist import compress
-from sentinel_shared.incidents import Change, Incident, Kind, Member
+from sentinel_shared.incidents import ACTIVE, Change, Incident, Kind, Member
+from sentinel_shared.knowledge import Advice
 from sentinel_shared.nodes import Maintenance
 from sentinel_shared.terminal import aligned, counted
 from sentinel_shared.vocabulary import Origin
@@ -31,11 +33,8 @@ def _cut(text: str, width: int) -> str:
 
 def _more(page: api.Page[api.T]) -> Iterator[str]:
     if page.next is not None:
-        yield (
-            "... and "
-            f"{f'{page.total - len(page.items):,} ' if page.total else ''}more; "
-            "use --limit, or a filter"
-        )
+        count = f"{page.total - len(page.items):,} " if page.total else ""
+        yield f"... and {count}more; use --limit, or a filter"
 
 
 def _section(title: str, lines: Sequence[str]) -> Iterator[str]:
@@ -48,7 +47,7 @@ def incidents(page: api.Page[Incident]) -> list[str]:
         [
             str(one.id),
             _ago(one.began),
-            "snoozed" if one.snoozed_until and not one.closing else one.state,
+            one.state + ", snoozed" * bool(one.snoozed_until and not one.closing),
             one.judgement.action,
             "drain" if one.judgement.drain and not one.closing else "",
             _cut(one.nodes, 30),
@@ -88,6 +87,9 @@ def nodes(page: api.Page[api.NodeRow]) -> list[str]:
 
 
 def fleet(summary: api.FleetSummary) -> Iterator[str]:
+    for part in summary.parts:
+        if part.state is not SourceState.OK:
+            yield f"The aggregator's {part.name} is {part.state}. {part.detail}"
     if not summary.origins:
         yield "No node has reported yet. To add one:"
         yield "  here:     sentinel-aggregator tokens create > token"
@@ -112,7 +114,8 @@ def fleet(summary: api.FleetSummary) -> Iterator[str]:
     yield from _section("Drift", drift)
 
 
-def incident(detail: api.IncidentDetail) -> Iterator[str]:
+def incident(detail: api.IncidentDetail, added: Sequence[str] = ()) -> Iterator[str]:
+    """`added` is what the graph and the model say."""
     one = detail.incident
     yield f"{mark(one.origin)}Incident {one.id}: {one.title}"
     facts = [
@@ -137,6 +140,11 @@ def incident(detail: api.IncidentDetail) -> Iterator[str]:
     yield from (line for label, text in reach.items() if text for line in labelled(label, text))
     if detail.window and detail.verdict:
         yield from describe(replace(detail.window.finding, verdict=detail.verdict))
+    for proposal in one.proposals if one.state in ACTIVE else ():
+        sure = f"{proposal.action}, confidence {proposal.confidence:.2f}"
+        yield from labelled("Proposed", f"{sure}: {cited(proposal.statement)}")
+        yield from labelled("", f"To make it the verdict: sentinel approve {one.id} {proposal.action}")
+    yield from added
     if len(detail.findings.items) > 1:
         shown = faults(detail.findings.items[:_LISTED])
         rest = (detail.findings.total or 0) - _LISTED
@@ -144,6 +152,12 @@ def incident(detail: api.IncidentDetail) -> Iterator[str]:
             "Findings, each with its own verdict", [*shown, *[f"... and {rest:,} more"] * (rest > 0)]
         )
     yield from _section("Timeline", timeline(detail.timeline[-_LISTED:]))
+
+
+def advice(given: Advice) -> Iterator[str]:
+    """In short. `sentinel kb` has the records behind it."""
+    for position, statement in enumerate(given.statements):
+        yield from labelled("" if position else "Cases", cited(statement))
 
 
 def faults(members: Sequence[Member]) -> list[str]:
@@ -258,7 +272,7 @@ def trends(found: api.Trends) -> Iterator[str]:
 
 def handover(shift: api.Handover) -> Iterator[str]:
     yield (
-        f"Since {utc(shift.since)}: {counted(shift.began.total or 0, 'incident')} "
+        f"{mark(shift.origin)}Since {utc(shift.since)}: {counted(shift.began.total or 0, 'incident')} "
         f"began, and {shift.ended.total or 0:,} ended."
     )
     yield from _section("Waiting for you", incidents(shift.waiting) or ["Nothing."])

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 PREFIX = "/api/v1"
 MAX_PAGE = 1000
+MAX_ROWS = 100_000  # in a CSV file
 
 Note = Annotated[str, Meta(max_length=4000)]
 
@@ -179,6 +180,8 @@ class Handover(Struct, frozen=True):
     ended: Page[Incident]
     notes: list[Change]
     maintenance: list[Maintenance]
+    # That of the nodes in `out`. Incidents of every origin are listed, unless one was asked for.
+    origin: Origin = Origin.LIVE
 
 
 class _Body(Struct, frozen=True, forbid_unknown_fields=True):

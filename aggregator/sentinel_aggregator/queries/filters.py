@@ -29,6 +29,8 @@ class Filter(Struct, frozen=True):
     limit: int = 100
 
     def finds(self, *texts: object) -> bool:
+        if not self.words:
+            return True
         haystack = " ".join(str(text) for text in texts if text).lower()
         return all(word in haystack for word in self.words)
 
@@ -47,5 +49,5 @@ def counted_origin(fleet: Fleet, wanted: Filter) -> Origin:
 
 
 def origins(fleet: Fleet) -> list[Origin]:
-    present = {origin for (origin, _), sizes in fleet.label_sizes.items() if sizes.total()}
+    present = {origin for (origin, _), sizes in fleet.label_sizes.items() if any(sizes.values())}
     return [origin for origin in Origin if origin in present]

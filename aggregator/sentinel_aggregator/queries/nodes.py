@@ -1,6 +1,8 @@
 """Lists of nodes, the map of racks, and the history of one node or GPU."""
 
+import re
 from collections import Counter, defaultdict
+from functools import lru_cache
 
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet import CLUSTER, Fleet
@@ -19,6 +21,8 @@ from sentinel_shared.vocabulary import Origin
 
 RACK = "rack"
 MAX_DRAWN = 1024  # nodes that the map draws one by one
+# A shorter word turns up by chance in some GPU's UUID or serial number.
+_IDENTIFYING = 8
 
 _ORDER = {state: rank for rank, state in enumerate([*NodeState, None])}
 
@@ -42,7 +46,9 @@ def selected(fleet: Fleet, wanted: Filter, origin: Origin | None) -> list[NodeRe
     if wanted.label:
         name, value = wanted.label
         nodes = [node for node in nodes if fleet.labels[node.origin, node.name].get(name, "") == value]
-    return [node for node in nodes if wanted.finds(_words(fleet, node))] if wanted.words else nodes
+    for word in wanted.words:
+        nodes = [node for node in nodes if word in _words(fleet, node, len(word) >= _IDENTIFYING)]
+    return nodes
 
 
 def nodes(core: Core, wanted: Filter, now: float) -> Page[NodeRow]:
@@ -97,9 +103,19 @@ def racks(core: Core, wanted: Filter, now: float) -> list[Rack]:
                 )
     drawn = len(listed) <= MAX_DRAWN
     return [
-        Rack(*name, Counter([state for _, state in members]), sorted(members) if drawn else [])
-        for name, members in sorted(grouped.items())
+        Rack(
+            *name,
+            Counter([state for _, state in members]),
+            sorted(members, key=lambda member: _by_number(member[0])) if drawn else [],
+        )
+        for name, members in sorted(grouped.items(), key=lambda item: (item[0][0], _by_number(item[0][1])))
     ]
+
+
+@lru_cache(maxsize=8192)
+def _by_number(name: str) -> str:
+    """Sorts r2 before r10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 def node_detail(core: Core, name: str, origin: Origin | None, now: float) -> NodeDetail:
@@ -167,10 +183,12 @@ def gpu_detail(core: Core, name: str, origin: Origin | None, now: float) -> GpuD
     return GpuDetail(origin, gpu, node.name if node else None, faults, others, timeline)
 
 
-def _words(fleet: Fleet, node: NodeRecord) -> str:
+def _words(fleet: Fleet, node: NodeRecord, with_gpus: bool) -> str:
     words = [node.name, *fleet.labels[node.origin, node.name].values()]
     if beat := node.heartbeat:
-        words += [beat.driver or "", *beat.jobs, *[f"{gpu.uuid} {gpu.serial}" for gpu in beat.gpus]]
-        words += [beat.gpus[0].model or ""] if beat.gpus else []
-    words += [member.title for member in fleet.open_on(node.origin, node.name)]
-    return " ".join(words)
+        words += [beat.driver or "", *beat.jobs, (beat.gpus[0].model if beat.gpus else None) or ""]
+        if with_gpus:
+            words += [name for gpu in beat.gpus for name in (gpu.uuid, gpu.serial) if name]
+    if node.state is not NodeState.HEALTHY:
+        words += [member.title for member in fleet.open_on(node.origin, node.name)]
+    return " ".join(words).lower()

@@ -9,10 +9,11 @@ from sentinel_aggregator.core import Core
 from sentinel_aggregator.queries import incidents, nodes, trends
 from sentinel_aggregator.queries.filters import Filter, counted_origin, origins, page
 from sentinel_aggregator.store import tables
-from sentinel_shared.api import Drift, FleetSummary, Handover, Page
+from sentinel_shared.api import MAX_PAGE, Drift, FleetSummary, Handover, Page
 from sentinel_shared.hostlist import compress
 from sentinel_shared.incidents import ACTIVE, Change, Incident, IncidentState, Severity
 from sentinel_shared.nodes import Maintenance, NodeRecord, NodeState
+from sentinel_shared.vocabulary import Origin
 
 _DAY = 86400
 _AVAILABLE = (NodeState.HEALTHY, NodeState.DEGRADED)
@@ -33,7 +34,7 @@ def summary(core: Core, wanted: Filter, now: float) -> FleetSummary:
             for one in fleet.all_faults()
             if one.origin is origin and (not one.closing or one.closing.at > now - 30 * _DAY)
         ]
-        present, clusters = origins(fleet), sorted({cluster for _, cluster in fleet.label_sizes})
+    present, clusters = scopes(core, now)
     gpus = {node.name: len(node.heartbeat.gpus) for node in listed if node.heartbeat}
     states = Counter([node.state for node in listed])
     return FleetSummary(
@@ -56,6 +57,13 @@ def summary(core: Core, wanted: Filter, now: float) -> FleetSummary:
     )
 
 
+def scopes(core: Core, now: float) -> tuple[list[Origin], list[str]]:
+    """The origins and the clusters that have nodes."""
+    with core.reading(now) as fleet:
+        clusters = {cluster for (_, cluster), sizes in fleet.label_sizes.items() if any(sizes.values())}
+        return origins(fleet), sorted(clusters)
+
+
 def handover(core: Core, wanted: Filter, since: float, now: float) -> Handover:
     """Faults that asked for something, not every job's own error."""
     with core.reading(now) as fleet:
@@ -64,25 +72,17 @@ def handover(core: Core, wanted: Filter, since: float, now: float) -> Handover:
             for one in incidents.unfinished(fleet, wanted)
             if one.state in ACTIVE and one.severity is not Severity.INFO
         ]
-        out = sorted(
-            (
-                one
-                for one in nodes.selected(fleet, wanted, counted_origin(fleet, wanted))
-                if one.state in _OUT
-            ),
-            key=lambda one: one.since,
-        )
-        shown = page(out, 0, wanted.limit)
+        origin = counted_origin(fleet, wanted)
+        out = [one for one in nodes.selected(fleet, wanted, origin) if one.state in _OUT]
+        shown = page(sorted(out, key=lambda one: one.since), 0, wanted.limit)
         rows = Page([nodes.row(fleet, node) for node in shown.items], shown.next, shown.total)
+    table = tables.incidents
+    unmerged = table.c.state != IncidentState.MERGED
     changed = core.store.records(
-        tables.incidents, Incident, tables.incidents.c.updated >= since, newest=incidents.MAX_SEARCHED
+        table, Incident, table.c.updated >= since, unmerged, newest=incidents.MAX_SEARCHED
     )
     changed = [
-        one
-        for one in changed
-        if incidents.in_scope(one, wanted)
-        and one.severity is not Severity.INFO
-        and one.state is not IncidentState.MERGED
+        one for one in changed if incidents.in_scope(one, wanted) and one.severity is not Severity.INFO
     ]
     written = core.store.records(
         tables.changes,
@@ -90,16 +90,19 @@ def handover(core: Core, wanted: Filter, since: float, now: float) -> Handover:
         tables.changes.c.by > "",
         tables.changes.c.incident.is_not(None),
         tables.changes.c.at >= since,
-        newest=wanted.limit,
+        newest=MAX_PAGE,
     )
+    about = core.store.lookup(table, Incident, {one.incident for one in written})
+    written = [one for one in written if incidents.in_scope(about[one.incident], wanted)][: wanted.limit]
     return Handover(
         since=since,
         waiting=page(sorted(waiting, key=incidents.urgency), 0, wanted.limit),
         out=rows,
         began=page([one for one in changed if one.began >= since], 0, wanted.limit),
         ended=page([one for one in changed if one.closing and one.closing.at >= since], 0, wanted.limit),
-        notes=[one for one in reversed(written) if wanted.origin in (None, one.origin)],
+        notes=written[::-1],
         maintenance=planned(core, now),
+        origin=origin,
     )
 
 

@@ -3,13 +3,15 @@
 import time
 from functools import partial
 
-from litestar import Router, delete, get, post
+from litestar import Response, Router, delete, get, post
 from litestar.status_codes import HTTP_200_OK
+from msgspec.structs import replace
 
 from sentinel_aggregator import desk, operations, proposals
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.queries import incidents, nodes, overview, rma, trends
 from sentinel_aggregator.queries.filters import Filter, page
+from sentinel_aggregator.web import downloads
 from sentinel_aggregator.web.access import Visitor
 from sentinel_aggregator.web.parameters import span_of
 from sentinel_shared import api
@@ -48,6 +50,12 @@ def node_list(core: Core, wanted: Filter) -> api.Page[api.NodeRow]:
     return nodes.nodes(core, wanted, time.time())
 
 
+@read("/nodes.csv", summary="All nodes that match, as CSV", media_type="text/csv")
+def node_table(core: Core, wanted: Filter) -> Response[str]:
+    listed = nodes.nodes(core, replace(wanted, offset=0, limit=api.MAX_ROWS), time.time())
+    return downloads.attachment("nodes.csv", downloads.node_table(listed.items), "text/csv")
+
+
 @read("/nodes/{name:str}", summary="One node and its history")
 def node(core: Core, wanted: Filter, name: str) -> api.NodeDetail:
     return nodes.node_detail(core, name, wanted.origin, time.time())
@@ -64,13 +72,20 @@ def gpu(core: Core, wanted: Filter, name: str) -> api.GpuDetail:
 
 
 @read("/gpus/{name:str}/report", summary="A plain-text report for the vendor", media_type="text/plain")
-def report(core: Core, wanted: Filter, name: str) -> str:
-    return rma.report(core, name, wanted.origin, time.time())
+def report(core: Core, wanted: Filter, name: str) -> Response[str]:
+    text = rma.report(core, name, wanted.origin, time.time())
+    return downloads.attachment(f"gpu-report-{name}.txt", text, "text/plain")
 
 
 @read("/incidents", summary="Incidents: unfinished ones by urgency, or by `state`")
 def incident_list(core: Core, wanted: Filter) -> api.Page[Incident]:
     return incidents.incidents(core, wanted, time.time())
+
+
+@read("/incidents.csv", summary="All incidents that match, as CSV", media_type="text/csv")
+def incident_table(core: Core, wanted: Filter) -> Response[str]:
+    listed = incidents.incidents(core, replace(wanted, offset=0, limit=api.MAX_ROWS), time.time())
+    return downloads.attachment("incidents.csv", downloads.incident_table(listed.items), "text/csv")
 
 
 @read("/incidents/{number:int}", summary="One incident, with verdict, evidence and timeline")
@@ -151,6 +166,7 @@ def router() -> Router:
         fault_trends,
         racks,
         node_list,
+        node_table,
         node,
         retire,
         gpu,
@@ -161,6 +177,7 @@ def router() -> Router:
     ]
     of_incidents = [
         incident_list,
+        incident_table,
         incident,
         findings,
         window,

@@ -15,9 +15,20 @@ from sentinel_aggregator.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.settings import Settings
-from sentinel_aggregator.web import access, api, knowledge_api, metrics, synthesis_api
+from sentinel_aggregator.web import (
+    access,
+    api,
+    forms,
+    knowledge_api,
+    knowledge_page,
+    login,
+    metrics,
+    pages,
+    synthesis_api,
+)
 from sentinel_aggregator.web.access import AnyRequest, Visitor
-from sentinel_aggregator.web.parameters import wanted_from_query
+from sentinel_aggregator.web.parameters import typed_in_form, wanted_from_query
+from sentinel_aggregator.web.rendering import link, render
 from sentinel_shared import __version__
 from sentinel_shared.api import PREFIX
 from sentinel_shared.errors import Refusal
@@ -26,6 +37,7 @@ log = logging.getLogger(__name__)
 
 MAX_BODY = 256 << 10
 
+_PARTS = (api, knowledge_api, synthesis_api, metrics, pages, forms, knowledge_page, login)
 _HEADERS = {
     # No inline script or style, and nothing from elsewhere: text that slipped its escaping could still do
     # nothing.
@@ -50,13 +62,14 @@ def application(core: Core, settings: Settings, base: KnowledgeBase) -> Litestar
         return found
 
     return Litestar(
-        route_handlers=[api.router(), knowledge_api.router(), synthesis_api.router(), metrics.router()],
+        route_handlers=[part.router() for part in _PARTS],
         before_request=admit,
         dependencies={
             "core": Provide(lambda: core, sync_to_thread=False),
             "settings": Provide(lambda: settings, sync_to_thread=False),
             "base": Provide(lambda: base, sync_to_thread=False),
             "wanted": Provide(wanted_from_query, sync_to_thread=False),
+            "typed": Provide(typed_in_form),
             "visitor": Provide(visitor, sync_to_thread=False),
         },
         exception_handlers={Exception: _tell},
@@ -87,4 +100,17 @@ def _tell(request: AnyRequest, error: Exception) -> Response[Any]:
     else:
         log.error("%s %s failed", request.method, ascii(request.url.path), exc_info=error)
         status, text = 500, "the aggregator failed to answer; its log says why"
-    return Response({"error": text}, status_code=status, headers=_HEADERS)
+    response = _in_kind(request, status, text)
+    response.headers.update(_HEADERS)
+    return response
+
+
+def _in_kind(request: AnyRequest, status: int, text: str) -> Response[Any]:
+    """A page for a browser, and JSON for a program."""
+    if "text/html" not in request.headers.get("accept", "") or request.url.path.startswith(PREFIX):
+        challenge = {"www-authenticate": "Bearer"} if status == 401 else {}
+        return Response({"error": text}, status_code=status, headers=challenge)
+    if status == 401:
+        here = link(request.url.path, **request.query_params) if request.method == "GET" else "/"
+        return render(request, "login", status, back=login.ours(here))
+    return render(request, "error", status, code=status, reason=text)

@@ -1,10 +1,13 @@
-"""Turns a URL's query into a filter, for the API and the pages alike."""
+"""Reads what a request asks for: a filter from its query, a span, or the fields of a form."""
 
+import re
 from typing import Annotated
+from urllib.parse import parse_qsl
 
 from litestar.params import Parameter
 
 from sentinel_aggregator.queries.filters import Filter
+from sentinel_aggregator.web.access import AnyRequest
 from sentinel_shared import hostlist
 from sentinel_shared.api import MAX_PAGE
 from sentinel_shared.durations import seconds
@@ -12,6 +15,8 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.vocabulary import Origin
 
 MAX_SPAN = "366d"
+
+_HOSTLIST = re.compile(r"[\w.-]+[\[,][\w.,\[\]-]+")
 
 
 def wanted_from_query(
@@ -32,7 +37,7 @@ def wanted_from_query(
         raise Refusal(f"an origin is one of {', '.join(Origin)}")
     if label and "=" not in label:
         raise Refusal("a label is written like rack=r12")
-    if "[" in q and not nodes:
+    if _HOSTLIST.fullmatch(q.strip()) and not nodes:
         q, nodes = "", q
     name, _, value = label.partition("=")
     return Filter(
@@ -45,6 +50,11 @@ def wanted_from_query(
         offset=offset,
         limit=limit,
     )
+
+
+async def typed_in_form(request: AnyRequest) -> dict[str, str]:
+    fields = parse_qsl((await request.body()).decode(errors="replace"), keep_blank_values=True)
+    return {name: value.replace("\r\n", "\n") for name, value in fields}
 
 
 def span_of(duration: str) -> float:

@@ -1,0 +1,114 @@
+"""What the pages' forms post to. A refusal shows the page again, with what was typed."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+from litestar import Response, Router, post
+from litestar.response import Redirect
+from litestar.status_codes import HTTP_303_SEE_OTHER
+
+from sentinel_aggregator import desk, operations, proposals
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.knowledge.base import KnowledgeBase
+from sentinel_aggregator.queries.filters import Missing
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.web import pages
+from sentinel_aggregator.web.access import AnyRequest, Visitor
+from sentinel_aggregator.web.parameters import span_of
+from sentinel_aggregator.web.rendering import link
+from sentinel_shared import api
+from sentinel_shared.errors import Refusal
+
+T = TypeVar("T")
+
+submit = partial(post, sync_to_thread=True, status_code=HTTP_303_SEE_OTHER)
+see_other = partial(Redirect, status_code=HTTP_303_SEE_OTHER)
+
+# Each operation, the body that the API takes for it, and the field of that body if it wants only one.
+_DEEDS: dict[str, tuple[Callable[..., None], type[Any], str | None]] = {
+    "acknowledge": (operations.acknowledge, api.Remark, "note"),
+    "assign": (operations.assign, api.Assignment, "to"),
+    "snooze": (operations.snooze, api.Snooze, None),
+    "note": (operations.add_note, api.Remark, "note"),
+    "repair": (operations.start_repair, api.Remark, "note"),
+    "resolve": (operations.resolve, api.Resolving, None),
+    "approve": (proposals.approve, api.Approving, None),
+}
+
+
+@submit("/incidents/{number:int}/{deed:str}")
+def change(
+    request: AnyRequest,
+    core: Core,
+    settings: Settings,
+    base: KnowledgeBase,
+    visitor: Visitor,
+    number: int,
+    deed: str,
+    typed: dict[str, str],
+) -> Response[Any]:
+    if deed not in _DEEDS:
+        raise Missing(f"an incident takes {', '.join(_DEEDS)}")
+    operation, shape, field = _DEEDS[deed]
+    try:
+        body = _body(typed, shape)
+        desk.change(
+            core, number, operation, visitor.name, getattr(body, field) if field else body, time.time()
+        )
+    except Refusal as error:
+        context = {"refusal": str(error), "typed": typed | {"deed": deed}}
+        return pages.incident_page(request, core, settings, base, number, status=400, **context)
+    return see_other(f"/incidents/{number}" + "#timeline" * (deed == "note"))
+
+
+@submit("/maintenance/plan")
+def plan(request: AnyRequest, core: Core, visitor: Visitor, typed: dict[str, str]) -> Response[Any]:
+    try:
+        span_of(typed.get("duration", ""))
+        times = {"start": _moment(typed.get("start")), "origin": typed.get("origin") or None}
+        asked = _body(typed | times, api.Planning)
+        with core.writing(time.time()) as fleet:
+            operations.plan_maintenance(fleet, visitor.name, asked)
+    except Refusal as error:
+        return pages.maintenance_page(request, core, status=400, refusal=str(error), typed=typed)
+    return see_other("/maintenance")
+
+
+@submit("/maintenance/{number:int}/end")
+def end(core: Core, visitor: Visitor, number: int) -> Response[Any]:
+    with core.writing(time.time()) as fleet:
+        operations.end_maintenance(fleet, visitor.name, number)
+    return see_other("/maintenance")
+
+
+@submit("/retirements")
+def retire(core: Core, visitor: Visitor, typed: dict[str, str]) -> Response[Any]:
+    asked = _body(typed, api.Retiring)
+    names = desk.retire(core, visitor.name, asked, time.time())
+    return see_other(link("/nodes", names[0], origin=asked.origin))
+
+
+def _body(fields: dict[str, Any], shape: type[T]) -> T:
+    try:
+        return msgspec.convert(fields, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise Refusal(f"the form cannot be used: {str(error).replace('$.', '')}") from None
+
+
+def _moment(text: str | None) -> float | None:
+    """Pages show every time in UTC, so they take it in UTC."""
+    if not text:
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise Refusal(f"{text[:40]!r} is not a time; write it like 2027-01-05 09:00") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def router() -> Router:
+    return Router("/", route_handlers=[change, plan, end, retire], include_in_schema=False)

@@ -1,0 +1,77 @@
+"""The Knowledge page: the graph's four questions, and the rules that cases have put forward."""
+
+import time
+from typing import Annotated, Any
+
+from litestar import Response, Router
+from litestar.params import Parameter
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.knowledge.base import KnowledgeBase, Unavailable
+from sentinel_aggregator.queries import overview
+from sentinel_aggregator.queries.filters import Filter, Missing
+from sentinel_aggregator.web.access import AnyRequest, Visitor
+from sentinel_aggregator.web.forms import see_other, submit
+from sentinel_aggregator.web.pages import view
+from sentinel_aggregator.web.rendering import link, render
+from sentinel_shared.errors import Refusal
+from sentinel_shared.knowledge import DRIVER, GPU_MODEL
+
+Word = Annotated[str, Parameter(max_length=253)]
+
+
+@view("/knowledge")
+def knowledge(
+    request: AnyRequest,
+    core: Core,
+    base: KnowledgeBase,
+    wanted: Filter,
+    fingerprint: Word = "",
+    gpu_model: Word = "",
+    driver: Word = "",
+    incident: Word = "",
+) -> Response[str]:
+    now, origin = time.time(), wanted.origin
+    context = {
+        name: value.strip() for name, value in ((GPU_MODEL, gpu_model), (DRIVER, driver)) if value.strip()
+    }
+    answers: dict[str, Any] = dict.fromkeys(("breaks", "together", "fixes", "similar", "trouble", "unknown"))
+    try:
+        breaks = answers["breaks"] = base.breaks(context, origin)
+        origin = breaks.origin
+        # With nothing chosen, the page opens on what breaks most.
+        if fingerprint := fingerprint.strip() or next((one.fingerprint for one in breaks.failures), ""):
+            answers["together"] = base.together(fingerprint, origin)
+            answers["fixes"] = base.fixes(fingerprint, context, origin)
+        if incident.isdecimal():
+            answers["similar"] = base.similar(int(incident), now)
+    except Unavailable as error:
+        answers["trouble"] = str(error)
+    except Refusal as error:
+        answers["unknown"] = str(error)
+    origins, _ = overview.scopes(core, now)
+    candidates = base.candidates(wanted.origin)
+    return render(
+        request,
+        "knowledge",
+        origin=origin,
+        origins=origins,
+        fingerprint=fingerprint,
+        candidates=candidates,
+        **answers,
+    )
+
+
+@submit("/knowledge/rules/{name:str}/{deed:str}")
+def decide(
+    base: KnowledgeBase, visitor: Visitor, name: str, deed: str, typed: dict[str, str]
+) -> Response[Any]:
+    if deed not in ("accept", "retire"):
+        raise Missing("a candidate can be accepted or retired")
+    operation = base.accept if deed == "accept" else base.retire
+    candidate = operation(name, visitor.name, typed.get("note", "")[:4000], time.time())
+    return see_other(link("/knowledge", origin=candidate.origin) + "#candidates")
+
+
+def router() -> Router:
+    return Router("/", route_handlers=[knowledge, decide], include_in_schema=False)

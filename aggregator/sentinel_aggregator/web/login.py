@@ -1,0 +1,52 @@
+"""Logging in and out of the pages. The browser keeps the token itself, so revoking it ends the login."""
+
+import re
+from typing import Annotated, Any
+
+from litestar import Response, Router
+from litestar.datastructures import Cookie
+from litestar.params import Parameter
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.web import access
+from sentinel_aggregator.web.access import AnyRequest
+from sentinel_aggregator.web.forms import see_other, submit
+from sentinel_aggregator.web.pages import view
+from sentinel_aggregator.web.rendering import render
+
+# Long enough that a page at night does not begin with a search for the token.
+_REMEMBER = 30 * 86400
+
+
+@view("/login")
+def ask(request: AnyRequest, back: Annotated[str, Parameter(query="next")] = "/") -> Response[str]:
+    return render(request, "login", back=ours(back))
+
+
+@submit("/login")
+def log_in(request: AnyRequest, core: Core, settings: Settings, typed: dict[str, str]) -> Response[Any]:
+    secret, back = typed.get("token", "").strip(), ours(typed.get("next", "/"))
+    if access.holder(core.store, secret) is None:
+        return render(request, "login", 401, back=back, refusal="that token is unknown, revoked or expired")
+    return see_other(back, cookies=[_cookie(settings, secret, _REMEMBER)])
+
+
+@submit("/logout")
+def log_out(settings: Settings) -> Response[Any]:
+    return see_other("/login", cookies=[_cookie(settings, "", 0)])
+
+
+def _cookie(settings: Settings, value: str, age: int) -> Cookie:
+    # Lax, not strict, so that the link in an alert opens logged in.
+    secure = settings.web.address.startswith("https://")
+    return Cookie(access.COOKIE, value=value, max_age=age, secure=secure, httponly=True, samesite="lax")
+
+
+def ours(address: str) -> str:
+    """A link to the login must not be able to send someone on to another site."""
+    return address if re.fullmatch(r"/(?!/)[\w/?=&%+.~,:@\[\]-]*", address, re.ASCII) else "/"
+
+
+def router() -> Router:
+    return Router("/", route_handlers=[ask, log_in, log_out], opt={"public": True}, include_in_schema=False)

@@ -1,0 +1,143 @@
+"""The pages that only read. Each calls the queries that the API does, and renders their records."""
+
+import time
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from litestar import Response, Router, get
+from msgspec.structs import replace
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.knowledge.base import KnowledgeBase
+from sentinel_aggregator.queries import incidents, nodes, overview, trends
+from sentinel_aggregator.queries.filters import Filter, Missing, page
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.web import counsel, rack_map
+from sentinel_aggregator.web.access import AnyRequest
+from sentinel_aggregator.web.parameters import span_of
+from sentinel_aggregator.web.rendering import ASSETS, asset, render
+from sentinel_shared.vocabulary import Origin
+
+# The fleet page is for a glance. Its lists link to the full ones.
+_AT_A_GLANCE = 12
+
+view = partial(get, sync_to_thread=True)
+
+
+@view("/")
+def fleet(request: AnyRequest, core: Core, wanted: Filter) -> Response[str]:
+    now, wanted = time.time(), replace(wanted, state=None, offset=0, limit=_AT_A_GLANCE)
+    summary = overview.summary(core, wanted, now)
+    searched = wanted.words or wanted.nodes is not None
+    return render(
+        request,
+        "fleet",
+        origin=summary.origin,
+        summary=summary,
+        map=rack_map.lay_out(nodes.racks(core, replace(wanted, words=()), now)),
+        found=nodes.nodes(core, wanted, now) if searched else None,
+    )
+
+
+@view("/incidents")
+def incident_list(request: AnyRequest, core: Core, wanted: Filter) -> Response[str]:
+    listed = incidents.incidents(core, wanted, time.time())
+    origin = _marked(wanted, (one.origin for one in listed.items))
+    return render(request, "incidents", origin=origin, listed=listed, wanted=wanted, **_choices(core))
+
+
+@view("/incidents/{number:int}")
+def incident(
+    request: AnyRequest, core: Core, settings: Settings, base: KnowledgeBase, number: int
+) -> Response[str]:
+    return incident_page(request, core, settings, base, number)
+
+
+def incident_page(
+    request: AnyRequest, core: Core, settings: Settings, base: KnowledgeBase, number: int, **context: Any
+) -> Response[str]:
+    detail = incidents.detail(core, number, time.time())
+    # A browser says `empty` when a script asks, and then nobody is looking at a blank page.
+    updating = request.headers.get("sec-fetch-dest") == "empty"
+    added = counsel.gather(core, settings, base, number, counsel.PATIENTLY if updating else counsel.BRIEFLY)
+    return render(request, "incident", origin=detail.incident.origin, detail=detail, counsel=added, **context)
+
+
+@view("/incidents/{number:int}/findings")
+def findings(request: AnyRequest, core: Core, wanted: Filter, number: int) -> Response[str]:
+    listed = page(incidents.members(core, number, time.time()), wanted.offset, wanted.limit)
+    origin = _marked(wanted, (one.origin for one in listed.items))
+    return render(request, "findings", origin=origin, number=number, listed=listed, wanted=wanted)
+
+
+@view("/findings/{kind:str}/{name:str}/{finding:str}")
+def window(request: AnyRequest, core: Core, kind: Origin, name: str, finding: str) -> Response[str]:
+    return render(request, "finding", origin=kind, window=incidents.window_of(core, kind, name, finding))
+
+
+@view("/nodes")
+def node_list(request: AnyRequest, core: Core, wanted: Filter) -> Response[str]:
+    listed = nodes.nodes(core, wanted, time.time())
+    origin = _marked(wanted, (one.origin for one in listed.items))
+    return render(request, "nodes", origin=origin, listed=listed, wanted=wanted, **_choices(core))
+
+
+@view("/nodes/{name:str}")
+def node(request: AnyRequest, core: Core, wanted: Filter, name: str) -> Response[str]:
+    detail = nodes.node_detail(core, name, wanted.origin, time.time())
+    return render(request, "node", origin=detail.row.origin, detail=detail)
+
+
+@view("/gpus/{name:str}")
+def gpu(request: AnyRequest, core: Core, wanted: Filter, name: str) -> Response[str]:
+    detail = nodes.gpu_detail(core, name, wanted.origin, time.time())
+    return render(request, "gpu", origin=detail.origin, detail=detail, name=name)
+
+
+@view("/trends")
+def fault_trends(request: AnyRequest, core: Core, wanted: Filter, since: str = "30d") -> Response[str]:
+    found = trends.trends(core, wanted, span_of(since), time.time())
+    return render(request, "trends", origin=found.origin, trends=found, since=since, **_choices(core))
+
+
+@view("/handover")
+def handover(request: AnyRequest, core: Core, wanted: Filter, since: str = "12h") -> Response[str]:
+    now = time.time()
+    shift = overview.handover(core, wanted, now - span_of(since), now)
+    return render(request, "handover", origin=shift.origin, shift=shift, since=since, **_choices(core))
+
+
+@view("/maintenance")
+def maintenance(request: AnyRequest, core: Core) -> Response[str]:
+    return maintenance_page(request, core)
+
+
+def maintenance_page(request: AnyRequest, core: Core, **context: Any) -> Response[str]:
+    planned = overview.planned(core, time.time())
+    origin = _marked(Filter(), (one.origin for one in planned))
+    return render(request, "maintenance", origin=origin, planned=planned, **context)
+
+
+@get("/static/{name:str}", sync_to_thread=False, opt={"public": True})
+def static(name: str) -> Response[bytes]:
+    if name not in ASSETS:
+        raise Missing(f"there is no file {name}")
+    return Response(asset(name), media_type=ASSETS[name], headers={"cache-control": "max-age=31536000"})
+
+
+def _marked(wanted: Filter, origins: Iterable[Origin]) -> Origin | None:
+    """A list of one origin is marked as a whole. In a mixed one, only its rows are."""
+    present = set(origins)
+    return present.pop() if len(present) == 1 else wanted.origin
+
+
+def _choices(core: Core) -> dict[str, Any]:
+    origins, clusters = overview.scopes(core, time.time())
+    return {"origins": origins, "clusters": clusters}
+
+
+def router() -> Router:
+    of_incidents = [incident_list, incident, findings, window]
+    of_fleet = [fleet, node_list, node, gpu, fault_trends, handover, maintenance]
+    return Router("/", route_handlers=[*of_incidents, *of_fleet, static], include_in_schema=False)
