@@ -1,6 +1,7 @@
 """Collects all that is known about an incident, for the evidence to be chosen from."""
 
 import logging
+import re
 from typing import Protocol
 
 from msgspec import Struct
@@ -14,6 +15,10 @@ from sentinel_shared.incidents import ACTIVE, Member
 from sentinel_shared.knowledge import Advice
 
 log = logging.getLogger(__name__)
+
+
+# A saved log may call its host by another name than the fleet does.
+_LOGGED_HOST = re.compile(r"(?<!\S)([A-Za-z][\w.-]{0,252}) kernel:")
 
 
 class Past(Protocol):
@@ -48,6 +53,7 @@ def gather(core: Core, base: Past | None, number: int, now: float) -> Dossier:
         one.node for one in others if (one.title, one.origin, one.cluster) == same and one.state in ACTIVE
     }
     processes = (*detail.window.finding.processes, *detail.window.running) if detail.window else ()
+    lines = [line for one in detail.window.finding.evidence for line in one.lines] if detail.window else []
     people = [one.by.removesuffix(" (no login)") for one in detail.timeline if one.by]
     return Dossier(
         detail=detail,
@@ -55,7 +61,7 @@ def gather(core: Core, base: Past | None, number: int, now: float) -> Dossier:
         advice=_advice(base, number, now) if base else None,
         earlier=sorted((one for one in faults if one.incident != number), key=lambda one: -one.at),
         alike=sorted(alike - {incident.node}),
-        hosts=frozenset(name for _, name in nodes),
+        hosts=frozenset([*(name for _, name in nodes), *_LOGGED_HOST.findall("\n".join(lines))]),
         users=frozenset(filter(None, [*(one.user for one in processes), *people])),
     )
 

@@ -82,7 +82,7 @@ def _signal(evidence: Evidence, book: Rulebook) -> Iterator[Fact]:
     )
     if category := _categories().get(evidence.signal.partition(".")[0]):
         rule = book.meaning(evidence.signal)
-        yield Fact(f"{rule.name} (category {category}). {rule.reason}", book.source_of(rule), judges=True)
+        yield Fact(f"{evidence.name} (category {category}). {rule.reason}", book.source_of(rule), judges=True)
     yield from (Fact(line, None) for line in evidence.lines[:1])
     if evidence.details:
         yield Fact("; ".join(evidence.details), None)
@@ -113,9 +113,9 @@ def _across_nodes(dossier: Dossier) -> Iterator[Fact]:
         yield Fact(f"Node {suspect.node} is a suspect: {suspect.why}.")
     if dossier.alike:
         have = f"{counted(len(dossier.alike), 'other node')} of the cluster"
-        yield Fact(f"The same is open on {have}, such as {', '.join(dossier.alike[:3])}.")
+        yield Fact(f"The same fault is open on {have}, such as {', '.join(dossier.alike[:3])}.")
     elif incident.node_count == 1:
-        yield Fact("No other node of the cluster has the same open.")
+        yield Fact("No other node of the cluster has this fault now.")
 
 
 def _past(advice: Advice | None) -> Iterator[Fact]:

@@ -1,0 +1,106 @@
+"""Paging in the real process, its settings, and /metrics."""
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from receivers import Receiver
+from reporting import JOBS_OWN, OFF_BUS, Centre, eventually, rules, send_live
+from sentinel_aggregator import settings
+from sentinel_aggregator.paging import service
+from sentinel_aggregator.web import metrics
+from sentinel_shared.errors import Refusal
+from sentinel_simulator.processes import Aggregator
+
+SECRET = "a secret of enough length"
+HOOK = '[paging.webhooks.chat]\nurl = "http://127.0.0.1:1"\n'
+MANAGER = '[paging.alertmanagers.main]\nurl = "http://127.0.0.1:1"\n'
+
+
+def samples(families):
+    return {
+        (one.name, *sorted(one.labels.values())): one.value for family in families for one in family.samples
+    }
+
+
+def test_a_hung_alertmanager_holds_up_no_webhook_and_a_kill_loses_no_notice(tmp_path):
+    (tmp_path / "secret").write_text(SECRET)
+    with Receiver() as hook, Receiver() as manager:
+        manager.answer = manager.hang
+        text = f"""[paging]
+            hold = "0s"
+            alertmanagers.main = {{url = "{manager.url}", timeout = "10m"}}
+            webhooks.chat = {{url = "{hook.url}/private-path", secret_file = "secret"}}"""
+        with Aggregator(tmp_path, text) as aggregator:
+            eventually(lambda: manager.posts)
+            send_live(aggregator, "gpu-01", OFF_BUS)
+            assert eventually(lambda: hook.taken)[0].json["data"]["link"] == f"{aggregator.url}/incidents/1"
+
+            hook.status = 503
+            aggregator.post("/incidents/1/acknowledge")
+            (part,) = eventually(
+                lambda: [one for one in aggregator.get("/fleet")["parts"] if "503" in one.get("detail", "")]
+            )
+            assert (part["name"], part["state"]) == ("paging chat", "degraded")
+            scraped = samples(text_string_to_metric_families(aggregator.http.get("/metrics").text))
+            assert scraped["sentinel_part_healthy", "paging chat"] == 0
+            assert scraped["sentinel_paging_backlog", "chat"] == 1
+            told = aggregator.log.read_text() + part["detail"]
+            assert "private-path" not in told and SECRET not in told
+
+            aggregator.stop(kill=True)
+            refused, hook.status = hook.posts[-1], 200
+            aggregator.start()
+            eventually(lambda: len(hook.taken) == 2)
+            assert hook.taken[1].body == refused.body and refused.json["type"] == "alert.ended"
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ('[paging]\nhold_for = "1s"', "unknown field `hold_for`"),
+        ('[paging.classes]\noverheat = "page"', "no class `overheat`.*overheating"),
+        ('[paging.actions]\nREBOOT = "page"', "REBOOT"),
+        (HOOK, "secret_file"),
+        (HOOK + 'secret_file = "short"', "at least 16 bytes"),
+        (MANAGER + 'authorization_file = "two-lines"', "one line"),
+        (MANAGER + 'labels = {severity = "x"}', "its own label `severity`"),
+        (MANAGER + 'labels = {"a-b" = "x"}', "labels"),
+        (MANAGER + 'repost = "1h"', "from 1s to 10m"),
+        (MANAGER.replace("//", "//user:pass@"), "no password"),
+        (MANAGER.replace(":1", ":99999"), "[Pp]ort"),
+        (MANAGER + HOOK.replace("chat", "main") + 'secret_file = "short"', "names both"),
+    ],
+)
+def test_bad_settings_are_refused_by_name(tmp_path, text, error):
+    for name, content in {"short": "abc", "two-lines": "Bearer a\nb", "a.toml": text}.items():
+        (tmp_path / name).write_text(content)
+    with pytest.raises(Refusal, match=error):
+        service.check(settings.load(tmp_path / "a.toml").paging, rules())
+
+
+def scrape(centre):
+    return samples(metrics.FleetCollector(centre.core, settings.Settings(), centre.now).collect())
+
+
+def test_metrics_count_the_fleet_in_series_that_faults_and_nodes_do_not_add_to():
+    centre = Centre()
+    centre.beat("gpu-00")
+    centre.fault("gpu-00", JOBS_OWN)
+    before = scrape(centre)
+    for node in range(1, 10):
+        centre.beat(f"gpu-{node:02}", rack=f"r{node}")
+    centre.fault("gpu-01", OFF_BUS)
+    centre.wait(30)
+    after = scrape(centre)
+    assert after.keys() == before.keys()
+    assert after["sentinel_nodes", "east", "healthy", "live"] == 9
+    assert after["sentinel_gpus", "east", "failed", "live"] == 2
+    assert after["sentinel_incidents", "east", "info", "live", "open"] == 1
+    assert after["sentinel_alerts", "east", "live", "page"] == 1
+
+
+def test_clusters_beyond_the_limit_are_added_up():
+    centre = Centre()
+    for number in range(metrics.MAX_CLUSTERS + 5):
+        centre.beat(f"gpu-{number}", cluster=f"c{number:02}")
+    assert scrape(centre)["sentinel_nodes", "(other)", "healthy", "live"] == 5

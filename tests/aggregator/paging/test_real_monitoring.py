@@ -1,0 +1,109 @@
+"""Against a real Alertmanager and promtool. `.ci/monitoring` installs them."""
+
+import re
+import shutil
+import subprocess
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import pytest
+
+import logs
+from receivers import Receiver
+from reporting import OFF_BUS, UNKNOWN, eventually, send_live
+from sentinel_simulator.processes import Aggregator, free_ports
+
+pytestmark = pytest.mark.system
+
+RULES = Path(__file__).parents[3] / "packaging/prometheus"
+ROUTING = """
+route: {receiver: pager, group_by: ["..."], group_wait: 0s, group_interval: 1s}
+receivers: [{name: pager, webhook_configs: [{url: "%s"}]}]
+"""
+
+
+@contextmanager
+def alertmanager(folder, port, pager):
+    program = shutil.which("prometheus-alertmanager") or shutil.which("alertmanager")
+    assert program, "run .ci/monitoring to install Alertmanager"
+    folder.mkdir()
+    (folder / "routing.yml").write_text(ROUTING % pager.url)
+    options = ["--config.file=routing.yml", "--storage.path=.", f"--web.listen-address=127.0.0.1:{port}"]
+    with subprocess.Popen([program, *options, "--cluster.listen-address="], cwd=folder) as process:
+        try:
+            eventually(lambda: active(port) is not None)
+            yield
+        finally:
+            process.kill()
+
+
+def active(port):
+    with suppress(httpx.TransportError):
+        listed = httpx.get(f"http://127.0.0.1:{port}/api/v2/alerts", trust_env=False, verify=False).json()
+        return sorted((one["labels"]["node"], one["labels"]["severity"]) for one in listed)
+
+
+def paged(pager):
+    return [(one["labels"]["severity"], one["status"]) for post in pager.taken for one in post.json["alerts"]]
+
+
+def promtool(*arguments, **how):
+    done = subprocess.run(["promtool", *arguments], capture_output=True, text=True, cwd=RULES, **how)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_real_alertmanagers_fire_and_resolve_through_restarts_of_either_side(tmp_path):
+    first, second = free_ports(2)
+    text = f"""[paging]
+        hold = "0s"
+        alertmanagers.first = {{url = "http://127.0.0.1:{first}"}}
+        alertmanagers.second = {{url = "http://127.0.0.1:{second}", repost = "1s"}}"""
+    with ExitStack() as stack:
+        pager, spare = stack.enter_context(Receiver()), stack.enter_context(Receiver())
+        stack.enter_context(alertmanager(tmp_path / "first", first, pager))
+        aggregator = stack.enter_context(Aggregator(tmp_path, text))
+
+        send_live(aggregator, "gpu-01", UNKNOWN)
+        eventually(lambda: paged(pager) == [("ticket", "firing")])
+        assert pager.taken[0].json["alerts"][0]["generatorURL"] == f"{aggregator.url}/incidents/1"
+
+        send_live(aggregator, "gpu-01", logs.xid(79, logs.B))
+        eventually(lambda: sorted(paged(pager)[1:]) == [("page", "firing"), ("ticket", "resolved")])
+
+        # The second was down all along. Then it restarts, which makes it forget.
+        for life in ("second", "second again"):
+            with alertmanager(tmp_path / life, second, spare):
+                eventually(lambda: active(second) == [("gpu-01", "page")])
+
+        aggregator.post("/incidents/1/snooze", duration="1h")
+        eventually(lambda: paged(pager)[3:] == [("page", "resolved")])
+        aggregator.post("/incidents/1/snooze", duration="0s")
+        eventually(lambda: paged(pager)[4:] == [("page", "firing")])
+
+        aggregator.stop(kill=True)
+        assert active(first) == [("gpu-01", "page")]
+        aggregator.start()
+        aggregator.post("/incidents/1/resolve", did="REBOOT_NODE")
+        eventually(lambda: paged(pager)[5:] == [("page", "resolved")])
+        assert active(first) == []
+
+
+def test_promtool_passes_the_rules_and_their_tests():
+    promtool("check", "rules", "sentinel.rules.yml")
+    promtool("test", "rules", "sentinel.rules.test.yml")
+    alerts = set(re.findall(r"alert: (\w+)", (RULES / "sentinel.rules.yml").read_text()))
+    assert alerts == set(re.findall(r"alertname: (\w+)", (RULES / "sentinel.rules.test.yml").read_text()))
+
+
+def test_promtool_passes_the_metrics_and_they_hold_all_that_the_rules_ask_for(tmp_path):
+    with Aggregator(tmp_path) as aggregator:
+        send_live(aggregator, "gpu-01", OFF_BUS)
+        response = aggregator.http.get("/metrics")
+    assert response.headers["content-type"].startswith("text/plain; version=0.0.4")
+    promtool("check", "metrics", input=response.text)
+    rules = (RULES / "sentinel.rules.yml").read_text()
+    for name in re.findall(r"sentinel_\w+", rules):
+        assert re.search(rf"^{name}\b", response.text, re.MULTILINE)
+    for event in "|".join(re.findall(r'event=~?"(.+?)"', rules)).split("|"):
+        assert f'event="{event}"' in response.text
