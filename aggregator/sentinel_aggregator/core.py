@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 
 # Ageing walks all that we hold, and nothing in it is due to the second.
 _AGE_EVERY = 60.0
+# More windows than one message can hold, in one commit. It counts as a storm until the next tick.
+_STORM = wire.MAX_WINDOWS
 
 
 class Core:
@@ -106,6 +108,12 @@ class Core:
                 self._aged = now
                 lifecycle.age(fleet)
                 liveness.forget_jobs(fleet)
+        # A storm gets one share at each tick. Otherwise there is time for all, and ingest goes on in between.
+        more = True
+        while more:
+            with self.writing(now) as fleet:
+                more = settling.catch_up(fleet) and not fleet.hurried
+        fleet.hurried = False
 
     def find_patterns(self, now: float) -> None:
         with self.reading(now) as fleet:
@@ -133,6 +141,7 @@ class Core:
     def _apply(self, checked: Sequence[Admitted | wire.Refused], now: float) -> list[wire.Reply]:
         with self.writing(now) as fleet:
             windows = [window for one in checked if isinstance(one, Admitted) for window, _ in one.windows]
+            fleet.hurried |= len(windows) > _STORM
             names = {(window.origin, window.finding.node or "", window.finding.id) for window in windows}
             absent = [finding_key(*name) for name in names if name[2] not in fleet.on_node.get(name[:2], ())]
             stored = self.store.lookup(tables.findings, Member, absent)

@@ -16,13 +16,14 @@ from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import Batch, finding_key, node_key
 from sentinel_aggregator.store.database import Store
 from sentinel_shared.durations import seconds
-from sentinel_shared.incidents import Change, Incident, Kind, Member
+from sentinel_shared.incidents import ACTIVE, Change, Incident, Kind, Member
 from sentinel_shared.nodes import Maintenance, NodeRecord, NodeState
 from sentinel_shared.vocabulary import PASSING, Origin, Source
 
 SILENT = "node_silent"
 CLUSTER = "cluster"
 MAX_FAULTS = 64  # remembered for one node
+_LARGE = 500  # findings in one incident
 _NUMBERED = (tables.incidents, tables.windows, tables.changes, tables.maintenance)
 
 NodeId = tuple[Origin, str]
@@ -63,6 +64,9 @@ class Fleet:
         self.stale_incidents: set[int] = set()
         self.stale_jobs: set[JobId] = set()
         self.stale_families: set[tuple[Scope, str]] = set()
+        # Incidents whose summary can wait for a tick, longest waiting first, and whether we are in a storm.
+        self.unsummed: dict[int, None] = {}
+        self.hurried = False
         self.batch = Batch()
         self._last = {table: store.highest(table) for table in _NUMBERED}
         self._load(store)
@@ -113,13 +117,25 @@ class Fleet:
             member = replace(member, shared=not member.shared)
         if before := self.on_node[member.origin, member.node].get(member.finding):
             self._unindex_member(before)
-            self.stale_incidents.add(before.incident)
+            if before.incident != member.incident:
+                self.reconsider(before.incident)
         self._index_member(member)
         self.batch.members[finding_key(member.origin, member.node, member.finding)] = member
         self.stale_nodes.add((member.origin, member.node))
-        if member.incident in self.incidents:
-            self.stale_incidents.add(member.incident)
-            self.stale_jobs.update((self.scope(member.origin, member.node), job) for job in member.jobs)
+        if incident:
+            graver = member.judgement.gravity > incident.judgement.gravity
+            at_once = self.reconsider(incident.id, urgent=graver or not incident.finding)
+            if at_once or member.judgement.action not in PASSING:
+                self.stale_jobs.update((self.scope(member.origin, member.node), job) for job in member.jobs)
+
+    def reconsider(self, number: int, urgent: bool = False) -> bool:
+        """Summing up costs as much as an incident is large. Unless its verdict is at stake, that waits
+        for a tick in a storm, and always for a large one. True if it will be done before the commit."""
+        if urgent or not (self.hurried or len(self.members[number]) > _LARGE):
+            self.stale_incidents.add(number)
+            return True
+        self.unsummed[number] = None
+        return False
 
     def put_maintenance(self, window: Maintenance) -> None:
         self.maintenance[window.id] = window
@@ -131,6 +147,7 @@ class Fleet:
             self._unindex_member(member)
         del self.incidents[incident.id], self.members[incident.id]
         self._unindex_incident(incident)
+        self.unsummed.pop(incident.id, None)
         self.batch.incidents[incident.id] = incident, False
 
     def saw_jobs(self, node: NodeRecord, jobs: Iterable[str], at: float) -> None:
@@ -173,6 +190,8 @@ class Fleet:
         }
         for incident in store.records(tables.incidents, Incident, tables.incidents.c.held.is_(True)):
             self._index_incident(incident)
+            if incident.state in ACTIVE:
+                self.unsummed[incident.id] = None
         remembered = tables.findings.c.fault_at > self.now - seconds(self.rules.incidents.remember_for)
         held = tables.findings.c.incident.in_(
             select(tables.incidents.c.id).where(tables.incidents.c.held.is_(True))

@@ -17,6 +17,9 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=Any)
 
+# How many findings are summed up in one go, and how many an incident costs by itself. It is about 50 ms.
+_SHARE, _EACH = 12_000, 30
+
 
 def settle(fleet: Fleet, counts: Counter[str]) -> None:
     while fleet.stale_nodes or fleet.stale_jobs or fleet.stale_incidents or fleet.stale_families:
@@ -26,10 +29,24 @@ def settle(fleet: Fleet, counts: Counter[str]) -> None:
             with _contained(counts):
                 _explain_job(fleet, job)
         for number in _drain(fleet.stale_incidents):
+            fleet.unsummed.pop(number, None)
             lifecycle.sum_up(fleet, fleet.incidents[number])
         for scope, family in _drain(fleet.stale_families):
             with _contained(counts):
                 _group(fleet, scope, family)
+
+
+def catch_up(fleet: Fleet) -> bool:
+    """Takes up a share of the summaries that have waited. True if there are more."""
+    room = _SHARE
+    while fleet.unsummed and room > 0:
+        incident = fleet.incidents[next(iter(fleet.unsummed))]
+        del fleet.unsummed[incident.id]
+        fleet.stale_incidents.add(incident.id)
+        if incident.kind is Kind.JOB and incident.subject:
+            fleet.stale_jobs.add(((incident.origin, incident.cluster), incident.subject))
+        room -= len(fleet.members[incident.id]) + _EACH
+    return bool(fleet.unsummed)
 
 
 def _drain(stale: set[T]) -> list[T]:
@@ -53,7 +70,8 @@ def _explain_job(fleet: Fleet, job: JobId) -> None:
     for incident, fault in list(jobs.culprits(fleet, job)):
         why = f"{fault.node} had a hardware fault before job {job[1]} failed"
         lifecycle.merge(fleet, incident, fleet.incidents[fault.incident], why)
-    fleet.stale_incidents.update(member.incident for member in fleet.of_job.get(job, {}).values())
+    for number in {member.incident for member in fleet.of_job.get(job, {}).values()}:
+        fleet.reconsider(number)
 
 
 def _group(fleet: Fleet, scope: Scope, family: str) -> None:

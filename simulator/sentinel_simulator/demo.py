@@ -5,12 +5,12 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import closing
 
 from msgspec.structs import replace
 
 from sentinel_aggregator import operations, service
 from sentinel_aggregator.settings import Settings, Web
+from sentinel_aggregator.store import transfer
 from sentinel_client.connection import DEFAULT_URL
 from sentinel_shared.api import Planning
 from sentinel_shared.documents import File
@@ -36,10 +36,10 @@ def run(nodes: int, port: int, seed: int) -> None:
     with tempfile.TemporaryDirectory(prefix="sentinel-demo-") as folder:
         settings = Settings(File(folder), f"tcp://127.0.0.1:{free_ports(1)[0]}", web=Web(port=port))
         print(f"Simulating a month of {nodes:,} nodes...", file=sys.stderr)
-        with closing(service.open_store(settings)) as store:
-            world = World(Layout(nodes), time.time() - HISTORY)
-            world.install(store=store)
-            _live_a_month(world, seed)
+        world = World(Layout(nodes), time.time() - HISTORY)
+        store = world.install().core.store
+        _live_a_month(world, seed)
+        transfer.back_up(store, settings.home)
         with service.started(settings) as (core, listener, stop):
             world.centre.core = core
             listening = threading.Thread(target=listener.run, args=(stop,))

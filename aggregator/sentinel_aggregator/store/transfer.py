@@ -2,9 +2,7 @@
 
 import json
 import os
-import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
@@ -48,8 +46,8 @@ def back_up(store: Store, folder: Path) -> None:
         raise Refusal(f"{folder} is not empty; a backup goes into a new folder")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     partial = folder / f"{FILE_NAME}.partial"
-    with closing(sqlite3.connect(str(store.path))) as source:
-        source.execute("VACUUM INTO ?", (str(partial),))
+    with store.engine.connect() as connection:
+        connection.exec_driver_sql("VACUUM INTO ?", (str(partial),))
     with partial.open("rb") as file:
         os.fsync(file.fileno())
     partial.rename(folder / FILE_NAME)
