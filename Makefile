@@ -36,7 +36,7 @@ lint: $(READY)
 # Needs uv. Run it after changing a dependency in pyproject.toml.
 pins:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--extra aggregator --group dev pyproject.toml -o requirements.txt
+		--extra aggregator --extra postgres --group dev pyproject.toml -o requirements.txt
 
 clean:
 	rm -rf .venv .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache dist

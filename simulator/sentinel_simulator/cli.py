@@ -11,7 +11,7 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.terminal import Commands, aligned, show, show_json
 from sentinel_simulator.bench.figures import Figure, table
 
-BENCHMARKS = ("scan", "agent", "fleet", "web", "graph")
+BENCHMARKS = ("scan", "agent", "fleet", "web", "graph", "repair", "faults")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

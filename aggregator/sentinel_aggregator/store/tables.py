@@ -80,5 +80,15 @@ syntheses = Table(
     _record(),
 )
 
+attempts = Table(
+    "attempts",
+    metadata,
+    _id(),
+    Column("incident", Id, nullable=False, index=True),
+    Column("node", String, nullable=False, index=True),
+    Column("finished", Boolean, nullable=False, index=True),
+    _record(),
+)
+
 # How far each follower of the change log has come, and what it must remember.
 followers = Table("followers", metadata, Column("key", String, primary_key=True), _record())

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,12 @@ from sentinel_shared.findings import Window
 from sentinel_shared.incidents import Change, Incident, Member
 from sentinel_shared.knowledge import Candidate, Case
 from sentinel_shared.nodes import Maintenance, NodeRecord
+from sentinel_shared.repair import Attempt
 from sentinel_shared.synthesis import Synthesis
 
 FORMAT = 1
+# A row of `followers` that every copy has. What it says was done to nodes may be out of date.
+RESTORED = "restored"
 
 _SHAPES: dict[Table, Any] = {
     tables.keys: Key,
@@ -35,6 +39,7 @@ _SHAPES: dict[Table, Any] = {
     tables.cases: Case,
     tables.candidates: Candidate,
     tables.syntheses: Synthesis,
+    tables.attempts: Attempt,
     tables.followers: dict[str, Any],
 }
 _ROWS_AT_ONCE = 1000
@@ -48,6 +53,8 @@ def back_up(store: Store, folder: Path) -> None:
     partial = folder / f"{FILE_NAME}.partial"
     with store.engine.connect() as connection:
         connection.exec_driver_sql("VACUUM INTO ?", (str(partial),))
+    with closing(Store(partial)) as copy:
+        _mark_restored(copy)
     with partial.open("rb") as file:
         os.fsync(file.fileno())
     partial.rename(folder / FILE_NAME)
@@ -118,4 +125,9 @@ def import_rows(store: Store, lines: Iterable[bytes], name: str) -> int:
                     count += len(chunk)
     except SQLAlchemyError as error:
         raise Refusal(f"{name}: nothing was imported: {getattr(error, 'orig', error)}") from None
+    _mark_restored(store)
     return count
+
+
+def _mark_restored(store: Store) -> None:
+    store.put(tables.followers, key=RESTORED, record=pack({}))

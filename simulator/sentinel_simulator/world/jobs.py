@@ -13,7 +13,7 @@ HOUR = 3600.0
 # Xids come from applications.
 _SIZES = {1: 50, 2: 15, 4: 12, 8: 10, 16: 7, 32: 3, 64: 2, 200: 1}
 _MEDIAN_LENGTH = 5 * HOUR
-_BUGGY, _CANCELLED = 0.035, 0.035
+_BUGGY, _CANCELLED = 0.05, 0.05
 _USERS = 60
 _PROGRAMS = ("python3", "python3", "python", "pt_main_thread", "torchrun", "vllm", "ray::Worker")
 # A peer of a dead rank waits out the collective's timeout, or hears of it sooner.

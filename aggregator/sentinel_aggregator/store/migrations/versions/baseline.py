@@ -30,6 +30,13 @@ def upgrade() -> None:
         sa.Column("incident", _ID, nullable=False, index=True),
         sa.Column("at", sa.Double, nullable=False, index=True),
     )
+    _table(
+        "attempts",
+        "id",
+        sa.Column("incident", _ID, nullable=False, index=True),
+        sa.Column("node", sa.String, nullable=False, index=True),
+        sa.Column("finished", sa.Boolean, nullable=False, index=True),
+    )
     _table("maintenance", "id", sa.Column("ends", sa.Double, nullable=False))
     _table("windows", "id", sa.Column("superseded", sa.Double, index=True))
     _table(

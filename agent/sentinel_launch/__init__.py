@@ -1,0 +1,1 @@
+"""The launch wrapper, which a job's user runs. It is no part of the daemon."""
