@@ -1,0 +1,45 @@
+"""A web server that takes whatever it is sent: a stand-in for a pager, and for a model with no answer."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+_ANSWER = (
+    b'{"choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "{}"}}]}'
+)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["content-length"]))
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", str(len(_ANSWER)))
+        self.end_headers()
+        self.wfile.write(_ANSWER)
+
+    def log_message(self, *_: object) -> None:
+        """It keeps no log."""
+
+
+@contextmanager
+def everything_on(folder: Path) -> Iterator[str]:
+    """The aggregator's settings that page through both ways and ask a model, all of them this server."""
+    secret = folder / "webhook.secret"
+    secret.write_text("a secret that is only for the benchmark")
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f'url = "http://127.0.0.1:{server.server_port}"'
+        try:
+            yield "\n".join(
+                [
+                    "paging.simulated = true",
+                    f"paging.alertmanagers.main = {{{url}}}",
+                    f'paging.webhooks.hook = {{{url}, secret_file = "{secret}"}}',
+                    f'model = {{{url}, name = "none"}}',
+                ]
+            )
+        finally:
+            server.shutdown()
