@@ -1,14 +1,15 @@
 """A real core behind the real web server on loopback, fed by the real triage engine."""
 
+import html
+import re
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from functools import cache
 from itertools import count
 
 import httpx
 import msgspec
-from apscheduler.schedulers.background import BackgroundScheduler
 from msgspec.structs import replace
 
 import logs
@@ -16,8 +17,8 @@ from sentinel_aggregator import enrolment, proposals
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.enrolment import Key, Purpose, Token
 from sentinel_aggregator.fleet_rules import FleetRules
-from sentinel_aggregator.knowledge import service as knowledge
 from sentinel_aggregator.knowledge.base import KnowledgeBase, Unavailable
+from sentinel_aggregator.knowledge.learning import Learner
 from sentinel_aggregator.service import open_store
 from sentinel_aggregator.settings import Settings, Web
 from sentinel_aggregator.web.server import serving
@@ -148,9 +149,8 @@ def served(folder, graph=False, **web):
         running.callback(site.core.store.close)
         running.enter_context(site.http)
         if graph:
-            site.base = running.enter_context(
-                knowledge.running(site.core, site.settings, BackgroundScheduler())
-            )
+            site.learner = running.enter_context(closing(Learner(site.core, site.settings.knowledge)))
+            site.base = site.learner.base
         running.enter_context(site.server)
         site.start()
         yield site
@@ -178,3 +178,8 @@ def series_until(now):
         )
         for index, slot in enumerate(SLOTS)
     )
+
+
+def words(page):
+    """A page as it is read out."""
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())

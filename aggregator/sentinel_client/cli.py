@@ -201,7 +201,8 @@ def _show_whole(given: Namespace, connection: Connection) -> None:
     """The verdict is shown even if the graph or the model has nothing to say."""
     path = f"/incidents/{given.incident}"
     detail = connection.get(api.IncidentDetail, path)
-    advice, latest, added = None, None, []
+    advice, latest = None, None
+    added: list[str] = []
     try:
         advice = connection.get(Advice, f"{path}/advice")
         added += views.advice(advice)

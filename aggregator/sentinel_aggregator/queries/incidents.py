@@ -125,6 +125,8 @@ def in_scope(incident: Incident, wanted: Filter) -> bool:
 def _matches(fleet: Fleet, incident: Incident, nodes: set[str], wanted: Filter) -> bool:
     if wanted.nodes is not None and wanted.nodes.isdisjoint(nodes):
         return False
+    if not wanted.label and not wanted.words:
+        return True
     labels = [fleet.labels.get((incident.origin, node), {}) for node in nodes]
     if wanted.label and not any(one.get(wanted.label[0]) == wanted.label[1] for one in labels):
         return False
@@ -139,6 +141,7 @@ def _matches(fleet: Fleet, incident: Incident, nodes: set[str], wanted: Filter) 
         verdict.action,
         verdict.rule,
         *nodes,
+        *{job for one in fleet.members.get(incident.id, {}).values() for job in one.jobs},
         *{value for one in labels for value in one.values()},
     )
 

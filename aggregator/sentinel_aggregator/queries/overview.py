@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.queries import incidents, nodes, trends
 from sentinel_aggregator.queries.filters import Filter, counted_origin, origins, page
+from sentinel_aggregator.queries.roster import Roster
 from sentinel_aggregator.store import tables
-from sentinel_shared.api import MAX_PAGE, Drift, FleetSummary, Handover, Page
+from sentinel_shared.api import MAX_PAGE, Drift, FleetSummary, Handover
 from sentinel_shared.hostlist import compress
 from sentinel_shared.incidents import ACTIVE, Change, Incident, IncidentState, Severity
 from sentinel_shared.nodes import Maintenance, NodeRecord, NodeState
@@ -23,17 +24,15 @@ _OUT = (NodeState.FAILED, NodeState.SILENT, NodeState.MAINTENANCE)
 def summary(core: Core, wanted: Filter, now: float) -> FleetSummary:
     """Search words narrow the incidents. The totals stay those of the cluster, label or host list."""
     with core.reading(now) as fleet:
-        origin = counted_origin(fleet, wanted)
-        listed = nodes.selected(fleet, replace(wanted, state=None, words=()), origin)
+        origin, roster, known = counted_origin(fleet, wanted), Roster.of(fleet), list(fleet.all_faults())
         waiting: list[Incident] = []
         others: list[Incident] = []
         for incident in incidents.unfinished(fleet, wanted):
             (waiting if incidents.needs_person(fleet, incident) else others).append(incident)
-        faults = [
-            one
-            for one in fleet.all_faults()
-            if one.origin is origin and (not one.closing or one.closing.at > now - 30 * _DAY)
-        ]
+    listed = roster.selected(replace(wanted, state=None, words=()), origin)
+    faults = [
+        one for one in known if one.origin is origin and (not one.closing or one.closing.at > now - 30 * _DAY)
+    ]
     present, clusters = scopes(core, now)
     gpus = {node.name: len(node.heartbeat.gpus) for node in listed if node.heartbeat}
     states = Counter([node.state for node in listed])
@@ -72,10 +71,10 @@ def handover(core: Core, wanted: Filter, since: float, now: float) -> Handover:
             for one in incidents.unfinished(fleet, wanted)
             if one.state in ACTIVE and one.severity is not Severity.INFO
         ]
-        origin = counted_origin(fleet, wanted)
-        out = [one for one in nodes.selected(fleet, wanted, origin) if one.state in _OUT]
-        shown = page(sorted(out, key=lambda one: one.since), 0, wanted.limit)
-        rows = Page([nodes.row(fleet, node) for node in shown.items], shown.next, shown.total)
+        origin, roster = counted_origin(fleet, wanted), Roster.of(fleet)
+    out = sorted(
+        (one for one in roster.selected(wanted, origin) if one.state in _OUT), key=lambda one: one.since
+    )
     table = tables.incidents
     unmerged = table.c.state != IncidentState.MERGED
     changed = core.store.records(
@@ -97,7 +96,7 @@ def handover(core: Core, wanted: Filter, since: float, now: float) -> Handover:
     return Handover(
         since=since,
         waiting=page(sorted(waiting, key=incidents.urgency), 0, wanted.limit),
-        out=rows,
+        out=nodes.rows(core, page(out, 0, wanted.limit), now),
         began=page([one for one in changed if one.began >= since], 0, wanted.limit),
         ended=page([one for one in changed if one.closing and one.closing.at >= since], 0, wanted.limit),
         notes=written[::-1],

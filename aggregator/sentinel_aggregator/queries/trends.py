@@ -8,6 +8,7 @@ from sentinel_aggregator.core import Core
 from sentinel_aggregator.correlation import watch_list as scoring
 from sentinel_aggregator.fleet_rules import WatchList
 from sentinel_aggregator.queries.filters import Filter, counted_origin
+from sentinel_aggregator.queries.roster import Roster
 from sentinel_shared.api import Repair, Tally, Trends, Watched
 from sentinel_shared.durations import utc
 from sentinel_shared.incidents import Member
@@ -51,14 +52,14 @@ def gpu_hours_lost(faults: Iterable[Member], gpus: dict[str, int], since: float,
 
 def trends(core: Core, wanted: Filter, span: float, now: float) -> Trends:
     with core.reading(now) as fleet:
-        origin = counted_origin(fleet, wanted)
-        nodes = {
-            node.name: node
-            for node in fleet.nodes.values()
-            if node.origin is origin and wanted.cluster in (None, node.cluster)
-        }
-        racks = {name: fleet.labels[origin, name].get("rack") for name in nodes}
-        known = [one for one in fleet.all_faults() if one.origin is origin and one.node in nodes]
+        origin, roster, known = counted_origin(fleet, wanted), Roster.of(fleet), list(fleet.all_faults())
+    nodes = {
+        one.name: one
+        for one in roster.nodes
+        if one.origin is origin and wanted.cluster in (None, one.cluster)
+    }
+    racks = {name: roster.labels[origin, name].get("rack") for name in nodes}
+    known = [one for one in known if one.origin is origin and one.node in nodes]
     faults = [one for one in known if one.at >= now - span]
     beats = [node.heartbeat for node in nodes.values() if node.heartbeat and not node.retired]
     days = Counter(int(one.at // _DAY) for one in faults)

@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from litestar import Litestar, Response
+from litestar.config.compression import CompressionConfig
 from litestar.datastructures import ResponseHeader
 from litestar.di import Provide
 from litestar.exceptions import HTTPException
@@ -74,6 +75,8 @@ def application(core: Core, settings: Settings, base: KnowledgeBase) -> Litestar
         },
         exception_handlers={Exception: _tell},
         response_headers=[ResponseHeader(name=name, value=value) for name, value in _HEADERS.items()],
+        # An open page is fetched again every few seconds, perhaps over a phone's network.
+        compression_config=CompressionConfig("gzip", gzip_compress_level=3),
         request_max_body_size=MAX_BODY,
         logging_config=None,
         openapi_config=OpenAPIConfig(

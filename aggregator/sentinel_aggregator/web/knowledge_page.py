@@ -9,7 +9,7 @@ from litestar.params import Parameter
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase, Unavailable
 from sentinel_aggregator.queries import overview
-from sentinel_aggregator.queries.filters import Filter, Missing
+from sentinel_aggregator.queries.filters import Filter, Missing, counted_origin
 from sentinel_aggregator.web.access import AnyRequest, Visitor
 from sentinel_aggregator.web.forms import see_other, submit
 from sentinel_aggregator.web.pages import view
@@ -31,7 +31,9 @@ def knowledge(
     driver: Word = "",
     incident: Word = "",
 ) -> Response[str]:
-    now, origin = time.time(), wanted.origin
+    now = time.time()
+    with core.reading(now) as fleet:
+        origin = counted_origin(fleet, wanted)
     context = {
         name: value.strip() for name, value in ((GPU_MODEL, gpu_model), (DRIVER, driver)) if value.strip()
     }

@@ -114,8 +114,9 @@ def maintenance(request: AnyRequest, core: Core) -> Response[str]:
 
 
 def maintenance_page(request: AnyRequest, core: Core, **context: Any) -> Response[str]:
-    planned = overview.planned(core, time.time())
-    origin = _marked(Filter(), (one.origin for one in planned))
+    now = time.time()
+    planned, (origins, _) = overview.planned(core, now), overview.scopes(core, now)
+    origin = _marked(Filter(), origins)
     return render(request, "maintenance", origin=origin, planned=planned, **context)
 
 

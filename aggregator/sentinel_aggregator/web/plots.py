@@ -11,6 +11,8 @@ from sentinel_shared.observations import Reading
 # The area that lines are drawn in, within the template's 320 by 132 view box.
 LEFT, RIGHT, TOP, BOTTOM = 46, 310, 16, 108
 MAX_GPUS, MAX_POLLS = 64, 120
+# Polls from before a long pause or an outage would squeeze the rest into a point.
+MAX_SPAN = 3600
 
 _TITLES = {
     Reading.TEMPERATURE_C: ("GPU temperature", " °C"),
@@ -44,24 +46,27 @@ class Plot(Struct, frozen=True):
     end: float
     # Where the fault falls; None if that is not known, or far from these polls.
     fault: float | None
+    # It is the same on every GPU at every poll.
+    flat: bool
 
 
 def of_window(window: Window) -> list[Plot]:
     listed = window.series[:MAX_GPUS]
     taken = {name for series in listed for name in series.readings}
+    since = max((at for series in listed for at in series.times), default=0) - MAX_SPAN
     plots = (
-        _plot(name, {one.device: _points(one, name) for one in listed}, window)
+        _plot(name, {one.device: _points(one, name, since) for one in listed}, window)
         for name in dict.fromkeys([*_TITLES, *Reading])
         if name in taken
     )
     return [plot for plot in plots if plot]
 
 
-def _points(series: Series, name: Reading) -> Points:
-    pairs = zip(series.times, series.readings.get(name, ()), strict=False)
+def _points(series: Series, name: Reading, since: float) -> Points:
+    pairs = list(zip(series.times, series.readings.get(name, ()), strict=False))[-MAX_POLLS:]
     # The bound also leaves out NaN and infinity, which a message can carry.
-    return [(at, value if value is not None and abs(value) < 1e20 else None) for at, value in pairs][
-        -MAX_POLLS:
+    return [
+        (at, None if value is None or not abs(value) < 1e20 else value) for at, value in pairs if at >= since
     ]
 
 
@@ -92,6 +97,7 @@ def _plot(name: Reading, by_device: dict[str, Points], window: Window) -> Plot |
         start=start,
         end=end,
         fault=None if fault is None else across(fault),
+        flat=len({value for listed in values.values() for value in listed}) == 1,
     )
 
 

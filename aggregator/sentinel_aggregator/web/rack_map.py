@@ -8,7 +8,7 @@ from sentinel_shared.api import Rack
 from sentinel_shared.nodes import NodeState
 
 MAX_NAMED = 12  # nodes that are drawn with their names
-MAX_WORST = 8
+MAX_WORST = 6
 MAX_TILES = 1024
 
 _STATES = list(NodeState)  # worst first
@@ -21,6 +21,8 @@ class Tile(Struct, frozen=True, gc=False):
     size: int
     # Such as `2 failed, 14 healthy`.
     states: str
+    # A quarter of its nodes or more are not healthy, so the rack itself may be the cause.
+    struck: bool
 
 
 class RackMap(Struct, frozen=True):
@@ -53,4 +55,5 @@ def lay_out(racks: list[Rack]) -> RackMap:
 def _tile(rack: Rack) -> Tile:
     present = [state for state in _STATES if state in rack.states]
     states = ", ".join([f"{rack.states[state]:,} {state}" for state in present])
-    return Tile(rack, present[0], sum(rack.states.values()), states)
+    size = sum(rack.states.values())
+    return Tile(rack, present[0], size, states, 4 * (size - rack.states.get(NodeState.HEALTHY, 0)) >= size)

@@ -70,9 +70,11 @@ def link(path: str, /, *parts: object, **query: object) -> str:
     return f"{address}?{urlencode(given)}" if given else address
 
 
-def order(action: str, drain: bool = False) -> str:
+def order(action: str, drain: bool = False, nodes: int = 1) -> str:
     """An action in words. A past case may name a fix that is none of ours."""
     words = _ORDERS.get(action, action)
+    if nodes > 1:
+        words = words.replace("the node", "the nodes").replace("the GPU", "the GPUs")
     return f"Drain now, then {words[0].lower()}{words[1:]}" if drain else words
 
 

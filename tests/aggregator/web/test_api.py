@@ -4,7 +4,9 @@ import re
 
 import pytest
 
+import logs
 from sentinel_shared.api import PREFIX
+from sentinel_shared.observations import Gpu
 from sentinel_shared.vocabulary import Origin
 from served import HOSTILE
 
@@ -49,6 +51,27 @@ def test_a_search_finds_a_gpu_by_serial_but_not_by_a_scrap_of_it(site):
     name = site.node("searched")
     assert [one["name"] for one in site.get("/nodes", q="sn-searched-2")["items"]] == [name]
     assert site.get("/nodes", q="searched sn")["items"] == []
+
+
+def test_a_search_for_a_job_finds_the_fault_that_hit_it(site):
+    number = site.fault(job="slurm:4242")
+    assert [one["id"] for one in site.get("/incidents", q="slurm:4242")["items"]] == [number]
+
+
+def test_a_node_in_maintenance_gives_both_the_reason_and_its_fault(site):
+    one = site.incident(site.fault())
+    site.post("/maintenance", nodes=one["node"], duration="1h", reason="New riser")
+    row = site.get(f"/nodes/{one['node']}")["row"]
+    assert (row["why"], row["incident"]) == (f"New riser; {one['title']} (REBOOT_NODE)", one["id"])
+
+
+def test_a_gpu_that_has_left_its_slot_keeps_its_history(site):
+    name = site.node("swapped")
+    site.fault(name, gpu=Gpu(logs.A, "GPU-gone", "SN-gone"))
+    gone, fitted = site.get("/gpus/SN-gone"), site.get("/gpus/GPU-swapped-0")
+    assert (gone["node"], len(gone["faults"]), gone["slot_faults"]) == (None, 1, [])
+    assert (fitted["node"], fitted["faults"], fitted["slot_faults"]) == (name, [], gone["faults"])
+    assert "no longer fitted" in site.page("/gpus/SN-gone")
 
 
 def test_a_finished_incident_is_found_by_node_word_and_label(site):

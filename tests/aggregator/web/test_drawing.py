@@ -44,6 +44,12 @@ def test_a_count_starts_at_zero_and_one_poll_is_enough():
     assert (plot.low, plot.high, plot.own) == ("0", "25k", "25,000")
 
 
+def test_polls_from_long_before_are_left_out_and_a_steady_reading_is_told_apart():
+    series = Series(logs.A, (0, 86400, 86410), {Reading.TEMPERATURE_C: (30, 60, 60)})
+    (plot,) = plots.of_window(Window(FINDING, 1, Origin.LIVE, series=(series,)))
+    assert (plot.start, plot.flat, plotted(60, 61)[0].flat) == (86400, True, False)
+
+
 def test_a_fault_far_from_the_polls_is_not_marked():
     assert plotted(60, 61, fault=86400)[0].fault is None
 
@@ -55,6 +61,11 @@ def test_a_large_fleet_is_drawn_by_rack_with_the_worst_named_first():
         ("r900", "1 failed, 16 healthy"),
         ("r5", "3 degraded, 16 healthy"),
     ]
+
+
+def test_a_rack_that_is_largely_down_stands_out_from_one_with_a_fault():
+    drawn = rack_map.lay_out(racks(3, r1=[NodeState.FAILED], r2=[NodeState.SILENT] * 8))
+    assert [tile.struck for tile in drawn.clusters["a"]] == [False, False, True]
 
 
 def test_with_too_many_racks_only_healthy_ones_are_left_out():

@@ -1,5 +1,3 @@
-import html
-import re
 import threading
 import time
 from html.parser import HTMLParser
@@ -8,13 +6,9 @@ import pytest
 
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.vocabulary import Origin
-from served import HOSTILE, UNKNOWN_XID, served
+from served import HOSTILE, UNKNOWN_XID, served, words
 
 LISTS = ("/", "/incidents", "/nodes", "/trends", "/knowledge", "/handover", "/maintenance")
-
-
-def words(page):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
 
 
 def elements(page):

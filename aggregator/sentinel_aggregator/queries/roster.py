@@ -1,0 +1,63 @@
+"""A copy of the fleet's nodes. Ingest waits while the core is read, so whatever walks them all walks this."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from sentinel_aggregator.fleet import Fleet, NodeId
+from sentinel_aggregator.queries.filters import Filter
+from sentinel_shared.errors import Refusal
+from sentinel_shared.incidents import Member
+from sentinel_shared.nodes import NodeRecord, NodeState
+from sentinel_shared.vocabulary import Origin
+
+# A shorter word turns up by chance in some GPU's UUID or serial number.
+_IDENTIFYING = 8
+
+
+class Roster(Struct, frozen=True):
+    nodes: list[NodeRecord]
+    labels: dict[NodeId, Mapping[str, str]]
+    # The findings of the incidents that the core holds.
+    members: list[Member]
+
+    @classmethod
+    def of(cls, fleet: Fleet) -> "Roster":
+        members = [one for held in fleet.members.values() for one in held.values()]
+        return cls(list(fleet.nodes.values()), fleet.labels.copy(), members)
+
+    def selected(self, wanted: Filter, origin: Origin | None) -> list[NodeRecord]:
+        """With no origin, those of all but drills, whose nodes are the live ones again."""
+        if wanted.state not in (None, "retired", *NodeState):
+            raise Refusal(f"a node's state is one of {', '.join(NodeState)}, retired")
+        retired = wanted.state == "retired"
+        origins = [origin] if origin else [one for one in Origin if one is not Origin.DRILL]
+        nodes = [node for node in self.nodes if node.retired is retired and node.origin in origins]
+        if wanted.cluster:
+            nodes = [node for node in nodes if node.cluster == wanted.cluster]
+        if wanted.state and not retired:
+            nodes = [node for node in nodes if node.state == wanted.state]
+        if wanted.nodes is not None:
+            nodes = [node for node in nodes if node.name in wanted.nodes]
+        if wanted.label:
+            name, value = wanted.label
+            nodes = [node for node in nodes if self.labels[node.origin, node.name].get(name, "") == value]
+        for word in wanted.words:
+            nodes = self._having(nodes, word)
+        return nodes
+
+    def _having(self, nodes: list[NodeRecord], word: str) -> list[NodeRecord]:
+        struck = {
+            (one.origin, one.node) for one in self.members if not one.closing and word in one.title.lower()
+        }
+        identifying, found = len(word) >= _IDENTIFYING, []
+        for node in nodes:
+            name = node.origin, node.name
+            texts = [node.name, *self.labels[name].values()]
+            if beat := node.heartbeat:
+                texts += beat.driver or "", (beat.gpus[0].model if beat.gpus else None) or "", *beat.jobs
+                for gpu in beat.gpus if identifying else ():
+                    texts += gpu.uuid or "", gpu.serial or ""
+            if word in " ".join(texts).lower() or name in struck:
+                found.append(node)
+        return found

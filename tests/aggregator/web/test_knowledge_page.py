@@ -1,0 +1,83 @@
+"""What the real graph and a stored synthesis add to the pages and to `sentinel show`."""
+
+import time
+
+import pytest
+
+from sentinel_aggregator.store import tables
+from sentinel_aggregator.store.database import pack
+from sentinel_client.cli import main
+from sentinel_shared.synthesis import Answer, Exhibit, Prompt, Result, Synthesis
+from sentinel_shared.vocabulary import Action, Origin
+from served import HOSTILE, UNKNOWN_XID, served, words
+
+
+@pytest.fixture(scope="module")
+def learnt(tmp_path_factory):
+    """A reboot has cured an unknown code on five simulated nodes, and a sixth has it now."""
+    with served(tmp_path_factory.mktemp("learnt"), graph=True) as site:
+        for _ in range(5):
+            number = site.fault(xid=UNKNOWN_XID, origin=Origin.SIMULATED)
+            site.post(f"/incidents/{number}/resolve", did="REBOOT_NODE")
+        later = time.time() + 2 * 86400
+        site.core.tick(later)
+        number = site.fault(xid=UNKNOWN_XID, origin=Origin.SIMULATED)
+        site.learner.catch_up(later)
+        site.learner.review(later)
+        yield site, number
+
+
+def test_the_four_questions_are_answered_from_the_fleet_s_own_origin(learnt):
+    site, number = learnt
+    text = words(site.page(f"/knowledge?incident={number}"))
+    assert text.startswith("[SIMULATED] Knowledge") and "from 5 cases" in text
+    assert "Which fix worked for xid-999?" in text and "Reboot the node held 5 of 5 57% to 100%" in text
+    assert "What else breaks with xid-999?" in text
+    assert text.count("Reboot the node: held") == 5
+    assert "no case here yet" in site.page("/knowledge?driver=999.1")
+    assert "there is no incident 777" in site.page("/knowledge?incident=777")
+
+
+def test_an_incident_shows_the_graph_s_advice_and_proposal(learnt, capsys):
+    site, number = learnt
+    page = site.http.get(f"/incidents/{number}", headers={"sec-fetch-dest": "empty"}).text
+    assert "REBOOT_NODE held 5 of 5" in page and "Approve REBOOT_NODE" in page
+    assert main(["show", str(number), "--url", site.url]) == 0
+    assert "REBOOT_NODE held 5 of 5" in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_candidate_is_accepted_and_retired_by_form(learnt):
+    site, _ = learnt
+    (candidate,) = site.base.candidates()
+    for deed, state in (("accept", "accepted"), ("retire", "retired")):
+        path = f"/knowledge/rules/{candidate.id}/{deed}"
+        assert f'action="{path}"' in site.page("/knowledge")
+        assert site.submit(path, note=f"to {deed}").status_code == 303
+        last = site.base.candidate(candidate.id).history[-1]
+        assert (last.state, last.by) == (state, "someone (no login)") and f"to {deed}" in last.text
+
+
+def test_a_model_s_words_are_badged_and_stay_text(site):
+    number = site.fault()
+    said = Synthesis(
+        id=1,
+        incident=number,
+        origin=Origin.LIVE,
+        at=time.time(),
+        model="small",
+        result=Result.DISAGREES,
+        why="The model disagrees; the verdict stands.",
+        answer=Answer(HOSTILE, "A loose riser.", ("E1",), Action.OPEN_RMA, 0.9, ("Reseat it.",)),
+        action=Action.OPEN_RMA,
+        evidence=(Exhibit("E1", "a cited line", None), Exhibit("E2", "an uncited line", None)),
+        prompt=Prompt("", "", {}, 1),
+    )
+    site.core.store.put(tables.syntheses, id=1, incident=number, at=said.at, record=pack(said))
+    page = site.page(f"/incidents/{number}")
+    text = words(page)
+    assert "<script>alert" not in page
+    assert (
+        "source: model Likely cause: A loose riser." in text and "source: model Suggests: Open an RMA" in text
+    )
+    assert "source: quoted E1 a cited line" in text and "uncited" not in text
+    assert "Drain now, then reboot the node" in text

@@ -1,0 +1,196 @@
+"""The on-call path in a real Chromium. `.ci/browser` installs one."""
+
+import re
+import shutil
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from sentinel_aggregator import enrolment
+from served import served
+
+pytestmark = pytest.mark.system
+
+PHONE = {"width": 360, "height": 740}
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert path, "there is no chromium on PATH; run .ci/browser"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
+
+
+@pytest.fixture
+def site(tmp_path):
+    with served(tmp_path) as running:
+        yield running
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page. A script error, a dialog, a breach of the content policy or an outside request fails."""
+    troubles = []
+
+    def open_page(site, address, **options):
+        context = stack.enter_context(browser.new_context(base_url=site.url, **options))
+        page = context.new_page()
+        page.on("pageerror", troubles.append)
+        page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda said: "Content Security Policy" in said.text and troubles.append(said.text))
+        page.on("request", lambda sent: sent.url.startswith(site.url) or troubles.append(sent.url))
+        page.goto(address)
+        return page
+
+    with ExitStack() as stack:
+        yield open_page
+    assert troubles == []
+
+
+def update(page):
+    """Coming back to a tab updates it at once, which saves waiting for its turn."""
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
+def test_from_the_link_in_an_alert_to_a_resolved_incident(tmp_path, visit):
+    with served(tmp_path, login=True) as site:
+        number = site.fault(site.node("gpu-a01"), job="slurm:77")
+        page = visit(
+            site, f"/incidents/{number}", viewport=PHONE, permissions=["clipboard-read", "clipboard-write"]
+        )
+        page.get_by_label("Token", exact=True).fill(site.token("on-call"))
+        page.keyboard.press("Enter")
+        for answer in ("fallen off the bus", "Drain now, then reboot the node", "1 job hit", "95%"):
+            expect(page.get_by_text(answer).first).to_be_in_viewport()
+        expect(page.get_by_role("button", name="Acknowledge")).to_be_in_viewport()
+
+        page.get_by_role("button", name="Acknowledge").click()
+        expect(page.locator("#standing")).to_contain_text("Acknowledged · with on-call")
+        copy = page.get_by_role("button", name="Copy kubectl cordon")
+        copy.click()
+        expect(copy).to_have_text("Copied")
+        assert page.evaluate("navigator.clipboard.readText()") == "kubectl cordon gpu-a01"
+        page.locator("#note textarea").fill("Drained; rebooting.")
+        page.get_by_role("button", name="Add note").click()
+        expect(page.get_by_text("Drained; rebooting.")).to_be_in_viewport()
+        page.locator("#resolve summary").click()
+        page.get_by_label("What was done").select_option("REBOOT_NODE")
+        page.get_by_role("button", name="Resolve the incident").click()
+        expect(page.locator("#closing")).to_contain_text("Resolved by REBOOT_NODE")
+
+        page.get_by_role("link", name="NVIDIA H100").click()
+        with page.expect_download() as saved:
+            page.get_by_role("link", name="Download the RMA report").click()
+        assert "SN-gpu-a01-0" in saved.value.path().read_text()
+        page.get_by_role("link", name="Fleet").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("Nothing needs a person")
+        page.get_by_role("button", name="Log out").click()
+        page.goto("/")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Log in")
+
+
+def test_by_keyboard_and_with_no_script(site, visit):
+    number = site.proposed()
+    page = visit(site, "/", java_script_enabled=False)
+
+    def press(target):
+        for _ in range(40):
+            page.keyboard.press("Tab")
+            if target.and_(page.locator(":focus")).count():
+                with page.expect_navigation():
+                    return page.keyboard.press("Enter")
+        raise AssertionError(f"the Tab key never reached {target}")
+
+    press(page.locator(f"#card-{number} a"))
+    expect(page.locator("[data-copy]").first).to_be_hidden()
+    press(page.get_by_role("button", name="Approve RESET_GPU"))
+    expect(page.locator("#answers")).to_contain_text("Drain now, then reset the GPU")
+    assert site.incident(number)["judgement"]["source"] == "human"
+
+
+def test_the_fleet_fills_in_by_itself_and_keeps_focus_as_its_order_changes(site, visit):
+    page = visit(site, "/")
+    expect(page.get_by_text("No node has reported yet")).to_be_visible()
+    first = site.fault(xid=999)
+    expect(page.get_by_role("heading", level=1)).to_have_text("1 incident needs a person")
+    page.keyboard.press("/")
+    page.keyboard.type("half a wor")
+    page.locator(f"#card-{first} a").focus()
+    graver = site.fault()
+    update(page)
+    expect(page.locator(".cards li").first).to_have_id(f"card-{graver}")
+    expect(page).to_have_title("(2) Fleet · Node Sentinel")
+    expect(page.locator(f"#card-{first} a")).to_be_focused()
+    expect(page.get_by_role("searchbox")).to_have_value("half a wor")
+    page.get_by_role("searchbox").fill("bus")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile(r"/\?q=bus"))
+    expect(page.locator(".cards li")).to_have_count(1)
+
+
+def test_an_update_keeps_typing_selection_and_what_was_opened(site, visit):
+    number = site.fault()
+    page = visit(site, f"/incidents/{number}")
+    page.locator("#steps summary").click()
+    page.locator("#resolve summary").click()
+    page.get_by_label("What was done").select_option("RESET_GPU")
+    note = page.locator("#resolve textarea")
+    note.fill("reseated riser")
+    note.evaluate("field => field.setSelectionRange(9, 9)")
+    site.post(f"/incidents/{number}/acknowledge", note="On my way.")
+    update(page)
+    expect(page.locator("#timeline")).to_contain_text("On my way.")
+    expect(page.get_by_role("button", name="Acknowledge")).to_have_count(0)
+    page.keyboard.type("the ")
+    expect(note).to_have_value("reseated the riser")
+    expect(page.get_by_label("What was done")).to_have_value("RESET_GPU")
+    expect(page.locator("#steps ol")).to_be_hidden()
+
+    page.locator("#heading p").select_text()
+    selection = page.evaluate("String(getSelection())")
+    site.post(f"/incidents/{number}/resolve", did="NONE")
+    update(page)
+    expect(page.locator("#closing")).to_be_visible()
+    assert page.evaluate("String(getSelection())") == selection != ""
+    expect(note).to_have_value("reseated the riser")
+
+
+def test_a_lost_aggregator_and_a_lost_login_are_loud(tmp_path, visit):
+    with served(tmp_path, login=True) as site:
+        site.fault()
+        page = visit(site, "/", extra_http_headers={"authorization": f"Bearer {site.token('on-call')}"})
+        banner = page.get_by_role("alert")
+        expect(banner).to_be_hidden()
+        site.server.close()
+        update(page)
+        expect(banner).to_contain_text("Lost the aggregator")
+        expect(page.get_by_text("Live", exact=True)).to_be_hidden()
+        assert page.title().startswith("NOT LIVE")
+        site.start()
+        update(page)
+        expect(banner).to_be_hidden()
+        enrolment.revoke_token(site.core.store, "on-call")
+        update(page)
+        expect(banner).to_contain_text("You are logged out")
+
+
+def test_every_page_fits_a_phone_and_runs_no_hostile_text(site, visit):
+    number = site.hostile()
+    one = site.incident(number)
+    page = visit(site, "/", viewport=PHONE, color_scheme="dark")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(14, 17, 23)"
+    lists = ("/", "/incidents", "/nodes", "/trends", "/knowledge", "/handover", "/maintenance", "/login")
+    for address in (*lists, f"/incidents/{number}", f"/nodes/{one['node']}", f"/gpus/GPU-{one['node']}-0"):
+        assert page.goto(address).ok
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], address
+        assert page.locator("main script, main img").count() == 0
