@@ -8,10 +8,12 @@ from msgspec import Meta, Struct, field
 
 from sentinel_aggregator.knowledge.settings import Knowledge
 from sentinel_aggregator.paging.settings import Paging
+from sentinel_aggregator.repair.settings import Cluster
 from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.credentials import aggregator_home
 from sentinel_shared.documents import File, read_toml
 from sentinel_shared.durations import Duration
+from sentinel_shared.hostlist import NodeName
 
 DEFAULT_FILE = Path("/etc/node-sentinel/aggregator.toml")
 LOOPBACK = frozenset({"127.0.0.1", "::1", "localhost"})
@@ -65,6 +67,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     paging: Paging = field(default_factory=Paging)
     knowledge: Knowledge = field(default_factory=Knowledge)
     model: Model = field(default_factory=Model)
+    clusters: dict[NodeName, Cluster] = {}
 
     @property
     def home(self) -> Path:

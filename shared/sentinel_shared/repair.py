@@ -1,5 +1,200 @@
+"""Attempts: an action carried out on a node, step by step, and what holds one back."""
+
+from enum import StrEnum
+
 from msgspec import Struct
 
+from sentinel_shared.vocabulary import Action, Origin, Source
 
-class Attempt(Struct, frozen=True):
-    pass
+# Stands where a person's name would, as an incident's assignee or in its closing.
+AUTOMATION = "automation"
+
+
+class Mode(StrEnum):
+    OBSERVE = "observe"
+    ASK = "ask"
+    AUTOMATIC = "automatic"
+
+
+class Stage(StrEnum):
+    DRAIN = "drain"
+    WAIT = "wait for jobs"
+    EVIDENCE = "collect evidence"
+    RESET = "reset"
+    REBOOT = "reboot"
+    DIAGNOSE = "diagnose"
+    TICKET = "open a ticket"
+    VERIFY = "verify"
+    RETURN = "return to service"
+    PROBATION = "probation"
+
+
+class Hold(StrEnum):
+    """Why an attempt does not go on."""
+
+    OBSERVE = "observe"
+    ASK = "ask"
+    NOT_A_RULE = "not_a_rule"
+    FAILS_HERE = "fails_here"
+    GRAPH_DOWN = "graph_down"
+    SHARED_CAUSE = "shared_cause"
+    CAPPED = "capped"
+    IN_HAND = "in_hand"
+    STOPPED = "stopped"
+    BREAKER = "breaker"
+    FLEET_LIMIT = "fleet_limit"
+    RACK_LIMIT = "rack_limit"
+    NO_HEARTBEAT = "no_heartbeat"
+    BACKLOG = "backlog"
+    OTHER_BOOT = "other_boot"
+    BLIND = "blind"
+    MAINTENANCE = "maintenance"
+    SCHEDULER_DOWN = "scheduler_down"
+    UNKNOWN_NODE = "unknown_node"
+    FOREIGN_DRAIN = "foreign_drain"
+    NOT_IDLE = "not_idle"
+    JOBS = "jobs"
+    RUNNING = "running"
+    NO_COMMAND = "no_command"
+    COMMAND_FAILED = "command_failed"
+    UNKNOWN_RESULT = "unknown_result"
+    NOT_BACK = "not_back"
+    NOT_CLEAN = "not_clean"
+    HANDS_ON = "hands_on"
+
+
+# What a person's approval lifts. It never lifts a limit, the breaker or a stop.
+APPROVABLE = frozenset(
+    {
+        Hold.ASK,
+        Hold.NOT_A_RULE,
+        Hold.FAILS_HERE,
+        Hold.GRAPH_DOWN,
+        Hold.SHARED_CAUSE,
+        Hold.CAPPED,
+        Hold.IN_HAND,
+        Hold.BLIND,
+    }
+)
+
+
+class Result(StrEnum):
+    FIXED = "fixed"  # the node went back into service, and passed its probation
+    RELAPSED = "relapsed"
+    DID_NOT_CLEAR = "did_not_clear"
+    SUPERSEDED = "superseded"  # the verdict or the boot changed before it had repaired anything
+    UNNEEDED = "unneeded"  # the fault ended before anything was done
+    OVERRULED = "overruled"  # a person resumed the node, or drained it for a reason of their own
+
+
+class Deed(Struct, frozen=True, omit_defaults=True):
+    """One thing done. It is written down before it is tried, and has no end until we have seen one."""
+
+    stage: Stage
+    began: float
+    text: str
+    ended: float | None = None
+    # None if how it went is not known.
+    ok: bool | None = None
+    # For a site command: what ran, the name that its whole output is kept under, and the end of that.
+    command: tuple[str, ...] = ()
+    kept: str | None = None
+    status: int | None = None
+    size: int = 0
+    output: str = ""
+
+
+class Attempt(Struct, frozen=True, gc=False):
+    """One action on one node, from its proposal to the end of probation."""
+
+    id: int
+    # Node, boot, finding and action. No two attempts with one key ever both repair.
+    key: str
+    origin: Origin
+    cluster: str
+    node: str
+    boot: str | None
+    incident: int
+    finding: str
+    title: str
+    action: Action
+    source: Source
+    rule: str
+    proposed: float
+    # What the scheduler is told, and so how we know our own drain.
+    reason: str
+    # False for a reset that waits until the node is idle.
+    urgent: bool = True
+    device: str | None = None
+    uuid: str | None = None
+    serial: str | None = None
+    rack: str | None = None
+    # The GPUs that must be there before it returns.
+    devices: tuple[str, ...] = ()
+    stage: Stage = Stage.DRAIN
+    # True from just before our drain until the node is back or is someone else's.
+    out: bool = False
+    held: Hold | None = None
+    why: str = ""
+    # When it came to this stage or this hold.
+    since: float = 0.0
+    needs_person: bool = False
+    approved_by: str | None = None
+    approved: float | None = None
+    deeds: tuple[Deed, ...] = ()
+    ticket: str | None = None
+    result: Result | None = None
+
+    def deed(self, stage: Stage) -> Deed | None:
+        return next((one for one in reversed(self.deeds) if one.stage is stage), None)
+
+    @property
+    def repaired(self) -> Deed | None:
+        return self.deed(Stage.RESET) or self.deed(Stage.REBOOT)
+
+    @property
+    def awaits_approval(self) -> bool:
+        return self.held in APPROVABLE
+
+    @property
+    def status(self) -> str:
+        if self.result:
+            return self.result.replace("_", " ")
+        if self.held is Hold.OBSERVE or self.awaits_approval:
+            return "observed" if self.held is Hold.OBSERVE else "awaits approval"
+        if self.needs_person:
+            return "needs a person"
+        if self.stage is Stage.PROBATION:
+            return "on probation"
+        return "under way" if self.out else "held back"
+
+
+class Stop(Struct, frozen=True):
+    """Why automation is off, or why a breaker has tripped."""
+
+    text: str
+    at: float | None = None
+    by: str | None = None
+
+
+class ClusterStatus(Struct, frozen=True):
+    name: str
+    origin: Origin
+    scheduler: str | None
+    # Why its scheduler does not answer.
+    trouble: str | None
+    mode: Mode
+    actions: dict[Action, Mode]
+    nodes: int
+    out: int
+    out_limit: int
+    drains: int
+    drain_limit: int
+    drains_within: str
+    breaker: Stop | None
+
+
+class Automation(Struct, frozen=True):
+    stopped: Stop | None
+    clusters: list[ClusterStatus]
+    need_a_person: int

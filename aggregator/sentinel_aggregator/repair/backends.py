@@ -1,0 +1,18 @@
+"""Makes a cluster's scheduler from its settings, as in `scheduler_of(settings.clusters[name])`."""
+
+from sentinel_aggregator.repair.names import Names
+from sentinel_aggregator.repair.scheduler import Scheduler
+from sentinel_aggregator.repair.settings import Cluster
+from sentinel_aggregator.repair.slurm import SlurmScheduler
+from sentinel_shared.durations import seconds
+
+
+def scheduler_of(cluster: Cluster) -> Scheduler | None:
+    """None if it names no scheduler. Nothing is contacted until the first call; `close` it after the last."""
+    names, timeout = Names(cluster), seconds(cluster.waits.scheduler)
+    if cluster.kubernetes:
+        # Its models are slow to import, and a Slurm site has no use for them.
+        from sentinel_aggregator.repair.kubernetes import KubernetesScheduler
+
+        return KubernetesScheduler(cluster.kubernetes, names, timeout)
+    return SlurmScheduler(cluster.slurm, names, timeout) if cluster.slurm else None

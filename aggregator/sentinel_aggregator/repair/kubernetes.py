@@ -1,0 +1,240 @@
+"""Kubernetes, through its API, with the rights in packaging/kubernetes/rbac.yaml and no more."""
+
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from http import HTTPStatus
+from typing import Any
+
+import httpx2
+from lightkube import ApiError, Client, KubeConfig
+from lightkube.models.meta_v1 import DeleteOptions, ObjectMeta, Preconditions
+from lightkube.resources.core_v1 import Node, Pod
+
+from sentinel_aggregator.repair.names import Names
+from sentinel_aggregator.repair.scheduler import JobRun, Standing, UnknownNode, Unreachable
+from sentinel_aggregator.repair.settings import Kubernetes
+from sentinel_shared.errors import Refusal
+
+MANAGER = "node-sentinel"
+# The key of both our taint and the annotation that holds our reason.
+MARK = "node-sentinel/drained"
+CONDITION = "GPUFault"
+
+_BY_NAME = re.compile(r"(?:pod:)?([a-z0-9][a-z0-9-]{0,62})/([a-z0-9][a-z0-9.-]{0,252})")
+_BY_UID = re.compile(r"(?:pod:)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
+_CONFLICTS, _PAGE = 5, 500
+
+# An object as the API writes it.
+Json = dict[str, Any]
+
+
+class KubernetesScheduler:
+    reboots = False
+
+    def __init__(self, settings: Kubernetes, names: Names, timeout: float) -> None:
+        self._settings, self._names, self._timeout = settings, names, timeout
+        self._client: Client | None = None
+        self._connecting = threading.Lock()
+
+    def ping(self) -> None:
+        with self._api() as api:
+            next(iter(api.list(Node, chunk_size=1)), None)
+
+    def runs(self, job: str) -> list[JobRun]:
+        """Kubernetes forgets a pod once it is deleted."""
+        named, uid = _BY_NAME.fullmatch(job), _BY_UID.fullmatch(job)
+        if named:
+            pods = self._pods(named[1], {"metadata.name": named[2]})
+        elif uid:
+            # The API cannot select by UID.
+            pods = self._pods("*", {}, lambda pod: pod["metadata"]["uid"] == uid[1])
+        else:
+            raise Refusal(f"{job[:80]!r} is not a pod; give NAMESPACE/NAME, or its UID")
+        return [self._job_run(pod) for pod in pods]
+
+    def standing(self, node: str) -> Standing:
+        return _standing(self._node(node))
+
+    def jobs(self, node: str) -> list[str]:
+        return [_pod_name(pod) for pod in self._workload(node)]
+
+    def drain(self, node: str, reason: str) -> None:
+        def cordon(seen: Json) -> Json | None:
+            if _standing(seen).out:
+                return None
+            taints = [*_other_taints(seen), {"key": MARK, "effect": "NoSchedule"}]
+            return _patch(seen, reason, {"unschedulable": True, "taints": taints})
+
+        seen = self._change(node, cordon)
+        if _standing(seen).reason == reason and not _has_condition(seen):
+            now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+            times = {"lastTransitionTime": now, "lastHeartbeatTime": now}
+            self._set_condition(
+                node, {"status": "True", "reason": "NodeSentinel", "message": reason, **times}
+            )
+
+    def evict(self, node: str) -> None:
+        for pod in self._workload(node) if self._settings.evict else ():
+            about = pod["metadata"]
+            if "deletionTimestamp" in about:
+                continue
+            # By its UID, since a StatefulSet's next pod has the same name and may be on another node.
+            eviction = Pod.Eviction(
+                metadata=ObjectMeta(name=about["name"], namespace=about["namespace"]),
+                deleteOptions=DeleteOptions(preconditions=Preconditions(uid=about["uid"])),
+            )
+            with self._api() as api:
+                try:
+                    api.create(eviction, name=about["name"])
+                except ApiError as error:
+                    # The pod is gone, or its disruption budget says not yet, or it has two budgets.
+                    if error.status.code not in (404, 409, 429) and "PodDisruptionBudget" not in str(error):
+                        raise
+
+    def reboot(self, node: str) -> None:
+        raise Unreachable("Kubernetes cannot reboot a node; that takes a site command")
+
+    def resume(self, node: str, reason: str) -> None:
+        def uncordon(seen: Json) -> Json | None:
+            if _annotation(seen) != reason:
+                return None
+            ours = {"unschedulable": None} if _standing(seen).reason == reason else {}
+            return _patch(seen, None, {"taints": _other_taints(seen), **ours})
+
+        # The condition goes first: while the annotation is there, we still know that we must tidy up.
+        seen = self._node(node)
+        if _annotation(seen) == reason and _has_condition(seen):
+            self._set_condition(node, {"$patch": "delete"})
+        self._change(node, uncordon)
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+    def _node(self, node: str) -> Json:
+        name = self._names.theirs(node)
+        with self._api() as api:
+            try:
+                return dict(api.get(Node, name).to_dict())
+            except ApiError as error:
+                if error.status.code == HTTPStatus.NOT_FOUND:
+                    raise UnknownNode(f"Kubernetes has no node {name}") from None
+                raise
+
+    def _change(self, node: str, patch_for: Callable[[Json], Json | None]) -> Json:
+        """Taints are replaced as a whole, so a patch holds only for the version that it was made from."""
+        for _ in range(_CONFLICTS):
+            seen = self._node(node)
+            if (patch := patch_for(seen)) is None:
+                return seen
+            with self._api() as api:
+                try:
+                    return dict(api.patch(Node, seen["metadata"]["name"], patch).to_dict())
+                except ApiError as error:
+                    if error.status.code != HTTPStatus.CONFLICT:
+                        raise
+        raise Unreachable(f"others changed {node} {_CONFLICTS} times while we tried to")
+
+    def _set_condition(self, node: str, condition: Json) -> None:
+        patch = {"status": {"conditions": [{"type": CONDITION, **condition}]}}
+        with self._api() as api:
+            api.patch(Node.Status, self._names.theirs(node), patch)
+
+    def _workload(self, node: str) -> list[Json]:
+        return self._pods("*", {"spec.nodeName": self._names.theirs(node)}, _must_leave)
+
+    def _pods(self, namespace: str, fields: Json, wanted: Callable[[Json], bool] = bool) -> list[Json]:
+        with self._api() as api:
+            listed = api.list(Pod, namespace=namespace, fields=fields, chunk_size=_PAGE)
+            return [pod for one in listed if wanted(pod := one.to_dict())]
+
+    def _job_run(self, pod: Json) -> JobRun:
+        status, node = pod.get("status", {}), pod["spec"].get("nodeName")
+        ends = [
+            _seconds(one.get("state", {}).get("terminated", {}).get("finishedAt"))
+            for one in status.get("containerStatuses", [])
+        ]
+        return JobRun(
+            f"pod:{pod['metadata']['uid']}",
+            _pod_name(pod),
+            status.get("phase", "Unknown"),
+            (self._names.ours(node),) if node else (),
+            _seconds(status.get("startTime")),
+            max(filter(None, ends), default=None) if _has_ended(pod) else None,
+        )
+
+    @contextmanager
+    def _api(self) -> Iterator[Client]:
+        with self._connecting:
+            self._client = self._client or self._connect()
+        try:
+            yield self._client
+        except httpx2.TimeoutException:
+            raise Unreachable(f"Kubernetes gave no answer within {self._timeout:g} s") from None
+        except (httpx2.HTTPError, OSError, ValueError) as error:
+            raise Unreachable(f"Kubernetes: {error}"[:500]) from None
+
+    def _connect(self) -> Client:
+        path = self._settings.kubeconfig
+        try:
+            config = KubeConfig.from_file(path) if path else KubeConfig.from_service_account()
+            return Client(
+                config, timeout=httpx2.Timeout(self._timeout), field_manager=MANAGER, trust_env=False
+            )
+        except Exception as error:  # a bad file raises whatever its reader runs into
+            # Not the error's text, which may quote a line that holds a token.
+            raise Unreachable(
+                f"{path or 'the service account'} is missing or not a usable kubeconfig ({type(error).__name__})"
+            ) from None
+
+
+def _standing(node: Json) -> Standing:
+    if not node.get("spec", {}).get("unschedulable"):
+        return Standing(False, _annotation(node))
+    # The server records who last set each field, which shows a cordon that was lifted and made again.
+    managers = {
+        entry.get("manager", "")
+        for entry in node["metadata"].get("managedFields", [])
+        if "f:unschedulable" in entry.get("fieldsV1", {}).get("f:spec", {})
+    }
+    others = ", ".join(sorted(managers - {MANAGER}))
+    return Standing(True, f"cordoned by {others}" if others else _annotation(node) or "cordoned")
+
+
+def _annotation(node: Json) -> str:
+    return str(node["metadata"].get("annotations", {}).get(MARK, ""))
+
+
+def _has_condition(node: Json) -> bool:
+    return any(one["type"] == CONDITION for one in node.get("status", {}).get("conditions", []))
+
+
+def _other_taints(node: Json) -> list[Json]:
+    return [taint for taint in node.get("spec", {}).get("taints", []) if taint["key"] != MARK]
+
+
+def _patch(seen: Json, reason: str | None, spec: Json) -> Json:
+    about = {"resourceVersion": seen["metadata"]["resourceVersion"], "annotations": {MARK: reason}}
+    return {"metadata": about, "spec": spec}
+
+
+def _must_leave(pod: Json) -> bool:
+    """A DaemonSet's pods and static pods belong to the node, and would come straight back."""
+    about = pod["metadata"]
+    daemon = any(owner["kind"] == "DaemonSet" for owner in about.get("ownerReferences", []))
+    return not (daemon or "kubernetes.io/config.mirror" in about.get("annotations", {}) or _has_ended(pod))
+
+
+def _has_ended(pod: Json) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def _pod_name(pod: Json) -> str:
+    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+
+
+def _seconds(time: str | datetime | None) -> float | None:
+    return (datetime.fromisoformat(time) if isinstance(time, str) else time).timestamp() if time else None

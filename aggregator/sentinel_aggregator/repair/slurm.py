@@ -1,0 +1,123 @@
+"""Slurm, through its own commands. Their column formats are the same in every version; their JSON is not."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from sentinel_aggregator.repair.names import Names
+from sentinel_aggregator.repair.scheduler import JobRun, Standing, UnknownNode, Unreachable
+from sentinel_aggregator.repair.settings import Slurm
+from sentinel_shared import hostlist
+from sentinel_shared.errors import Refusal
+
+_JOB = re.compile(r"(?:slurm:)?([1-9][0-9]{0,9}(?:[_+][0-9]{1,10})?)")
+_APPENDED = re.compile(
+    r"( : (reboot (issued|complete|timed out)|Not responding|Node unexpectedly rebooted))+\Z", re.IGNORECASE
+)
+_OUT = frozenset({"drain", "drained", "draining", "down", "fail", "failing"})
+_UNENDED = frozenset({"PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED", "RESIZING", "REQUEUED"})
+
+
+class SlurmScheduler:
+    reboots = True
+
+    def __init__(self, settings: Slurm, names: Names, timeout: float) -> None:
+        self._programs, self._names, self._timeout = settings.programs, names, timeout
+        # These would filter what the commands print, and could hide a job from us.
+        filters = ("SINFO_", "SQUEUE_", "SACCT_")
+        self._environment = {key: value for key, value in os.environ.items() if not key.startswith(filters)}
+        self._environment["SLURM_TIME_FORMAT"] = "%s"
+        if settings.conf:
+            self._environment["SLURM_CONF"] = settings.conf
+
+    def ping(self) -> None:
+        self._run("sinfo", "--noheader", "--format=%R")
+
+    def runs(self, job: str) -> list[JobRun]:
+        if not (found := _JOB.fullmatch(job)):
+            raise Refusal(f"{job[:80]!r} is not a Slurm job; give its number, such as 48213 or 48213_7")
+        chosen = f"--jobs={found[1]}"
+        # Accounting has every run of a job for good, but is optional. The controller soon forgets a job.
+        try:
+            columns = "--format=JobIDRaw,State,Start,End,NodeList,JobName"
+            lines = self._run("sacct", "-nPX", "--duplicates", "--allusers", chosen, columns)
+            trouble = None
+        except Unreachable as error:
+            lines, trouble = [], None if "accounting storage is disabled" in str(error) else error
+        try:
+            lines = lines or self._run("squeue", "-ah", "--states=all", chosen, "--format=%A|%T|%S|%e|%N|%j")
+        except Unreachable as error:
+            if "Invalid job id" not in str(error):
+                raise
+        if trouble and not lines:
+            raise trouble
+        return [self._job_run(*row) for line in lines if len(row := line.split("|", 5)) == 6]
+
+    def standing(self, node: str) -> Standing:
+        name = self._names.theirs(node)
+        # A reason may hold the separator, so it comes last.
+        for line in self._run(
+            "sinfo", "-ahN", f"--nodes={name}", "--Format=NodeList:|,StateComplete:|,Reason:"
+        ):
+            if line.startswith(f"{name}|"):
+                _, state, reason = line.split("|", 2)
+                flags = set(re.findall(r"[a-z_]+", state.lower()))
+                reason = "" if reason.strip() == "none" else _APPENDED.sub("", reason.strip())
+                return Standing(bool(flags & _OUT), reason, any(one.startswith("reboot") for one in flags))
+        raise UnknownNode(f"Slurm has no node {name} in any partition")
+
+    def jobs(self, node: str) -> list[str]:
+        nodes = f"--nodelist={self._names.theirs(node)}"
+        states = "--states=RUNNING,COMPLETING,CONFIGURING,SUSPENDED,STOPPED"
+        return [f"slurm:{line.strip()}" for line in self._run("squeue", "-ah", nodes, states, "--format=%A")]
+
+    def drain(self, node: str, reason: str) -> None:
+        # A drain overwrites the reason without a word, and Slurm has no way to compare and set.
+        if not self.standing(node).out:
+            self._update(node, "State=DRAIN", f"Reason={reason}")
+
+    def evict(self, node: str) -> None:
+        """Slurm can only kill a job, so jobs run to their end."""
+
+    def reboot(self, node: str) -> None:
+        # With ASAP or nextstate, Slurm would itself return the node, before we have verified it.
+        self._run("scontrol", "reboot", self._names.theirs(node))
+
+    def resume(self, node: str, reason: str) -> None:
+        standing = self.standing(node)
+        if standing.out and standing.reason == reason:
+            self._update(node, "State=RESUME")
+
+    def close(self) -> None:
+        """It holds nothing open."""
+
+    def _update(self, node: str, *changes: str) -> None:
+        self._run("scontrol", "update", f"NodeName={self._names.theirs(node)}", *changes)
+
+    def _job_run(self, job: str, state: str, start: str, end: str, nodes: str, name: str) -> JobRun:
+        state = state.partition(" ")[0]  # "CANCELLED by 1000"
+        placed = hostlist.expand(nodes) if nodes and not nodes.startswith(("None", "(")) else []
+        # Until a job begins and ends, the times that Slurm gives are forecasts.
+        began = float(start) if placed and start.isdecimal() else None
+        ended = float(end) if state not in _UNENDED and end.isdecimal() else None
+        return JobRun(f"slurm:{job}", name, state, tuple(map(self._names.ours, placed)), began, ended)
+
+    def _run(self, program: str, *arguments: str) -> list[str]:
+        try:
+            done = subprocess.run(
+                [Path(self._programs or "", program), *arguments],
+                env=self._environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=self._timeout,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise Unreachable(f"{program} gave no answer within {self._timeout:g} s") from None
+        except OSError as error:
+            raise Unreachable(f"{program} cannot be run: {error.strerror}") from None
+        if done.returncode:
+            said = " ".join((done.stderr or done.stdout).decode(errors="replace").split())
+            raise Unreachable(f"{program} failed: {said[-500:]}")
+        return [line for line in done.stdout.decode(errors="replace").split("\n") if line.strip()]
