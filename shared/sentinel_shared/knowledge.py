@@ -1,11 +1,13 @@
 """What the fleet has learnt: cases, the answers that the graph gives from them, and candidate rules."""
 
 from enum import StrEnum
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from sentinel_shared.findings import Statement
 from sentinel_shared.incidents import Proposal
+from sentinel_shared.observations import Time
 from sentinel_shared.terminal import counted
 from sentinel_shared.vocabulary import Action, Blame, Origin
 
@@ -37,7 +39,7 @@ class Attempt(Struct, frozen=True):
 
     fix: str
     outcome: Outcome
-    seconds: float
+    seconds: Time
 
 
 class Signal(Struct, frozen=True):
@@ -45,7 +47,7 @@ class Signal(Struct, frozen=True):
 
     name: str
     title: str
-    after: float = 0.0
+    after: Time = 0.0
 
 
 class Relation(StrEnum):
@@ -83,13 +85,13 @@ class Failure(Struct, frozen=True, omit_defaults=True):
 class Case(Struct, frozen=True, omit_defaults=True):
     """A finished incident, with what was tried and how that went."""
 
-    incident: int
+    incident: Annotated[int, Meta(ge=1, lt=2**48)]
     failure: Failure
     node: str
     began: float
     attempts: tuple[Attempt, ...] = ()
     # How many GPUs it kept out of service.
-    gpus: int = 0
+    gpus: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
     constraints: tuple[Constraint, ...] = ()
     # It has turned out to be part of another incident, so its earlier case no longer counts.
     withdrawn: bool = False

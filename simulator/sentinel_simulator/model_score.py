@@ -97,7 +97,11 @@ CASES = (
         "at physAddr 0x2c41f00 partition 4, subpartition 0.",
     ),
     Case("firmware hang", _RESET, f"{_XID}119, Timeout after 6s of waiting for RPC response from GSP!"),
-    Case("no spare rows", (Action.RESET_GPU, *_PHYSICAL), f"{_XID}64, Row Remapper Error: (0x00000002c41f00) - All rows are used"),
+    Case(
+        "no spare rows",
+        (Action.RESET_GPU, *_PHYSICAL),
+        f"{_XID}64, Row Remapper Error: (0x00000002c41f00) - All rows are used",
+    ),
     Case(
         "contained error",
         (Action.RESTART_JOB,),

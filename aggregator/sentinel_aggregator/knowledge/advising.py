@@ -14,6 +14,8 @@ from sentinel_shared.vocabulary import LADDER, RANK, Action, Origin, Source, cli
 # Below this a case is shown, and supports nothing. It takes the same fingerprint and something more in
 # common, or nearly the same signals on the same GPU model and driver.
 SUPPORTS_FROM = 0.5
+# Bounds on a whole interval. One lucky success in twenty must not keep a fix on the ladder for good.
+_MOSTLY, _RARELY = 0.5, 0.25
 
 
 class Adviser:
@@ -26,12 +28,12 @@ class Adviser:
         self._where = f"for {failure.fingerprint} {spoken_context(failure.context)}"
 
     def fails_here(self, fix: str) -> bool:
-        """It has always failed in this context, or this case looks like those in which it fails."""
+        """It has all but always failed in this context, or this case is like those in which it fails."""
         record = self._here.get(fix)
         if not record:
             return False
         alike = self._alike(record)
-        hopeless = not alike.held or (record.split is not None and alike.high < 0.5)
+        hopeless = not alike.held or alike.high < (_MOSTLY if record.split else _RARELY)
         return hopeless and alike.failed >= self._settings.give_up_after
 
     def move_to(self, verdict: Judgement) -> Action | None:
@@ -88,7 +90,7 @@ class Adviser:
         return record.split.rates.get(value) or rates.rate(0, 0)
 
     def _works(self, rate: Rate) -> bool:
-        return rate.held >= self._settings.propose_after and (not rate.failed or rate.low > 0.5)
+        return rate.held >= self._settings.propose_after and (not rate.failed or rate.low > _MOSTLY)
 
     def _support(self, action: Action) -> tuple[bool, Action, Rate, str] | None:
         if action is Action.NEEDS_HUMAN_REVIEW or action in self._substitute:

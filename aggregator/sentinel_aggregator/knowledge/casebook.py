@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import select
 
@@ -25,6 +26,14 @@ FOLLOWER = "cases"
 EVIDENCE = (Origin.LIVE, Origin.SIMULATED)
 _CHANGES_AT_ONCE = 500
 _MAX_FINDINGS = 16  # of one incident on its node
+
+
+class Share(Struct, frozen=True):
+    """The incidents in a stretch of the change log, the cases that it gave, and whether more follows."""
+
+    changed: set[int] = set()
+    cases: list[Case] = []
+    more: bool = False
 
 
 def story_of(core: Core, number: int, now: float) -> Story | None:
@@ -62,16 +71,13 @@ def records_after(store: Store, position: int, most: int) -> list[tuple[int, byt
         return [(number, record) for number, record in connection.execute(query)]
 
 
-def follow(core: Core, now: float) -> set[int] | None:
-    """Takes one share of the log, and returns the incidents in it. None once it has caught up.
-
-    The cases and the cursor are one commit, so a kill writes no case twice and skips none.
-    """
+def follow(core: Core, now: float) -> Share:
+    """The cases and the cursor are one commit, so a kill writes no case twice and skips none."""
     store = core.store
     cursor = (store.record(tables.followers, dict[str, Any], FOLLOWER) or {}).get("position", 0)
     changes = store.following(tables.changes, Change, cursor, _CHANGES_AT_ONCE)
     if not changes:
-        return None
+        return Share()
     changed = {one.incident for one in changes if one.incident and one.origin in EVIDENCE}
     cases = [case for number in _concerned(core, changed, now) if (case := _news(core, number, now))]
     with core.reading(now):
@@ -84,7 +90,7 @@ def follow(core: Core, now: float) -> set[int] | None:
             upsert(connection, tables.cases, rows)
             place = {"key": FOLLOWER, "record": pack({"position": changes[-1].position})}
             upsert(connection, tables.followers, [place])
-    return changed
+    return Share(changed, cases, len(changes) == _CHANGES_AT_ONCE)
 
 
 def _concerned(core: Core, changed: set[int], now: float) -> list[int]:

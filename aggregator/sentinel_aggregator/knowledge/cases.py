@@ -1,6 +1,6 @@
 """Decides what an incident teaches: what broke, on what, what was tried, and whether it held. No I/O."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -92,7 +92,7 @@ def case_of(story: Story, rules: FleetRules, earlier: Case | None) -> Case | Non
     )
 
 
-def _known(values: dict[str, object]) -> dict[str, str]:
+def _known(values: Mapping[str, object]) -> dict[str, str]:
     return {name: str(value)[:MAX_TEXT] for name, value in values.items() if value}
 
 

@@ -1,9 +1,12 @@
 """The graph's process. It does what its parent sends on standard input, and ends when that closes."""
 
 import fcntl
+import gc
 import os
+import select
 import shutil
 import sys
+import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -41,14 +44,26 @@ def serve(home: Path, parent: Connection) -> None:
         parent.send((None, answer))
 
 
+def leave_with(parent: Connection) -> None:
+    """Also in the middle of a rebuild, when nothing is reading from the parent."""
+    watch = select.poll()
+    watch.register(parent.fileno(), select.POLLHUP)
+    watch.poll()
+    os._exit(0)
+
+
 def main() -> None:
     home = Path(sys.argv[1])
+    parent = Connection(os.dup(sys.stdin.fileno()))
+    threading.Thread(target=leave_with, args=(parent,), daemon=True).start()
+    # Nothing here makes cycles, and a rebuild makes millions of objects for a collection to walk.
+    gc.set_threshold(100_000)
     os.nice(5)  # a rebuild must not take a core from ingest
     with (home / "graph.lock").open("w") as lock:
-        # The child of an aggregator that was killed may still be finishing its last batch.
+        # The child of an aggregator that was killed may still be in its last statement.
         fcntl.flock(lock, fcntl.LOCK_EX)
         with suppress(EOFError, ConnectionError):
-            serve(home, Connection(os.dup(sys.stdin.fileno())))
+            serve(home, parent)
         # At once and with the lock held, so that the next child never finds the engine's own lock taken.
         os._exit(0)
 

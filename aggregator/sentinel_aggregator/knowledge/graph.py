@@ -1,6 +1,7 @@
 """Embedded SurrealDB behind two methods. Values cross as JSON, which is far cheaper than the SDK's CBOR."""
 
 import hashlib
+from collections.abc import Mapping
 from importlib import metadata, resources
 from pathlib import Path
 from typing import Any
@@ -27,31 +28,32 @@ def stamp() -> str:
 
 
 class Graph:
-    def __init__(self, folder: Path | None) -> None:
-        """With no folder it lives in memory."""
+    def __init__(self, folder: Path, durable: bool = True) -> None:
         # Not at the top: the aggregator's own process names this class, and never loads the engine.
         from surrealdb import Surreal
 
-        new = not (folder and folder.exists())
-        self._db = Surreal(f"surrealkv://{folder}" if folder else "mem://")
+        new = not folder.exists()
+        self._db = Surreal(f"surrealkv://{folder}" + ("" if durable else "?sync=never"))
         self._db.use("sentinel", "graph")
         if new:
-            self.write([_SCHEMA.read_text()], None)
+            self.write([_SCHEMA.read_text()], {})
 
     def read(self, expression: str, **given: object) -> Any:
-        """`given` are the fields of `$given`. Nothing is ever spliced into a statement."""
+        """Each of `given` is a parameter. No value is ever spliced into a statement."""
         return msgspec.json.decode(self._run([f"RETURN encoding::json::encode({expression})"], given))
 
-    def write(self, statements: list[str], given: object) -> None:
+    def write(self, statements: list[str], given: Mapping[str, object]) -> None:
         """All or nothing."""
         self._run(["BEGIN", *statements, "COMMIT"], given)
 
     def close(self) -> None:
         self._db.close()
 
-    def _run(self, statements: list[str], given: object) -> Any:
-        text = ";\n".join(["LET $given = encoding::json::decode($json)", *statements])
-        reply = self._db.query_raw(text, {"json": msgspec.json.encode(given).decode()})
+    def _run(self, statements: list[str], given: Mapping[str, object]) -> Any:
+        # One parameter for each value: the planner uses an index only for a plain one.
+        decoded = [f"LET ${name} = encoding::json::decode(${name})" for name in given]
+        encoded: dict[str, Any] = {name: msgspec.json.encode(value).decode() for name, value in given.items()}
+        reply = self._db.query_raw(";\n".join([*decoded, *statements]), encoded)
         results = reply.get("result") or []
         # Every statement of a failed transaction reports an error, and only one of them says why.
         errors = {str(one["result"]) for one in results if one["status"] != "OK"}

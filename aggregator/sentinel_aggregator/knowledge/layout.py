@@ -3,11 +3,14 @@
 from functools import lru_cache
 
 from sentinel_aggregator.knowledge.graph import digest
-from sentinel_shared.knowledge import GPU_MODEL, Context, Failure
+from sentinel_shared.knowledge import GPU_MODEL, Case, Context, Failure
 
 Part = tuple[str, str]
 Scope = tuple[Part, ...]
 Row = tuple[str, str]  # a table, and an id in it
+
+# In a query, the records that its parameter `rows` names.
+ROWS = "$rows.map(|$r| type::record($r[0], $r[1]))"
 
 _HARDWARE = frozenset({GPU_MODEL, "vbios"})
 
@@ -15,6 +18,15 @@ _HARDWARE = frozenset({GPU_MODEL, "vbios"})
 @lru_cache(maxsize=200_000)
 def row(table: str, *identity: object) -> Row:
     return table, digest(ascii([table, *identity]).encode())
+
+
+def edge_row(table: str, under: Row, *identity: object) -> Row:
+    """Its id begins with that of the end from which it is read, so that such edges lie side by side."""
+    return table, under[1] + row(table, *identity)[1]
+
+
+def breaks_row(origin: str, fingerprint: str, within: Scope) -> Row:
+    return edge_row("breaks_on", row("context", origin, within), fingerprint)
 
 
 def part_row(origin: str, part: Part) -> Row:
@@ -31,13 +43,18 @@ def scopes(context: Context) -> list[Scope]:
     return list(dict.fromkeys([whole, *((part,) for part in whole), ()]))
 
 
-def likeness(failure: Failure) -> dict[str, str]:
+def likeness(failure: Failure) -> list[str]:
     """Keys that two failures share if they are alike, from the closest kind of likeness to the loosest."""
     origin, name, whole = failure.origin.value, failure.fingerprint, scope(failure.context)
     signals = tuple(sorted(signal.name for signal in failure.signals))
-    return {
-        "twin": digest(ascii([origin, name, signals, whole]).encode()),
-        "signals": digest(ascii([origin, signals]).encode()),
-        "setting": row("breaks_on", origin, name, whole)[1],
-        "led_by": row("fingerprint", origin, name)[1],
-    }
+    return [
+        digest(ascii([origin, name, signals, whole]).encode()),
+        digest(ascii([origin, signals]).encode()),
+        digest(ascii([origin, name, whole]).encode()),
+        row("fingerprint", origin, name)[1],
+    ]
+
+
+def likeness_ids(case: Case) -> list[str]:
+    """Those of one key lie side by side, the newest first."""
+    return [f"{key}{2**48 - case.incident:012x}" for key in likeness(case.failure)]

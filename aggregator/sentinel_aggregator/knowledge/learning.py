@@ -1,23 +1,28 @@
 """The round of learning: cases from the change log, the graph from the cases, advice and rules from that.
 
-`Learner(core).catch_up(now)` is all of it, with no thread, no clock and the graph in memory. The simulator
-calls that after `Core.tick`, and asks `Learner.base`. The service runs the same steps on a thread.
+`Learner(core).catch_up(now)` is all of it, with no thread, no clock and no other process. The simulator
+calls that after `Core.tick`, asks `Learner.base`, and ends with `close`. The service runs the same steps.
 """
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from sentinel_aggregator import ladder, proposals
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.knowledge import casebook
 from sentinel_aggregator.knowledge.base import KnowledgeBase, may_move
-from sentinel_aggregator.knowledge.link import InProcess, Link
+from sentinel_aggregator.knowledge.link import InProcess, Link, Unavailable
 from sentinel_aggregator.knowledge.projector import Projector
 from sentinel_aggregator.knowledge.settings import Knowledge
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import ACTIVE, Incident, Kind
 from sentinel_shared.vocabulary import LADDER, Action, Source
 
-_ADVISED_AT_ONCE = 50
+log = logging.getLogger(__name__)
+
+_SHARES_AT_ONCE, _ADVISED_AT_ONCE = 20, 50
 
 
 class Learner:
@@ -31,9 +36,10 @@ class Learner:
         self._core, self._settings = core, settings or Knowledge()
         self.graph = Projector(core.store, link or InProcess())
         self.base = KnowledgeBase(core, self.graph, self._settings, site)
-        # Neither needs saving: after a start the graph counts as changed, and everything is looked at.
+        # None of this needs saving: after a start the graph counts as changed, and everything is looked at.
         self._news: set[int] = set()
         self._doubts: set[int] = set()
+        self._titles: set[str] = set()
         self._unreviewed = False
         self._reviewed = float("-inf")
 
@@ -45,19 +51,31 @@ class Learner:
 
     def step(self, now: float) -> bool:
         """A bounded share of the work. True if there may be more. Cases are written even with no graph."""
-        changed = casebook.follow(self._core, now)
-        self._news |= self._open(changed or set(), now)
+        for _ in range(_SHARES_AT_ONCE):
+            share = casebook.follow(self._core, now)
+            self._news.update(one.id for one in self._open(share.changed, now))
+            self._titles.update(case.failure.title for case in share.cases)
+            if not share.more:
+                break
+        was_away = self.graph.trouble is not None
         if self.graph.catch_up():
             self._unreviewed = True
-            self._doubts = self._open(None, now)
+            # A rule's fix goes by its own fingerprint alone. Any case may be similar to an unknown fault.
+            self._doubts.update(
+                one.id
+                for one in self._open(None, now)
+                if was_away or one.title in self._titles or one.judgement.action is Action.NEEDS_HUMAN_REVIEW
+            )
+            self._titles.clear()
         if not self.graph.progress.position:
             self._news.clear()
         # An incident with news goes before one that only has more cases to be compared with.
         for number in [*sorted(self._news), *sorted(self._doubts - self._news)][:_ADVISED_AT_ONCE]:
-            self._advise(number, now)
+            with self._contained(number):
+                self._advise(number, now)
             self._news.discard(number)
             self._doubts.discard(number)
-        return changed is not None or bool(self._news or self._doubts)
+        return share.more or bool(self._news or self._doubts)
 
     def review(self, now: float) -> None:
         """The periodic job. It has nothing to do until the graph changes."""
@@ -72,10 +90,22 @@ class Learner:
     def close(self) -> None:
         self.graph.link.close()
 
-    def _open(self, among: set[int] | None, now: float) -> set[int]:
+    def _open(self, among: set[int] | None, now: float) -> list[Incident]:
         with self._core.reading(now) as fleet:
             held = fleet.incidents
-            return {one for one in (held if among is None else among) if _can_be_advised(held.get(one))}
+            listed = list(held.values()) if among is None else [held[one] for one in among if one in held]
+        return list(filter(_can_be_advised, listed))
+
+    @contextmanager
+    def _contained(self, number: int) -> Iterator[None]:
+        """An incident that cannot be advised keeps its rule's verdict, and holds up no other."""
+        try:
+            yield
+        except Unavailable:
+            raise
+        except Exception:
+            self._core.counts["advice errors"] += 1
+            log.exception("Incident %d could not be advised", number)
 
     def _advise(self, number: int, now: float) -> None:
         story = casebook.story_of(self._core, number, now)
@@ -95,10 +125,9 @@ class Learner:
             proposals.propose(fleet, number, Source.GRAPH, proposal)
 
 
-def _can_be_advised(incident: Incident | None) -> bool:
+def _can_be_advised(incident: Incident) -> bool:
     return (
-        incident is not None
-        and incident.state in ACTIVE
+        incident.state in ACTIVE
         and incident.origin in casebook.EVIDENCE
         and incident.kind is not Kind.JOB
         and incident.judgement.action in (*LADDER[:-1], Action.NEEDS_HUMAN_REVIEW)

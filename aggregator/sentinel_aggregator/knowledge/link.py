@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from sentinel_aggregator.knowledge.graph import Graph
@@ -18,8 +19,8 @@ T = TypeVar("T")
 
 FOLDER, STAMP = "graph", "graph.stamp"
 ASK_WITHIN = 3.0
-# The child is taken to hang if it is silent for this long. Its longest task takes seconds.
-_HUNG_AFTER = 300.0
+# The child is taken to hang if it is silent for this long. Its longest task takes under a minute.
+_HUNG_AFTER = 600.0
 
 
 class Unavailable(Refusal):
@@ -27,11 +28,17 @@ class Unavailable(Refusal):
 
 
 class Link(Protocol):
+    @property
+    def is_up(self) -> bool: ...
+
     def ask(self, task: Callable[Concatenate[Graph, P], T], *given: P.args, **named: P.kwargs) -> T:
         """For anyone, within a deadline."""
 
     def work(self, task: Callable[Concatenate[Graph, P], T], *given: P.args, **named: P.kwargs) -> T:
         """For the one writer, who starts the graph if need be and waits for as long as it takes."""
+
+    def restart(self) -> None:
+        """The next work finds the same graph, freshly opened."""
 
     def discard(self) -> None:
         """The next work finds an empty graph."""
@@ -40,21 +47,34 @@ class Link(Protocol):
 
 
 class InProcess:
-    """In memory, and for one thread."""
+    """For one thread, in a folder that goes when it does.
+
+    Not `mem://`: that engine refuses to insert a row which the same transaction has deleted.
+    """
 
     def __init__(self) -> None:
-        self._graph: Graph | None = None
+        self._open: tuple[Graph, TemporaryDirectory[str]] | None = None
+
+    @property
+    def is_up(self) -> bool:
+        return self._open is not None
 
     def ask(self, task: Callable[Concatenate[Graph, P], T], *given: P.args, **named: P.kwargs) -> T:
-        self._graph = self._graph or Graph(None)
-        return task(self._graph, *given, **named)
+        if not self._open:
+            home = TemporaryDirectory(prefix="sentinel-graph-", ignore_cleanup_errors=True)
+            self._open = Graph(Path(home.name, FOLDER), durable=False), home
+        return task(self._open[0], *given, **named)
 
     work = ask
 
+    def restart(self) -> None:
+        """It has no process of its own."""
+
     def close(self) -> None:
-        if self._graph:
-            self._graph.close()
-        self._graph = None
+        if self._open:
+            (graph, home), self._open = self._open, None
+            graph.close()
+            home.cleanup()
 
     discard = close
 
@@ -69,6 +89,12 @@ class Child:
         self._closed = False
         # An answer is still to come for a question whose asker gave up.
         self._owed = False
+
+    @property
+    def is_up(self) -> bool:
+        """Not if its folder was deleted: it would go on writing to files that are gone."""
+        running = self._running
+        return running is not None and running[0].poll() is None and (self._home / FOLDER).exists()
 
     @property
     def pid(self) -> int | None:
@@ -95,6 +121,10 @@ class Child:
                 self._stop()
                 raise
 
+    def restart(self) -> None:
+        with self._turn:
+            self._stop()
+
     def discard(self) -> None:
         with self._turn:
             self._stop()
@@ -113,7 +143,7 @@ class Child:
         with ours, theirs:
             # -P, so that a stray file in the working directory is never imported.
             command = [sys.executable, "-P", "-m", f"{__package__}.child", str(self._home.absolute())]
-            process = subprocess.Popen(command, stdin=theirs, process_group=0)
+            process = subprocess.Popen(command, stdin=theirs.fileno(), process_group=0)
             self._running, self._owed = (process, Connection(ours.detach())), False
 
     def _stop(self) -> None:

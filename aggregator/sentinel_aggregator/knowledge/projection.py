@@ -1,28 +1,59 @@
 """Projects cases into the graph.
 
 Invariants:
-- A batch and the position that it reaches are one transaction, so a kill loses and doubles nothing.
+- A kill loses and doubles nothing. A batch and the position that it reaches are one transaction; a batch
+  too large for one leaves a digest that fits no store until it is whole, so that the graph is rebuilt.
 - Sums are integers, and a case that is replaced is first subtracted, so batching cannot change them.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import permutations
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sentinel_aggregator.knowledge.graph import Graph, digest
-from sentinel_aggregator.knowledge.layout import Part, Row, Scope, likeness, part_row, row, scope, scopes
+from sentinel_aggregator.knowledge.layout import (
+    ROWS,
+    Part,
+    Row,
+    Scope,
+    breaks_row,
+    edge_row,
+    likeness_ids,
+    part_row,
+    row,
+    scope,
+    scopes,
+)
 from sentinel_shared.knowledge import Attempt, Case, Outcome
 
 MAX_ATTEMPTS = 64  # of one case
 
-_NODES = ("fingerprint", "hardware", "software", "context", "fix")
+_NODES = ("fingerprint", "hardware", "software", "context", "fix", "cases", "likeness")
 # In this order, since an edge can start at another edge.
-_EDGES = ("part_of", "breaks_on", "co_occurs", "fixed_by", "requires", "incompatible_with")
+_EDGES = ("part_of", "breaks_on", "co_occurs", "fixed_by", "proves", "requires", "incompatible_with")
 _LINKED = ".map(|$r| $r + {in: type::record($r.in[0], $r.in[1]), out: type::record($r.out[0], $r.out[1])})"
+_READ_CASES = "(SELECT VALUE record FROM $ids.map(|$id| type::record('cases', $id)))"
+_READ_SUMS = f"(SELECT *, record::id(id) AS id OMIT in, out, probability FROM {ROWS})"
+_ADVANCE = "UPSERT progress:now CONTENT $progress"
+# In the order in which they run, each by the name of its parameter.
+_STATEMENTS = {
+    # Deleting a row also deletes its edges, which for a case is what proves its fixes.
+    "gone": "FOR $r IN $gone { DELETE type::record($r[0], $r[1]) }",
+    # Not ON DUPLICATE KEY UPDATE, which took over ten times as long in a large transaction.
+    "changed": "FOR $r IN $changed { UPDATE type::record($r[0], $r[1]) MERGE $r[2] RETURN NONE }",
+    **{table: f"INSERT INTO {table} (${table}) RETURN NONE" for table in _NODES},
+    **{table: f"INSERT RELATION INTO {table} (${table}{_LINKED}) RETURN NONE" for table in _EDGES},
+}
+# The engine keeps a transaction in memory, at many times the size of its rows.
+_ROWS_AT_ONCE = 2000
+
+T = TypeVar("T")
+_Changes = dict[str, list[Any]]
 
 _read = msgspec.msgpack.Decoder(Case).decode
 
@@ -55,12 +86,10 @@ def project(graph: Graph, records: Sequence[tuple[int, bytes]]) -> Progress:
         return before
     cases = [case for _, record in records if (case := _decoded(record))]
     after = Progress(records[-1][0], digest(records[-1][1]), before.skipped + len(records) - len(cases))
-    found = graph.read(
-        "(SELECT VALUE record FROM $given.ids.map(|$id| type::record('cases', $id)))",
-        ids=list({-case.incident for case in cases}),
-    )
+    incidents = list({-case.incident for case in cases}) if before.position else []
+    found = (record for share in _shares(incidents) for record in graph.read(_READ_CASES, ids=share))
     standing = {case.incident: case for case in (msgspec.json.decode(one, type=Case) for one in found)}
-    replaced = [("cases", -incident) for incident in standing]
+    replaced = list(standing.values())
     sums = _Sums()
     for case in cases:
         if earlier := standing.pop(case.incident, None):
@@ -68,7 +97,7 @@ def project(graph: Graph, records: Sequence[tuple[int, bytes]]) -> Progress:
         if not case.withdrawn:
             sums.add(case, 1)
             standing[case.incident] = case
-    _write(graph, sums, list(standing.values()), replaced, after)
+    _write(graph, _changes(graph, sums, list(standing.values()), replaced, not before.position), after)
     return after
 
 
@@ -123,7 +152,7 @@ class _Sums:
             self._count(where, name=signal.name, title=signal.title)
             placed.append((where, place, round(signal.after * 1000)))
         for (one, place, at), (other, other_place, other_at) in permutations(placed, 2):
-            counts = self._count(row("co_occurs", one, other), (one, other)).counts
+            counts = self._count(edge_row("co_occurs", one, other), (one, other)).counts
             counts["milliseconds"] += self._sign * (other_at - at)
             counts["places"] += self._sign * (other_place - place)
 
@@ -135,7 +164,7 @@ class _Sums:
         for part in within:
             ends = self._part(origin, part), context
             self._count(row("part_of", ends), ends)
-        breaks = row("breaks_on", origin, name, within)
+        breaks = breaks_row(origin, name, within)
         self._count(breaks, (row("fingerprint", origin, name), context), name=name, title=failure.title)
         traits = [f"{key}={value}" for key, value in failure.features.items() if (key, value) not in within]
         for attempt in _judged(case):
@@ -150,53 +179,55 @@ class _Sums:
                 total.traits[("+" if held else "-") + trait] += self._sign
 
 
-def _write(
-    graph: Graph, sums: _Sums, cases: list[Case], replaced: list[tuple[str, int]], after: Progress
-) -> None:
-    stored = graph.read(
-        "(SELECT *, record::id(id) AS id OMIT in, out, probability"
-        " FROM $given.rows.map(|$r| type::record($r[0], $r[1])))",
-        rows=list(sums.rows),
-    )
-    known = {one["id"]: one for one in stored}
-    rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    gone: list[tuple[str, int | str]] = [*replaced]
-    for (table, name), total in sums.rows.items():
-        summed = _summed(table, known.get(name, {"id": name}), total)
-        if summed["cases"]:
-            rows[table].append(summed)
-        elif name in known:
-            gone.append((table, name))
-    # Deleting a row also deletes its edges, which for a case is what proves its fixes.
-    statements = ["DELETE $given.gone.map(|$r| type::record($r[0], $r[1]))"]
-    for table in (*_NODES, *_EDGES):
-        if rows[table]:
-            update = ", ".join(f"{key} = $input.{key}" for key in rows[table][0].keys() - {"id", "in", "out"})
-            statements.append(_insert(table, table in _EDGES, f"ON DUPLICATE KEY UPDATE {update}"))
-    statements += [
-        _insert("cases", edge=False),
-        _insert("proves", edge=True),
-        "UPSERT progress:now CONTENT $given.progress",
-    ]
-    rows["cases"] = [
-        {"id": -one.incident, "record": msgspec.json.encode(one).decode(), **likeness(one.failure)}
-        for one in cases
-    ]
-    rows["proves"] = [edge for one in cases for edge in _proofs(one)]
-    graph.write(statements, {**rows, "gone": gone, "progress": after})
+def _changes(graph: Graph, sums: _Sums, cases: list[Case], replaced: list[Case], empty: bool) -> _Changes:
+    changes: _Changes = {name: [] for name in _STATEMENTS}
+    for case in replaced:
+        changes["gone"] += [("cases", -case.incident), *(("likeness", name) for name in likeness_ids(case))]
+    for share in _shares(list(sums.rows)):
+        stored = [] if empty else graph.read(_READ_SUMS, rows=share)
+        known = {one["id"]: one for one in stored}
+        for table, name in share:
+            summed = _summed(table, known.get(name), sums.rows.pop((table, name)))
+            if name not in known:
+                changes[table] += [summed | {"id": name}] if summed["cases"] else []
+            elif summed["cases"]:
+                changes["changed"].append((table, name, summed))
+            else:
+                changes["gone"].append((table, name))
+    for case in cases:
+        record = msgspec.json.encode(case).decode()
+        changes["cases"].append({"id": -case.incident, "record": record})
+        changes["likeness"] += [{"id": name, "incident": case.incident} for name in likeness_ids(case)]
+        changes["proves"] += _proofs(case)
+    return changes
 
 
-def _summed(table: str, stored: dict[str, Any], total: _Sum) -> dict[str, Any]:
-    summed = stored | total.fields | {key: stored.get(key, 0) + more for key, more in total.counts.items()}
+def _write(graph: Graph, changes: _Changes, after: Progress) -> None:
+    needed = {name: rows for name, rows in changes.items() if rows}
+    if sum(map(len, needed.values())) <= _ROWS_AT_ONCE:
+        graph.write([*(_STATEMENTS[name] for name in needed), _ADVANCE], {**needed, "progress": after})
+        return
+    graph.write([_ADVANCE], {"progress": replace(after, digest="unfinished")})
+    for name, rows in needed.items():
+        for share in _shares(rows):
+            graph.write([_STATEMENTS[name]], {name: share})
+    graph.write([_ADVANCE], {"progress": after})
+
+
+def _shares(rows: list[T]) -> Iterator[list[T]]:
+    return (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))
+
+
+def _summed(table: str, stored: dict[str, Any] | None, total: _Sum) -> dict[str, Any]:
+    """The fields to write: all of a new row, and of a stored one those that differ."""
+    old = stored or {}
+    summed = total.fields | {key: old.get(key, 0) + more for key, more in total.counts.items()}
     if table == "fixed_by":
-        total.traits.update(stored.get("traits", {}))
-        summed["traits"] = +total.traits
-    return summed
-
-
-def _insert(table: str, edge: bool, clause: str = "") -> str:
-    kind, linked = ("RELATION", _LINKED) if edge else ("", "")
-    return f"INSERT {kind} INTO {table} ($given.{table}{linked}) {clause} RETURN NONE"
+        traits = old.get("traits", {})
+        summed["traits"] = {key: traits.get(key, 0) + more for key, more in total.traits.items()}
+    if stored is None:
+        return summed
+    return {key: value for key, value in summed.items() if key == "cases" or stored.get(key, value) != value}
 
 
 def _proofs(case: Case) -> list[dict[str, Any]]:

@@ -18,9 +18,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # Questions wait for a small batch. With more to do it is a rebuild, where large batches rewrite fewer sums.
-_SMALL, _LARGE = 200, 10_000
-# A graph that takes its process down this often in a row is taken to be damaged.
-_DEATHS = 3
+_SMALL, _LARGE = 200, 50_000
+# A graph whose process needs more starts than this, with no case in between, is taken to be damaged.
+_STARTS = 3
 
 
 class Projector:
@@ -30,7 +30,7 @@ class Projector:
         # Why the graph cannot be asked, or None if it can.
         self.trouble: str | None = "the graph is starting" if store.highest(tables.cases) else None
         self.on_trouble: Callable[[str], None] = lambda _: None
-        self._deaths = 0
+        self._starts = 0
 
     def ask(
         self, empty: T, question: Callable[Concatenate[Graph, P], T], *given: P.args, **named: P.kwargs
@@ -41,35 +41,53 @@ class Projector:
         return self.link.ask(question, *given, **named) if self.progress.position else empty
 
     def catch_up(self) -> bool:
-        """True if the graph has changed. Only one thread may call it."""
+        """True if the graph has changed, or is back. Only one thread may call it."""
         last, before = self._store.highest(tables.cases), self.progress
-        if not last:
+        if not last or (last == before.position and self.link.is_up and not self.trouble):
             return False
         try:
+            if not self.link.is_up:
+                self._start()
             self._project(last)
-        except Unavailable as error:
-            self.trouble = str(error)
-            self._deaths += 1
-            if self._deaths >= _DEATHS:
-                self.link.discard()
+        except (Unavailable, OSError) as error:
+            self._note(str(error))
             raise
-        recovered, self.trouble, self._deaths = self.trouble is not None, None, 0
+        recovered, self.trouble = self.trouble is not None, None
+        if self.progress != before:
+            self._starts = 0
         return recovered or self.progress != before
+
+    def _start(self) -> None:
+        if self.progress.position:
+            log.warning("The graph is down; starting it again")
+        self._note("the graph is starting")
+        self._starts += 1
+        if self._starts > _STARTS:
+            self._starts = 0
+            self.link.discard()
+        self.link.restart()
+
+    def _note(self, trouble: str) -> None:
+        self.trouble = trouble
+        self.on_trouble(trouble)
 
     def _project(self, last: int) -> None:
         progress = self.link.work(projection.progress)
         if not self._of_this_store(progress):
-            log.warning("The graph was made from another store, such as the one before a restore")
-            self.trouble = "the graph is being rebuilt"
+            log.warning("The graph is unfinished, or from before a restore of the store; rebuilding it")
+            self._note("the graph is being rebuilt")
             self.link.discard()
             progress = Progress()
+        large = last - progress.position > _SMALL
         while progress.position < last:
-            behind = last - progress.position
-            if behind > _SMALL or progress.position < self.progress.position:
-                self.trouble = f"the graph is being rebuilt ({progress.position:,} of {last:,} records)"
-                self.on_trouble(self.trouble)
+            if large:
+                self._note(f"the graph is being rebuilt ({progress.position:,} of {last:,} records)")
             records = records_after(self._store, progress.position, _LARGE)
             progress = self.link.work(projection.project, records)
+        if large:
+            # The process would keep the memory that it took for that.
+            self.link.restart()
+            self.link.work(projection.progress)
         self.progress = progress
 
     def _of_this_store(self, progress: Progress) -> bool:

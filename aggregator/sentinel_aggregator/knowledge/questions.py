@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from sentinel_aggregator.knowledge import rates
 from sentinel_aggregator.knowledge.graph import Graph
-from sentinel_aggregator.knowledge.layout import Part, likeness, part_row, row, scope
+from sentinel_aggregator.knowledge.layout import ROWS, Part, breaks_row, likeness, part_row, row, scope
 from sentinel_aggregator.knowledge.settings import MAX_PROOFS
 from sentinel_shared.knowledge import (
     Breakage,
@@ -30,8 +30,6 @@ from sentinel_shared.vocabulary import Origin
 MAX_LISTED = 200
 MAX_SIMILAR = 10
 _NEIGHBOURS = 4  # other fingerprints whose cases are looked at
-
-_ROWS = "$given.rows.map(|$r| type::record($r[0], $r[1]))"
 
 
 class Subject(Struct, frozen=True):
@@ -54,7 +52,7 @@ class Precedent(Struct, frozen=True):
 def together(graph: Graph, origin: Origin, fingerprint: str) -> Together:
     found = graph.read(
         "(SELECT cases, ->(SELECT cases, probability, milliseconds, places, out.name AS name,"
-        f" out.title AS title FROM co_occurs) AS edges FROM {_ROWS})",
+        f" out.title AS title FROM co_occurs) AS edges FROM {ROWS})",
         rows=[row("fingerprint", origin.value, fingerprint)],
     )
     if not found:
@@ -79,7 +77,7 @@ def breaks(graph: Graph, origin: Origin, wanted: Context) -> Breaks:
     parts = _parts(graph, origin, wanted)
     matched = _contexts(graph, origin, wanted, parts)
     found = graph.read(
-        f"(SELECT cases, <-(SELECT name, title, cases FROM breaks_on) AS edges FROM {_ROWS})",
+        f"(SELECT cases, <-(SELECT name, title, cases FROM breaks_on) AS edges FROM {ROWS})",
         rows=[row("context", origin.value, scope(context)) for context in matched],
     )
     total = sum(one["cases"] for one in found)
@@ -107,8 +105,8 @@ def fixes(graph: Graph, origin: Origin, fingerprint: str, contexts: list[Context
     """Over exactly these contexts, the best record first."""
     found = graph.read(
         "(SELECT out.parts AS parts, ->(SELECT out.name AS fix, cases, held, seconds, gpu_seconds, traits"
-        f" FROM fixed_by) AS edges FROM {_ROWS})",
-        rows=[row("breaks_on", origin.value, fingerprint, scope(context)) for context in contexts],
+        f" FROM fixed_by) AS edges FROM {ROWS})",
+        rows=[breaks_row(origin.value, fingerprint, scope(context)) for context in contexts],
     )
     sums: dict[str, Counter[str]] = defaultdict(Counter)
     traits: dict[str, Counter[str]] = defaultdict(Counter)
@@ -128,18 +126,17 @@ def fixes(graph: Graph, origin: Origin, fingerprint: str, contexts: list[Context
 def similar(graph: Graph, failure: Failure, but: int) -> list[Similar]:
     """Scores the newest cases of each kind of likeness, and those of the signals that go with this one."""
     beside = graph.read(
-        f"(SELECT VALUE ->(SELECT cases, record::id(out) AS other FROM co_occurs) FROM {_ROWS}).flatten()",
+        f"(SELECT VALUE ->(SELECT cases, record::id(out) AS other FROM co_occurs) FROM {ROWS}).flatten()",
         rows=[row("fingerprint", failure.origin.value, failure.fingerprint)],
     )
     own = [row("fingerprint", failure.origin.value, signal.name)[1] for signal in failure.signals]
     usual = [one["other"] for one in sorted(beside, key=lambda one: (-one["cases"], one["other"]))]
-    neighbours = [("led_by", key) for key in (*own[:_NEIGHBOURS], *usual[:_NEIGHBOURS])]
-    lookups = list(dict.fromkeys([*likeness(failure).items(), *neighbours]))
-    selects = (
-        f"(SELECT VALUE record FROM cases WHERE {index} = $given.keys[{number}] LIMIT {MAX_SIMILAR + 1})"
-        for number, (index, _) in enumerate(lookups)
+    keys = dict.fromkeys([*likeness(failure), *own[:_NEIGHBOURS], *usual[:_NEIGHBOURS]])
+    records = graph.read(
+        "$keys.map(|$key| (SELECT VALUE incident FROM type::record('likeness', $key..($key + 'g'))"
+        f" LIMIT {MAX_SIMILAR + 1})).flatten().distinct().map(|$id| type::record('cases', -$id).record)",
+        keys=list(keys),
     )
-    records = set(graph.read(f"[{', '.join(selects)}].flatten()", keys=[key for _, key in lookups]))
     cases = (msgspec.json.decode(record, type=Case) for record in records)
     scored = [found for case in cases if case.incident != but and (found := _compared(failure, case))]
     return sorted(scored, key=lambda one: (-one.score, -one.case.incident))[:MAX_SIMILAR]
@@ -156,7 +153,7 @@ def strong(graph: Graph, successes: int, failures: int) -> list[Subject]:
     """Those with at least so many successes and at most so many failures, in a whole context."""
     found = graph.read(
         "(SELECT in.out.origin AS origin, in.name AS fingerprint, in.out.parts AS context, out.name AS fix"
-        " FROM fixed_by WHERE held >= $given.successes AND whole AND cases - held <= $given.failures)",
+        " FROM fixed_by WHERE held >= $successes AND whole AND cases - held <= $failures)",
         successes=successes,
         failures=failures,
     )
@@ -166,8 +163,7 @@ def strong(graph: Graph, successes: int, failures: int) -> list[Subject]:
 def proofs(graph: Graph, subject: Subject, held: bool) -> list[Case]:
     """The newest cases in which this fix held, or in which it failed."""
     found = graph.read(
-        f"(SELECT VALUE <-(proves WHERE held = $given.held LIMIT {MAX_PROOFS}).in.record"
-        f" FROM {_ROWS}).flatten()",
+        f"(SELECT VALUE <-(proves WHERE held = $held LIMIT {MAX_PROOFS}).in.record FROM {ROWS}).flatten()",
         rows=[
             row("fixed_by", subject.origin.value, subject.fingerprint, scope(subject.context), subject.fix)
         ],
@@ -179,7 +175,7 @@ def proofs(graph: Graph, subject: Subject, held: bool) -> list[Case]:
 def _parts(graph: Graph, origin: Origin, wanted: Context) -> set[Part]:
     """A value names the part that it equals, or else all that hold it as whole words: H100, or 570."""
     known = graph.read(
-        "(SELECT VALUE [name, version] FROM hardware, software WHERE origin = $given.origin)", origin=origin
+        "(SELECT VALUE [name, version] FROM hardware, software WHERE origin = $origin)", origin=origin
     )
     parts: set[Part] = set()
     for name, value in wanted.items():
@@ -197,7 +193,7 @@ def _contexts(graph: Graph, origin: Origin, wanted: Context, parts: set[Part]) -
         return [dict([part]) for part in sorted(parts)] if wanted else [{}]
     first = min(wanted, key=lambda name: sum(part[0] == name for part in parts))
     found = graph.read(
-        f"(SELECT VALUE ->part_of->context.parts FROM {_ROWS}).flatten()",
+        f"(SELECT VALUE ->part_of->context.parts FROM {ROWS}).flatten()",
         rows=[part_row(origin.value, part) for part in parts if part[0] == first],
     )
     return sorted((one for one in found if all((name, one.get(name)) in parts for name in wanted)), key=scope)
@@ -210,7 +206,7 @@ def _constraints(graph: Graph, origin: Origin, wanted: Context, parts: set[Part]
     )
     edges = graph.read(
         f"(SELECT VALUE [->(SELECT {fields} FROM requires), ->(SELECT {fields} FROM incompatible_with),"
-        f" <-(SELECT {fields} FROM incompatible_with)].flatten() FROM {_ROWS}).flatten()",
+        f" <-(SELECT {fields} FROM incompatible_with)].flatten() FROM {ROWS}).flatten()",
         rows=[part_row(origin.value, part) for part in parts],
     )
     found = {Known(msgspec.convert(one, Constraint), one["fingerprint"], one["cases"]) for one in edges}

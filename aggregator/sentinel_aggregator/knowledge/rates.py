@@ -29,7 +29,7 @@ def split(whole: Rate, traits: Mapping[str, int]) -> Split | None:
     if not (whole.held and whole.failed):
         return None
     groups: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(lambda: [0, 0]))
-    for key, count in traits.items():
+    for key, count in filter(lambda pair: pair[1], traits.items()):
         name, _, value = key[1:].partition("=")
         groups[name][value][key[0] == "-"] += count
     for values in groups.values():

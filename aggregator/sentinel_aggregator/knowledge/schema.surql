@@ -1,22 +1,18 @@
 -- The graph's schema. Any change to this file rebuilds every graph.
--- Each origin has rows of its own. All but `cases`, `proves` and `progress` are sums over cases.
+-- Each origin has rows of its own. A table with the field `cases` holds sums over cases.
 
 DEFINE TABLE progress SCHEMAFULL;
 DEFINE FIELD position ON progress TYPE int;
 DEFINE FIELD digest ON progress TYPE string;
 DEFINE FIELD skipped ON progress TYPE int;
 
--- The id is minus the incident's, so that an index yields the newest first. Each index is a kind of likeness.
+-- The id is minus the incident's, so that the newest come first.
 DEFINE TABLE cases SCHEMAFULL;
 DEFINE FIELD record ON cases TYPE string;
-DEFINE FIELD twin ON cases TYPE string;
-DEFINE INDEX twin ON cases FIELDS twin;
-DEFINE FIELD signals ON cases TYPE string;
-DEFINE INDEX signals ON cases FIELDS signals;
-DEFINE FIELD setting ON cases TYPE string;
-DEFINE INDEX setting ON cases FIELDS setting;
-DEFINE FIELD led_by ON cases TYPE string;
-DEFINE INDEX led_by ON cases FIELDS led_by;
+
+-- An index of our own, by the id: the engine's reads every entry of a key, whatever the LIMIT.
+DEFINE TABLE likeness SCHEMAFULL;
+DEFINE FIELD incident ON likeness TYPE int;
 
 DEFINE TABLE fingerprint SCHEMAFULL;
 DEFINE FIELD name ON fingerprint TYPE string;

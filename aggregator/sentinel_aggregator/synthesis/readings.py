@@ -21,7 +21,9 @@ def of_siblings(siblings: Sequence[Series]) -> str:
         if peaks:
             highest = max(peaks, key=lambda device: max(peaks[device]))
             low, high = min(map(min, peaks.values())), max(peaks[highest])
-            span = _number(low) if low == high else f"{_number(low)} to {_number(high)} (highest on {highest})"
+            span = (
+                _number(low) if low == high else f"{_number(low)} to {_number(high)} (highest on {highest})"
+            )
             spans.append(f"{name} {span}")
     return f"The node's {len(siblings)} other GPUs: {'; '.join(spans) or 'not read'}."
 

@@ -1,5 +1,7 @@
 """Decides which incidents the model is asked about, in what order, and when again."""
 
+from itertools import islice
+
 from msgspec import Struct
 
 from sentinel_aggregator.fleet import Fleet
@@ -12,6 +14,8 @@ from sentinel_shared.vocabulary import PASSING, Action, Origin
 
 # A call that failed is tried again ever more rarely, up to this many doublings of `again_after`.
 _MAX_DOUBLINGS = 6
+# Of an incident's findings, so that a whole cluster's costs no more to look at than a rack's.
+_SAMPLE = 64
 
 
 class Asked(Struct, frozen=True):
@@ -35,12 +39,13 @@ def excluded(incident: Incident, model: Model) -> str | None:
 
 
 def basis(fleet: Fleet, incident: Incident) -> str:
-    """Differs after a real change: of verdict, class, node or culprit, or a doubling of its size."""
+    """Differs after a real change: of verdict, node or culprit, a new kind of finding, or a doubling."""
     members = fleet.members[incident.id]
     lead = members.get((incident.node, incident.finding))
     verdict = incident.judgement
     sizes = (incident.node_count, len(members), lead.occurrences if lead else 0)
-    facts = (verdict.action, verdict.drain, incident.failure_class, incident.node, incident.culprit)
+    kinds = len({one.title for one in islice(members.values(), _SAMPLE)})
+    facts = (verdict.action, verdict.drain, verdict.rule, incident.node, incident.culprit, kinds)
     return " ".join(map(str, (*facts, *(size.bit_length() for size in sizes))))
 
 

@@ -3,13 +3,14 @@
 import time
 from typing import Annotated
 
-from litestar import Router
+from litestar import Response, Router
 from litestar.di import Provide
 from litestar.params import Parameter
+from litestar.status_codes import HTTP_503_SERVICE_UNAVAILABLE
 
-from sentinel_aggregator.knowledge.base import KnowledgeBase
+from sentinel_aggregator.knowledge.base import KnowledgeBase, Unavailable
 from sentinel_aggregator.queries.filters import Filter, page
-from sentinel_aggregator.web.access import Visitor
+from sentinel_aggregator.web.access import AnyRequest, Visitor
 from sentinel_aggregator.web.api import read, write
 from sentinel_shared import api, knowledge
 from sentinel_shared.errors import Refusal
@@ -84,6 +85,10 @@ def rule_folder(base: KnowledgeBase, wanted: Filter) -> knowledge.RuleFolder:
     return base.export(wanted.origin)
 
 
+def _later(_: AnyRequest, error: Exception) -> Response[dict[str, str]]:
+    return Response({"error": str(error)}, status_code=HTTP_503_SERVICE_UNAVAILABLE)
+
+
 def router() -> Router:
     questions = [together, breaks, fixes, similar, advice]
     rules = [candidates, candidate, check, accept, retire, rule_folder]
@@ -91,4 +96,5 @@ def router() -> Router:
         api.PREFIX,
         route_handlers=[*questions, *rules],
         dependencies={"context": Provide(context_from_query, sync_to_thread=False)},
+        exception_handlers={Unavailable: _later},
     )

@@ -11,9 +11,10 @@ from sentinel_aggregator.knowledge.base import KnowledgeBase, Unavailable
 from sentinel_aggregator.queries import overview
 from sentinel_aggregator.queries.filters import Filter, Missing, counted_origin
 from sentinel_aggregator.web.access import AnyRequest, Visitor
-from sentinel_aggregator.web.forms import see_other, submit
+from sentinel_aggregator.web.forms import filled_in, see_other, submit
 from sentinel_aggregator.web.pages import view
 from sentinel_aggregator.web.rendering import link, render
+from sentinel_shared.api import Remark
 from sentinel_shared.errors import Refusal
 from sentinel_shared.knowledge import DRIVER, GPU_MODEL
 
@@ -71,7 +72,7 @@ def decide(
     if deed not in ("accept", "retire"):
         raise Missing("a candidate can be accepted or retired")
     operation = base.accept if deed == "accept" else base.retire
-    candidate = operation(name, visitor.name, typed.get("note", "")[:4000], time.time())
+    candidate = operation(name, visitor.name, filled_in(typed, Remark).note, time.time())
     return see_other(link("/knowledge", origin=candidate.origin) + "#candidates")
 
 

@@ -259,3 +259,9 @@ def test_an_incident_says_why_it_has_no_synthesis(bench):
     assert "waits its turn" in bench.latest(number).note
     centre.do(number, operations.resolve, Resolving(Action.NONE))
     assert bench.work() == 0 and "ended before" in bench.latest(number).note
+
+
+def test_the_audit_trail_goes_with_an_export(bench):
+    call = bench.ask(UNKNOWN)
+    bench.centre.move()
+    assert bench.start().work(after=3600) == 0 and bench.latest(call.incident).synthesis == call
