@@ -13,6 +13,7 @@ from sentinel_agent.channel import Channel
 from sentinel_aggregator import desk, enrolment
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_aggregator.store import transfer
 from sentinel_aggregator.store.database import FILE_NAME, Store
 from sentinel_shared import wire
 from sentinel_shared.credentials import read_credentials
@@ -50,6 +51,12 @@ class Centre:
 
     def restart(self):
         self.core = Core(self.core.store, self.core.rules, {}, self.now)
+
+    def move(self):
+        """To another store, by export and import."""
+        store = Store(None)
+        transfer.import_rows(store, [line.encode() for line in transfer.export(self.core.store)], "export")
+        self.core = Core(store, self.core.rules, {}, self.now)
 
     def beat(self, node, cluster="east", **labels):
         beat = Heartbeat(86400, "1", "hash", (Gpu(logs.A), Gpu(logs.B)), labels=labels)

@@ -28,6 +28,12 @@ class Page(Struct, Generic[T], frozen=True):
     total: int | None = None
 
 
+class Problem(Struct, frozen=True):
+    """The body of every answer that is not a success."""
+
+    error: str
+
+
 class Pattern(Struct, frozen=True):
     """A failure class that keeps to one driver, VBIOS or GPU model."""
 

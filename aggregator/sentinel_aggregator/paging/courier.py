@@ -59,6 +59,8 @@ class Courier:
             try:
                 more = self._sender.send(self._outbox)
             except Exception as error:
+                if self._stop.is_set():
+                    return
                 foreseen = isinstance(error, Undelivered)
                 why = str(error) if foreseen else f"sending failed ({type(error).__name__})"
                 if since is None:

@@ -50,6 +50,10 @@ class Notice(Struct, frozen=True, omit_defaults=True):
     merged_into: int | None = None
 
 
+class _Count(Struct, frozen=True):
+    sequence: int = 0
+
+
 class Outbox:
     def __init__(self, core: Core, name: str, paging: Paging, at_least: Severity, now: float) -> None:
         self._core, self._name, self._paging, self._at_least = core, name, paging, at_least
@@ -57,7 +61,7 @@ class Outbox:
             store = core.store
             self._told = {one.incident: one for one in store.records(_TABLE, Alert, _under(name, "told"))}
             self._waiting = deque(store.records(_TABLE, Notice, _under(name, "waiting")))
-            self._sequence = store.record(_TABLE, int, _key(name, "sequence")) or 0
+            self._sequence = (store.record(_TABLE, _Count, _key(name, "count")) or _Count()).sequence
 
     def update(self, now: float) -> bool:
         """Writes down whatever differs between what is due and what was told. True if anything does."""
@@ -110,7 +114,7 @@ class Outbox:
                 yield Notice(name, sequence, now, Event.ENDED, alert, None, Quiet.RESOLVED)
 
     def _write(self, connection: Connection, notices: Sequence[Notice]) -> None:
-        records: dict[str, object] = {_key(self._name, "sequence"): notices[-1].sequence}
+        records: dict[str, object] = {_key(self._name, "count"): _Count(notices[-1].sequence)}
         ended = []
         for notice in notices:
             records[_key(self._name, "waiting", notice.sequence)] = notice

@@ -20,6 +20,7 @@ USER_HEADER = "x-sentinel-user"
 AnyRequest = Request[Any, Any, Any]
 
 _READING = ("GET", "HEAD")
+_PROXIED = ("forwarded", "x-forwarded-for", "x-real-ip")
 
 
 class Visitor(Struct, frozen=True):
@@ -40,14 +41,13 @@ def check_site(request: AnyRequest, web: Web) -> None:
         raise PermissionDeniedException(
             f"this aggregator is not called {host[:100]}; see the setting `web.url`"
         )
+    if not web.needs_login and any(header in request.headers for header in _PROXIED):
+        raise PermissionDeniedException("behind a proxy, set `web.url`, so that its visitors must log in")
     if request.method in _READING:
         return
     origin = request.headers.get("origin")
-    ours = (f"http://{host}", f"https://{host}", web.address)
-    if request.headers.get("sec-fetch-site") not in (None, "same-origin", "none") or origin not in (
-        None,
-        *ours,
-    ):
+    ours = (None, f"http://{host}", f"https://{host}", web.address)
+    if request.headers.get("sec-fetch-site") not in (None, "same-origin", "none") or origin not in ours:
         raise PermissionDeniedException("a change must come from this aggregator's own pages")
 
 

@@ -4,6 +4,7 @@ import time
 from functools import partial
 
 from litestar import Response, Router, delete, get, post
+from litestar.openapi import ResponseSpec
 from litestar.status_codes import HTTP_200_OK
 from msgspec.structs import replace
 
@@ -20,9 +21,20 @@ from sentinel_shared.incidents import Incident, Member
 from sentinel_shared.nodes import Maintenance
 from sentinel_shared.vocabulary import Origin
 
+_PROBLEMS = {
+    status: ResponseSpec(api.Problem, generate_examples=False, description=text)
+    for status, text in {
+        400: "It cannot be used as asked",
+        401: "It needs a token",
+        403: "It is not allowed",
+        404: "There is no such thing",
+    }.items()
+}
+
 # The queries wait for the core's lock and for the store, so none may run on the event loop.
-read = partial(get, sync_to_thread=True)
-write = partial(post, sync_to_thread=True, status_code=HTTP_200_OK)
+read = partial(get, sync_to_thread=True, responses=_PROBLEMS)
+write = partial(post, sync_to_thread=True, responses=_PROBLEMS, status_code=HTTP_200_OK)
+remove = partial(delete, sync_to_thread=True, responses=_PROBLEMS, status_code=HTTP_200_OK)
 
 
 @read("/fleet", summary="The fleet at a glance")
@@ -151,9 +163,7 @@ def plan(core: Core, visitor: Visitor, data: api.Planning) -> Maintenance:
         return operations.plan_maintenance(held, visitor.name, data)
 
 
-@delete(
-    "/maintenance/{number:int}", summary="End maintenance now", sync_to_thread=True, status_code=HTTP_200_OK
-)
+@remove("/maintenance/{number:int}", summary="End maintenance now")
 def end(core: Core, visitor: Visitor, number: int) -> Maintenance:
     with core.writing(time.time()) as held:
         return operations.end_maintenance(held, visitor.name, number)

@@ -31,7 +31,7 @@ from sentinel_aggregator.web.access import AnyRequest, Visitor
 from sentinel_aggregator.web.parameters import typed_in_form, wanted_from_query
 from sentinel_aggregator.web.rendering import link, render
 from sentinel_shared import __version__
-from sentinel_shared.api import PREFIX
+from sentinel_shared.api import PREFIX, Problem
 from sentinel_shared.errors import Refusal
 
 log = logging.getLogger(__name__)
@@ -112,7 +112,7 @@ def _in_kind(request: AnyRequest, status: int, text: str) -> Response[Any]:
     """A page for a browser, and JSON for a program."""
     if "text/html" not in request.headers.get("accept", "") or request.url.path.startswith(PREFIX):
         challenge = {"www-authenticate": "Bearer"} if status == 401 else {}
-        return Response({"error": text}, status_code=status, headers=challenge)
+        return Response(Problem(text), status_code=status, headers=challenge)
     if status == 401:
         here = link(request.url.path, **request.query_params) if request.method == "GET" else "/"
         return render(request, "login", status, back=login.ours(here))

@@ -55,7 +55,7 @@ def change(
         raise Missing(f"an incident takes {', '.join(_DEEDS)}")
     operation, shape, field = _DEEDS[deed]
     try:
-        body = _body(typed, shape)
+        body = filled_in(typed, shape)
         desk.change(
             core, number, operation, visitor.name, getattr(body, field) if field else body, time.time()
         )
@@ -70,7 +70,7 @@ def plan(request: AnyRequest, core: Core, visitor: Visitor, typed: dict[str, str
     try:
         span_of(typed.get("duration", ""))
         times = {"start": _moment(typed.get("start")), "origin": typed.get("origin") or None}
-        asked = _body(typed | times, api.Planning)
+        asked = filled_in(typed | times, api.Planning)
         with core.writing(time.time()) as fleet:
             operations.plan_maintenance(fleet, visitor.name, asked)
     except Refusal as error:
@@ -87,12 +87,12 @@ def end(core: Core, visitor: Visitor, number: int) -> Response[Any]:
 
 @submit("/retirements")
 def retire(core: Core, visitor: Visitor, typed: dict[str, str]) -> Response[Any]:
-    asked = _body(typed, api.Retiring)
+    asked = filled_in(typed, api.Retiring)
     names = desk.retire(core, visitor.name, asked, time.time())
     return see_other(link("/nodes", names[0], origin=asked.origin))
 
 
-def _body(fields: dict[str, Any], shape: type[T]) -> T:
+def filled_in(fields: dict[str, Any], shape: type[T]) -> T:
     try:
         return msgspec.convert(fields, shape, strict=False)
     except msgspec.ValidationError as error:

@@ -211,3 +211,15 @@ def test_what_ended_just_before_a_restart_is_still_resolved(manager):
     manager.centre.do(number, operations.acknowledge)
     manager.restart()
     assert states(manager.deliver()) == [("1", "page", "resolved")]
+
+
+def test_notices_and_their_numbers_go_with_an_export(hook):
+    number = hook.centre.fault("gpu-01", OFF_BUS)
+    hook.fail(503)
+    hook.centre.move()
+    hook.restart()
+    hook.centre.do(number, operations.acknowledge)
+    assert [(one["sequence"], one["type"]) for one in hook.deliver()] == [
+        (1, "alert.firing"),
+        (2, "alert.ended"),
+    ]

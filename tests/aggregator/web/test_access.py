@@ -135,6 +135,11 @@ def test_a_change_through_the_proxy_is_ours(proxied):
         assert proxied.http.post(path, headers=headers | host).status_code == 303
 
 
+def test_a_proxy_that_nobody_declared_lets_no_visitor_in(site):
+    response = site.http.get(f"{PREFIX}/fleet", headers={"x-forwarded-for": "192.0.2.1"})
+    assert response.status_code == 403 and "web.url" in response.json()["error"]
+
+
 @pytest.mark.parametrize("host", ["example.org", "127.0.0.1.example.org:7431", "[bad"])
 def test_a_rebound_name_reads_nothing(site, host):
     for path in ("/", f"{PREFIX}/fleet", f"{PREFIX}/schema/openapi.json", "/login"):

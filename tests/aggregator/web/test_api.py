@@ -190,3 +190,5 @@ def test_openapi_describes_the_whole_api_and_no_page(site):
     assert asked == {"origin", "cluster", "state", "q", "nodes", "label", "offset", "limit"}
     described = schema["components"]["schemas"]["FleetSummary"]["properties"]
     assert described.keys() == site.get("/fleet").keys()
+    refusal = schema["paths"][f"{PREFIX}/incidents"]["get"]["responses"]["400"]["content"]["application/json"]
+    assert refusal["schema"]["$ref"].endswith("/Problem")
