@@ -21,6 +21,9 @@ test: $(READY)
 
 test-system: $(READY)
 	.ci/system-packages
+	.ci/browser
+	.ci/monitoring
+	.ci/schedulers
 	$(BIN)/pytest -q -n 2 -m system
 
 test-model: $(READY)

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
 
@@ -155,7 +156,8 @@ def simulate(policy: str, seed: int, nodes: int, days: float, rules: Path | None
     )
     scorer = Scorer(world, crew, until)
     mishaps.plan_faults(world, seed, days * DAY)
-    world.agenda.run_until(until)
+    with world.centre.learning() if policy == SENTINEL else nullcontext():
+        world.agenda.run_until(until)
     interrupted = jobs.interrupted_gpus
     world.agenda.run_until(until + 60)
     scorer.tally.pages = world.centre.pages if policy == SENTINEL else scorer.tally.drains

@@ -186,8 +186,9 @@ class KubernetesScheduler:
             )
         except Exception as error:  # a bad file raises whatever its reader runs into
             # Not the error's text, which may quote a line that holds a token.
+            where = path or "the service account"
             raise Unreachable(
-                f"{path or 'the service account'} is missing or not a usable kubeconfig ({type(error).__name__})"
+                f"{where} is missing or not a usable kubeconfig ({type(error).__name__})"
             ) from None
 
 

@@ -1,6 +1,7 @@
 """Reads a scenario's file, plays it, and reports which of its expectations held."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,7 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.incidents import Change
 from sentinel_shared.rule_schema import Strict, Text
 from sentinel_simulator.scenario.expect import Expect
-from sentinel_simulator.scenario.steps import Happening
+from sentinel_simulator.scenario.steps import Happening, RestartAggregator
 from sentinel_simulator.world.machine import Layout
 from sentinel_simulator.world.world import EPOCH, World
 
@@ -26,10 +27,13 @@ class Scenario(Strict, frozen=True):
     about: Text
     steps: Annotated[list[Happening | Expect], Meta(max_length=10_000)]
     fleet: Layout = field(default_factory=Layout)
+    learning: bool = False
 
     def __post_init__(self) -> None:
         if not any(isinstance(step, Expect) for step in self.steps):
             raise ValueError("it has no step with `do: expect`, so it could never fail")
+        if self.learning and any(isinstance(step, RestartAggregator) for step in self.steps):
+            raise ValueError("`learning` and `restart-aggregator` do not go together")
         if any(seconds(step.at) > seconds(MAX_SPAN) for step in self.steps):
             raise ValueError(f"a scenario lasts at most {MAX_SPAN}")
 
@@ -72,7 +76,8 @@ def play(name: str, rules: Path | None = None) -> Result:
                 world.agenda.after(seconds(step.at), check, step)
             else:
                 step.plan(world)
-        world.agenda.run_until(EPOCH + max(seconds(step.at) for step in scenario.steps))
+        with world.centre.learning() if scenario.learning else nullcontext():
+            world.agenda.run_until(EPOCH + max(seconds(step.at) for step in scenario.steps))
     except Refusal as error:
         raise Refusal(f"{name}: {error}") from None
     story = world.centre.core.store.records(tables.changes, Change, tables.changes.c.incident.is_not(None))

@@ -1,12 +1,14 @@
 """Runs the real aggregator core on the virtual clock, in place of its sockets and its scheduler."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from sentinel_aggregator import enrolment
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.enrolment import DEFAULT_CLUSTER, Key
 from sentinel_aggregator.fleet import Fleet
 from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_aggregator.knowledge.learning import Learner
 from sentinel_aggregator.paging import alerts
 from sentinel_aggregator.paging.settings import Paging
 from sentinel_aggregator.store.database import Store
@@ -29,6 +31,7 @@ class Centre:
         self.on_failed: Callable[[str], None] = lambda node: None
         self.pages = 0
         self._paging: set[int] = set()
+        self._learner: Learner | None = None
         self.start(store)
         self._keep_ticking()
 
@@ -39,6 +42,16 @@ class Centre:
             store, (Key(name, name, DEFAULT_CLUSTER, now, simulated=True) for name in self._names)
         )
         self.core = Core(store, self._rules, {}, now)
+
+    @contextmanager
+    def learning(self) -> Iterator[None]:
+        """The graph follows the fleet meanwhile, and advises on each drain verdict as it comes."""
+        self._learner = Learner(self.core)
+        try:
+            yield
+        finally:
+            self._learner.close()
+            self._learner = None
 
     @property
     def fleet(self) -> Fleet:
@@ -57,6 +70,8 @@ class Centre:
                 raise Refusal(f"the aggregator refused what {name} sent: {reply}")
             if isinstance(request, wire.Windows) and self.draining(name):
                 self._review_soon()
+                if self._learner:
+                    self._learner.catch_up(self._agenda.now)
                 self._agenda.after(0, self.on_failed, name)
             acks.append(reply)
         return acks

@@ -1,0 +1,25 @@
+import signal
+import subprocess
+
+import httpx
+
+from sentinel_simulator.processes import command, free_ports
+
+
+def test_the_demo_serves_a_simulated_fleet_with_history_and_work_waiting_and_leaves_nothing(tmp_path):
+    (port,) = free_ports(1)
+    line = [command("sentinel-sim"), "demo", "--nodes", "48", "--port", str(port)]
+    with subprocess.Popen(
+        line, stdout=subprocess.PIPE, text=True, cwd="/", env={"TMPDIR": str(tmp_path)}
+    ) as demo:
+        try:
+            assert demo.stdout.readline() == f"A SIMULATED fleet is at http://127.0.0.1:{port}\n"
+            with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as web:
+                fleet, trends = web.get("/api/v1/fleet").json(), web.get("/api/v1/trends").json()
+                assert "SIMULATED" in web.get("/").text
+        finally:
+            demo.send_signal(signal.SIGINT)
+    assert (fleet["origins"], fleet["gpus"]) == (["simulated"], 48 * 8)
+    assert {"node", "shared"} <= {one["kind"] for one in fleet["needs_person"]["items"]}
+    assert trends["faults"] > 30
+    assert (demo.returncode, list(tmp_path.iterdir())) == (0, [])
