@@ -90,5 +90,15 @@ attempts = Table(
     _record(),
 )
 
+# Every launch that `sentinel-launch` reported, numbered as written. `launch` is the launch's own id.
+boots = Table(
+    "boots",
+    metadata,
+    _id(),
+    Column("launch", String, nullable=False, index=True),
+    Column("artifact", String, nullable=False, index=True),
+    _record(),
+)
+
 # How far each follower of the change log has come, and what it must remember.
 followers = Table("followers", metadata, Column("key", String, primary_key=True), _record())

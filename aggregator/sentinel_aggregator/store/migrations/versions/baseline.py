@@ -37,6 +37,12 @@ def upgrade() -> None:
         sa.Column("node", sa.String, nullable=False, index=True),
         sa.Column("finished", sa.Boolean, nullable=False, index=True),
     )
+    _table(
+        "boots",
+        "id",
+        sa.Column("launch", sa.String, nullable=False, index=True),
+        sa.Column("artifact", sa.String, nullable=False, index=True),
+    )
     _table("maintenance", "id", sa.Column("ends", sa.Double, nullable=False))
     _table("windows", "id", sa.Column("superseded", sa.Double, index=True))
     _table(
