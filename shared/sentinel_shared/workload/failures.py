@@ -1,0 +1,60 @@
+"""What the classifier makes of a job's output. All of it is the job's own word, and so untrusted."""
+
+from enum import IntEnum
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Fingerprint = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
+Flag = Annotated[str, Meta(pattern=r"\A--[a-z0-9][a-z0-9.-]{0,79}\Z")]
+Variable = Annotated[str, Meta(pattern=r"\A[A-Z][A-Z0-9_]{0,79}\Z")]
+Value = Annotated[str, Meta(max_length=200)]
+
+
+class Layer(IntEnum):
+    """How far a launch got. It is this project's label, not something that an engine prints."""
+
+    CONFIG = 1
+    LOAD = 2
+    INIT = 3
+    RUNTIME = 4
+    TRANSIENT = 5
+
+
+class Correction(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One way out of a failure. A flag whose value is null takes none."""
+
+    text: Annotated[str, Meta(min_length=1, max_length=1000)]
+    flags: dict[Flag, Value | None] = {}
+    environment: dict[Variable, Value] = {}
+    # No program may apply it, whatever its record: it runs foreign code, or needs more hardware.
+    needs_person: bool = False
+
+
+class Frame(Struct, frozen=True):
+    file: str
+    line: int
+    function: str
+
+
+class Failure(Struct, frozen=True, omit_defaults=True):
+    """One failure, however many processes and lines told of it."""
+
+    # The same wherever and whenever the same error comes: no pid, path, address or size is in it.
+    fingerprint: Fingerprint
+    # The error itself, without the log's prefixes.
+    message: str
+    # A few lines as they were logged.
+    evidence: tuple[str, ...]
+    # These three are null for a failure that no rule knows, but for a layer that the log itself shows.
+    rule: str | None = None
+    failure_class: str | None = None
+    layer: Layer | None = None
+    # Only a wrapper such as "Engine core initialization failed" was seen, and not its cause.
+    cause_missing: bool = False
+    numbers: dict[str, int | float] = {}
+    # The best first, with the numbers filled in. Those whose numbers the message lacks are left out.
+    corrections: tuple[Correction, ...] = ()
+    # Of the traceback that ended in this error, the innermost last.
+    frames: tuple[Frame, ...] = ()
+    engine_version: str | None = None
