@@ -24,6 +24,7 @@ test-system: $(READY)
 	.ci/browser
 	.ci/monitoring
 	.ci/schedulers
+	.ci/postgres
 	$(BIN)/pytest -q -n 2 -m system
 
 test-model: $(READY)

@@ -1,4 +1,11 @@
+from contextlib import closing
+
+import pytest
 from hypothesis import HealthCheck, settings
+
+from sentinel_aggregator.store.database import Store
+from sentinel_aggregator.store.engines import Postgres
+from sentinel_simulator.standin.postgres import PostgresServer
 
 settings.register_profile(
     "seeded",
@@ -9,3 +16,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.system)])
+def store(request):
+    """An empty store of each kind."""
+    where = None if request.param == "sqlite" else Postgres(request.getfixturevalue("postgres").database())
+    with closing(Store(where)) as opened:
+        yield opened

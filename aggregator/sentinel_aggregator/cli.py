@@ -59,7 +59,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     _add(commands, "backup", "copy the state while running", _back_up).add_argument("folder", type=Path)
     _add(commands, "export", "print the store as JSON Lines", _export, reports=False)
-    _add(commands, "import", "read an export into an empty store", _import).add_argument("file", type=Path)
+    _add(commands, "import", "fill an empty store", _import).add_argument(
+        "source", type=Path, help="an export, a backup's folder, or a state folder with a SQLite store"
+    )
     return commands.run(argv)
 
 
@@ -75,7 +77,7 @@ def _add(
 
 def _open(arguments: Namespace, existing: bool = False) -> tuple[Settings, "closing[Store]"]:
     chosen = settings.load(arguments.config)
-    if existing and not (chosen.home / FILE_NAME).exists():
+    if existing and not chosen.postgres and not (chosen.home / FILE_NAME).exists():
         raise Refusal(f"there is no store in {chosen.home}; pass the aggregator's own --config, as its user")
     return chosen, closing(service.open_store(chosen))
 
@@ -183,7 +185,7 @@ def _back_up(arguments: Namespace) -> None:
     _say(
         arguments,
         {"folder": str(arguments.folder)},
-        f"Backed up to {arguments.folder}. To restore, make that the state folder.",
+        f"Backed up to {arguments.folder}. To restore, make that the state folder, or `import` it.",
     )
 
 
@@ -193,9 +195,17 @@ def _export(arguments: Namespace) -> None:
 
 
 def _import(arguments: Namespace) -> None:
+    source: Path = arguments.source
+    if source.is_dir() and not (source / FILE_NAME).exists():
+        raise Refusal(f"there is no {FILE_NAME} in {source}")
     chosen, opened = _open(arguments)
-    with opened as store, service.sole_writer(chosen), arguments.file.open("rb") as file:
-        count = transfer.import_rows(store, file, str(arguments.file))
+    with opened as store, service.sole_writer(chosen):
+        if source.is_dir():
+            with closing(Store(source / FILE_NAME)) as old:
+                count = transfer.copy(old, store)
+        else:
+            with source.open("rb") as file:
+                count = transfer.import_rows(store, file, str(source))
     _say(
         arguments,
         {"rows": count},

@@ -24,11 +24,11 @@ from sentinel_aggregator.fleet_rules import FleetRules
 from sentinel_aggregator.inventory import Inventory
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import Batch, expire_windows, finding_key
-from sentinel_aggregator.store.database import Store
+from sentinel_aggregator.store.database import OUTAGES, Store, why
 from sentinel_shared import wire
 from sentinel_shared.api import Pattern
 from sentinel_shared.errors import Refusal
-from sentinel_shared.heartbeat import SourceHealth
+from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.incidents import Member
 from sentinel_shared.nodes import NodeRecord
 from sentinel_shared.vocabulary import Origin
@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 _AGE_EVERY = 60.0
 # More windows than one message can hold, in one commit. It counts as a storm until the next tick.
 _STORM = wire.MAX_WINDOWS
+_STORE = "store"
 
 
 class Core:
@@ -72,7 +73,11 @@ class Core:
                 if fleet.batch:
                     fleet.batch.commit(self.store, now)
                     fleet.batch = Batch()
+                    if self.parts.pop(_STORE, None):
+                        log.info("The store works again")
             except BaseException as error:
+                if isinstance(error, OUTAGES):
+                    self._note_outage(error)
                 if fleet.batch or not isinstance(error, Refusal):
                     self._fleet = None
                 raise
@@ -88,16 +93,14 @@ class Core:
     def receive_all(self, messages: Sequence[tuple[str, bytes]], now: float) -> list[bytes]:
         """Many messages share one commit, which is what makes a storm cheap."""
         with self._lock:
-            # Read for every batch, so that a key revoked by another process stops at once.
-            keys = self.store.lookup(tables.keys, Key, {sender for sender, _ in messages})
-            checked = [
-                self._admission.check(sender, keys.get(sender), data, now) for sender, data in messages
-            ]
             try:
-                replies = self._apply(checked, now)
-            except Exception:
-                log.exception("A batch of %d messages could not be stored", len(messages))
-                replies = [self._apply_alone(one, now) for one in checked]
+                replies = self._receive(messages, now)
+            except OUTAGES as error:
+                # We may hear nobody for a while. Reading the fleet back gives each node its time afresh.
+                self._fleet = None
+                self._note_outage(error)
+                self.counts["refused not-stored"] += len(messages)
+                replies = [wire.Refused(reason="the aggregator cannot write to its store")] * len(messages)
             return [wire.encode(reply) for reply in replies]
 
     def tick(self, now: float) -> None:
@@ -126,6 +129,23 @@ class Core:
         while more:
             with self._lock:
                 more = expire_windows(self.store, before)
+
+    def _receive(self, messages: Sequence[tuple[str, bytes]], now: float) -> list[wire.Reply]:
+        # Read for every batch, so that a key revoked by another process stops at once.
+        keys = self.store.lookup(tables.keys, Key, {sender for sender, _ in messages})
+        checked = [self._admission.check(sender, keys.get(sender), data, now) for sender, data in messages]
+        try:
+            return self._apply(checked, now)
+        except OUTAGES:
+            raise
+        except Exception:
+            log.exception("A batch of %d messages could not be stored", len(messages))
+            return [self._apply_alone(one, now) for one in checked]
+
+    def _note_outage(self, error: Exception) -> None:
+        if _STORE not in self.parts:
+            log.error("The store fails, so agents keep what they have to send: %s", why(error))
+        self.parts[_STORE] = SourceHealth(_STORE, SourceState.BLIND, why(error)[:1000])
 
     def _apply_alone(self, message: Admitted | wire.Refused, now: float) -> wire.Reply:
         """After a failed batch, so that whatever failed it does not hold up the others."""

@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -23,20 +23,27 @@ from sentinel_aggregator.knowledge import service as knowledge
 from sentinel_aggregator.listener import Listener, raise_file_limit
 from sentinel_aggregator.paging import service as paging
 from sentinel_aggregator.settings import Settings
-from sentinel_aggregator.store.database import FILE_NAME, Store
+from sentinel_aggregator.standby import Seat
+from sentinel_aggregator.store.database import FILE_NAME, OUTAGES, Store
+from sentinel_aggregator.store.lease import STANDBY
 from sentinel_aggregator.synthesis import service as synthesis
 from sentinel_aggregator.web.server import serving
 from sentinel_shared.credentials import LOCAL_IMPORTER, read_credentials, write_secret
 from sentinel_shared.durations import seconds
 from sentinel_shared.errors import Refusal
+from sentinel_shared.notify import Notifier
 from sentinel_shared.terminal import explain
 
 log = logging.getLogger(__name__)
 
 
+class _StoppedInStandby(Exception):
+    pass
+
+
 def open_store(settings: Settings) -> Store:
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return Store(settings.home / FILE_NAME)
+    return Store(settings.postgres or settings.home / FILE_NAME)
 
 
 def site_files(settings: Settings) -> tuple[FleetRules, Inventory]:
@@ -55,7 +62,7 @@ def sole_writer(settings: Settings) -> Iterator[None]:
 
 
 def serve(settings: Settings) -> None:
-    with started(settings) as (_, listener, stop):
+    with suppress(_StoppedInStandby), started(settings) as (_, listener, stop):
         log.info("Listening for agents on %s; the fleet is at %s", settings.listen, settings.web.address)
         listener.run(stop)
 
@@ -63,40 +70,69 @@ def serve(settings: Settings) -> None:
 @contextmanager
 def started(settings: Settings) -> Iterator[tuple[Core, Listener, threading.Event]]:
     """All runs but the listener. The event is set by a signal to stop."""
-    rules, inventory = site_files(settings)
+    site_files(settings)  # so that a standby refuses bad ones now, not when it is needed
     store = open_store(settings)
-    stop = threading.Event()
+    stop, systemd = threading.Event(), Notifier()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     with ExitStack() as running:
         running.callback(store.close)
         running.enter_context(sole_writer(settings))
-        core = Core(store, rules, inventory, time.time())
+        seat = running.enter_context(_seated(store, settings, stop, systemd))
+        core = Core(store, *site_files(settings), time.time())
         _check_file_limit(core)
         _keep_local_importer(store, settings)
         listener = Listener(core, settings.listen, enrolment.server_keys(settings)[1])
-        scheduler = _schedule(core, settings)
+        scheduler = _schedule(core, settings, seat, systemd)
         running.enter_context(paging.running(core, settings, scheduler))
         base = running.enter_context(knowledge.running(core, settings, scheduler))
         running.enter_context(synthesis.running(core, settings, base))
         running.enter_context(serving(core, settings, base))
         scheduler.start()
         running.callback(scheduler.shutdown)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stop.set())
         signal.signal(
             signal.SIGHUP, lambda *_: threading.Thread(target=_reload, args=(core, settings)).start()
         )
         # Most of what lives now lives for good. Collections that walk it all would stall ingest.
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
+        systemd.send("READY=1\nSTATUS=Active")
         yield core, listener, stop
 
 
-def _schedule(core: Core, settings: Settings) -> BackgroundScheduler:
+@contextmanager
+def _seated(
+    store: Store, settings: Settings, stop: threading.Event, systemd: Notifier
+) -> Iterator[Seat | None]:
+    """Stands by until the store is ours to write. SQLite is never shared, so there it always is."""
+    if not settings.postgres:
+        yield None
+        return
+    key = enrolment.server_keys(settings)[0]
+    seat = Seat(store, settings.home, key, seconds(settings.postgres.lease), stop)
+    if not seat.wait(lambda state: systemd.send(f"READY=1\nWATCHDOG=1\nSTATUS={state}")):
+        raise _StoppedInStandby
+    with seat.held():
+        yield seat
+
+
+def _schedule(core: Core, settings: Settings, seat: Seat | None, systemd: Notifier) -> BackgroundScheduler:
+    def tick() -> None:
+        if seat and seat.standby:
+            core.parts[STANDBY] = seat.standby
+        else:
+            core.parts.pop(STANDBY, None)
+        # A store that fails is reported by the core, and a restart would not mend it.
+        with suppress(*OUTAGES):
+            core.tick(time.time())
+        systemd.feed_watchdog(time.monotonic())
+
     # By default a job that is a second late is skipped, and under load many are.
     scheduler = BackgroundScheduler(
         timezone="UTC", job_defaults={"misfire_grace_time": None, "coalesce": True}
     )
-    scheduler.add_job(lambda: core.tick(time.time()), "interval", seconds=2, name="tick")
+    scheduler.add_job(tick, "interval", seconds=2, name="tick")
     scheduler.add_job(
         lambda: core.find_patterns(time.time()),
         "interval",

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, field
 from sentinel_aggregator.knowledge.settings import Knowledge
 from sentinel_aggregator.paging.settings import Paging
 from sentinel_aggregator.repair.settings import Cluster
+from sentinel_aggregator.store.engines import Postgres
 from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.credentials import aggregator_home
 from sentinel_shared.documents import File, read_toml
@@ -63,6 +64,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     rules: File | None = None
     inventory: File | None = None
     keep_superseded: Duration = "7d"
+    postgres: Postgres | None = None
     web: Web = field(default_factory=Web)
     paging: Paging = field(default_factory=Paging)
     knowledge: Knowledge = field(default_factory=Knowledge)

@@ -14,6 +14,7 @@ from sentinel_shared.api import PREFIX
 from sentinel_shared.credentials import LOCAL_IMPORTER
 from sentinel_shared.errors import Refusal
 
+ACTIVE, STANDING_BY = "Listening for agents", "Standing by"
 _START_WITHIN = 90
 
 
@@ -56,12 +57,17 @@ class Aggregator:
         self.stop()
         self.http.close()
 
-    def start(self) -> None:
+    def start(self, until: str = ACTIVE) -> None:
         with self.log.open("wb") as log:
             arguments = [command("sentinel-aggregator"), "serve", "--config", str(self.config)]
             self.process = subprocess.Popen(arguments, stdout=log, stderr=log, start_new_session=True)
+        self.wait_for(until)
+
+    def wait_for(self, words: str) -> None:
+        """Until its log has them."""
+        assert self.process
         deadline = time.monotonic() + _START_WITHIN
-        while b"Listening for agents" not in self.log.read_bytes():
+        while words not in self.log.read_text():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.stop(kill=True)
                 raise Refusal(f"the aggregator did not start: {self.log.read_text().strip()[-2000:]}")

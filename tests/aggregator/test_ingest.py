@@ -18,8 +18,8 @@ NODE = "gpu00001"
 
 
 @pytest.fixture
-def centre():
-    return Centre()
+def centre(store):
+    return Centre(store=store)
 
 
 def test_a_window_is_stored_once_also_across_a_restart_and_the_highest_revision_wins(centre):

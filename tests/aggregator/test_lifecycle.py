@@ -14,8 +14,8 @@ NODE = "gpu00001"
 
 
 @pytest.fixture
-def centre():
-    return Centre()
+def centre(store):
+    return Centre(store=store)
 
 
 def waiting(centre):

@@ -14,7 +14,6 @@ from sentinel_agent.live.agent import Agent
 from sentinel_agent.live.control import Control
 from sentinel_agent.live.home import Home
 from sentinel_agent.live.keeper import Keeper
-from sentinel_agent.live.notify import Notifier
 from sentinel_agent.live.obey import obey
 from sentinel_agent.live.orders import Answer, Order, Report, Resolve
 from sentinel_agent.live.rules import Rules
@@ -26,6 +25,7 @@ from sentinel_shared import __version__
 from sentinel_shared.durations import seconds
 from sentinel_shared.errors import Refusal
 from sentinel_shared.heartbeat import Heartbeat, SourceHealth
+from sentinel_shared.notify import Notifier
 from sentinel_shared.terminal import explain, printable
 
 # How often the kernel's log is asked for news. Half of it is the median delay; waking is the idle cost.

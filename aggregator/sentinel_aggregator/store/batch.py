@@ -85,7 +85,7 @@ def _change_row(change: Change) -> dict[str, object]:
         "position": change.position,
         "incident": change.incident,
         "node": node_key(change.origin, change.node) if change.origin and change.node else None,
-        "uuid": change.uuid,
+        "uuid": change.uuid and tables.findable(change.uuid),
         "by": change.by,
         "at": change.at,
         "record": pack(change),

@@ -9,23 +9,11 @@ import msgspec
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Insert,
-    Select,
-    StaticPool,
-    Table,
-    bindparam,
-    create_engine,
-    event,
-    func,
-    select,
-)
-from sqlalchemy.dialects.sqlite import insert
-from sqlalchemy.engine import URL
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, func, select
+from sqlalchemy.exc import DatabaseError, OperationalError
 
+from sentinel_aggregator.store import engines
+from sentinel_aggregator.store.engines import Postgres
 from sentinel_shared.errors import Refusal
 
 T = TypeVar("T")
@@ -36,25 +24,29 @@ _KEYS_AT_ONCE = 500
 pack = msgspec.msgpack.Encoder().encode
 
 
+class Unwritable(Exception):
+    """The store takes nothing from this process any more."""
+
+
+# The store is down, full or another's. It is no fault of what was being stored.
+OUTAGES = (OperationalError, Unwritable)
+
+
+def why(error: Exception) -> str:
+    """The database's own words, without the statement."""
+    return " ".join(str(getattr(error, "orig", error)).split())
+
+
 class Store:
-    def __init__(self, path: Path | None) -> None:
-        """With no path it lives in memory, for the simulator."""
-        self.path = path
-        if path:
-            self.engine = create_engine(
-                URL.create("sqlite", database=str(path)), connect_args={"timeout": 30}
-            )
-        else:
-            self.engine = create_engine(
-                "sqlite://", poolclass=StaticPool, connect_args={"check_same_thread": False}
-            )
-        event.listen(self.engine, "connect", _configure)
+    def __init__(self, where: Path | Postgres | None) -> None:
+        """With None it lives in memory, for the simulator."""
+        self.where, self.engine = where, engines.connect(where)
         try:
             self._migrate()
         except CommandError:
-            raise Refusal(f"{path} was written by a newer Node Sentinel; upgrade this one") from None
+            raise Refusal(f"{where} was written by a newer Node Sentinel; upgrade this one") from None
         except DatabaseError as error:
-            raise Refusal(f"{path} cannot be opened: {error.orig}") from None
+            raise Refusal(f"{where} cannot be opened: {why(error)}") from None
 
     def records(
         self, table: Table, shape: type[T], *where: ColumnElement[bool], newest: int | None = None
@@ -108,22 +100,15 @@ class Store:
             "script_location", str(Path(__file__).parent / "migrations").replace("%", "%%")
         )
         with self.engine.begin() as connection:
-            # The driver opens no transaction for DDL, and a kill must not leave half a schema.
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            engines.begin_migration(connection)
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
 
 
 def upsert(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Rows go to the driver as they are, which takes half the time, so each must have every column."""
     if rows:
-        connection.execute(_upsert(table), rows)
-
-
-@cache
-def _upsert(table: Table) -> Insert:
-    statement = insert(table)
-    others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
-    return statement.on_conflict_do_update(index_elements=table.primary_key.columns, set_=others)
+        connection.exec_driver_sql(engines.upsert_sql(connection.dialect, table), list(rows))
 
 
 @cache
@@ -135,14 +120,3 @@ def _by_keys(table: Table) -> "Select[Any, bytes]":
 @cache
 def _decoder(shape: type[T]) -> "msgspec.msgpack.Decoder[T]":
     return msgspec.msgpack.Decoder(shape)
-
-
-def _configure(connection: Any, _: object) -> None:
-    # FULL, because an acknowledgement promises that a window survives a power cut.
-    for pragma in (
-        "journal_mode = WAL",
-        "synchronous = FULL",
-        "cache_size = -65536",
-        "wal_autocheckpoint = 8000",
-    ):
-        connection.execute(f"PRAGMA {pragma}")

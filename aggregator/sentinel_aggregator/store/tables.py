@@ -1,11 +1,38 @@
 """The store's tables. A record is one msgpack value; the other columns are only there to find it."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, MetaData, String, Table
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    Double,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    TypeDecorator,
+)
 
 metadata = MetaData()
 
 # SQLite keeps rows in the order of an INTEGER key, and of no other type.
 Id = BigInteger().with_variant(Integer, "sqlite")
+
+
+def findable(text: str) -> str:
+    """PostgreSQL can store no NUL, and index no more than 2,700 bytes. The record keeps the whole text."""
+    return text[:600].replace("\0", "\ufffd")
+
+
+class Word(TypeDecorator[str]):
+    """Keys are found by prefix, so the migrations have these sort by their bytes in any locale."""
+
+    impl = String
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and findable(value)
 
 
 def _record() -> Column[bytes]:
@@ -17,16 +44,16 @@ def _id(name: str = "id") -> Column[int]:
 
 
 keys = Table(
-    "keys", metadata, Column("key", String, primary_key=True), Column("name", String, index=True), _record()
+    "keys", metadata, Column("key", Word, primary_key=True), Column("name", Word, index=True), _record()
 )
-tokens = Table("tokens", metadata, Column("key", String, primary_key=True), _record())
-nodes = Table("nodes", metadata, Column("key", String, primary_key=True), _record())
+tokens = Table("tokens", metadata, Column("key", Word, primary_key=True), _record())
+nodes = Table("nodes", metadata, Column("key", Word, primary_key=True), _record())
 maintenance = Table("maintenance", metadata, _id(), Column("ends", Double, nullable=False), _record())
 
 findings = Table(
     "findings",
     metadata,
-    Column("key", String, primary_key=True),
+    Column("key", Word, primary_key=True),
     Column("incident", Id, nullable=False, index=True),
     # Null for a finding that asks nothing of its node, which most are.
     Column("fault_at", Double, index=True),
@@ -48,8 +75,8 @@ incidents = Table(
     _id(),
     # True while the core holds it in memory: until it has ended and can no longer be regrouped.
     Column("held", Boolean, nullable=False, index=True),
-    Column("origin", String, nullable=False),
-    Column("state", String, nullable=False),
+    Column("origin", Word, nullable=False),
+    Column("state", Word, nullable=False),
     Column("updated", Double, nullable=False, index=True),
     _record(),
 )
@@ -59,16 +86,16 @@ changes = Table(
     metadata,
     _id("position"),
     Column("incident", Id, index=True),
-    Column("node", String, index=True),
-    Column("uuid", String, index=True),
-    Column("by", String, index=True),
+    Column("node", Word, index=True),
+    Column("uuid", Word, index=True),
+    Column("by", Word, index=True),
     Column("at", Double, nullable=False),
     _record(),
 )
 
 # Numbered as they are written, so that the graph can follow them. A later case of an incident wins.
 cases = Table("cases", metadata, _id(), Column("incident", Id, nullable=False, index=True), _record())
-candidates = Table("candidates", metadata, Column("key", String, primary_key=True), _record())
+candidates = Table("candidates", metadata, Column("key", Word, primary_key=True), _record())
 
 # Every call to the model, kept for audit.
 syntheses = Table(
@@ -85,7 +112,7 @@ attempts = Table(
     metadata,
     _id(),
     Column("incident", Id, nullable=False, index=True),
-    Column("node", String, nullable=False, index=True),
+    Column("node", Word, nullable=False, index=True),
     Column("finished", Boolean, nullable=False, index=True),
     _record(),
 )
@@ -95,10 +122,21 @@ boots = Table(
     "boots",
     metadata,
     _id(),
-    Column("launch", String, nullable=False, index=True),
-    Column("artifact", String, nullable=False, index=True),
+    Column("launch", Word, nullable=False, index=True),
+    Column("artifact", Word, nullable=False, index=True),
     _record(),
 )
 
 # How far each follower of the change log has come, and what it must remember.
-followers = Table("followers", metadata, Column("key", String, primary_key=True), _record())
+followers = Table("followers", metadata, Column("key", Word, primary_key=True), _record())
+
+# Who is active and who stands by, where a store is shared. It is no part of a copy.
+lease = Table(
+    "lease",
+    metadata,
+    Column("role", Word, primary_key=True),
+    Column("name", Word, nullable=False),
+    Column("connections", Word, nullable=False),
+    Column("server_key", Word, nullable=False),
+    Column("count", BigInteger, nullable=False),
+)

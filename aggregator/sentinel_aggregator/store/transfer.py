@@ -13,8 +13,8 @@ from sqlalchemy import Table, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from sentinel_aggregator.enrolment import Key, Token
-from sentinel_aggregator.store import tables
-from sentinel_aggregator.store.database import FILE_NAME, Store, pack
+from sentinel_aggregator.store import engines, tables
+from sentinel_aggregator.store.database import FILE_NAME, Store, pack, upsert, why
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Window
 from sentinel_shared.incidents import Change, Incident, Member
@@ -26,6 +26,7 @@ from sentinel_shared.synthesis import Synthesis
 FORMAT = 1
 # A row of `followers` that every copy has. What it says was done to nodes may be out of date.
 RESTORED = "restored"
+_MARK = {"key": RESTORED, "record": pack({})}
 
 _SHAPES: dict[Table, Any] = {
     tables.keys: Key,
@@ -44,40 +45,39 @@ _SHAPES: dict[Table, Any] = {
 }
 _ROWS_AT_ONCE = 1000
 
+Row = tuple[Table, dict[str, Any]]
+
 
 def back_up(store: Store, folder: Path) -> None:
-    """A consistent copy, taken while the aggregator runs. Its folder can serve as a state folder."""
+    """A consistent copy, taken while the aggregator runs. It is SQLite, whatever the store is."""
     if folder.exists() and any(folder.iterdir()):
         raise Refusal(f"{folder} is not empty; a backup goes into a new folder")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     partial = folder / f"{FILE_NAME}.partial"
-    with store.engine.connect() as connection:
-        connection.exec_driver_sql("VACUUM INTO ?", (str(partial),))
-    with closing(Store(partial)) as copy:
-        _mark_restored(copy)
+    with closing(Store(partial)) as backup:
+        copy(store, backup)
     with partial.open("rb") as file:
         os.fsync(file.fileno())
     partial.rename(folder / FILE_NAME)
+
+
+def copy(source: Store, target: Store) -> int:
+    return _fill(target, _all_rows(source), str(source.where))
 
 
 def export(store: Store) -> Iterator[str]:
     """A first line with the format, a line for each row, and a last line with their count."""
     yield json.dumps({"node_sentinel_export": FORMAT})
     count = 0
-    with store.engine.connect() as connection:
-        connection.exec_driver_sql("BEGIN")  # so that all tables are read as of one moment
-        for table, shape in _SHAPES.items():
-            decoder = msgspec.msgpack.Decoder(shape)
-            for row in connection.execute(select(table).order_by(*table.primary_key)).mappings():
-                record = msgspec.to_builtins(
-                    decoder.decode(row["record"]), str_keys=True, order="deterministic"
-                )
-                count += 1
-                yield json.dumps({"table": table.name, **row, "record": record})
+    for table, row in _all_rows(store):
+        record = msgspec.msgpack.decode(row["record"], type=_SHAPES[table])
+        plain = msgspec.to_builtins(record, str_keys=True, order="deterministic")
+        count += 1
+        yield json.dumps({"table": table.name, **row, "record": plain})
     yield json.dumps({"rows": count})
 
 
-def rows(lines: Iterable[bytes], name: str) -> Iterator[tuple[Table, dict[str, Any]]]:
+def rows(lines: Iterable[bytes], name: str) -> Iterator[Row]:
     """The rows of an export, each with its record typed. An export that is cut short is an error."""
     count, begun, ended = 0, False, False
     for number, line in enumerate(lines, 1):
@@ -111,23 +111,34 @@ def rows(lines: Iterable[bytes], name: str) -> Iterator[tuple[Table, dict[str, A
 
 
 def import_rows(store: Store, lines: Iterable[bytes], name: str) -> int:
+    packed = ((table, row | {"record": pack(row["record"])}) for table, row in rows(lines, name))
+    return _fill(store, packed, name)
+
+
+def mark_restored(store: Store) -> None:
+    store.put(tables.followers, **_MARK)
+
+
+def _all_rows(store: Store) -> Iterator[Row]:
+    with store.engine.connect() as connection:
+        engines.begin_snapshot(connection)
+        for table in _SHAPES:
+            for row in connection.execute(select(table).order_by(*table.primary_key)).mappings():
+                yield table, dict(row)
+
+
+def _fill(store: Store, given: Iterable[Row], name: str) -> int:
     """All or nothing, and only into an empty store: two histories cannot be spliced."""
     count = 0
     try:
         with store.engine.begin() as connection:
             if any(connection.execute(select(table).limit(1)).first() for table in _SHAPES):
-                raise Refusal(f"{store.path} already holds records; import into a new state folder")
-            for table, group in groupby(rows(lines, name), key=lambda pair: pair[0]):
-                while chunk := [
-                    row | {"record": pack(row["record"])} for _, row in islice(group, _ROWS_AT_ONCE)
-                ]:
+                raise Refusal(f"{store.where} already holds records; import into a new, empty store")
+            for table, group in groupby(given, key=lambda pair: pair[0]):
+                while chunk := [row for _, row in islice(group, _ROWS_AT_ONCE)]:
                     connection.execute(table.insert(), chunk)
                     count += len(chunk)
+            upsert(connection, tables.followers, [_MARK])
     except SQLAlchemyError as error:
-        raise Refusal(f"{name}: nothing was imported: {getattr(error, 'orig', error)}") from None
-    _mark_restored(store)
+        raise Refusal(f"{name}: nothing was copied: {why(error)}") from None
     return count
-
-
-def _mark_restored(store: Store) -> None:
-    store.put(tables.followers, key=RESTORED, record=pack({}))

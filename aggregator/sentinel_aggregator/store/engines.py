@@ -1,0 +1,111 @@
+"""All that differs between SQLite and PostgreSQL: how to connect, to lock for a migration, and to upsert."""
+
+import secrets
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import parse_qs, urlsplit
+
+from msgspec import Meta, Struct
+from sqlalchemy import Connection, Engine, StaticPool, Table, create_engine, event
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine import URL, Dialect
+
+from sentinel_shared.documents import File, read_text
+from sentinel_shared.durations import Duration, seconds
+from sentinel_shared.errors import Refusal
+
+# What this process's connections are called at a PostgreSQL server, so that a successor can end them.
+CONNECTIONS = f"sentinel-{secrets.token_hex(8)}"
+
+# Without them, a server that is cut off holds up its caller for a quarter of an hour.
+_IMPATIENT = {"connect_timeout": 5, "tcp_user_timeout": 5000, "keepalives_idle": 3, "keepalives_interval": 1}
+_MIGRATING = 7430
+
+
+class Postgres(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[postgres]` table."""
+
+    url: Annotated[str, Meta(pattern=r"\Apostgres(ql)?://[!-~]*\Z")]
+    password_file: File | None = None
+    # Less than the 10 s that an agent waits for an answer, so that it finds the standby at its first try.
+    lease: Duration = "8s"
+
+    def __post_init__(self) -> None:
+        parts = urlsplit(self.url)
+        if parts.password or "password" in parse_qs(parts.query):
+            raise ValueError("`url` must hold no password, since settings are shown; use `password_file`")
+        if not 2 <= seconds(self.lease) <= 300:
+            raise ValueError("`lease` must be from 2s to 5m")
+
+    def __str__(self) -> str:
+        return self.url
+
+
+def connect(where: Path | Postgres | None) -> Engine:
+    if isinstance(where, Postgres):
+        return _postgres(where)
+    if where:
+        url = URL.create("sqlite", database=str(where))
+        engine = create_engine(url, paramstyle="named", connect_args={"timeout": 30})
+    else:
+        shared = {"check_same_thread": False}
+        engine = create_engine("sqlite://", paramstyle="named", poolclass=StaticPool, connect_args=shared)
+    event.listen(engine, "connect", _configure_sqlite)
+    return engine
+
+
+def begin_migration(connection: Connection) -> None:
+    """One process at a time, and in a transaction: a kill must not leave half a schema."""
+    lock = {"sqlite": "BEGIN IMMEDIATE", "postgresql": f"SELECT pg_advisory_xact_lock({_MIGRATING})"}
+    connection.exec_driver_sql(lock[connection.dialect.name])
+
+
+def begin_snapshot(connection: Connection) -> None:
+    """All that it reads from now on is as of one moment, and comes a piece at a time."""
+    begin = {"sqlite": "BEGIN", "postgresql": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"}
+    connection.exec_driver_sql(begin[connection.dialect.name])
+    connection.execution_options(yield_per=1000)
+
+
+@lru_cache(maxsize=64)
+def upsert_sql(dialect: Dialect, table: Table) -> str:
+    statement = (sqlite if dialect.name == "sqlite" else postgresql).insert(table)
+    others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+    upsert = statement.on_conflict_do_update(index_elements=table.primary_key.columns, set_=others)
+    return str(upsert.compile(dialect=dialect))
+
+
+def _postgres(where: Postgres) -> Engine:
+    try:
+        from psycopg import ProgrammingError
+        from psycopg.conninfo import conninfo_to_dict
+    except ImportError:
+        raise Refusal('PostgreSQL needs the extra `postgres`: pip install ".[aggregator,postgres]"') from None
+    try:
+        given: dict[str, Any] = _IMPATIENT | conninfo_to_dict(where.url) | {"application_name": CONNECTIONS}
+    except ProgrammingError as error:
+        raise Refusal(f"postgres.url: {str(error).strip()}") from None
+    if where.password_file:
+        given["password"] = read_text(Path(where.password_file)).strip("\r\n")
+    engine = create_engine("postgresql+psycopg://", connect_args=given, hide_parameters=True)
+    event.listen(engine, "connect", _configure_postgres)
+    return engine
+
+
+def _configure_postgres(connection: Any, _: object) -> None:
+    """An acknowledgement promises that a window is on disk, whatever the server's default."""
+    if connection.execute("SHOW synchronous_commit").fetchone() == ("off",):
+        connection.execute("SET synchronous_commit = on")
+    connection.commit()
+
+
+def _configure_sqlite(connection: Any, _: object) -> None:
+    # FULL, because an acknowledgement promises that a window survives a power cut.
+    for pragma in (
+        "journal_mode = WAL",
+        "synchronous = FULL",
+        "cache_size = -65536",
+        "wal_autocheckpoint = 8000",
+    ):
+        connection.execute(f"PRAGMA {pragma}")

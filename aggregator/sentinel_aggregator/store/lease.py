@@ -1,0 +1,105 @@
+"""The right to write to a PostgreSQL store that two aggregators share.
+
+Invariants:
+- Every commit of the holder raises the lease's count, and fails unless the lease is still its own.
+- No two clocks are compared. A lease has lapsed when another has watched its count stand still long enough.
+"""
+
+from msgspec import Struct
+from sqlalchemy import Connection, Update, delete, event, select, text, update
+from sqlalchemy.dialects.postgresql import insert
+
+from sentinel_aggregator.store import engines
+from sentinel_aggregator.store.database import Store, Unwritable
+from sentinel_aggregator.store.tables import lease as _TABLE
+
+ACTIVE, STANDBY = "active", "standby"
+
+_END_CONNECTIONS = text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+    " WHERE application_name = :name AND usename = session_user AND datname = current_database()"
+)
+
+
+class Holder(Struct, frozen=True):
+    name: str
+    # What its connections are called. Empty once it has let go.
+    connections: str
+    server_key: str
+    count: int
+
+
+class Deposed(Unwritable):
+    pass
+
+
+class Lease:
+    def __init__(self, store: Store, name: str, server_key: str) -> None:
+        self._engine = store.engine
+        self._connections = engines.CONNECTIONS
+        self._own = {"name": name, "connections": self._connections, "server_key": server_key}
+        self.name, self.server_key = name, server_key
+        self._no_standby = delete(_TABLE).where(_TABLE.c.role == STANDBY, _TABLE.c.name == name)
+        # As of our last renewal. A store whose count is lower has gone back in time.
+        self.count = 0
+
+    def holder(self, role: str) -> Holder | None:
+        query = select(*_TABLE.c[Holder.__struct_fields__]).where(_TABLE.c.role == role)
+        with self._engine.connect() as connection:
+            row = connection.execute(query).first()
+        return Holder(*row) if row else None
+
+    def stand_by(self) -> None:
+        """Lets the holder see that there is a standby, and that it is alive."""
+        row = insert(_TABLE).values(role=STANDBY, count=0, **self._own)
+        again = {**self._own, "count": _TABLE.c.count + 1}
+        with self._engine.begin() as connection:
+            connection.execute(row.on_conflict_do_update(index_elements=[_TABLE.c.role], set_=again))
+
+    def stand_down(self) -> None:
+        with self._engine.begin() as connection:
+            connection.execute(self._no_standby)
+
+    def take(self, seen: Holder | None) -> bool:
+        """False if the lease is no longer as it was seen. Otherwise it guards every commit from now on."""
+        count = seen.count + 1 if seen else 0
+        row = insert(_TABLE).values(role=ACTIVE, count=count, **self._own)
+        statement = row.on_conflict_do_update(
+            index_elements=[_TABLE.c.role],
+            set_={**self._own, "count": count},
+            where=_TABLE.c.count == count - 1,
+        )
+        with self._engine.begin() as connection:
+            connection.exec_driver_sql("SET LOCAL lock_timeout = '2s'")
+            if seen and seen.connections not in ("", self._connections):
+                # One that froze in a transaction would keep its locks.
+                connection.execute(_END_CONNECTIONS, {"name": seen.connections})
+            if connection.scalar(statement.returning(_TABLE.c.count)) is None:
+                return False
+            connection.execute(self._no_standby)
+        self.count = count
+        event.listen(self._engine, "commit", self._check)
+        return True
+
+    def renew(self) -> None:
+        with self._engine.begin() as connection:
+            count = self._check(connection)
+        self.count = count
+
+    def release(self) -> None:
+        """So that the standby need not wait. Nothing can be committed after this."""
+        with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            connection.execute(self._ours().values(connections=""))
+
+    def _check(self, connection: Connection) -> int:
+        """The row stays locked until the commit, so the lease cannot be taken in between."""
+        raised = self._ours().values(count=_TABLE.c.count + 1).returning(_TABLE.c.count)
+        count: int | None = connection.scalar(raised)
+        if count is None:
+            raise Deposed("the lease is no longer ours: another took it, or the database was restored")
+        return count
+
+    def _ours(self) -> Update:
+        return update(_TABLE).where(
+            _TABLE.c.role == ACTIVE, _TABLE.c.connections == self._connections, _TABLE.c.count >= self.count
+        )
