@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test test-system test-model lint pins clean
+.PHONY: setup demo test test-system test-model packages test-packages lint pins clean
 
 setup: $(READY)
 
@@ -30,6 +30,14 @@ test-system: $(READY)
 test-model: $(READY)
 	.ci/small-model
 	$(BIN)/pytest -q -m model
+
+packages: $(READY)
+	$(BIN)/python packaging/linux/build.py
+
+test-packages: $(READY)
+	.ci/packages
+	$(MAKE) packages
+	$(BIN)/pytest -q -m packages tests/packages
 
 lint: $(READY)
 	$(BIN)/ruff check .

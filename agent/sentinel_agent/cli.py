@@ -46,7 +46,7 @@ def _add_live(commands: Commands) -> None:
     enroll = add(commands, "enroll", "join an aggregator", "enroll")
     token = enroll.add_mutually_exclusive_group(required=True)
     token.add_argument("token", nargs="?", help="from `sentinel-aggregator tokens create`")
-    token.add_argument("--token-file", type=Path, metavar="FILE", help="read the token from this file")
+    token.add_argument("--token-file", type=Path, metavar="FILE", help="read the token from here; - is stdin")
     enroll.add_argument(
         "--new-key", action="store_true", help="replace this node's key, as after it was revoked"
     )
