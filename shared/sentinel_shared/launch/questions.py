@@ -1,0 +1,132 @@
+"""What a launch asks of the knowledge base, and the answers."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from sentinel_shared.knowledge import Rate
+from sentinel_shared.launch.boots import BootFailure, Launch, Line, Remedy, Target, Word
+from sentinel_shared.launch.memory import Execution, Measurement, Prediction
+from sentinel_shared.launch.options import Options
+from sentinel_shared.synthesis import Prompt
+from sentinel_shared.vocabulary import Origin, Source
+from sentinel_shared.workload.failures import Layer
+
+MAX_EXCERPTS, MAX_EXCERPT = 6, 900
+
+
+class Question(Struct, frozen=True, tag="question"):
+    """What is known of this launch, before it is made?"""
+
+    target: Target
+    options: Options = {}
+    provider: Word = ""
+    execution: Execution = {}
+
+
+class KnownFix(Struct, frozen=True):
+    """`fix` is empty for advice in words alone. `seconds` and `gpu_hours` are means for one boot with it."""
+
+    fix: dict[str, str]
+    source: Source
+    text: str
+    rate: Rate
+    unmet: int = 0
+    nodes: int = 0
+    seconds: float | None = None
+    gpu_hours: float | None = None
+    # Why `--apply-fixes` would not apply it, or null if it would.
+    withheld: str | None = None
+
+
+class Beside(Struct, frozen=True):
+    """Of the launches that met a failure or carried its fix, the share that also had this one."""
+
+    name: str
+    launches: int
+    probability: float
+
+
+class KnownFailure(Struct, frozen=True):
+    """With no `rule`, `title` is quoted from a job's output."""
+
+    name: str
+    title: str
+    rule: str | None
+    layer: Layer
+    launches: int
+    # It was seen with options like these, and they have not booted since.
+    expected: bool
+    fixes: list[KnownFix]
+    beside: list[Beside]
+
+
+class Elsewhere(Struct, frozen=True):
+    """A failure that was seen only on another target. It suggests, and nothing is applied for it."""
+
+    name: str
+    where: str
+    launches: int
+
+
+class Preflight(Struct, frozen=True):
+    origin: Origin
+    target: Target
+    launches: int = 0
+    booted: int = 0
+    # Of this very artifact, on any GPU and engine.
+    requirements: list[str] = []
+    failures: list[KnownFailure] = []
+    elsewhere: list[Elsewhere] = []
+    # What `--apply-fixes` adds, all at once.
+    plan: list[Remedy] = []
+    # The provider, if it has had so many outages in a row that launches are not retried.
+    provider_down: str | None = None
+    memory: Measurement | Prediction | None = None
+
+
+class Excerpt(Struct, frozen=True):
+    """A frame of a traceback, and the installed source around it if that could be read."""
+
+    place: Line
+    source: Annotated[str, Meta(max_length=MAX_EXCERPT)] = ""
+
+
+class Puzzle(Struct, frozen=True, tag="puzzle"):
+    """A person asks for the model's hypothesis on a new failure. `excerpts` has the innermost frame first."""
+
+    target: Target
+    options: Options
+    failure: BootFailure
+    excerpts: Annotated[tuple[Excerpt, ...], Meta(max_length=MAX_EXCERPTS)] = ()
+
+
+class Suggestion(Struct, frozen=True):
+    """The answer to a puzzle. While it is `pending`, ask again. With no `remedy`, `text` says why not."""
+
+    text: str
+    remedy: Remedy | None = None
+    pending: bool = False
+
+
+class Hypothesis(Struct, frozen=True, kw_only=True):
+    """One call to the model about a puzzle, kept for audit. `prompt` and `reply` are exact, so masked."""
+
+    origin: Origin
+    node: str
+    user: str
+    at: float
+    model: str
+    target: Target
+    failure: str
+    suggestion: Suggestion
+    # False if the provider failed, so that asking again makes another call.
+    answered: bool
+    prompt: Prompt
+    reply: str = ""
+    prompt_tokens: int = 0
+    answer_tokens: int = 0
+    seconds: float = 0.0
+
+
+Message = Question | Launch | Puzzle
