@@ -124,7 +124,17 @@ boots = Table(
     _id(),
     Column("launch", Word, nullable=False, index=True),
     Column("artifact", Word, nullable=False, index=True),
+    Column("target", Word, nullable=False, index=True),
+    Column("failed", Boolean, nullable=False),
+    # Null unless it failed, and unless it showed whether its provider answers.
+    Column("family", Word, index=True),
+    Column("provider", Word, index=True),
     _record(),
+)
+
+# Every call to the model about a launch, kept for audit. `puzzle` is the user, the target and the failure.
+hypotheses = Table(
+    "hypotheses", metadata, _id(), Column("puzzle", Word, nullable=False, index=True), _record()
 )
 
 # How far each follower of the change log has come, and what it must remember.

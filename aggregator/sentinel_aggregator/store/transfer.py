@@ -19,6 +19,8 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Window
 from sentinel_shared.incidents import Change, Incident, Member
 from sentinel_shared.knowledge import Candidate, Case
+from sentinel_shared.launch.boots import Boot
+from sentinel_shared.launch.questions import Hypothesis
 from sentinel_shared.nodes import Maintenance, NodeRecord
 from sentinel_shared.repair import Attempt
 from sentinel_shared.synthesis import Synthesis
@@ -40,6 +42,8 @@ _SHAPES: dict[Table, Any] = {
     tables.cases: Case,
     tables.candidates: Candidate,
     tables.syntheses: Synthesis,
+    tables.boots: Boot,
+    tables.hypotheses: Hypothesis,
     tables.attempts: Attempt,
     tables.followers: dict[str, Any],
 }

@@ -43,7 +43,12 @@ def upgrade() -> None:
         "id",
         sa.Column("launch", _WORD, nullable=False, index=True),
         sa.Column("artifact", _WORD, nullable=False, index=True),
+        sa.Column("target", _WORD, nullable=False, index=True),
+        sa.Column("failed", sa.Boolean, nullable=False),
+        sa.Column("family", _WORD, index=True),
+        sa.Column("provider", _WORD, index=True),
     )
+    _table("hypotheses", "id", sa.Column("puzzle", _WORD, nullable=False, index=True))
     _table("maintenance", "id", sa.Column("ends", sa.Double, nullable=False))
     _table("windows", "id", sa.Column("superseded", sa.Double, index=True))
     _table(
