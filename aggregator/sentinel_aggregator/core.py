@@ -86,6 +86,11 @@ class Core:
         with self._lock:
             self.rules, self._inventory, self._fleet = rules, inventory, None
 
+    def start_afresh(self) -> None:
+        """After a time in which we could hear nobody. Each node gets its full time again, as at a start."""
+        with self._lock:
+            self._fleet = None
+
     def receive(self, sender: str, data: bytes, now: float) -> bytes:
         """`sender` is the public key that the message came under."""
         return self.receive_all([(sender, data)], now)[0]
@@ -96,8 +101,7 @@ class Core:
             try:
                 replies = self._receive(messages, now)
             except OUTAGES as error:
-                # We may hear nobody for a while. Reading the fleet back gives each node its time afresh.
-                self._fleet = None
+                self.start_afresh()
                 self._note_outage(error)
                 self.counts["refused not-stored"] += len(messages)
                 replies = [wire.Refused(reason="the aggregator cannot write to its store")] * len(messages)

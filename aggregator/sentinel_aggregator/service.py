@@ -21,6 +21,7 @@ from sentinel_aggregator.fleet_rules import FleetRules
 from sentinel_aggregator.inventory import Inventory, read_inventory
 from sentinel_aggregator.knowledge import service as knowledge
 from sentinel_aggregator.listener import Listener, raise_file_limit
+from sentinel_aggregator.pace import Pace
 from sentinel_aggregator.paging import service as paging
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.standby import Seat
@@ -84,7 +85,7 @@ def started(settings: Settings) -> Iterator[tuple[Core, Listener, threading.Even
         _check_file_limit(core)
         _keep_local_importer(store, settings)
         listener = Listener(core, settings.listen, enrolment.server_keys(settings)[1])
-        scheduler = _schedule(core, settings, seat, systemd)
+        scheduler = running.enter_context(_scheduling(core, settings, seat, systemd))
         running.enter_context(paging.running(core, settings, scheduler))
         base = running.enter_context(knowledge.running(core, settings, scheduler))
         running.enter_context(synthesis.running(core, settings, base))
@@ -117,7 +118,15 @@ def _seated(
         yield seat
 
 
-def _schedule(core: Core, settings: Settings, seat: Seat | None, systemd: Notifier) -> BackgroundScheduler:
+@contextmanager
+def _scheduling(
+    core: Core, settings: Settings, seat: Seat | None, systemd: Notifier
+) -> Iterator[BackgroundScheduler]:
+    def after_a_jump() -> None:
+        core.start_afresh()
+        for job in scheduler.get_jobs():
+            job.modify(next_run_time=datetime.now(UTC))
+
     def tick() -> None:
         if seat and seat.standby:
             core.parts[STANDBY] = seat.standby
@@ -125,7 +134,7 @@ def _schedule(core: Core, settings: Settings, seat: Seat | None, systemd: Notifi
             core.parts.pop(STANDBY, None)
         # A store that fails is reported by the core, and a restart would not mend it.
         with suppress(*OUTAGES):
-            core.tick(time.time())
+            core.tick(pace.now())
         systemd.feed_watchdog(time.monotonic())
 
     # By default a job that is a second late is skipped, and under load many are.
@@ -142,7 +151,9 @@ def _schedule(core: Core, settings: Settings, seat: Seat | None, systemd: Notifi
     )
     keep = seconds(settings.keep_superseded)
     scheduler.add_job(lambda: core.expire(time.time() - keep), "interval", minutes=10, name="expiry")
-    return scheduler
+    pace = Pace(after_a_jump)
+    with pace.kept():
+        yield scheduler
 
 
 def _reload(core: Core, settings: Settings) -> None:

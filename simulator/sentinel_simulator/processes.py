@@ -57,6 +57,10 @@ class Aggregator:
         self.stop()
         self.http.close()
 
+    @property
+    def is_active(self) -> bool:
+        return bool(self.process and self.process.poll() is None) and ACTIVE in self.log.read_text()
+
     def start(self, until: str = ACTIVE) -> None:
         with self.log.open("wb") as log:
             arguments = [command("sentinel-aggregator"), "serve", "--config", str(self.config)]

@@ -1,0 +1,210 @@
+"""A seeded campaign of kills and outages against real processes, and what is left in the store after it."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+from sentinel_shared.errors import Refusal
+from sentinel_simulator.bench.figures import Figure
+from sentinel_simulator.bench.site import Site
+from sentinel_simulator.processes import STANDING_BY, Aggregator
+from sentinel_simulator.standin.pair import pair
+from sentinel_simulator.standin.postgres import PostgresServer
+
+SEED = 1
+_HOUR = 3600
+
+Mishap = Callable[[], None]
+
+
+def run(quick: bool) -> list[Figure]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        figures = list(_on_sqlite(folder / "sqlite", quick))
+        return figures if quick else [*figures, *_on_postgres(folder / "postgres")]
+
+
+def _on_sqlite(folder: Path, quick: bool) -> Iterator[Figure]:
+    with ExitStack() as stack:
+        set_clock = stack.enter_context(_movable_clock(folder))
+        site = Site(folder, [Aggregator(folder / "centre")], SEED, stack)
+        site.log_for(1)
+        site.active.admin("backup", str(folder / "backup"))
+        span = 1.5 if quick else 25
+        mishaps: list[Mishap] = [
+            partial(_partition, site, span),
+            partial(_fill_disks, site, span),
+            partial(_jump, site, set_clock, _HOUR, span),
+            partial(_jump, site, set_clock, -_HOUR, span),
+            partial(_restore, site, _swap_the_state_folder),
+        ]
+        yield from _campaign("SQLite", site, mishaps, *((6, 1) if quick else (90, 30)))
+
+
+def _on_postgres(folder: Path) -> Iterator[Figure]:
+    with ExitStack() as stack:
+        server = stack.enter_context(PostgresServer())
+        url = server.database()
+        site = Site(folder, pair(folder, url), SEED, stack)
+        site.log_for(1)
+        server.run("pg_dump", "--clean", "--file=backup.sql", url)
+        taken: dict[str, list[float]] = {"taken over": [], "a new fault stored": []}
+        mishaps: list[Mishap] = [
+            partial(_partition, site, 25),
+            partial(_restart_database, site, server, 2),
+            partial(_restart_database, site, server, 20),
+            partial(_restore, site, lambda _: server.run("psql", "-X", "--file=backup.sql", url)),
+            *(partial(_fail_over, site, blow, taken) for blow in [signal.SIGKILL, signal.SIGSTOP] * 3),
+        ]
+        yield from _campaign("PostgreSQL", site, mishaps, 70, 20)
+    for what, times in taken.items():
+        note = f"the slowest of {len(times)}, killed or frozen under load"
+        yield Figure(f"standby: {what} after", max(times), "s", at_most=30, note=note)
+
+
+def _campaign(name: str, site: Site, mishaps: list[Mishap], agents: int, centres: int) -> Iterator[Figure]:
+    steps = [*mishaps, *[partial(_kill_agent, site)] * agents, *[partial(_kill_centre, site)] * centres]
+    site.chance.shuffle(steps)
+    for step in steps:
+        site.log_for(site.chance.uniform(0.1, 1))
+        site.log_until_active()
+        step()
+    site.log_until_active()
+    tally = site.settle()
+    yield Figure(f"{name}: kills", agents + centres, note=f"{centres} of aggregators; {len(mishaps)} outages")
+    of_findings, of_lines = f"of {tally.findings:,}", f"of {tally.lines:,}"
+    yield Figure(f"{name}: findings lost", tally.findings_lost, at_most=0, note=of_findings)
+    yield Figure(f"{name}: findings doubled", tally.findings_doubled, at_most=0)
+    yield Figure(f"{name}: kernel lines not counted", tally.lines_lost, at_most=0, note=of_lines)
+    yield Figure(f"{name}: kernel lines counted twice", tally.lines_doubled, at_most=0)
+
+
+def _kill_agent(site: Site) -> None:
+    host = site.any_host()
+    host.stop(kill=True)
+    host.start(wait=False)
+
+
+def _kill_centre(site: Site) -> None:
+    site.active.stop(kill=True)
+    site.revive()
+
+
+def _partition(site: Site, span: float) -> None:
+    for relay in site.relays:
+        relay.cut = True
+    host = site.any_host()
+    site.log_for(span)
+    site.log_until("a backlog shows", lambda: host.until().uplink.backlog)
+    for relay in site.relays:
+        relay.cut = False
+
+
+def _fill_disks(site: Site, span: float) -> None:
+    """An agent's, which is killed while it is full, and then the aggregator's. Every write fails."""
+    host = site.any_host()
+    host.until(lambda status: status.uplink.connected)
+    _limit_files(host.process, 0)
+    site.log_for(span)
+    site.log_until(
+        "the agent says so", lambda: any("memory only" in one.detail for one in host.until().sources)
+    )
+    host.stop(kill=True)
+    host.start(wait=False)
+    _limit_files(site.active.process, 0)
+    site.log_for(span)
+    site.log_until(
+        "the aggregator says so",
+        lambda: "store" in {one["name"] for one in site.active.get("/fleet")["parts"]},
+    )
+    _limit_files(site.active.process, resource.RLIM_INFINITY)
+
+
+def _limit_files(process: "subprocess.Popen[bytes] | None", size: int) -> None:
+    assert process
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+def _jump(site: Site, set_clock: Callable[[int], None], by: int, span: float) -> None:
+    before = site.active.log.read_text().count("Time jumped")
+    set_clock(by)
+    site.log_for(span)
+    site.log_until(
+        "the aggregator notices", lambda: site.active.log.read_text().count("Time jumped") > before
+    )
+    _kill_agent(site)
+
+
+@contextmanager
+def _movable_clock(folder: Path) -> Iterator[Callable[[int], None]]:
+    """Moves the wall clock of every process that is started meanwhile, through libfaketime."""
+    library = next(Path("/usr/lib").glob("**/faketime/libfaketimeMT.so.1"), None)
+    if library is None:
+        raise Refusal("libfaketime is missing; install the system's package of that name")
+    file, offset = folder / "clock", 0
+
+    def move(by: int) -> None:
+        nonlocal offset
+        offset += by
+        file.with_suffix(".new").write_text(f"{offset:+}\n")
+        file.with_suffix(".new").replace(file)
+
+    folder.mkdir()
+    move(0)
+    added = {
+        "LD_PRELOAD": str(library),
+        "FAKETIME_TIMESTAMP_FILE": str(file),
+        "FAKETIME_CACHE_DURATION": "1",
+        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+    }
+    with patch.dict(os.environ, added):
+        yield move
+
+
+def _restore(site: Site, put_back: Callable[[Site], None]) -> None:
+    """To the backup that was taken before the first kill."""
+    for centre in site.centres:
+        centre.stop(kill=True)
+    put_back(site)
+    site.revive()
+
+
+def _swap_the_state_folder(site: Site) -> None:
+    shutil.rmtree(site.centres[0].state)
+    (site.folder / "backup").rename(site.centres[0].state)
+
+
+def _restart_database(site: Site, server: PostgresServer, span: float) -> None:
+    server.crash()
+    site.log_for(span)
+    server.start()
+    site.log_for(2)
+
+
+def _fail_over(site: Site, blow: signal.Signals, taken: dict[str, list[float]]) -> None:
+    old = site.active
+    new = next(centre for centre in site.centres if centre is not old)
+    new.wait_for(STANDING_BY)
+    node, host = site.chance.choice(list(site.hosts.items()))
+    host.until(lambda status: status.uplink.connected)
+    assert old.process
+    old.process.send_signal(blow)
+    began = time.monotonic()
+    _, device = site.log_fault(node, new=True)
+    site.log_until("the standby is active", lambda: new.is_active)
+    taken["taken over"].append(time.monotonic() - began)
+    site.log_until(
+        "it has the fault", lambda: device in {one["device"] for one in new.get(f"/nodes/{node}")["faults"]}
+    )
+    taken["a new fault stored"].append(time.monotonic() - began)
+    old.process.send_signal(signal.SIGCONT)
+    old.process.wait()
