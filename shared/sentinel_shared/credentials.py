@@ -15,6 +15,7 @@ from sentinel_shared.wire import DECODE_ERRORS, CurveKey
 Endpoints = Annotated[tuple[Annotated[str, Meta(pattern=r"\Atcp://\S+:\d{1,5}\Z")], ...], Meta(min_length=1)]
 
 LOCAL_IMPORTER = "importer.key"
+_SERVICE_HOME = Path("/var/lib/sentinel-aggregator")
 _TOKEN_PREFIX = "nsj1."
 
 
@@ -50,9 +51,9 @@ class JoinToken(Struct, frozen=True, array_like=True):
 
 
 def aggregator_home() -> Path:
-    """Where an aggregator with no settings keeps its state."""
-    if os.geteuid() == 0:
-        return Path("/var/lib/sentinel-aggregator")
+    """Where an aggregator with no settings keeps its state. Root and the service's user share one."""
+    if os.geteuid() == 0 or os.access(_SERVICE_HOME, os.W_OK):
+        return _SERVICE_HOME
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "sentinel-aggregator"
 
 

@@ -1,5 +1,6 @@
 """`sentinel-agent enroll`."""
 
+import sys
 from argparse import Namespace
 from contextlib import closing, suppress
 from pathlib import Path
@@ -20,12 +21,17 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.terminal import show, show_json
 
 TIMEOUT = 10.0
+# A token with two addresses has about 200 characters.
+MAX_TOKEN = 64 << 10
 
 
 def enroll(arguments: Namespace) -> None:
     settings = read_settings(arguments.config)
-    token = JoinToken.parse(read_text(arguments.token_file) if arguments.token_file else arguments.token)
+    token = JoinToken.parse(_read(arguments.token_file) if arguments.token_file else arguments.token)
     home, name = Home(settings.state), settings.name
+    if name == "localhost" and settings.node is None:
+        # Every node that has not yet been told its name would take that one from the last.
+        raise Refusal("this host has no name yet, only localhost; give it one, or set `node` in the settings")
     # A key is written down before it is offered. If the answer is lost, the next run offers the same one.
     offered = home.key.with_suffix(".offered")
     with home.as_owner():
@@ -51,6 +57,12 @@ def enroll(arguments: Namespace) -> None:
     else:
         where = ", ".join(key.endpoints)
         show([f"Enrolled {name} at {where}." if changed else f"{name} is already enrolled; nothing changed."])
+
+
+def _read(path: Path) -> str:
+    if str(path) == "-":
+        return sys.stdin.buffer.read(MAX_TOKEN).decode("utf-8-sig", errors="replace")
+    return read_text(path)
 
 
 def _held(path: Path, name: str, token: JoinToken) -> Credentials:

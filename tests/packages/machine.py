@@ -1,0 +1,91 @@
+"""A Debian guest under QEMU's software emulation, with no network, driven over a serial port."""
+
+import base64
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+IMAGE = Path(__file__).parents[2] / ".venv/guest"
+# For one command. Emulated on a busy machine, unpacking the aggregator can take minutes.
+PATIENCE = 600
+
+
+class Guest:
+    """The payload folder is at /mnt. Whatever the guest writes is thrown away."""
+
+    def __init__(self, payload, scratch):
+        self._console, disk = scratch / "console.log", scratch / "payload.img"
+        mkfs = shutil.which("mkfs.ext4", path=f"{os.environ['PATH']}:/usr/sbin")
+        subprocess.run([mkfs, "-q", "-O", "^has_journal", "-d", payload, disk, "1G"], check=True)
+        ours, theirs = socket.socketpair()
+        ours.settimeout(PATIENCE)
+        with ours, theirs:
+            self._line = ours.makefile("rw")
+            self._process = subprocess.Popen(
+                [
+                    *"qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 1 -m 2048 -nodefaults".split(),
+                    *("-display", "none", "-nic", "none", "-snapshot", "-serial", f"file:{self._console}"),
+                    *("-chardev", f"socket,id=test,fd={theirs.fileno()}", "-serial", "chardev:test"),
+                    *("-drive", f"id=root,if=none,format=raw,file={IMAGE / 'root.img'}"),
+                    *("-drive", f"id=payload,if=none,format=raw,file={disk}"),
+                    *("-device", "nvme,serial=disks", "-device", "nvme-ns,drive=root,nsid=1"),
+                    *("-device", "nvme-ns,drive=payload,nsid=2", "-kernel", IMAGE / "vmlinuz", "-append"),
+                    "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet mitigations=off",
+                ],
+                pass_fds=[theirs.fileno()],
+            )
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+        self._line.close()
+
+    def wait_for_boot(self):
+        while self._read() != "ready":
+            pass
+
+    def reboot(self):
+        self._send("systemctl reboot")
+        self.wait_for_boot()
+
+    def attempt(self, script):
+        self._send(script)
+        code, _, output = self._read().partition(" ")
+        return int(code), base64.b64decode(output).decode(errors="replace").strip()
+
+    def run(self, script):
+        code, output = self.attempt(script)
+        assert code == 0, f"`{script}` gave {code}:\n{output}\n{self._logs()}"
+        return output
+
+    def json(self, command):
+        return json.loads(self.run(f"{command} --json"))
+
+    def until(self, script, patience=240):
+        deadline = time.monotonic() + patience
+        while (last := self.attempt(script))[0]:
+            assert time.monotonic() < deadline, f"`{script}` never held:\n{last[1]}\n{self._logs()}"
+            time.sleep(1)
+
+    def show(self, unit, name):
+        return self.run(f"systemctl show --value -p {name} {unit}")
+
+    def _send(self, script):
+        print(base64.b64encode(script.encode()).decode(), file=self._line, flush=True)
+
+    def _read(self):
+        try:
+            if line := self._line.readline():
+                return line.strip()
+        except TimeoutError:
+            pass
+        raise AssertionError(
+            f"the guest does not answer:\n{self._console.read_text(errors='replace')[-4000:]}"
+        )
+
+    def _logs(self):
+        return self.attempt("journalctl -n 60 -o short-monotonic -u 'sentinel-*'")[1]
