@@ -8,6 +8,8 @@ from sentinel_shared.vocabulary import Action, Origin, Source
 
 # Stands where a person's name would, as an incident's assignee or in its closing.
 AUTOMATION = "automation"
+# Whose verdicts can be acted on with nobody asked.
+RULES = frozenset({Source.CATALOG, Source.RULE})
 
 
 class Mode(StrEnum):
@@ -40,6 +42,7 @@ class Hold(StrEnum):
     SHARED_CAUSE = "shared_cause"
     CAPPED = "capped"
     IN_HAND = "in_hand"
+    OVERRULED = "overruled"
     STOPPED = "stopped"
     BREAKER = "breaker"
     FLEET_LIMIT = "fleet_limit"
@@ -58,6 +61,7 @@ class Hold(StrEnum):
     NO_COMMAND = "no_command"
     COMMAND_FAILED = "command_failed"
     UNKNOWN_RESULT = "unknown_result"
+    ONCE_ONLY = "once_only"
     NOT_BACK = "not_back"
     NOT_CLEAN = "not_clean"
     HANDS_ON = "hands_on"
@@ -73,6 +77,7 @@ APPROVABLE = frozenset(
         Hold.SHARED_CAUSE,
         Hold.CAPPED,
         Hold.IN_HAND,
+        Hold.OVERRULED,
         Hold.BLIND,
     }
 )
@@ -82,7 +87,7 @@ class Result(StrEnum):
     FIXED = "fixed"  # the node went back into service, and passed its probation
     RELAPSED = "relapsed"
     DID_NOT_CLEAR = "did_not_clear"
-    SUPERSEDED = "superseded"  # the verdict or the boot changed before it had repaired anything
+    SUPERSEDED = "superseded"  # the verdict or the boot changed, so another attempt goes on
     UNNEEDED = "unneeded"  # the fault ended before anything was done
     OVERRULED = "overruled"  # a person resumed the node, or drained it for a reason of their own
 
@@ -96,9 +101,10 @@ class Deed(Struct, frozen=True, omit_defaults=True):
     ended: float | None = None
     # None if how it went is not known.
     ok: bool | None = None
-    # For a site command: what ran, the name that its whole output is kept under, and the end of that.
+    # For a site command: what ran, and the name that its output is kept under.
     command: tuple[str, ...] = ()
     kept: str | None = None
+    # Its exit status, if it came to one; the bytes that it printed; and the end of what it said.
     status: int | None = None
     size: int = 0
     output: str = ""
@@ -123,8 +129,12 @@ class Attempt(Struct, frozen=True, gc=False):
     proposed: float
     # What the scheduler is told, and so how we know our own drain.
     reason: str
+    plan: tuple[Stage, ...]
+    # The attempt from which it took over a node that was out already.
+    follows: int | None = None
     # False for a reset that waits until the node is idle.
     urgent: bool = True
+    occurrences: int = 1
     device: str | None = None
     uuid: str | None = None
     serial: str | None = None
@@ -134,6 +144,7 @@ class Attempt(Struct, frozen=True, gc=False):
     stage: Stage = Stage.DRAIN
     # True from just before our drain until the node is back or is someone else's.
     out: bool = False
+    # What holds it back. Once it has ended, what last did.
     held: Hold | None = None
     why: str = ""
     # When it came to this stage or this hold.
@@ -144,6 +155,8 @@ class Attempt(Struct, frozen=True, gc=False):
     deeds: tuple[Deed, ...] = ()
     ticket: str | None = None
     result: Result | None = None
+    ended: float | None = None
+    outcome: str = ""
 
     def deed(self, stage: Stage) -> Deed | None:
         return next((one for one in reversed(self.deeds) if one.stage is stage), None)
@@ -154,16 +167,18 @@ class Attempt(Struct, frozen=True, gc=False):
 
     @property
     def awaits_approval(self) -> bool:
-        return self.held in APPROVABLE
+        return self.held in APPROVABLE and not self.result
 
     @property
     def status(self) -> str:
         if self.result:
             return self.result.replace("_", " ")
-        if self.held is Hold.OBSERVE or self.awaits_approval:
-            return "observed" if self.held is Hold.OBSERVE else "awaits approval"
+        if self.awaits_approval:
+            return "awaits approval"
         if self.needs_person:
             return "needs a person"
+        if self.held is Hold.OBSERVE:
+            return "observed"
         if self.stage is Stage.PROBATION:
             return "on probation"
         return "under way" if self.out else "held back"

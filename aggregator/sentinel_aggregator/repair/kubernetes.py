@@ -36,6 +36,7 @@ class KubernetesScheduler:
 
     def __init__(self, settings: Kubernetes, names: Names, timeout: float) -> None:
         self._settings, self._names, self._timeout = settings, names, timeout
+        self.evicts = settings.evict
         self._client: Client | None = None
         self._connecting = threading.Lock()
 
@@ -77,7 +78,7 @@ class KubernetesScheduler:
             )
 
     def evict(self, node: str) -> None:
-        for pod in self._workload(node) if self._settings.evict else ():
+        for pod in self._workload(node):
             about = pod["metadata"]
             if "deletionTimestamp" in about:
                 continue
@@ -99,14 +100,14 @@ class KubernetesScheduler:
 
     def resume(self, node: str, reason: str) -> None:
         def uncordon(seen: Json) -> Json | None:
-            if _annotation(seen) != reason:
+            if not _annotation(seen):
                 return None
             ours = {"unschedulable": None} if _standing(seen).reason == reason else {}
             return _patch(seen, None, {"taints": _other_taints(seen), **ours})
 
         # The condition goes first: while the annotation is there, we still know that we must tidy up.
         seen = self._node(node)
-        if _annotation(seen) == reason and _has_condition(seen):
+        if _annotation(seen) and _has_condition(seen):
             self._set_condition(node, {"$patch": "delete"})
         self._change(node, uncordon)
 
@@ -193,8 +194,9 @@ class KubernetesScheduler:
 
 
 def _standing(node: Json) -> Standing:
+    marks = {"marked": bool(_annotation(node)), "unmarked": not _has_condition(node)}
     if not node.get("spec", {}).get("unschedulable"):
-        return Standing(False, _annotation(node))
+        return Standing(False, _annotation(node), **marks)
     # The server records who last set each field, which shows a cordon that was lifted and made again.
     managers = {
         entry.get("manager", "")
@@ -202,7 +204,7 @@ def _standing(node: Json) -> Standing:
         if "f:unschedulable" in entry.get("fieldsV1", {}).get("f:spec", {})
     }
     others = ", ".join(sorted(managers - {MANAGER}))
-    return Standing(True, f"cordoned by {others}" if others else _annotation(node) or "cordoned")
+    return Standing(True, f"cordoned by {others}" if others else _annotation(node) or "cordoned", **marks)
 
 
 def _annotation(node: Json) -> str:

@@ -20,6 +20,9 @@ class Standing(Struct, frozen=True):
     # As it was given, without what the scheduler appends. It may outlast the drain.
     reason: str = ""
     rebooting: bool = False
+    # Whether any of the marks that go with our drain is on it, such as a taint, and whether any is missing.
+    marked: bool = False
+    unmarked: bool = False
 
 
 class JobRun(Struct, frozen=True):
@@ -38,6 +41,7 @@ class Scheduler(Protocol):
     """Every call ends within its time limit, and may raise `Unreachable`. Any thread may call."""
 
     reboots: bool
+    evicts: bool
 
     def ping(self) -> None: ...
 
@@ -57,7 +61,7 @@ class Scheduler(Protocol):
         """Reads first, and leaves alone a node that is out for another reason."""
 
     def evict(self, node: str) -> None:
-        """Asks its jobs to leave, where the scheduler has a polite way to."""
+        """Only if `evicts`. Asks its jobs to leave, as far as their owners allow."""
 
     def reboot(self, node: str) -> None:
         """Only if `reboots`. The node stays drained."""

@@ -11,6 +11,8 @@ from sentinel_shared.hostlist import NodeName
 from sentinel_shared.repair import Mode
 from sentinel_shared.vocabulary import PASSING, Action
 
+# How long a finished attempt still counts for its node.
+REMEMBERED = "30d"
 FIELD = re.compile(r"\{([a-z_]+)\}")
 FIELDS = frozenset(
     {"node", "scheduler_node", "cluster", "device", "uuid", "serial", "action", "incident", "url", "key"}
@@ -91,6 +93,8 @@ class Limits(_Table, frozen=True):
 
     def __post_init__(self) -> None:
         self._require_time("drains_within", "repairs_within")
+        if max(seconds(self.drains_within), seconds(self.repairs_within)) > seconds(REMEMBERED):
+            raise ValueError(f"`drains_within` and `repairs_within` are at most {REMEMBERED}")
 
 
 class Waits(_Table, frozen=True):
@@ -128,6 +132,14 @@ class Cluster(_Table, frozen=True):
             raise ValueError(f"{min(passing)} asks nothing of a node, so it has no mode")
         if len(set(self.names.values())) < len(self.names):
             raise ValueError("`names` gives two nodes the same name")
+
+    @property
+    def acts(self) -> bool:
+        return any(mode is not Mode.OBSERVE for mode in (self.mode, *self.actions.values()))
+
+    @property
+    def scheduler(self) -> str | None:
+        return "Slurm" if self.slurm else "Kubernetes" if self.kubernetes else None
 
     def mode_of(self, action: Action) -> Mode:
         return self.actions.get(action, self.mode)

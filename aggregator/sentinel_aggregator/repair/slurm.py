@@ -20,7 +20,7 @@ _UNENDED = frozenset({"PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED
 
 
 class SlurmScheduler:
-    reboots = True
+    reboots, evicts = True, False
 
     def __init__(self, settings: Slurm, names: Names, timeout: float) -> None:
         self._programs, self._names, self._timeout = settings.programs, names, timeout
