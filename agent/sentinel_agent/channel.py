@@ -22,7 +22,12 @@ class Channel:
         endpoints = self._credentials.endpoints
         return endpoints[self._attempts % len(endpoints)]
 
-    def send(self, request: wire.Request) -> bool:
+    @property
+    def route(self) -> Credentials:
+        """For a second channel to the same endpoint."""
+        return replace(self._credentials, endpoints=(self.endpoint,))
+
+    def send(self, request: wire.Request | wire.Errand) -> bool:
         """False while there is no connection. Nothing is queued, so `sent` is never stale on arrival."""
         self._request += 1
         try:
@@ -42,7 +47,7 @@ class Channel:
                 return reply
         return None
 
-    def ask(self, request: wire.Request, timeout: float) -> wire.Reply:
+    def ask(self, request: wire.Request | wire.Errand, timeout: float) -> wire.Reply:
         """Wait for an answer, trying each endpoint once."""
         for _ in self._credentials.endpoints:
             connected = self.socket.poll(int(timeout * 1000), zmq.POLLOUT)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from sentinel_aggregator.enrolment import Key
 from sentinel_shared import hostlist, wire
+from sentinel_shared.allowance import Allowance
 from sentinel_shared.findings import Window
 from sentinel_shared.vocabulary import Origin
 
@@ -32,7 +33,7 @@ class Admitted(Struct, frozen=True):
 class Admission:
     def __init__(self, counts: Counter[str]) -> None:
         self._counts = counts
-        self._allowance: dict[str | None, tuple[float, float]] = {}
+        self._allowance: Allowance[str | None] = Allowance(RATE, BURST)
 
     def check(self, sender: str, key: Key | None, data: bytes, now: float) -> Admitted | wire.Refused:
         try:
@@ -64,11 +65,7 @@ class Admission:
 
     def _afford(self, key: Key | None, cost: int, now: float) -> bool:
         scale = STRANGER_SCALE if key is None else IMPORTER_SCALE if key.importer else 1
-        name = key.name if key else None
-        left, then = self._allowance.get(name, (BURST * scale, now))
-        left = min(BURST * scale, left + max(now - then, 0) * RATE * scale)
-        self._allowance[name] = (left - cost if left >= cost else left), now
-        return left >= cost
+        return self._allowance.spend(key.name if key else None, cost / scale, now)
 
     def _refuse(self, reason: str, text: str, request: int) -> wire.Refused:
         self._counts[f"refused {reason}"] += 1

@@ -1,6 +1,6 @@
 """The messages between agent and aggregator: msgpack, one to a frame, each request with one reply."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -10,10 +10,13 @@ from sentinel_shared.heartbeat import Heartbeat
 from sentinel_shared.hostlist import NodeName
 from sentinel_shared.observations import Count, Stamp
 
+T = TypeVar("T")
+
 FORMAT = 1
 MAX_MESSAGE = 1 << 20
 MAX_WINDOW = 512 << 10
 MAX_WINDOWS = 100  # in one message
+MAX_ERRAND = 128 << 10
 
 CurveKey = Annotated[str, Meta(pattern=r"\A[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}\Z")]
 
@@ -51,6 +54,13 @@ class Join(_Message, frozen=True, kw_only=True, tag="join"):
     token: Annotated[str, Meta(max_length=200)]
 
 
+class Errand(_Message, frozen=True, kw_only=True, tag="errand"):
+    """From `sentinel-launch`. The agent says whose it is, and passes it on unread."""
+
+    user: Annotated[str, Meta(min_length=1, max_length=253)]
+    body: Annotated[bytes, Meta(max_length=MAX_ERRAND)]
+
+
 class Resolution(Struct, frozen=True):
     """A person resolved this finding at the centre, and the node still lists it as open."""
 
@@ -68,6 +78,8 @@ class Ack(_Message, frozen=True, kw_only=True, tag="ack"):
     # Why each window that can never be stored was not.
     bad: tuple[str, ...] = ()
     resolved: tuple[Resolution, ...] = ()
+    # To an errand.
+    answer: bytes = b""
 
 
 class Refused(_Message, frozen=True, kw_only=True, tag="refused"):
@@ -88,6 +100,7 @@ class _Envelope(Struct):
 _ENVELOPES = msgspec.msgpack.Decoder(_Envelope)
 _REQUESTS: msgspec.msgpack.Decoder[Request] = msgspec.msgpack.Decoder(Request)
 _REPLIES: msgspec.msgpack.Decoder[Reply] = msgspec.msgpack.Decoder(Reply)
+_ERRANDS = msgspec.msgpack.Decoder(Errand)
 # msgspec raises RecursionError for deep nesting, and UnicodeDecodeError for a string that is not UTF-8.
 DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 
@@ -95,11 +108,21 @@ encode = msgspec.msgpack.Encoder().encode
 
 
 def decode_request(data: bytes) -> Request:
-    request = _check(data)
-    try:
-        return _REQUESTS.decode(data)
-    except DECODE_ERRORS as error:
-        raise Unreadable("malformed", f"the message is malformed: {str(error)[:200]}", request) from None
+    return _decode(_REQUESTS, data)
+
+
+def is_errand(data: bytes) -> bool:
+    """By its first field, after the one byte that opens a map. Errands go around the core, undecoded."""
+    return data.startswith(b"\xa4kind\xa6errand", 1)
+
+
+def decode_errand(data: bytes) -> Errand:
+    return _decode(_ERRANDS, data)
+
+
+def errand_cost(size: int) -> float:
+    """What counts against a rate: one for asking, and one for each 8 KiB."""
+    return 1 + size / 8192
 
 
 def decode_reply(data: bytes) -> Reply:
@@ -108,6 +131,14 @@ def decode_reply(data: bytes) -> Reply:
         return _REPLIES.decode(data)
     except DECODE_ERRORS as error:
         raise Unreadable("malformed", f"the reply is malformed: {str(error)[:200]}") from None
+
+
+def _decode(decoder: "msgspec.msgpack.Decoder[T]", data: bytes) -> T:
+    request = _check(data)
+    try:
+        return decoder.decode(data)
+    except DECODE_ERRORS as error:
+        raise Unreadable("malformed", f"the message is malformed: {str(error)[:200]}", request) from None
 
 
 def _check(data: bytes) -> int:

@@ -24,13 +24,18 @@ class NoAnswer(Refusal):
 
 
 @contextmanager
-def _address(folder: Path) -> Iterator[str]:
+def address_in(folder: Path, name: str = _NAME) -> Iterator[str]:
     """A socket's path may have only 107 bytes, so it is reached through its folder's descriptor."""
     fd = os.open(folder, os.O_PATH)
     try:
-        yield f"/proc/self/fd/{fd}/{_NAME}"
+        yield f"/proc/self/fd/{fd}/{name}"
     finally:
         os.close(fd)
+
+
+def user_of(line: socket.socket) -> int:
+    """The kernel's word, not the caller's."""
+    return int(struct.unpack("iII", line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1])
 
 
 def ask(folder: Path, order: Order) -> Answer | None:
@@ -38,7 +43,7 @@ def ask(folder: Path, order: Order) -> Answer | None:
     with socket.socket(socket.AF_UNIX) as line:
         line.settimeout(TIMEOUT)
         try:
-            with _address(folder) as address:
+            with address_in(folder) as address:
                 line.connect(address)
             line.sendall(msgspec.json.encode(order) + b"\n")
             with line.makefile("rb") as reply:
@@ -66,7 +71,7 @@ class Control:
         self._callers: dict[socket.socket, _Caller] = {}
         self._path.unlink(missing_ok=True)
         self._listener = socket.socket(socket.AF_UNIX)
-        with _address(folder) as address:
+        with address_in(folder) as address:
             self._listener.bind(address)
         self._path.chmod(0o666)
         self._listener.listen(_MAX_CALLERS)
@@ -115,8 +120,7 @@ class Control:
             order: Order = msgspec.json.decode(text, type=Order)
         except (ValueError, RecursionError) as error:
             return Denied(f"the daemon does not understand that ({error}); restart it after an upgrade")
-        _, user, _ = struct.unpack("iII", line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-        if not isinstance(order, Report) and user not in (0, os.geteuid()):
+        if not isinstance(order, Report) and user_of(line) not in (0, os.geteuid()):
             return Denied("only root and the agent's own user may do that; use sudo")
         try:
             return self._obey(order)

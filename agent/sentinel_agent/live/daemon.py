@@ -16,6 +16,7 @@ from sentinel_agent.live.home import Home
 from sentinel_agent.live.keeper import Keeper
 from sentinel_agent.live.obey import obey
 from sentinel_agent.live.orders import Answer, Order, Report, Resolve
+from sentinel_agent.live.relay import Relay
 from sentinel_agent.live.rules import Rules
 from sentinel_agent.live.senses import Senses
 from sentinel_agent.live.uplink import Uplink
@@ -50,6 +51,7 @@ class Daemon:
         self.agent = Agent(Senses(settings), clock, Rules(settings.rule_folder), keeper, say)
         self._uplink = Uplink(home.key, self.agent.name, keeper, say)
         self._control: Control | None = None
+        self._relay: Relay | None = None
         self._interval, self._poll = seconds(settings.heartbeat), seconds(settings.poll)
         self._started = clock().uptime
         self._ready = self._stopping = self._reloading = False
@@ -102,6 +104,8 @@ class Daemon:
     def close(self) -> None:
         if self._control:
             self._control.close()
+        if self._relay:
+            self._relay.close()
         self._uplink.close()
         self.agent.close()
 
@@ -114,7 +118,9 @@ class Daemon:
         if now.uptime >= self._next_sweep:
             self._next_sweep = now.uptime + _SWEEP
             gc.collect()
-        if self._control is None:
+        if self._relay:
+            self._relay.nudge()
+        else:
             self._listen()
         if not self._ready:
             if not (agent.rounds or agent.pause or now.uptime - self._started > self._poll):
@@ -133,10 +139,11 @@ class Daemon:
 
     def _listen(self) -> None:
         try:
-            self._control = Control(self.agent.home.folder, self._answer)
+            self._control = self._control or Control(self.agent.home.folder, self._answer)
+            self._relay = Relay(self.agent.home.folder, self._uplink.route)
         except OSError as error:
             if not self._health:
-                say(f"commands cannot reach the daemon until its socket can be made: {explain(error)}")
+                say(f"commands cannot reach the daemon until its sockets can be made: {explain(error)}")
 
     def _answer(self, order: Order) -> Answer:
         if isinstance(order, Report):

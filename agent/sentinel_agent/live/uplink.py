@@ -13,7 +13,7 @@ from sentinel_agent.live.orders import UplinkStatus
 from sentinel_agent.sources.clock import Moment
 from sentinel_agent.spool import Spool
 from sentinel_shared import wire
-from sentinel_shared.credentials import read_credentials
+from sentinel_shared.credentials import Credentials, read_credentials
 from sentinel_shared.errors import Refusal
 from sentinel_shared.heartbeat import Heartbeat
 from sentinel_shared.terminal import explain
@@ -49,6 +49,11 @@ class Uplink:
     def settled(self) -> bool:
         """True if nothing is left that could be sent now."""
         return not self._connected or not (self._in_flight or self.windows_wait or self.beat_due is not None)
+
+    def route(self) -> Credentials | None:
+        """The way to the aggregator, while it answers. Any thread may ask."""
+        channel = self._channel
+        return channel.route if channel and self._connected else None
 
     def status(self) -> UplinkStatus:
         backlog, dropped = self._keeper.use(Spool.backlog), self._keeper.dropped()
