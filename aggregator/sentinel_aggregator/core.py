@@ -10,7 +10,7 @@ import logging
 import secrets
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec.structs import replace
@@ -54,6 +54,8 @@ class Core:
         self.patterns: list[Pattern] = []
         # How each follower of the change log is doing, by its name. Each keeps its own entry.
         self.parts: dict[str, SourceHealth] = {}
+        # Called after each commit, while `fleet.batch` still says what changed. Ingest waits for them.
+        self.watchers: list[Callable[[Fleet], None]] = []
 
     @contextmanager
     def reading(self, now: float) -> Iterator[Fleet]:
@@ -72,6 +74,8 @@ class Core:
                 settling.settle(fleet, self.counts)
                 if fleet.batch:
                     fleet.batch.commit(self.store, now)
+                    for watcher in self.watchers:
+                        watcher(fleet)
                     fleet.batch = Batch()
                     if self.parts.pop(_STORE, None):
                         log.info("The store works again")

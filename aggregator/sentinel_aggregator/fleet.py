@@ -12,12 +12,14 @@ from sqlalchemy import Table, select
 
 from sentinel_aggregator.fleet_rules import FleetRules
 from sentinel_aggregator.inventory import Inventory
+from sentinel_aggregator.repair.ledger import Ledger
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import Batch, finding_key, node_key
 from sentinel_aggregator.store.database import Store
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import ACTIVE, Change, Incident, Kind, Member
 from sentinel_shared.nodes import Maintenance, NodeRecord, NodeState
+from sentinel_shared.repair import AUTOMATION
 from sentinel_shared.vocabulary import PASSING, Origin, Source
 
 SILENT = "node_silent"
@@ -67,6 +69,7 @@ class Fleet:
         # Incidents whose summary can wait for a tick, longest waiting first, and whether we are in a storm.
         self.unsummed: dict[int, None] = {}
         self.hurried = False
+        self.ledger = Ledger(store)
         self.batch = Batch()
         self._last = {table: store.highest(table) for table in _NUMBERED}
         self._load(store)
@@ -94,6 +97,7 @@ class Fleet:
     ) -> None:
         incident = about.id if isinstance(about, Incident) else None
         node = about.name if isinstance(about, NodeRecord) else None
+        by = None if by == AUTOMATION else by
         source = Source.HUMAN if by else source
         position = self.next_id(tables.changes)
         self.batch.changes.append(

@@ -6,6 +6,7 @@ from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store, pack, upsert
 from sentinel_shared.incidents import Change, Incident, Member
 from sentinel_shared.nodes import Maintenance, NodeRecord
+from sentinel_shared.repair import Attempt
 from sentinel_shared.vocabulary import PASSING
 
 _SUPERSEDE = update(tables.windows).where(tables.windows.c.id == bindparam("window"))
@@ -30,6 +31,8 @@ class Batch:
         self.superseded: list[int] = []
         self.changes: list[Change] = []
         self.maintenance: list[Maintenance] = []
+        self.attempts: dict[int, tuple[Attempt, bool]] = {}
+        self.followers: dict[str, object] = {}
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
@@ -42,6 +45,8 @@ class Batch:
             ],
             tables.findings: [_finding_row(key, member) for key, member in self.members.items()],
             tables.incidents: [_incident_row(*entry) for entry in self.incidents.values()],
+            tables.attempts: [_attempt_row(*entry) for entry in self.attempts.values()],
+            tables.followers: [{"key": key, "record": pack(one)} for key, one in self.followers.items()],
             tables.changes: [_change_row(change) for change in self.changes],
             tables.maintenance: [
                 {"id": one.id, "ends": one.end, "record": pack(one)} for one in self.maintenance
@@ -77,6 +82,16 @@ def _incident_row(incident: Incident, held: bool) -> dict[str, object]:
         "state": incident.state.value,
         "updated": incident.updated,
         "record": pack(incident),
+    }
+
+
+def _attempt_row(attempt: Attempt, held: bool) -> dict[str, object]:
+    return {
+        "id": attempt.id,
+        "incident": attempt.incident,
+        "node": node_key(attempt.origin, attempt.node),
+        "held": held,
+        "record": pack(attempt),
     }
 
 

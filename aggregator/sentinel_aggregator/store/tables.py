@@ -113,7 +113,8 @@ attempts = Table(
     _id(),
     Column("incident", Id, nullable=False, index=True),
     Column("node", Word, nullable=False, index=True),
-    Column("finished", Boolean, nullable=False, index=True),
+    # True while the core holds it in memory: until it has ended and no longer counts for its node.
+    Column("held", Boolean, nullable=False, index=True),
     _record(),
 )
 

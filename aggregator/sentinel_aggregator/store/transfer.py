@@ -13,6 +13,7 @@ from sqlalchemy import Table, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from sentinel_aggregator.enrolment import Key, Token
+from sentinel_aggregator.repair.ledger import RESTORED
 from sentinel_aggregator.store import engines, tables
 from sentinel_aggregator.store.database import FILE_NAME, Store, pack, upsert, why
 from sentinel_shared.errors import Refusal
@@ -26,8 +27,6 @@ from sentinel_shared.repair import Attempt
 from sentinel_shared.synthesis import Synthesis
 
 FORMAT = 1
-# A row of `followers` that every copy has. What it says was done to nodes may be out of date.
-RESTORED = "restored"
 _MARK = {"key": RESTORED, "record": pack({})}
 
 _SHAPES: dict[Table, Any] = {

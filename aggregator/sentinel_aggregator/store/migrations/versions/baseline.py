@@ -36,7 +36,7 @@ def upgrade() -> None:
         "id",
         sa.Column("incident", _ID, nullable=False, index=True),
         sa.Column("node", _WORD, nullable=False, index=True),
-        sa.Column("finished", sa.Boolean, nullable=False, index=True),
+        sa.Column("held", sa.Boolean, nullable=False, index=True),
     )
     _table(
         "boots",
