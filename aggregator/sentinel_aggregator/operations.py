@@ -11,6 +11,7 @@ from sentinel_shared.durations import seconds, utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.incidents import ACTIVE, Closing, Incident, IncidentState
 from sentinel_shared.nodes import Maintenance
+from sentinel_shared.repair import AUTOMATION
 from sentinel_shared.vocabulary import Action, Origin
 
 MAX_SNOOZE = "30d"
@@ -30,7 +31,8 @@ def acknowledge(fleet: Fleet, incident: Incident, by: str, note: str = "") -> No
 
 def start_repair(fleet: Fleet, incident: Incident, by: str, note: str = "") -> None:
     _require_active(incident)
-    fleet.put_incident(replace(incident, state=IncidentState.IN_REPAIR, assignee=incident.assignee or by))
+    assignee = by if incident.assignee in (None, AUTOMATION) else incident.assignee
+    fleet.put_incident(replace(incident, state=IncidentState.IN_REPAIR, assignee=assignee))
     fleet.log("repair", f"Repair has begun. {note}".strip(), incident, by)
 
 

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from sentinel_aggregator import operations
 from sentinel_aggregator.fleet import Fleet
+from sentinel_aggregator.repair import controls
 from sentinel_shared.api import Approving
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Statement
@@ -39,11 +40,15 @@ def propose(fleet: Fleet, number: int, source: Source, proposal: Proposal | None
 
 
 def approve(fleet: Fleet, incident: Incident, by: str, asked: Approving) -> None:
-    """The verdict is then the person's, not the proposer's."""
+    """Lets attempts go ahead, or else makes a proposal the verdict, which is then the person's."""
+    if controls.approve(fleet, incident, by, asked):
+        return
     proposal = next((one for one in incident.proposals if one.action is asked.action), None)
-    if proposal is None:
-        standing = ", ".join(one.action for one in incident.proposals) or "nothing"
-        raise Refusal(f"{asked.action} is not proposed for incident {incident.id}; {standing} is")
+    if proposal is None or asked.nodes:
+        waiting = {one.action for one in controls.awaiting(fleet, incident)}
+        standing = ", ".join(sorted(waiting | {one.action for one in incident.proposals})) or "nothing"
+        where = f"{asked.nodes[:80]} in incident" if asked.nodes else "incident"
+        raise Refusal(f"{asked.action} is not proposed for {where} {incident.id}; {standing} is")
     operations.acknowledge(fleet, incident, by)
     before = incident.judgement
     drain = before.drain or proposal.action in _DRAINS

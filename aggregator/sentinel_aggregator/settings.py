@@ -71,6 +71,10 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     model: Model = field(default_factory=Model)
     clusters: dict[NodeName, Cluster] = {}
 
+    def __post_init__(self) -> None:
+        if lacking := [name for name, one in self.clusters.items() if one.acts and not one.scheduler]:
+            raise ValueError(f"`clusters.{lacking[0]}` may act, so it needs a table `slurm` or `kubernetes`")
+
     @property
     def home(self) -> Path:
         return Path(self.state)

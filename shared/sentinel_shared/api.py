@@ -10,6 +10,7 @@ from sentinel_shared.heartbeat import SourceHealth
 from sentinel_shared.incidents import Change, Incident, Member
 from sentinel_shared.nodes import Maintenance, NodeRecord, NodeState
 from sentinel_shared.observations import Gpu, Time
+from sentinel_shared.repair import Attempt
 from sentinel_shared.vocabulary import Action, Origin
 
 T = TypeVar("T")
@@ -123,6 +124,7 @@ class NodeDetail(Struct, frozen=True):
     maintenance: list[Maintenance]
     timeline: list[Change]
     watched: Watched | None
+    attempts: list[Attempt] = []
 
 
 class GpuDetail(Struct, frozen=True):
@@ -148,6 +150,8 @@ class IncidentDetail(Struct, frozen=True):
     jobs: list[str]
     in_maintenance: bool
     timeline: list[Change]
+    # At most a hundred, those that need a person first.
+    attempts: list[Attempt] = []
 
 
 class Tally(Struct, frozen=True):
@@ -215,10 +219,18 @@ class Resolving(_Body, frozen=True):
 
 
 class Approving(_Body, frozen=True):
-    """It names the action, so that a proposal which has changed meanwhile is not approved unseen."""
+    """It names the action, so that a proposal or attempt which has changed meanwhile is not approved unseen."""
 
     action: Action
     note: Note = ""
+    # A host list, to approve only the attempts on those nodes.
+    nodes: Annotated[str, Meta(max_length=100_000)] = ""
+
+
+class Resetting(_Body, frozen=True):
+    cluster: Annotated[str, Meta(min_length=1, max_length=253)]
+    note: Note = ""
+    origin: Origin = Origin.LIVE
 
 
 class Planning(_Body, frozen=True):

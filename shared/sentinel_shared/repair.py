@@ -29,6 +29,8 @@ class Stage(StrEnum):
     VERIFY = "verify"
     RETURN = "return to service"
     PROBATION = "probation"
+    # In no plan: we take our marks off a node that a person has taken over.
+    LET_GO = "let go"
 
 
 class Hold(StrEnum):

@@ -1,4 +1,4 @@
-"""Scores Node Sentinel and two baselines against the truth of the same simulated faults."""
+"""Scores Node Sentinel by itself and with automation, and two baselines, against the truth of the same simulated faults."""
 
 import multiprocessing
 import os
@@ -14,6 +14,7 @@ from sentinel_shared.incidents import Kind
 from sentinel_shared.vocabulary import Origin
 from sentinel_simulator.bench.figures import Figure, percentile
 from sentinel_simulator.world import mishaps
+from sentinel_simulator.world.automated_crew import AutomatedCrew
 from sentinel_simulator.world.crews import Crew, SentinelCrew, XidCrew
 from sentinel_simulator.world.faults import Fault
 from sentinel_simulator.world.jobs import HOUR, Jobs
@@ -21,7 +22,8 @@ from sentinel_simulator.world.machine import SLOTS, Job, Layout, Machine
 from sentinel_simulator.world.node import DAY
 from sentinel_simulator.world.world import Witness, World
 
-SENTINEL, ANY_XID, FATAL_LIST = POLICIES = "Node Sentinel", "drain on any Xid", "a list of fatal Xids"
+POLICIES = "Node Sentinel", "with automation", "drain on any Xid", "a list of fatal Xids"
+SENTINEL, AUTOMATED, ANY_XID, FATAL_LIST = POLICIES
 # Each Xid that NVIDIA's catalog gives a reset or a reboot, and that a site could expect to meet.
 FATAL = frozenset({46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 154, 155, 156, 158})
 # An interrupted job loses the work since its checkpoint, and the time to start again.
@@ -60,7 +62,9 @@ class Scorer(Witness):
         self._bursts: set[int] = set()
         self._lost_since: dict[str, float] = {}
         self._returned: dict[str, float] = {}
+        self._idle: set[str] = set()
         crew.on_drain, crew.on_return = self._drained, self._back
+        crew.on_idle_reset = self._idled
         # Before the jobs hear of a fault, so that the job which it kills is still there to be seen.
         world.witnesses.insert(0, self)
 
@@ -114,8 +118,15 @@ class Scorer(Witness):
             tally.drains += 1
             tally.wrong_drains += not any(fault.kind.drain_worthy for fault in machine.faults)
 
+    def _idled(self, machine: Machine) -> None:
+        """The time is lost, though it is no drain for a fault and no return from one."""
+        self._lost_since.setdefault(machine.name, self._world.agenda.now)
+        self._idle.add(machine.name)
+
     def _back(self, machine: Machine) -> None:
-        if self._world.agenda.now < self._until - DAY:
+        if machine.name in self._idle:
+            self._idle.remove(machine.name)
+        elif self._world.agenda.now < self._until - DAY:
             self.tally.returns += 1
             self._returned[machine.name] = self._world.agenda.now
         self._account(machine)
@@ -146,21 +157,22 @@ class Scorer(Witness):
 def simulate(policy: str, seed: int, nodes: int, days: float, rules: Path | None = None) -> Tally:
     world = World(Layout(nodes))
     until = world.agenda.now + days * DAY
-    if policy == SENTINEL:
+    ours = policy in (SENTINEL, AUTOMATED)
+    if ours:
         world.install(rules)
     jobs = Jobs(world, seed)
     crew = (
-        SentinelCrew(world, jobs)
-        if policy == SENTINEL
+        (AutomatedCrew if policy == AUTOMATED else SentinelCrew)(world, jobs)
+        if ours
         else XidCrew(world, jobs, FATAL if policy == FATAL_LIST else None)
     )
     scorer = Scorer(world, crew, until)
     mishaps.plan_faults(world, seed, days * DAY)
-    with world.centre.learning() if policy == SENTINEL else nullcontext():
+    with world.centre.learning() if ours else nullcontext():
         world.agenda.run_until(until)
     interrupted = jobs.interrupted_gpus
     world.agenda.run_until(until + 60)
-    scorer.tally.pages = world.centre.pages if policy == SENTINEL else scorer.tally.drains
+    scorer.tally.pages = world.centre.pages if ours else scorer.tally.drains
     while scorer.undecided() and world.agenda.now < until + _TAIL:
         world.agenda.run_until(world.agenda.now + HOUR)
     tally = scorer.close()
@@ -170,9 +182,8 @@ def simulate(policy: str, seed: int, nodes: int, days: float, rules: Path | None
 
 def run(seeds: Sequence[int], nodes: int, days: float, rules: Path | None) -> list[Figure]:
     runs = [(policy, seed, nodes, days, rules) for policy in POLICIES for seed in seeds]
-    with ProcessPoolExecutor(
-        min(os.cpu_count() or 1, len(seeds)), multiprocessing.get_context("spawn")
-    ) as pool:
+    workers = min(os.cpu_count() or 1, 2 * len(seeds))
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         tallies = list(pool.map(simulate, *zip(*runs, strict=True)))
     by_policy = {
         policy: [one for one, given in zip(tallies, runs, strict=True) if given[0] == policy]

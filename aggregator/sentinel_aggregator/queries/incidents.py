@@ -10,6 +10,7 @@ from sqlalchemy import false, or_, select
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.correlation import jobs
 from sentinel_aggregator.fleet import Fleet
+from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Filter, Missing, page
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import finding_key
@@ -224,6 +225,7 @@ def detail(core: Core, number: int, now: float) -> IncidentDetail:
         jobs=sorted({job for one in listed for job in one.jobs})[:100],
         in_maintenance=resting,
         timeline=timeline[::-1],
+        attempts=attempts.of_incident(core, number),
     )
 
 

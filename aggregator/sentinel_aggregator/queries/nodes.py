@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet import CLUSTER, Fleet
-from sentinel_aggregator.queries import trends
+from sentinel_aggregator.queries import attempts, trends
 from sentinel_aggregator.queries.filters import Filter, Missing, counted_origin, page
 from sentinel_aggregator.queries.incidents import MAX_TIMELINE, incidents
 from sentinel_aggregator.queries.roster import Roster
@@ -142,6 +142,7 @@ def node_detail(core: Core, name: str, origin: Origin | None, now: float) -> Nod
         planned,
         timeline,
         next(iter(watched), None),
+        attempts.of_node(core, node.origin, node.name),
     )
 
 

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from sentinel_aggregator.core import Core
+from sentinel_aggregator.queries.attempts import of_node
 from sentinel_aggregator.queries.incidents import window_of
 from sentinel_aggregator.queries.nodes import gpu_detail
 from sentinel_shared.describe import cited, labelled, summary
 from sentinel_shared.durations import utc
 from sentinel_shared.findings import Window
 from sentinel_shared.incidents import Member
+from sentinel_shared.repair import Attempt, Stage
 from sentinel_shared.terminal import counted, printable
 from sentinel_shared.vocabulary import Origin
 
@@ -27,14 +29,31 @@ def report(core: Core, name: str, origin: Origin | None, now: float) -> str:
     )
     for change in reversed(detail.timeline):
         lines += labelled("Moved", f"{utc(change.at)}: {change.text}")
+    nodes = {fault.node for fault in detail.faults}
+    attempts = [one for node in sorted(nodes) for one in reversed(of_node(core, detail.origin, node))]
+    if tickets := dict.fromkeys(one.ticket for one in attempts if one.ticket and one.uuid == gpu.uuid):
+        lines += labelled("Tickets", ", ".join(tickets))
     for number, fault in enumerate(reversed(detail.faults), 1):
         lines += [
             "",
             f"Fault {number}: {fault.title}",
             *_fault(fault, window_of(core, fault.origin, fault.node, fault.finding)),
         ]
+        for attempt in attempts:
+            lines += _done(attempt) if (attempt.node, attempt.finding) == (fault.node, fault.finding) else ()
     lines += ["", "Attach nvidia-bug-report.log.gz and the field diagnostic's log, which decides an RMA."]
     return "".join(f"{printable(line)}\n" for line in lines)
+
+
+def _done(attempt: Attempt) -> Iterator[str]:
+    for deed in attempt.deeds:
+        if deed.command or deed.stage is Stage.REBOOT:
+            yield from labelled("Done", f"{utc(deed.began)}: {deed.text}")
+        if deed.size:
+            fetch = f"sentinel attempt {attempt.id} --output {deed.stage.name.lower()}"
+            yield from labelled("Kept", f"{deed.size:,} bytes: {fetch}")
+        if deed.stage is Stage.DIAGNOSE:
+            yield from (f"{'':12}  | {line}" for line in deed.output.splitlines())
 
 
 def _fault(fault: Member, window: Window) -> Iterator[str]:

@@ -20,8 +20,9 @@ _DAY = 86400
 
 
 def watch_list(rule: WatchList, faults: Iterable[Member], now: float) -> list[Watched]:
+    """A fault that many nodes shared says nothing against any one of them."""
     watched = []
-    for listed in _outages(faults).values():
+    for listed in _outages(one for one in faults if not one.shared).values():
         ends = scoring.episodes(rule, ((one.at, _ended(one, now)) for one in listed))
         if (score := scoring.score(rule, ends, now)) >= rule.at_least:
             classes = sorted({one.failure_class or "unclassified" for one in listed})

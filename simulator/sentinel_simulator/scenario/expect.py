@@ -4,19 +4,22 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
-from sentinel_aggregator.queries import incidents, nodes, trends
+from sentinel_aggregator.queries import attempts, incidents, nodes, trends
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_shared import hostlist
 from sentinel_shared.api import IncidentDetail
 from sentinel_shared.describe import describe
 from sentinel_shared.incidents import IncidentState, Kind
 from sentinel_shared.nodes import NodeState
+from sentinel_shared.repair import Attempt, Hold, Stage
 from sentinel_shared.rule_schema import Strict
 from sentinel_shared.vocabulary import Action, Blame, Source
+from sentinel_simulator.scenario.repair_steps import scheduler_of
 from sentinel_simulator.scenario.steps import Step
 from sentinel_simulator.world.world import World
 
 _ALL = Filter(limit=hostlist.MAX_NODES)
+_EVERY = Filter(state="all", limit=hostlist.MAX_NODES)
 _HOST_LISTS = ("nodes", "bystanders", "unseen", "culprit", "first_suspect")
 
 
@@ -53,6 +56,27 @@ class Wanted(Strict, frozen=True):
         return found
 
 
+class WantedAttempt(Strict, frozen=True):
+    """One attempt on each of its nodes. Only what is given is compared."""
+
+    nodes: str
+    action: Action | None = None
+    status: str | None = None
+    stage: Stage | None = None
+    held: Hold | None = None
+    approved_by: str | None = None
+    ticket: str | None = None
+    # Words in why it is held back, or in how it ended.
+    says: str = ""
+
+    def differences(self, attempt: Attempt) -> Iterator[str]:
+        for name, wanted in asdict(self).items():
+            if name not in ("nodes", "says") and wanted not in (None, seen := getattr(attempt, name)):
+                yield f"{name} is {seen or 'none'}, not {wanted}"
+        if self.says not in (said := f"{attempt.why} {attempt.outcome}"):
+            yield f"it does not say {self.says!r}, but {said.strip()!r}"
+
+
 class Expect(Step, frozen=True, kw_only=True):
     # Every unfinished incident, in any order.
     incidents: tuple[Wanted, ...] | None = None
@@ -65,6 +89,11 @@ class Expect(Step, frozen=True, kw_only=True):
     sources: dict[str, str] = {}
     patterns: tuple[str, ...] | None = None
     watched: str | None = None
+    # With `automation`: every attempt there has been, oldest first for each node; the nodes that the
+    # scheduler has out; and how often each of these has been done since the start.
+    attempts: tuple[WantedAttempt, ...] | None = None
+    out: str | None = None
+    done: dict[Stage, int] = {}
 
     def failures(self, world: World) -> Iterator[str]:
         centre, now = world.centre, world.agenda.now
@@ -97,6 +126,28 @@ class Expect(Step, frozen=True, kw_only=True):
         if self.watched is not None:
             watched = trends.trends(core, _ALL, 0, now).watch_list
             yield from _same_nodes("watched nodes", [one.node for one in watched], self.watched)
+        if self.attempts is not None or self.out is not None or self.done:
+            yield from self._of_repair(world)
+
+    def _of_repair(self, world: World) -> Iterator[str]:
+        done = scheduler_of(world).done
+        for stage, times in self.done.items():
+            if done[stage] != times:
+                yield f"`{stage}` was done {done[stage]} times, not {times}"
+        if self.out is not None:
+            out = [one.name for one in world.machines if not one.in_service]
+            yield from _same_nodes("nodes out of service", out, self.out)
+        if self.attempts is None:
+            return
+        listed = attempts.attempts(world.centre.core, _EVERY, world.agenda.now).items[::-1]
+        for wanted in self.attempts:
+            for node in hostlist.expand(wanted.nodes):
+                if found := next((one for one in listed if one.node == node), None):
+                    listed.remove(found)
+                    yield from (f"attempt {found.id} on {node}: {text}" for text in wanted.differences(found))
+                else:
+                    yield f"an attempt on {node} is missing"
+        yield from (f"attempt {one.id} on {one.node} ({one.status}) was not expected" for one in listed[:10])
 
 
 def _compare(wanted: tuple[Wanted, ...], details: list[IncidentDetail]) -> Iterator[str]:

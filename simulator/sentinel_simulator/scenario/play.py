@@ -1,12 +1,16 @@
 """Reads a scenario's file, plays it, and reports which of its expectations held."""
 
+import shutil
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
 
+import msgspec
 from msgspec import Meta, Struct, field
 
+from sentinel_aggregator.repair.settings import Cluster
 from sentinel_aggregator.store import tables
 from sentinel_shared.documents import read_yaml, typed
 from sentinel_shared.durations import seconds
@@ -14,7 +18,9 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.incidents import Change
 from sentinel_shared.rule_schema import Strict, Text
 from sentinel_simulator.scenario.expect import Expect
+from sentinel_simulator.scenario.repair_steps import Repairing, Restore
 from sentinel_simulator.scenario.steps import Happening, RestartAggregator
+from sentinel_simulator.world.automation import Automation
 from sentinel_simulator.world.machine import Layout
 from sentinel_simulator.world.world import EPOCH, World
 
@@ -25,15 +31,19 @@ _SHOWN = 40
 
 class Scenario(Strict, frozen=True):
     about: Text
-    steps: Annotated[list[Happening | Expect], Meta(max_length=10_000)]
+    steps: Annotated[list[Happening | Repairing | Expect], Meta(max_length=10_000)]
     fleet: Layout = field(default_factory=Layout)
     learning: bool = False
+    # A cluster's policy, as in the aggregator's settings. It gets a simulated scheduler and commands.
+    automation: Cluster | None = None
+    # Rules of its own, as in a site's rule file.
+    rules: list[dict[str, Any]] = []
 
     def __post_init__(self) -> None:
         if not any(isinstance(step, Expect) for step in self.steps):
             raise ValueError("it has no step with `do: expect`, so it could never fail")
-        if self.learning and any(isinstance(step, RestartAggregator) for step in self.steps):
-            raise ValueError("`learning` and `restart-aggregator` do not go together")
+        if self.learning and any(isinstance(step, RestartAggregator | Restore) for step in self.steps):
+            raise ValueError("`learning` does not go with `restart-aggregator` or `restore`")
         if any(seconds(step.at) > seconds(MAX_SPAN) for step in self.steps):
             raise ValueError(f"a scenario lasts at most {MAX_SPAN}")
 
@@ -64,7 +74,10 @@ def load(name: str) -> Scenario:
 def play(name: str, rules: Path | None = None) -> Result:
     scenario = load(name)
     world = World(scenario.fleet)
-    world.install(rules)
+    with _rule_folder(scenario, rules) as folder:
+        world.install(folder)
+    if scenario.automation:
+        world.automation = Automation(world, scenario.automation)
     failures: list[str] = []
 
     def check(step: Expect) -> None:
@@ -82,6 +95,18 @@ def play(name: str, rules: Path | None = None) -> Result:
         raise Refusal(f"{name}: {error}") from None
     story = world.centre.core.store.records(tables.changes, Change, tables.changes.c.incident.is_not(None))
     return Result(name, scenario.about, not failures, failures, story)
+
+
+@contextmanager
+def _rule_folder(scenario: Scenario, site: Path | None) -> Iterator[Path | None]:
+    if not scenario.rules:
+        yield site
+        return
+    with TemporaryDirectory(prefix="sentinel-rules-") as folder:
+        if site:
+            shutil.copytree(site, folder, dirs_exist_ok=True)
+        Path(folder, "scenario.yaml").write_bytes(msgspec.yaml.encode({"rules": scenario.rules}))
+        yield Path(folder)
 
 
 def as_text(result: Result, in_full: bool) -> Iterator[str]:

@@ -32,7 +32,7 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_fi
     at: Duration
 
 
-class _OnNodes(Step, frozen=True, kw_only=True):
+class OnNodes(Step, frozen=True, kw_only=True):
     nodes: str
     # Each node's turn comes this long after the one before.
     every: Duration = "0s"
@@ -72,7 +72,7 @@ class StartJob(Step, frozen=True, kw_only=True):
             world.stir(machine)
 
 
-class Fault(_OnNodes, frozen=True, kw_only=True):
+class Fault(OnNodes, frozen=True, kw_only=True):
     # The name of a built-in kind, or one spelt out in the same form.
     kind: str | faults.Kind
     gpu: Index = 3
@@ -88,7 +88,7 @@ class Fault(_OnNodes, frozen=True, kw_only=True):
         world.strike(machine, faults.Fault(name, kind, self.gpu, self.needs or kind.hidden_by))
 
 
-class Log(_OnNodes, frozen=True, kw_only=True):
+class Log(OnNodes, frozen=True, kw_only=True):
     text: Annotated[str, Meta(max_length=2000)]
     times: Annotated[int, Meta(ge=1, le=faults.MAX_LINES)] = 1
     gpu: Index = 3
@@ -98,7 +98,7 @@ class Log(_OnNodes, frozen=True, kw_only=True):
         world.log(machine, Printed(self.text, times=self.times), self.gpu)
 
 
-class Reboot(_OnNodes, frozen=True, kw_only=True):
+class Reboot(OnNodes, frozen=True, kw_only=True):
     cleanly: bool = True
     agent_after: Duration = f"{AGENT_STARTS:.0f}s"
 
@@ -106,12 +106,12 @@ class Reboot(_OnNodes, frozen=True, kw_only=True):
         world.reboot(machine, self.cleanly, seconds(self.agent_after))
 
 
-class Reset(_OnNodes, frozen=True, kw_only=True):
+class Reset(OnNodes, frozen=True, kw_only=True):
     def on(self, world: World, machine: Machine) -> None:
         world.reset(machine)
 
 
-class SwapGpu(_OnNodes, frozen=True, kw_only=True):
+class SwapGpu(OnNodes, frozen=True, kw_only=True):
     """For a new one, or for the one in the same slot of another node. Either way the node boots."""
 
     gpu: Index = 3
@@ -128,7 +128,7 @@ class SwapGpu(_OnNodes, frozen=True, kw_only=True):
             world.swap(machine, self.gpu)
 
 
-class Agent(_OnNodes, frozen=True, kw_only=True):
+class Agent(OnNodes, frozen=True, kw_only=True):
     will: Literal["stop", "start", "crash", "disconnect", "connect", "pause", "resume", "resolve"]
 
     def on(self, world: World, machine: Machine) -> None:
@@ -153,7 +153,7 @@ class Agent(_OnNodes, frozen=True, kw_only=True):
                     node.order(orders.Resolve(finding.id, OPERATOR, "It was repaired."))
 
 
-class Change(_OnNodes, frozen=True, kw_only=True):
+class Change(OnNodes, frozen=True, kw_only=True):
     driver: str | None = None
     clock_ahead: Annotated[float, Meta(ge=-1e9, le=1e9)] | None = None
     nvml_permitted: bool | None = None
@@ -169,7 +169,7 @@ class Change(_OnNodes, frozen=True, kw_only=True):
         world.agenda.after(POLL, world.stir, machine)
 
 
-class Resolve(_OnNodes, frozen=True, kw_only=True):
+class Resolve(OnNodes, frozen=True, kw_only=True):
     """At the centre, as `sentinel resolve` does."""
 
     did: Action
@@ -204,9 +204,15 @@ class RestartAggregator(Step, frozen=True, kw_only=True):
         world.agenda.after(seconds(self.at), self._restart, world)
 
     def _restart(self, world: World) -> None:
-        world.centre.start(Store(None) if self.lose_data else world.centre.core.store)
-        world.centre.tick()
-        world.agenda.after(30, world.beat, world.machines)
+        restart(world, Store(None) if self.lose_data else world.centre.core.store)
+
+
+def restart(world: World, store: Store) -> None:
+    world.centre.start(store)
+    if world.automation:
+        world.automation.start()
+    world.centre.tick()
+    world.agenda.after(30, world.beat, world.machines)
 
 
 Happening = (

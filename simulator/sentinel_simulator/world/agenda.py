@@ -17,8 +17,11 @@ class Agenda:
 
     def after(self, delay: float, action: Callable[P, object], *given: P.args, **named: P.kwargs) -> None:
         """Things that are due at the same moment happen in the order that they were planned."""
+        self.at(self.now + delay, action, *given, **named)
+
+    def at(self, moment: float, action: Callable[P, object], *given: P.args, **named: P.kwargs) -> None:
         call: Callable[[], object] = partial(action, *given, **named)
-        heapq.heappush(self._due, (self.now + max(delay, 0), next(self._order), call))
+        heapq.heappush(self._due, (max(moment, self.now), next(self._order), call))
 
     def run_until(self, end: float) -> None:
         while self._due and self._due[0][0] <= end:

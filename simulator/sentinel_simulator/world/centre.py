@@ -8,6 +8,7 @@ from sentinel_aggregator.core import Core
 from sentinel_aggregator.enrolment import DEFAULT_CLUSTER, Key
 from sentinel_aggregator.fleet import Fleet
 from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.knowledge.learning import Learner
 from sentinel_aggregator.paging import alerts
 from sentinel_aggregator.paging.settings import Paging
@@ -54,6 +55,10 @@ class Centre:
             self._learner = None
 
     @property
+    def base(self) -> KnowledgeBase | None:
+        return self._learner.base if self._learner else None
+
+    @property
     def fleet(self) -> Fleet:
         with self.core.reading(self._agenda.now) as fleet:
             return fleet
@@ -69,7 +74,7 @@ class Centre:
             if isinstance(reply, wire.Refused) or reply.bad:
                 raise Refusal(f"the aggregator refused what {name} sent: {reply}")
             if isinstance(request, wire.Windows) and self.draining(name):
-                self._review_soon()
+                self.review_soon()
                 if self._learner:
                     self._learner.catch_up(self._agenda.now)
                 self._agenda.after(0, self.on_failed, name)
@@ -81,7 +86,7 @@ class Centre:
 
     def tick(self) -> None:
         self.core.tick(self._agenda.now)
-        self._review_soon()
+        self.review_soon()
 
     def draining(self, node: str) -> list[Member]:
         return [one for one in self.fleet.open_on(Origin.SIMULATED, node) if one.judgement.drain]
@@ -90,7 +95,7 @@ class Centre:
         self.tick()
         self._agenda.after(_TICK, self._keep_ticking)
 
-    def _review_soon(self) -> None:
+    def review_soon(self) -> None:
         self._agenda.after(seconds(_PAGING.hold) + 1, self._review)
 
     def _review(self) -> None:

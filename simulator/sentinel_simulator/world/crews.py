@@ -4,7 +4,6 @@ Every crew checks a node after a remedy and goes a rung higher if the fault stil
 back, and in the end hears from users about a fault that it missed.
 """
 
-import random
 import re
 from collections.abc import Callable
 
@@ -18,13 +17,16 @@ from sentinel_simulator.world.faults import Cure, Fault
 from sentinel_simulator.world.jobs import HOUR, Jobs
 from sentinel_simulator.world.machine import Machine
 from sentinel_simulator.world.node import DAY
-from sentinel_simulator.world.world import OPERATOR, REBOOT_TAKES, RESET_TAKES, Witness, World
+from sentinel_simulator.world.world import (
+    DIAGNOSTICS_TAKE,
+    OPERATOR,
+    REBOOT_TAKES,
+    RESET_TAKES,
+    Witness,
+    World,
+)
 
-RESPONDS_IN, DIAGNOSTICS_TAKE, CHECKS_AFTER = 600.0, 2 * HOUR, 300.0
-# InfiniteHBD's outages: a median of 20 hours, and a tenth last over 311.
-_REPAIR_MEDIAN, _REPAIR_SPREAD = 20 * HOUR, 2.1
-# Diagnostics find a fault that shows, and this share of those that are lying low.
-_FINDS_HIDDEN = 0.7
+RESPONDS_IN, CHECKS_AFTER = 600.0, 300.0
 # Users complain after this many jobs have died on a node, or after it has been slow or wrong this long.
 _COMPLAIN_AT, _COMPLAIN_AFTER = 5, 3 * DAY
 _XID = re.compile(r"NVRM: Xid \(.*?\): (\d+),")
@@ -36,6 +38,7 @@ class Crew(Witness):
         # Called with a machine just before it leaves service, and whether it was the crew's own finding.
         self.on_drain: Callable[[Machine, bool], None] = lambda machine, found: None
         self.on_return: Callable[[Machine], None] = lambda machine: None
+        self.on_idle_reset: Callable[[Machine], None] = lambda machine: None
         # While this is set, nodes are drained and then left for someone else.
         self.hands_off = False
         world.witnesses.append(self)
@@ -56,11 +59,19 @@ class Crew(Witness):
 
     def drain(self, machine: Machine, found: bool = True) -> None:
         if machine.in_service:
-            self.on_drain(machine, found)
-            machine.in_service = False
-            self._jobs.evict(machine)
+            self.take_out(machine, found)
             if not self.hands_off:
                 self._agenda.after(RESPONDS_IN, self._begin, machine, found)
+
+    def take_out(self, machine: Machine, found: bool = True) -> None:
+        if machine.in_service:
+            self.on_drain(machine, found)
+            machine.in_service = False
+        self._jobs.evict(machine)
+
+    def give_back(self, machine: Machine) -> None:
+        machine.in_service = True
+        self.on_return(machine)
 
     def _revive(self, machine: Machine) -> None:
         if not machine.up and machine.in_service:
@@ -75,9 +86,9 @@ class Crew(Witness):
         self._agenda.after(HOUR, self._hear_users, machine, fault, strikes)
 
     def _begin(self, machine: Machine, found: bool) -> None:
-        self._apply(machine, self.first_remedy(machine) if found else Action.RUN_DIAGNOSTICS)
+        self.apply(machine, self.first_remedy(machine) if found else Action.RUN_DIAGNOSTICS)
 
-    def _apply(self, machine: Machine, action: Action) -> None:
+    def apply(self, machine: Machine, action: Action) -> None:
         world = self.world
         if action is Action.RESET_GPU and machine.up:
             world.reset(machine)
@@ -94,9 +105,7 @@ class Crew(Witness):
         self.world.power_off(machine, cleanly=True)
         takes, cure = DIAGNOSTICS_TAKE, Cure.REBOOT
         for fault in machine.faults:
-            chance = random.Random(f"{fault.seed} {fault.strikes} diagnostics")
-            repair = _REPAIR_MEDIAN * chance.lognormvariate(0, _REPAIR_SPREAD)
-            if fault.needs is Cure.REPAIR and (fault.since is not None or chance.random() < _FINDS_HIDDEN):
+            if repair := fault.repair_takes:
                 takes, cure = max(takes, repair), Cure.REPAIR
                 if fault.name in ("double-bit", "sram", "remap-failure", "bad-core", "bad-mmu"):
                     self._agenda.after(takes - 1, self.world.swap, machine, fault.gpu)
@@ -105,10 +114,9 @@ class Crew(Witness):
 
     def _check(self, machine: Machine, did: Action) -> None:
         if self.still_failed(machine, did):
-            self._apply(machine, climb(did, 1) if did is Action.RESET_GPU else Action.RUN_DIAGNOSTICS)
+            self.apply(machine, climb(did, 1) if did is Action.RESET_GPU else Action.RUN_DIAGNOSTICS)
         else:
-            machine.in_service = True
-            self.on_return(machine)
+            self.give_back(machine)
 
 
 class XidCrew(Crew):
@@ -140,9 +148,9 @@ class SentinelCrew(Crew):
         self._centre = world.centre
         machines = {machine.name: machine for machine in world.machines}
         self._centre.on_failed = lambda name: self.drain(machines[name])
-        self._reset_the_idle()
+        self.reset_the_idle()
 
-    def _reset_the_idle(self) -> None:
+    def reset_the_idle(self) -> None:
         fleet = self._centre.fleet
         for incident in list(fleet.incidents.values()):
             waits = incident.judgement.action is Action.RESET_GPU and not incident.judgement.drain
@@ -156,7 +164,7 @@ class SentinelCrew(Crew):
             ):
                 self.world.reset(machine)
         # It stands for the gaps between jobs, and interrupts none.
-        self.world.agenda.after(6 * HOUR, self._reset_the_idle)
+        self.world.agenda.after(6 * HOUR, self.reset_the_idle)
 
     def first_remedy(self, machine: Machine) -> Action:
         draining = self._centre.draining(machine.name)

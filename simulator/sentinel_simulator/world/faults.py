@@ -1,5 +1,6 @@
 """The kinds of fault that a simulated machine can have, and one fault as it truly is."""
 
+import random
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,10 @@ from sentinel_shared.observations import Reading
 from sentinel_shared.rule_schema import Strict
 
 MAX_LINES = 1_000_000
+# Diagnostics find a fault that shows, and this share of those that are lying low.
+_FINDS_HIDDEN = 0.7
+# InfiniteHBD's outages: a median of 20 hours, and a tenth last over 311.
+_REPAIR_MEDIAN, _REPAIR_SPREAD = 20 * 3600.0, 2.1
 
 
 class Cure(StrEnum):
@@ -69,6 +74,14 @@ class Fault(Struct, eq=False):
     since: float | None = None
     strikes: int = 0
     jobs_ended: int = 0
+
+    @property
+    def repair_takes(self) -> float | None:
+        """None if diagnostics find nothing of it to repair, whoever runs them."""
+        chance = random.Random(f"{self.seed} {self.strikes} diagnostics")
+        takes = _REPAIR_MEDIAN * chance.lognormvariate(0, _REPAIR_SPREAD)
+        found = self.since is not None or chance.random() < _FINDS_HIDDEN
+        return takes if self.needs is Cure.REPAIR and found else None
 
 
 @cache

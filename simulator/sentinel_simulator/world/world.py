@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -18,10 +19,13 @@ from sentinel_simulator.world.faults import Cure, Fault, Printed
 from sentinel_simulator.world.machine import SETTLES, SLOTS, Layout, Machine, new_gpu
 from sentinel_simulator.world.node import DAY, POLL, Node
 
+if TYPE_CHECKING:
+    from sentinel_simulator.world.automation import Automation
+
 OPERATOR = "simulated operator"
 # 2026-03-02, so that a run's output does not depend on the day that it is made.
 EPOCH = 1_772_409_600.0
-RESET_TAKES, REBOOT_TAKES, AGENT_STARTS = 120.0, 420.0, 30.0
+RESET_TAKES, REBOOT_TAKES, AGENT_STARTS, DIAGNOSTICS_TAKE = 120.0, 420.0, 30.0, 7200.0
 # An agent gets every poll for this long before a fault, so that rates and plots have something to go by.
 LEAD = 120.0
 # InfiniteHBD: of faults that came back within 30 days, half did within a day, at a median of 85 minutes.
@@ -46,6 +50,7 @@ class World:
         self.machines = [Machine(number, layout, start - 20 * DAY) for number in range(layout.nodes)]
         self.nodes: dict[str, Node] = {}
         self.witnesses: list[Witness] = []
+        self.automation: Automation | None = None
 
     def install(self, rules: Path | None = None, store: Store | None = None) -> Centre:
         """Starts an aggregator, and an agent on every machine."""

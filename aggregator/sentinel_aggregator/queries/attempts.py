@@ -1,0 +1,133 @@
+"""Attempts, and how automation stands: its stop, and each cluster's scheduler, policy and limits."""
+
+from collections.abc import Mapping
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.fleet import CLUSTER, Fleet
+from sentinel_aggregator.queries.filters import Filter, Missing, page
+from sentinel_aggregator.repair.settings import Cluster
+from sentinel_aggregator.repair.situation import rooms
+from sentinel_aggregator.store import tables
+from sentinel_aggregator.store.batch import node_key
+from sentinel_shared.api import Page
+from sentinel_shared.errors import Refusal
+from sentinel_shared.heartbeat import SourceHealth, SourceState
+from sentinel_shared.incidents import ACTIVE
+from sentinel_shared.repair import Attempt, Automation, ClusterStatus
+from sentinel_shared.terminal import counted
+from sentinel_shared.vocabulary import Origin
+
+PART = "automation"
+MAX_LISTED = 100
+_READ_AT_ONCE = 2000
+
+
+def scheduler_part(cluster: str) -> str:
+    return f"scheduler of {cluster}"[:253]
+
+
+def attempts(core: Core, wanted: Filter, now: float) -> Page[Attempt]:
+    """Unfinished ones, those that need a person first. With the state `all`, every one, newest first."""
+    if wanted.state not in (None, "all"):
+        raise Refusal("attempts take the state `all`, or none for those that are unfinished")
+    if wanted.state is None:
+        with core.reading(now) as fleet:
+            held = list(fleet.ledger.attempts.values())
+        listed = [one for one in held if not one.result and _matches(one, wanted)]
+        return page(sorted(listed, key=_urgency), wanted.offset, wanted.limit)
+    found: list[Attempt] = []
+    below, end = 2**62, wanted.offset + wanted.limit
+    while len(found) <= end:
+        read = core.store.records(
+            tables.attempts, Attempt, tables.attempts.c.id < below, newest=_READ_AT_ONCE
+        )
+        if not read:
+            return page(found, wanted.offset, wanted.limit)
+        found += (one for one in read if _matches(one, wanted))
+        below = read[-1].id
+    return Page(found[wanted.offset : end], end)
+
+
+def attempt(core: Core, number: int) -> Attempt:
+    found = core.store.record(tables.attempts, Attempt, number) if 0 < number < 2**62 else None
+    if not found:
+        raise Missing(f"there is no attempt {number}")
+    return found
+
+
+def of_incident(core: Core, number: int) -> list[Attempt]:
+    """Those that need a person first, then the newest."""
+    found = core.store.records(
+        tables.attempts, Attempt, tables.attempts.c.incident == number, newest=MAX_LISTED
+    )
+    return sorted(found, key=_urgency)
+
+
+def of_node(core: Core, origin: Origin, node: str) -> list[Attempt]:
+    here = tables.attempts.c.node == node_key(origin, node)
+    return core.store.records(tables.attempts, Attempt, here, newest=MAX_LISTED)
+
+
+def automation(core: Core, policies: Mapping[str, Cluster], now: float) -> Automation:
+    clusters = []
+    with core.reading(now) as fleet:
+        scopes = {scope for scope, sizes in fleet.label_sizes.items() if sizes[CLUSTER, scope[1]]}
+        scopes = {scope for scope in scopes if scope[0] in (Origin.LIVE, Origin.SIMULATED)}
+        for origin, name in sorted(scopes | {(Origin.LIVE, name) for name in policies}):
+            live = origin is Origin.LIVE
+            policy = policies.get(name, Cluster()) if live else Cluster()
+            out, drains = rooms(fleet, origin, name, policy, now)
+            part = core.parts.get(scheduler_part(name)) if live else None
+            clusters.append(
+                ClusterStatus(
+                    name=name,
+                    origin=origin,
+                    scheduler=policy.scheduler,
+                    trouble=part.detail if part and part.state is not SourceState.OK else None,
+                    mode=policy.mode,
+                    actions=policy.actions,
+                    nodes=fleet.label_sizes[origin, name][CLUSTER, name],
+                    out=out.used,
+                    out_limit=out.limit,
+                    drains=drains.used,
+                    drain_limit=drains.limit,
+                    drains_within=policy.limits.drains_within,
+                    breaker=fleet.ledger.breaker(origin, name).tripped,
+                )
+            )
+        waiting = sum(one.needs_person for one in fleet.ledger.attempts.values())
+        return Automation(fleet.ledger.stopped, clusters, waiting)
+
+
+def health(fleet: Fleet) -> SourceHealth:
+    """What needs a person and has no open incident to page for it."""
+    ledger = fleet.ledger
+    said = [f"It is stopped. {ledger.stopped.text}"] if ledger.stopped else []
+    said += (
+        f"The breaker of cluster {name.partition('/')[2]} has tripped."
+        for name, breaker in ledger.switches.breakers.items()
+        if breaker.tripped
+    )
+    stranded = sum(
+        one.out
+        and one.needs_person
+        and getattr(fleet.incidents.get(one.incident), "state", None) not in ACTIVE
+        for one in ledger.attempts.values()
+    )
+    if stranded:
+        said.append(f"It cannot return {counted(stranded, 'node')} whose incident has ended.")
+    return SourceHealth(PART, SourceState.DEGRADED if said else SourceState.OK, " ".join(said)[:1000])
+
+
+def _matches(one: Attempt, wanted: Filter) -> bool:
+    return (
+        wanted.origin in (None, one.origin)
+        and wanted.cluster in (None, one.cluster)
+        and (wanted.nodes is None or one.node in wanted.nodes)
+        and wanted.label in (None, ("rack", one.rack))
+        and wanted.finds(one.node, one.title, one.action, one.status, one.why, one.approved_by, one.ticket)
+    )
+
+
+def _urgency(one: Attempt) -> tuple[object, ...]:
+    return bool(one.result), not one.needs_person, not one.out, -one.id

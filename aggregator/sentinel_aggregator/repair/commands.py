@@ -1,0 +1,108 @@
+"""Site commands: argument lists that no shell sees, with a time limit, whose output is kept."""
+
+import fcntl
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+from msgspec import Struct
+
+from sentinel_aggregator.repair import runner
+from sentinel_aggregator.repair.settings import FIELD, Command
+from sentinel_shared.terminal import printable
+
+FOLDER = "commands"
+UNKNOWN = "unknown"
+# Nodes choose some of the values, and ssh hands its arguments to a shell.
+_WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9:._-]{0,252}")
+_TAIL = 1000
+
+
+class Ran(Struct, frozen=True):
+    """With none of these, nothing is known: it was never started here, or was killed with us."""
+
+    running: bool = False
+    status: int | None = None
+    # Why it has no status.
+    trouble: str = ""
+    size: int = 0
+    output: str = ""
+    errors: str = ""
+
+
+class Commands(Protocol):
+    def start(self, name: str, command: tuple[str, ...], timeout: float, given: bytes) -> None:
+        """Returns at once. `name` is used once only, and `given` is the standard input."""
+
+    def ran(self, name: str) -> Ran: ...
+
+
+def word(value: str | None) -> str:
+    return value if value and _WORD.fullmatch(value) else UNKNOWN
+
+
+def filled(command: Command, values: dict[str, str]) -> tuple[str, ...]:
+    return tuple(FIELD.sub(lambda found: values[found[1]], one) for one in command.run)
+
+
+def kept_output(home: Path, name: str) -> Path:
+    return home / FOLDER / word(name) / runner.OUTPUT
+
+
+class SiteCommands:
+    def __init__(self, home: Path) -> None:
+        self._folder = home.absolute() / FOLDER
+
+    def start(self, name: str, command: tuple[str, ...], timeout: float, given: bytes) -> None:
+        folder = self._folder / name
+        folder.mkdir(mode=0o700, parents=True)
+        (folder / runner.INPUT).write_bytes(given)
+        with (folder / runner.INPUT).open("rb") as held:
+            # The runner inherits this lock, which so tells whether it lives.
+            fcntl.flock(held, fcntl.LOCK_EX)
+            subprocess.run(
+                [sys.executable, "-I", "-S", runner.__file__, folder, str(timeout), *command],
+                stdin=held,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd=folder,
+                start_new_session=True,
+                check=False,
+            )
+
+    def ran(self, name: str) -> Ran:
+        folder = self._folder / name
+        try:
+            with (folder / runner.INPUT).open("rb") as held:
+                fcntl.flock(held, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            ending = (folder / runner.ENDING).read_bytes()
+            status, trouble = msgspec.json.decode(ending, type=tuple[int | None, str])
+        except BlockingIOError:
+            return Ran(running=True)
+        except (OSError, msgspec.DecodeError):
+            return Ran()
+        (size, output), (_, errors) = _tail(folder / runner.OUTPUT), _tail(folder / runner.ERRORS)
+        return Ran(False, status, trouble, size, output, errors)
+
+    def expire(self, before: float) -> None:
+        for folder in self._folder.glob("*"):
+            if folder.stat().st_mtime < before:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _tail(path: Path) -> tuple[int, str]:
+    """A file's size, and its end if that is text."""
+    if not path.exists():
+        return 0, ""
+    with path.open("rb") as file:
+        size = file.seek(0, 2)
+        file.seek(max(size - _TAIL, 0))
+        text = file.read().decode(errors="replace")
+    # The cut may have split one character.
+    if "\0" in text or text.count("\ufffd") > 3 + len(text) // 10:
+        return size, ""
+    return size, "\n".join(printable(line.expandtabs()) for line in text.strip("\r\n").splitlines())

@@ -1,0 +1,225 @@
+"""Writes attempts down: their proposal and each move, with their incident and the change log in one commit."""
+
+import hashlib
+import secrets
+
+from msgspec.structs import replace
+
+from sentinel_aggregator import ladder
+from sentinel_aggregator.fleet import Fleet
+from sentinel_aggregator.repair import checks
+from sentinel_aggregator.repair.commands import filled, word
+from sentinel_aggregator.repair.ledger import Breaker
+from sentinel_aggregator.repair.names import Names
+from sentinel_aggregator.repair.settings import REMEMBERED, Cluster
+from sentinel_aggregator.repair.situation import RACK, Begin, End, Finish, Held, Situation, Trip
+from sentinel_shared.advice import LADDER_RULE
+from sentinel_shared.durations import seconds
+from sentinel_shared.findings import Statement
+from sentinel_shared.incidents import Closing, IncidentState, Kind, Member
+from sentinel_shared.repair import AUTOMATION, Attempt, Deed, Hold, Result, Stage, Stop
+from sentinel_shared.vocabulary import LADDER, Action, Source
+
+KIND = "attempt"
+_MAX_TICKET = 100
+_REPAIRS = {
+    Action.RESET_GPU: (Stage.RESET,),
+    Action.REBOOT_NODE: (Stage.REBOOT,),
+    Action.RUN_DIAGNOSTICS: (Stage.REBOOT, Stage.DIAGNOSE),
+}
+# These deeds can be done again at no cost, so they are not waited for.
+_AT_ONCE = (Stage.WAIT, Stage.LET_GO)
+
+
+def propose(
+    fleet: Fleet, lead: Member, policy: Cluster, address: str, after: Attempt | None = None
+) -> Attempt:
+    """It takes over the node from the attempt that it comes `after`, if that has it out."""
+    node, verdict = fleet.nodes[lead.origin, lead.node], lead.judgement
+    key = f"{lead.origin} {lead.node} {node.boot} {lead.finding} {verdict.action}"
+    same = after and after.finding == lead.finding
+    # The report from before the first repair is the one that shows the fault.
+    reported = after and same and (after.deed(Stage.EVIDENCE) or Stage.EVIDENCE not in after.plan)
+    evidence = [Stage.EVIDENCE] if policy.commands.evidence and not reported else []
+    repair = _REPAIRS.get(verdict.action, (Stage.TICKET,) if policy.commands.ticket else ())
+    gpus = node.heartbeat.gpus if node.heartbeat else ()
+    attempt = Attempt(
+        id=fleet.ledger.last + 1,
+        key=hashlib.blake2b(key.encode(), digest_size=12).hexdigest(),
+        origin=lead.origin,
+        cluster=node.cluster,
+        node=lead.node,
+        boot=node.boot,
+        incident=lead.incident,
+        finding=lead.finding,
+        title=lead.title,
+        action=verdict.action,
+        # Climbing the ladder does not make a rule's verdict of one that was not.
+        source=after.source if after and same and after.source is Source.HUMAN else verdict.source,
+        rule=verdict.rule,
+        proposed=fleet.now,
+        reason=f"node-sentinel: {lead.failure_class or 'fault'} {address}/incidents/{lead.incident}",
+        plan=(Stage.DRAIN, Stage.WAIT, *evidence, *repair, Stage.VERIFY, Stage.RETURN, Stage.PROBATION),
+        urgent=verdict.drain,
+        occurrences=lead.occurrences,
+        device=lead.device,
+        uuid=lead.uuid,
+        serial=lead.serial,
+        rack=fleet.labels[lead.origin, lead.node].get(RACK),
+        devices=tuple(gpu.device for gpu in gpus),
+        since=fleet.now,
+    )
+    if after and after.out:
+        kept = {"reason": after.reason, "cluster": after.cluster, "rack": after.rack, "ticket": after.ticket}
+        devices = max(after.devices, attempt.devices, key=len)
+        attempt = replace(attempt, out=True, follows=after.id, devices=devices, **kept)
+    return put(fleet, attempt)
+
+
+def put(fleet: Fleet, attempt: Attempt) -> Attempt:
+    """One that has ended with nothing done counts for nothing."""
+    return fleet.ledger.put(
+        fleet.batch, attempt, held=not attempt.result or bool(attempt.deeds or attempt.follows)
+    )
+
+
+def hold(here: Situation, fleet: Fleet, held: Held) -> Attempt:
+    attempt = here.attempt
+    since = attempt.since if held.hold is attempt.held else here.now
+    now_held = replace(
+        attempt, held=held.hold, why=held.why, since=since, needs_person=here.now - since >= held.patience
+    )
+    if now_held == attempt:
+        return attempt
+    news = now_held.needs_person and not (attempt.needs_person and held.hold is attempt.held)
+    # The timeline of a whole rack's incident would say nothing else.
+    if news and (attempt.out or not (here.incident and here.incident.kind is Kind.SHARED)):
+        log(fleet, attempt, f"Held back. {held.why}")
+    return put(fleet, now_held)
+
+
+def proceed(fleet: Fleet, attempt: Attempt, stage: Stage | None) -> Attempt:
+    stage = stage or attempt.plan[attempt.plan.index(attempt.stage) + 1]
+    return put(fleet, replace(_unheld(fleet, attempt), stage=stage))
+
+
+def begin(here: Situation, fleet: Fleet, move: Begin, address: str) -> Attempt:
+    """It always writes, since the commit is what shows that we are still the one aggregator in charge."""
+    attempt, deed = here.attempt, Deed(move.stage, here.now, move.text)
+    if move.stage in _AT_ONCE:
+        if attempt.deed(move.stage):
+            return put(fleet, attempt)
+        log(fleet, attempt, move.text)
+        return put(fleet, replace(attempt, deeds=(*attempt.deeds, replace(deed, ended=here.now, ok=True))))
+    if move.command:
+        # A store that was restored gives out its numbers again.
+        kept = f"{attempt.id}-{move.stage.name.lower()}-{secrets.token_hex(4)}"
+        deed = replace(deed, command=filled(move.command, _fields(here, address)), kept=kept)
+    ended = tuple(one for one in attempt.deeds if one.ended is not None)
+    # While a scheduler refuses one change after another, that is one hold.
+    attempt = attempt if attempt.held is Hold.SCHEDULER_DOWN else _unheld(fleet, attempt)
+    return put(fleet, replace(attempt, stage=move.stage, out=True, deeds=(*ended, deed)))
+
+
+def end(here: Situation, fleet: Fleet, move: End) -> Attempt:
+    attempt, deed = here.attempt, move.deed
+    before = attempt.deeds[:-1]
+    if deed is None:
+        return put(fleet, replace(attempt, deeds=before, out=attempt.stage is not Stage.DRAIN))
+    attempt = replace(_unheld(fleet, attempt), deeds=(*before, deed))
+    if deed.stage is Stage.TICKET and deed.ok and here.seen.ran and here.seen.ran.output.strip():
+        attempt = replace(attempt, ticket=here.seen.ran.output.strip().splitlines()[-1].strip()[:_MAX_TICKET])
+        log(fleet, attempt, f"Opened ticket {attempt.ticket}.")
+    else:
+        log(fleet, attempt, deed.text)
+    return put(
+        fleet, replace(attempt, stage=Stage.PROBATION, out=False) if deed.stage is Stage.RETURN else attempt
+    )
+
+
+def finish(here: Situation, fleet: Fleet, move: Finish) -> Attempt:
+    attempt = here.attempt
+    if attempt.deeds or attempt.follows:
+        log(fleet, attempt, move.text)
+    if move.climb and here.fault:
+        ladder.move_on(fleet, here.fault, move.climb, Statement(move.text, Source.RULE, LADDER_RULE))
+    ended = replace(attempt, result=move.result, ended=here.now, outcome=move.text)
+    return put(fleet, replace(ended, out=False, needs_person=False))
+
+
+def trip(fleet: Fleet, attempt: Attempt, move: Trip) -> None:
+    scope = attempt.origin, attempt.cluster
+    fleet.ledger.set_breaker(
+        fleet.batch, *scope, Breaker(Stop(move.why, fleet.now), fleet.ledger.breaker(*scope).reset)
+    )
+    log(fleet, attempt, f"The breaker of cluster {attempt.cluster} has tripped. {move.why}")
+
+
+def acquit(here: Situation, fleet: Fleet) -> None:
+    assert here.fault
+    text = "Diagnostics passed, and the node reads clean."
+    fleet.put_member(replace(here.fault, closing=Closing(here.now, text, AUTOMATION, Action.RUN_DIAGNOSTICS)))
+
+
+def mind_incident(here: Situation, fleet: Fleet, attempt: Attempt | None) -> None:
+    """An incident is ours, and pages nobody, only while we expect to see it through."""
+    incident = fleet.incidents.get(here.incident.id) if here.incident else None
+    if incident is None:
+        return
+    going = attempt and attempt.incident == incident.id and not attempt.needs_person and not attempt.result
+    if incident.state is IncidentState.IN_REPAIR and incident.assignee == AUTOMATION and not going:
+        if any(not one.closing for one in fleet.members[incident.id].values()):
+            fleet.put_incident(replace(incident, state=IncidentState.OPEN, assignee=None))
+            fleet.log("escalated", "Automation can go no further, so it needs a person.", incident)
+    elif attempt and going and incident.state is IncidentState.OPEN and _is_ours_to_take(here, attempt):
+        fleet.put_incident(replace(incident, state=IncidentState.IN_REPAIR, assignee=AUTOMATION))
+        fleet.log("repair", f"Automation has it in hand, as attempt {attempt.id}.", incident)
+
+
+def forget(fleet: Fleet) -> None:
+    """That a person overruled us counts for as long as the fault that they knew of."""
+    horizon = fleet.now - seconds(REMEMBERED)
+    for one in list(fleet.ledger.attempts.values()):
+        if one.ended is not None and one.ended < horizon:
+            known = (member.arrived <= one.ended for member in fleet.open_on(one.origin, one.node))
+            if one.result is not Result.OVERRULED or not any(known):
+                fleet.ledger.put(fleet.batch, one, held=False)
+
+
+def log(fleet: Fleet, attempt: Attempt, text: str, by: str | None = None) -> None:
+    about = fleet.incidents.get(attempt.incident) or fleet.nodes[attempt.origin, attempt.node]
+    fleet.log(KIND, f"Attempt {attempt.id} on {attempt.node}: {text}", about, by)
+
+
+def _is_ours_to_take(here: Situation, attempt: Attempt) -> bool:
+    incident, commands = here.incident, here.policy.commands
+    reboots = here.reboots or commands.reboot or commands.power_cycle
+    able = {Stage.RESET: commands.reset, Stage.REBOOT: reboots, Stage.DIAGNOSE: commands.diagnostics}
+    return (
+        attempt.out
+        and attempt.stage is not Stage.DRAIN
+        and attempt.action in LADDER
+        and all(able.get(stage, True) for stage in attempt.plan)
+        and bool(incident and incident.kind is Kind.NODE and not incident.assignee and here.fault)
+        and not (checks.may_repair(here) or checks.switched_on(here))
+    )
+
+
+def _unheld(fleet: Fleet, attempt: Attempt) -> Attempt:
+    return replace(attempt, held=None, why="", needs_person=False, since=fleet.now)
+
+
+def _fields(here: Situation, address: str) -> dict[str, str]:
+    attempt = here.attempt
+    return {
+        "node": word(attempt.node),
+        "scheduler_node": Names(here.policy).theirs(attempt.node),
+        "cluster": word(attempt.cluster),
+        "device": word(attempt.device),
+        "uuid": word(attempt.uuid),
+        "serial": word(attempt.serial),
+        "action": attempt.action,
+        "incident": str(attempt.incident),
+        "url": f"{address}/incidents/{attempt.incident}",
+        "key": attempt.key,
+    }

@@ -1,0 +1,279 @@
+"""Drives the attempts: looks at each node when it is due, and does what is decided.
+
+It has no thread of its own. The service calls it from threads, and the simulator on virtual time.
+
+Invariants:
+- A deed is decided, checked and written down in one commit, and is done straight after that commit.
+- Nothing outside is asked or done while the core's lock is held.
+- It keeps nothing that matters: after a start, every node that could need an attempt is looked at.
+"""
+
+import logging
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import msgspec
+from msgspec.structs import replace
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.fleet import Fleet, NodeId, Scope, is_fault
+from sentinel_aggregator.knowledge.base import KnowledgeBase, Unavailable
+from sentinel_aggregator.knowledge.casebook import story_of
+from sentinel_aggregator.repair import recording
+from sentinel_aggregator.repair.commands import Ran
+from sentinel_aggregator.repair.plant import Plant
+from sentinel_aggregator.repair.scheduler import Scheduler, UnknownNode, Unreachable
+from sentinel_aggregator.repair.situation import (
+    Acquit,
+    Ask,
+    Begin,
+    End,
+    Finish,
+    Held,
+    Proceed,
+    Rest,
+    Seen,
+    Situation,
+    Trip,
+    lead_of,
+    survey,
+)
+from sentinel_aggregator.repair.steps import decide
+from sentinel_shared.durations import seconds
+from sentinel_shared.repair import Attempt, Hold, Result, Stage
+
+log = logging.getLogger(__name__)
+
+# Looks at an attempt that waits come after this share of its wait so far, and within so many `waits.look`.
+_SHARE_OF_WAIT, _SLOWEST = 0.1, 60
+# Far more than an attempt has steps. It bounds what a mistake in them could do.
+_MOVES = 64
+# A scheduler that is away for this many of its time limits needs a person.
+_AWAY = 6
+
+Errand = tuple[Attempt, Ask | Begin]
+
+
+class Repairer:
+    def __init__(
+        self,
+        core: Core,
+        plant_of: Callable[[Scope], Plant],
+        base: Callable[[], KnowledgeBase | None],
+        address: str,
+        clock: Callable[[], float],
+        wake: Callable[[], object],
+    ) -> None:
+        """`wake` is called when a node has become due, perhaps under the core's lock."""
+        self._core, self._plant_of, self._base, self._address = core, plant_of, base, address
+        self._clock, self._wake = clock, wake
+        self._due: dict[NodeId, float] = {}
+        self._lock = threading.Lock()
+        self._ours = False
+        core.watchers.append(self._notice)
+        self.sweep()
+
+    def sweep(self) -> None:
+        with self._writing() as fleet:
+            recording.forget(fleet)
+            faulty = (name for name in fleet.faults if any(map(is_fault, fleet.open_on(*name))))
+            self.plan([*faulty, *_busy_nodes(fleet)], -math.inf)
+
+    def plan(self, names: Iterable[NodeId], at: float) -> None:
+        with self._lock:
+            for name in names:
+                self._due[name] = min(self._due.get(name, at), at)
+        self._wake()
+
+    def next_due(self, skip: Iterable[NodeId] = ()) -> float:
+        with self._lock:
+            return min((self._due[name] for name in self._due.keys() - skip), default=math.inf)
+
+    def take(self, most: int, skip: Iterable[NodeId] = ()) -> list[NodeId]:
+        """Nodes that are due, longest waiting first. Each must be sifted."""
+        now, skipped = self._clock(), set(skip)
+        with self._lock:
+            due = [name for name, at in self._due.items() if at <= now and name not in skipped]
+            taken = sorted(due, key=self._due.__getitem__)[:most]
+            for name in taken:
+                del self._due[name]
+        return taken
+
+    def sift(self, names: list[NodeId]) -> list[tuple[NodeId, Scope]]:
+        """Does in one commit all that takes no answer from outside. Returns the nodes that need a visit."""
+        visits = []
+        with self._writing() as fleet:
+            for name in names:
+                try:
+                    if errand := self._advance(fleet, name, Seen()):
+                        visits.append((name, (errand[0].origin, errand[0].cluster)))
+                except Exception:
+                    self._core.counts["repair errors"] += 1
+                    log.exception("The attempt on %s could not be decided", name[1])
+        return visits
+
+    def visit(self, name: NodeId) -> None:
+        """Goes on with a node until it has to wait. No two calls may have the same node at once."""
+        seen, last = Seen(), 0
+        for _ in range(_MOVES):
+            with self._writing() as fleet:
+                errand = self._advance(fleet, name, seen, last)
+            if errand is None:
+                return
+            attempt, move = errand
+            plant = self._plant_of((attempt.origin, attempt.cluster))
+            seen, last = seen if attempt.id == last else Seen(), attempt.id
+            try:
+                if isinstance(move, Begin):
+                    seen = self._do(plant, attempt, move, seen)
+                else:
+                    seen = self._ask(plant, attempt, move, seen)
+            except UnknownNode as error:
+                seen = Seen(trouble=Held(Hold.UNKNOWN_NODE, f"{error}; see the cluster's `names`."))
+            except Unreachable as error:
+                patience = _AWAY * seconds(plant.policy.waits.scheduler)
+                why = f"The scheduler does not do as asked, which is no fault of the node: {error}"
+                seen = Seen(trouble=Held(Hold.SCHEDULER_DOWN, why, patience))
+        raise RuntimeError(f"the attempt on {name[1]} does not come to rest")
+
+    @contextmanager
+    def _writing(self) -> Iterator[Fleet]:
+        """The time is read once we have the lock, so that no check goes by an old one."""
+        with self._core.reading(self._clock()):
+            self._ours = True
+            try:
+                with self._core.writing(self._clock()) as fleet:
+                    yield fleet
+            finally:
+                self._ours = False
+
+    def _notice(self, fleet: Fleet) -> None:
+        if self._ours:
+            return
+        batch, ledger = fleet.batch, fleet.ledger
+        names = {(one.origin, one.node) for one in batch.members.values() if is_fault(one)}
+        names.update((one.origin, one.node) for one, _ in batch.attempts.values())
+        stirred = [
+            *((one.origin, one.node) for one in batch.members.values()),
+            *((one.origin, one.name) for one in batch.nodes.values()),
+            *((one.origin, one.node) for one, _ in batch.incidents.values()),
+        ]
+        names.update(name for name in stirred if ledger.unfinished(*name))
+        names.update(_busy_nodes(fleet) if batch.followers else ())
+        if names:
+            self.plan(sorted(names), fleet.now)
+
+    def _advance(self, fleet: Fleet, name: NodeId, seen: Seen, seen_for: int = 0) -> Errand | None:
+        """Makes every move that needs nothing from outside. At most one attempt of a node is not on probation."""
+        for attempt in fleet.ledger.unfinished(*name):
+            if attempt.stage is Stage.PROBATION:
+                self._move(fleet, attempt, Seen())
+        for _ in range(_MOVES):
+            going = [one for one in fleet.ledger.unfinished(*name) if one.stage is not Stage.PROBATION]
+            if not going:
+                if not (lead := lead_of(fleet, *name)):
+                    return None
+                policy = self._plant_of(fleet.scope(*name)).policy
+                going = [recording.propose(fleet, lead, policy, self._address)]
+            attempt, move = self._move(fleet, going[0], seen if going[0].id == seen_for else Seen())
+            if isinstance(move, Ask | Begin):
+                return attempt, move
+            if isinstance(move, Held | Rest):
+                return None
+        raise RuntimeError(f"the attempt on {name[1]} does not come to rest")
+
+    def _move(self, fleet: Fleet, attempt: Attempt, seen: Seen) -> tuple[Attempt, object]:
+        name, plant = (attempt.origin, attempt.node), self._plant_of((attempt.origin, attempt.cluster))
+        own = fleet.on_node.get(name, {}).get(attempt.finding)
+        if own and own.incident != attempt.incident:
+            attempt = recording.put(fleet, replace(attempt, incident=own.incident))
+        here = survey(fleet, attempt, plant.policy, plant.scheduler, seen)
+        match move := decide(here):
+            case Held():
+                attempt = recording.hold(here, fleet, move)
+                recording.mind_incident(here, fleet, attempt)
+                self._look_again(here, attempt, move)
+            case Rest(until):
+                self.plan([name], until)
+            case Begin():
+                attempt = recording.begin(here, fleet, move, self._address)
+            case End():
+                recording.end(here, fleet, move)
+            case Proceed(stage):
+                recording.mind_incident(here, fleet, recording.proceed(fleet, attempt, stage))
+            case Finish():
+                self._finish(here, fleet, move)
+            case Trip():
+                recording.trip(fleet, attempt, move)
+            case Acquit():
+                recording.acquit(here, fleet)
+        return attempt, move
+
+    def _finish(self, here: Situation, fleet: Fleet, move: Finish) -> None:
+        attempt, after = here.attempt, None
+        recording.finish(here, fleet, move)
+        lead = lead_of(fleet, attempt.origin, attempt.node)
+        if attempt.out and lead and move.result is not Result.OVERRULED:
+            after = recording.propose(fleet, lead, here.policy, self._address, attempt)
+        if attempt.stage is not Stage.PROBATION:
+            recording.mind_incident(here, fleet, after)
+
+    def _look_again(self, here: Situation, attempt: Attempt, held: Held) -> None:
+        """An attempt that is only observed changes with its finding, never with the time."""
+        if held.hold is Hold.OBSERVE and not attempt.out:
+            return
+        look, waited = seconds(here.policy.waits.look), here.now - attempt.since
+        pause = min(max(waited * _SHARE_OF_WAIT, look), _SLOWEST * look)
+        self.plan([(attempt.origin, attempt.node)], here.now + pause)
+
+    def _ask(self, plant: Plant, attempt: Attempt, ask: Ask, seen: Seen) -> Seen:
+        """Whatever else is asked, the scheduler's word on the node is the last."""
+        node = attempt.node
+        if ask is Ask.COMMAND:
+            return replace(seen, ran=plant.commands.ran(attempt.deeds[-1].kept or ""))
+        if ask is Ask.GRAPH:
+            return replace(seen, graph=self._doubt(plant, attempt), standing=None, jobs=None)
+        if ask is Ask.JOBS:
+            seen = replace(seen, jobs=plant.call(lambda scheduler: scheduler.jobs(node)))
+        return replace(seen, standing=plant.call(lambda scheduler: scheduler.standing(node)))
+
+    def _doubt(self, plant: Plant, attempt: Attempt) -> Held | bool:
+        try:
+            base, story = self._base(), story_of(self._core, attempt.incident, self._clock())
+            if not (base and story and base.adviser(story)[0].fails_here(attempt.action)):
+                return True
+        except Unavailable as error:
+            why = f"The graph cannot say whether {attempt.action} works here: {error}."
+            return Held(Hold.GRAPH_DOWN, why, seconds(plant.policy.waits.node))
+        return Held(
+            Hold.FAILS_HERE, f"Past cases show {attempt.action} failing for this fault in this context."
+        )
+
+    def _do(self, plant: Plant, attempt: Attempt, move: Begin, seen: Seen) -> Seen:
+        self._core.counts[f"repair {move.stage}"] += 1
+        if move.command:
+            deed, timeout = attempt.deeds[-1], seconds(move.command.timeout)
+            try:
+                plant.commands.start(deed.kept or "", deed.command, timeout, msgspec.json.encode(attempt))
+            except OSError as error:
+                return Seen(ran=Ran(trouble=f"it cannot be started: {error.strerror}"))
+            return Seen()
+        plant.call(lambda scheduler: _tell(scheduler, attempt, move.stage))
+        return Seen(asked=seen.asked | {move.stage})
+
+
+def _tell(scheduler: Scheduler, attempt: Attempt, stage: Stage) -> None:
+    if stage is Stage.DRAIN:
+        scheduler.drain(attempt.node, attempt.reason)
+    elif stage is Stage.WAIT:
+        scheduler.evict(attempt.node)
+    elif stage is Stage.REBOOT:
+        scheduler.reboot(attempt.node)
+    else:
+        scheduler.resume(attempt.node, attempt.reason)
+
+
+def _busy_nodes(fleet: Fleet) -> list[NodeId]:
+    return [(one.origin, one.node) for one in fleet.ledger.attempts.values() if not one.result]

@@ -1,0 +1,134 @@
+"""Runs repair beside the aggregator. Each cluster has threads of its own, so a slow scheduler holds up no other."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+
+from apscheduler.schedulers.base import BaseScheduler
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.fleet import NodeId, Scope
+from sentinel_aggregator.knowledge.base import KnowledgeBase
+from sentinel_aggregator.queries.attempts import PART, health, scheduler_part
+from sentinel_aggregator.repair.backends import scheduler_of
+from sentinel_aggregator.repair.commands import SiteCommands
+from sentinel_aggregator.repair.plant import Plant
+from sentinel_aggregator.repair.repairer import Repairer
+from sentinel_aggregator.repair.scheduler import Unreachable
+from sentinel_aggregator.repair.settings import Cluster
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.store.database import OUTAGES
+from sentinel_shared.durations import seconds
+from sentinel_shared.heartbeat import SourceHealth, SourceState
+from sentinel_shared.vocabulary import Origin
+
+log = logging.getLogger(__name__)
+
+_CALLS_AT_ONCE = 4
+# Ingest waits while this many nodes are sifted, which takes about 20 ms. It then gets as long to itself.
+_SHARE, _BETWEEN_SHARES = 100, 0.02
+_AFTER_ERROR = 5.0
+_PING_EVERY = 30
+
+
+class _Foreman:
+    def __init__(self, core: Core, settings: Settings, base: KnowledgeBase) -> None:
+        self._core, self.commands = core, SiteCommands(settings.home)
+        # Only live records have a scheduler. All else is observed.
+        self.plants: dict[Scope, Plant] = {
+            (Origin.LIVE, name): Plant(policy, scheduler_of(policy), self.commands, time.time)
+            for name, policy in settings.clusters.items()
+        }
+        observed = Plant(Cluster(), None, self.commands, time.time)
+        self.pools = {
+            scope: ThreadPoolExecutor(_CALLS_AT_ONCE, f"repair {scope[1]}") for scope in self.plants
+        }
+        self.stopping, self._wake = threading.Event(), threading.Event()
+        self._visited: set[NodeId] = set()
+        self.repairer = Repairer(
+            core,
+            lambda scope: self.plants.get(scope, observed),
+            lambda: base,
+            settings.web.address,
+            time.time,
+            self._wake.set,
+        )
+
+    def run(self) -> None:
+        while not self.stopping.is_set():
+            self._wake.clear()
+            names = self.repairer.take(_SHARE, self._visited.copy())
+            if names:
+                with self._contained(names):
+                    for name, scope in self.repairer.sift(names):
+                        self._visited.add(name)
+                        self.pools[scope].submit(self._visit, name, scope)
+            if len(names) == _SHARE:
+                time.sleep(_BETWEEN_SHARES)
+            elif not names:
+                self._wake.wait(min(max(self.repairer.next_due(self._visited.copy()) - time.time(), 0.02), 5))
+
+    def stop(self) -> None:
+        self.stopping.set()
+        self._wake.set()
+
+    def ping(self, scope: Scope) -> None:
+        """So that a scheduler which we cannot reach is known before it is needed."""
+        with suppress(Unreachable):
+            self.plants[scope].call(lambda scheduler: scheduler.ping())
+        self._report(scope)
+
+    def report(self) -> None:
+        with suppress(*OUTAGES), self._core.reading(time.time()) as fleet:
+            self._core.parts[PART] = health(fleet)
+
+    def _visit(self, name: NodeId, scope: Scope) -> None:
+        with self._contained([name]):
+            if not self.stopping.is_set():
+                self.repairer.visit(name)
+        self._visited.discard(name)
+        self._report(scope)
+        self._wake.set()
+
+    def _report(self, scope: Scope) -> None:
+        name, trouble = scheduler_part(scope[1]), self.plants[scope].trouble
+        state = SourceState.BLIND if trouble else SourceState.OK
+        self._core.parts[name] = SourceHealth(name, state, (trouble or "")[:1000])
+
+    @contextmanager
+    def _contained(self, names: list[NodeId]) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._core.counts["repair errors"] += 1
+            log.error("Repair is held up: %s", error, exc_info=not isinstance(error, OUTAGES))
+            self.repairer.plan(names, time.time() + _AFTER_ERROR)
+
+
+@contextmanager
+def running(core: Core, settings: Settings, base: KnowledgeBase, jobs: BaseScheduler) -> Iterator[None]:
+    foreman = _Foreman(core, settings, base)
+    with ExitStack() as stack:
+        for scope, plant in foreman.plants.items():
+            if plant.scheduler:
+                stack.callback(plant.scheduler.close)
+                foreman.pools[scope].submit(foreman.ping, scope)
+                jobs.add_job(foreman.ping, "interval", [scope], seconds=_PING_EVERY, name=f"ping {scope[1]}")
+            stack.callback(foreman.pools[scope].shutdown, cancel_futures=True)
+
+        def tidy() -> None:
+            foreman.repairer.sweep()
+            foreman.commands.expire(time.time() - seconds(core.rules.incidents.remember_for))
+
+        if foreman.plants:
+            foreman.report()
+            jobs.add_job(foreman.report, "interval", seconds=2, name="repair's health")
+        jobs.add_job(tidy, "interval", hours=1, name="repair's tidying")
+        thread = threading.Thread(target=foreman.run, name="repair", daemon=True)
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(foreman.stop)
+        yield

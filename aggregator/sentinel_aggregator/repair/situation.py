@@ -1,0 +1,191 @@
+"""All that a decision on an attempt goes by, and the moves that it can come to."""
+
+import math
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from sentinel_aggregator.correlation import jobs
+from sentinel_aggregator.fleet import CLUSTER, Fleet, is_fault
+from sentinel_aggregator.repair.commands import Ran
+from sentinel_aggregator.repair.scheduler import Scheduler, Standing
+from sentinel_aggregator.repair.settings import Cluster, Command
+from sentinel_shared.durations import seconds
+from sentinel_shared.incidents import Incident, Member
+from sentinel_shared.nodes import NodeRecord
+from sentinel_shared.repair import Attempt, Deed, Hold, Mode, Result, Stage, Stop
+from sentinel_shared.vocabulary import Action, Origin
+
+RACK = "rack"
+NEVER = math.inf
+
+
+class Held(Struct, frozen=True):
+    """After `patience` seconds of it, a person is needed."""
+
+    hold: Hold
+    why: str
+    patience: float = 0.0
+
+
+class Ask(Enum):
+    """Something outside must be asked before there can be a decision."""
+
+    STANDING = auto()
+    JOBS = auto()
+    COMMAND = auto()
+    GRAPH = auto()
+
+
+class Begin(Struct, frozen=True):
+    """Write a deed down, and do it. With no command, the scheduler does."""
+
+    stage: Stage
+    text: str
+    command: Command | None = None
+
+
+class End(Struct, frozen=True):
+    """The deed that was in flight has ended so. With None, it turns out never to have been done."""
+
+    deed: Deed | None
+
+
+class Proceed(Struct, frozen=True):
+    """To this stage, or else to the next of the plan."""
+
+    stage: Stage | None = None
+
+
+class Finish(Struct, frozen=True):
+    result: Result
+    text: str
+    # The verdict that the fault has earned by it.
+    climb: Action | None = None
+
+
+class Trip(Struct, frozen=True):
+    why: str
+
+
+class Acquit(Struct, frozen=True):
+    """Diagnostics have passed, which ends the finding."""
+
+
+class Rest(Struct, frozen=True):
+    until: float
+
+
+Move = Held | Ask | Begin | End | Proceed | Finish | Trip | Acquit | Rest
+
+
+class Seen(Struct, frozen=True):
+    """The answers from outside since the last deed. None is not asked yet."""
+
+    standing: Standing | None = None
+    jobs: list[str] | None = None
+    # Why the scheduler gave none, or refused a deed.
+    trouble: Held | None = None
+    ran: Ran | None = None
+    # What the graph holds against the fix; True if nothing.
+    graph: Held | bool | None = None
+    # The stages whose deed we have just asked the scheduler for.
+    asked: frozenset[Stage] = frozenset()
+
+
+class Room(Struct, frozen=True):
+    """How much of a limit is used."""
+
+    used: int
+    limit: int
+
+
+class Situation(Struct, frozen=True):
+    now: float
+    attempt: Attempt
+    policy: Cluster
+    seen: Seen
+    node: NodeRecord
+    # Its finding, open or not, as long as the fleet holds it; and the gravest open one of its node.
+    own: Member | None
+    lead: Member | None
+    incident: Incident | None
+    # The node's other attempts, and all its faults.
+    earlier: list[Attempt]
+    faults: list[Member]
+    in_maintenance: bool
+    stopped: Stop | None
+    breaker: Stop | None
+    out: Room
+    out_in_rack: Room | None
+    drains: Room
+    # What the scheduler can do.
+    reboots: bool
+    evicts: bool
+    probation: float
+    substitute: dict[Action, Action]
+
+    @property
+    def fault(self) -> Member | None:
+        """Its finding, if that is still open."""
+        return self.own if self.own and not self.own.closing else None
+
+
+def lead_of(fleet: Fleet, origin: Origin, node: str, idle_too: bool = True) -> Member | None:
+    """The gravest finding that asks for a drain, or for a reset when idle.
+
+    A silence, a job's failure, a drill and a saved log ask for neither.
+    """
+    wanting = [
+        one
+        for one in fleet.open_on(origin, node)
+        if is_fault(one)
+        and not jobs.failed_job(fleet, one)
+        and (one.judgement.drain or (idle_too and one.judgement.action is Action.RESET_GPU))
+    ]
+    if origin not in (Origin.LIVE, Origin.SIMULATED) or fleet.nodes[origin, node].retired:
+        return None
+    return max(wanting, key=lambda one: (one.judgement.gravity, not one.symptom, -one.at), default=None)
+
+
+def rooms(fleet: Fleet, origin: Origin, cluster: str, policy: Cluster, now: float) -> tuple[Room, Room]:
+    """For nodes out at once, and for the rate of drains."""
+    limits, ledger, size = policy.limits, fleet.ledger, fleet.label_sizes[origin, cluster][CLUSTER, cluster]
+    drains = ledger.drains(origin, cluster, now - seconds(limits.drains_within))
+    return Room(ledger.out[origin, cluster, None], limits.out.of(size)), Room(drains, limits.drains.of(size))
+
+
+def survey(
+    fleet: Fleet, attempt: Attempt, policy: Cluster, scheduler: Scheduler | None, seen: Seen
+) -> Situation:
+    name, scope, ledger = (attempt.origin, attempt.node), (attempt.origin, attempt.cluster), fleet.ledger
+    own = fleet.on_node.get(name, {}).get(attempt.finding)
+    out, drains = rooms(fleet, *scope, policy, fleet.now)
+    in_rack = None
+    if attempt.rack:
+        limit = policy.limits.out_in_rack.of(fleet.label_sizes[scope][RACK, attempt.rack])
+        in_rack = Room(ledger.out[*scope, attempt.rack], limit)
+    # A reset that can wait keeps a node out only if we can do it at once.
+    resets = policy.commands.reset is not None and policy.mode_of(Action.RESET_GPU) is Mode.AUTOMATIC
+    return Situation(
+        now=fleet.now,
+        attempt=attempt,
+        policy=policy,
+        seen=seen,
+        node=fleet.nodes[name],
+        own=own,
+        lead=lead_of(fleet, *name, idle_too=resets or not (attempt.out and attempt.urgent)),
+        incident=fleet.incidents.get(own.incident) if own else None,
+        earlier=[one for one in ledger.of_node(*name) if one.id != attempt.id],
+        faults=list(fleet.faults.get(name, {}).values()),
+        in_maintenance=fleet.in_maintenance(*name, fleet.now),
+        stopped=ledger.stopped,
+        breaker=ledger.breaker(*scope).tripped,
+        out=out,
+        out_in_rack=in_rack,
+        drains=drains,
+        reboots=bool(scheduler and scheduler.reboots),
+        evicts=bool(scheduler and scheduler.evicts),
+        probation=seconds(fleet.rules.incidents.probation),
+        substitute=dict(fleet.rules.book.policy.substitute),
+    )

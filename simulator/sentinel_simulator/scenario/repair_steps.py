@@ -1,0 +1,98 @@
+"""What can happen in a scenario that has `automation`. docs/actions.md explains each step."""
+
+from typing import Literal
+
+from sentinel_aggregator import desk, proposals
+from sentinel_aggregator.enrolment import DEFAULT_CLUSTER
+from sentinel_aggregator.repair import controls
+from sentinel_aggregator.store import transfer
+from sentinel_aggregator.store.database import Store
+from sentinel_shared import api
+from sentinel_shared.durations import Duration, seconds
+from sentinel_shared.errors import Refusal
+from sentinel_shared.vocabulary import Origin
+from sentinel_simulator.scenario.steps import OnNodes, Step, named, restart
+from sentinel_simulator.world.machine import Machine
+from sentinel_simulator.world.scheduler import SimulatedScheduler
+from sentinel_simulator.world.world import OPERATOR, World
+
+
+def scheduler_of(world: World) -> SimulatedScheduler:
+    if not world.automation:
+        raise Refusal("there is no scheduler in a scenario without `automation`")
+    return world.automation.scheduler
+
+
+class EndJob(OnNodes, frozen=True, kw_only=True):
+    def on(self, world: World, machine: Machine) -> None:
+        machine.job = None
+        world.stir(machine)
+
+
+class Scheduler(Step, frozen=True, kw_only=True):
+    """What befalls the scheduler, or what a person does in it."""
+
+    will: Literal["drain", "resume", "go-down", "come-back"]
+    nodes: str = ""
+    reason: str = "drained by hand"
+
+    def plan(self, world: World) -> None:
+        world.agenda.after(seconds(self.at), self._do, scheduler_of(world), named(world, self.nodes))
+
+    def _do(self, scheduler: SimulatedScheduler, machines: list[Machine]) -> None:
+        if self.will in ("go-down", "come-back"):
+            scheduler.down = self.will == "go-down"
+            return
+        for machine in machines:
+            machine.in_service = self.will == "resume"
+            scheduler.reasons[machine.name] = "" if machine.in_service else self.reason
+
+
+class Automation(Step, frozen=True, kw_only=True):
+    """As `sentinel automation` does."""
+
+    will: Literal["stop", "start", "reset-breaker"]
+
+    def plan(self, world: World) -> None:
+        world.agenda.after(seconds(self.at), self._do, world)
+
+    def _do(self, world: World) -> None:
+        with world.centre.core.writing(world.agenda.now) as fleet:
+            if self.will == "reset-breaker":
+                controls.reset_breaker(
+                    fleet, OPERATOR, api.Resetting(DEFAULT_CLUSTER, origin=Origin.SIMULATED)
+                )
+            else:
+                (controls.stop if self.will == "stop" else controls.start)(fleet, OPERATOR, "")
+
+
+class Approve(OnNodes, frozen=True, kw_only=True):
+    def on(self, world: World, machine: Machine) -> None:
+        centre = world.centre
+        for one in centre.fleet.ledger.unfinished(Origin.SIMULATED, machine.name):
+            if one.awaits_approval:
+                asked = api.Approving(one.action, nodes=machine.name)
+                desk.change(centre.core, one.incident, proposals.approve, OPERATOR, asked, world.agenda.now)
+
+
+class Restore(Step, frozen=True, kw_only=True):
+    """The aggregator starts again from the backup that was made at `backup`."""
+
+    backup: Duration
+
+    def __post_init__(self) -> None:
+        if seconds(self.backup) > seconds(self.at):
+            raise ValueError("a backup is made before it is restored")
+
+    def plan(self, world: World) -> None:
+        copy = Store(None)
+
+        def back_up() -> None:
+            lines = [line.encode() for line in transfer.export(world.centre.core.store)]
+            transfer.import_rows(copy, lines, "the backup")
+
+        world.agenda.after(seconds(self.backup), back_up)
+        world.agenda.after(seconds(self.at), restart, world, copy)
+
+
+Repairing = EndJob | Scheduler | Automation | Approve | Restore

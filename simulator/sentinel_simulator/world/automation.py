@@ -1,0 +1,68 @@
+"""Runs the aggregator's real repair on the virtual clock, against the simulated scheduler."""
+
+import math
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.repair.plant import Plant
+from sentinel_aggregator.repair.repairer import Repairer
+from sentinel_aggregator.repair.settings import Cluster, Command, Commands, Diagnostics
+from sentinel_shared.repair import Attempt
+from sentinel_shared.vocabulary import Origin
+from sentinel_simulator.world.scheduler import SimulatedCommands, SimulatedScheduler
+from sentinel_simulator.world.world import World
+
+ADDRESS = "http://simulated"
+_RUN = ("simulated", "{node}")
+_COMMANDS = Commands(
+    evidence=Command(_RUN), reset=Command(_RUN), diagnostics=Diagnostics(_RUN), ticket=Command(_RUN)
+)
+
+
+class Automation:
+    def __init__(self, world: World, policy: Cluster) -> None:
+        """Of the policy, the scheduler and the commands are not used."""
+        self._world, self._agenda = world, world.agenda
+        self.scheduler = SimulatedScheduler(world)
+        commands = SimulatedCommands(world, self.scheduler.done)
+        self._plant = Plant(replace(policy, commands=_COMMANDS), self.scheduler, commands, self._now)
+        # Called after each round with the attempts that were looked at and have yet to end.
+        self.on_look: Callable[[list[Attempt]], None] = lambda attempts: None
+        self._planned: set[float] = set()
+        self._calling: set[int] = set()
+        self.start()
+
+    def start(self) -> None:
+        """Also after the aggregator has been restarted."""
+        centre = self._world.centre
+        self._repairer = Repairer(
+            centre.core, lambda _: self._plant, lambda: centre.base, ADDRESS, self._now, self._wake
+        )
+
+    def _now(self) -> float:
+        return self._agenda.now
+
+    def _wake(self) -> None:
+        self._plan(self._agenda.now)
+
+    def _plan(self, at: float) -> None:
+        if at not in self._planned and at < math.inf:
+            self._planned.add(at)
+            self._agenda.at(at, self._work, at)
+
+    def _work(self, planned: float) -> None:
+        world, repairer = self._world, self._repairer
+        while names := repairer.take(len(world.machines)):
+            # A simulated agent leaves out the heartbeats that bring no news. A real one has just sent one.
+            world.beat(world.nodes[name].machine for origin, name in names if origin is Origin.SIMULATED)
+            for name, _ in repairer.sift(names):
+                repairer.visit(name)
+            ledger = world.centre.fleet.ledger
+            looked = [one for name in names for one in ledger.unfinished(*name)]
+            if calling := {one.id for one in looked if one.needs_person} - self._calling:
+                self._calling |= calling
+                world.centre.review_soon()
+            self.on_look(looked)
+        self._planned.discard(planned)
+        self._plan(repairer.next_due())
