@@ -53,7 +53,7 @@ def triage(*logs, book=BOOK):
         text = "\n".join(log) if isinstance(log, list) else log
         file = io.BufferedReader(io.BytesIO(text if isinstance(text, bytes) else text.encode()))
         reader = SavedLog(f"log{number}", None, NOW, account, engine.observe)
-        for line in relevant_lines(file, lambda: None):
+        for line in relevant_lines(file, lambda *chunk: None):
             reader.read(line)
     return Report(engine.findings(), account, [])
 

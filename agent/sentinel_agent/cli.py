@@ -60,7 +60,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     scan = commands.add("scan", "triage saved logs", _lazy("scan", "run"))
     scan.add_argument(
-        "files", nargs="+", metavar="FILE", help="a kernel log, plain or gzipped; - is standard input"
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="a kernel log or a job's output, plain or gzipped; - is standard input",
     )
     scan.add_argument("--node", metavar="NAME", help="the host of lines that name none, as in dmesg")
     scan.add_argument("--rules", type=Path, metavar="FOLDER", help="a site's own rules")

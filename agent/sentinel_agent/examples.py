@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from sentinel_agent.parsers.job_log import JobLog
 from sentinel_agent.parsers.saved_log import Account, SavedLog
 from sentinel_agent.triage.engine import Engine
 from sentinel_shared.findings import Finding
@@ -17,6 +18,7 @@ _POLL_STEP = 10
 def findings_of(book: Rulebook, example: Example) -> list[Finding]:
     engine = Engine(book)
     log = SavedLog(_NODE, _NODE, _NOW, Account(), engine.observe)
+    jobs = JobLog(book, _NODE, _NODE, _NOW, Account(), engine.observe)
     for given in example.given:
         if isinstance(given, Poll):
             gpu = Gpu(given.device, model=given.model) if given.device and given.model else None
@@ -28,6 +30,9 @@ def findings_of(book: Rulebook, example: Example) -> list[Finding]:
                 )
         else:
             log.read(given)
+            text = f"{given}\n".encode(errors="replace")
+            jobs.sift(text, len(text), hinted=True)
+    jobs.finish()
     return engine.findings()
 
 

@@ -1,18 +1,17 @@
 """Triages saved logs: from files to findings, with an account of what could not be used."""
 
 import io
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from sentinel_agent.parsers.job_log import JobLog
 from sentinel_agent.parsers.saved_log import Account, SavedLog
-from sentinel_agent.sources.saved import CutShort, relevant_lines
+from sentinel_agent.sources.saved import relevant_lines
 from sentinel_agent.triage.engine import Engine
+from sentinel_shared.chunks import CutShort, open_log
 from sentinel_shared.describe import describe, headline
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Finding
@@ -39,11 +38,9 @@ def scan(
     account, warnings = Account(), []
     for path in dict.fromkeys(paths):
         name = "standard input" if path == "-" else path
-        log = SavedLog(name, node, now, account, engine.observe)
-        with open(sys.stdin.fileno(), "rb", closefd=False) if path == "-" else Path(path).open("rb") as file:
+        with open_log(path) as file:
             try:
-                for line in relevant_lines(file, partial(progress or _quietly, name, file)):
-                    log.read(line)
+                _read(engine, name, file, node, now, account, progress)
             except CutShort as error:
                 warnings.append(f"{name} is damaged or cut short, and was read only up to there: {error}")
             except Refusal as error:
@@ -51,8 +48,29 @@ def scan(
     return Report(engine.findings(), account, warnings)
 
 
-def _quietly(name: str, file: io.BufferedReader) -> None:
-    """Shows no progress."""
+def _read(
+    engine: Engine,
+    name: str,
+    file: io.BufferedReader,
+    node: str | None,
+    now: float,
+    account: Account,
+    progress: Progress | None,
+) -> None:
+    """One file can hold the kernel's lines, a job's, or both."""
+    kernel = SavedLog(name, node, now, account, engine.observe)
+    jobs = JobLog(engine.book, name, node, now, account, engine.observe)
+
+    def on_chunk(data: bytes, end: int, hinted: bool) -> None:
+        jobs.sift(data, end, hinted)
+        if progress:
+            progress(name, file)
+
+    try:
+        for line in relevant_lines(file, on_chunk):
+            kernel.read(line)
+    finally:
+        jobs.finish()
 
 
 def flat(finding: Finding) -> dict[str, Any]:
@@ -110,6 +128,13 @@ def _summary(report: Report) -> Iterator[str]:
     elif account.driver_lines:
         yield f"No fault that we know in the NVIDIA driver's {counted(account.driver_lines, 'line')}."
         yield "That covers only this log. To read the GPUs, run `sentinel-agent status` on the node."
+    elif account.job_logs:
+        yield "No failure that we can see in this job's output" + (
+            "; its engine came up."
+            if account.engines_ready
+            else ". It does not show the engine ready, either."
+        )
+        yield "It says nothing about the GPUs. For those, scan the node's kernel log beside it."
     else:
         yield "This log has nothing from the NVIDIA driver, so it says nothing about the GPUs."
         yield "For the kernel's log, run `journalctl -k | sentinel-agent scan -` on the node."

@@ -10,6 +10,12 @@ returns_within: 30d
 passing_for: 30m
 # Links train and Fabric Manager starts after the GPUs appear, so they look broken for a while.
 grace_after_boot: 10m
+# A job's error belongs to a fault from this long before it, since polls find a fault up to a minute late,
+job_error_before: 1m
+# to this long after it, since a collective waits ten minutes for a dead peer.
+job_error_after: 15m
+# How long a job's error that asks for a person stays open, if no one resolves it.
+job_error_for: 24h
 
 # In a command, {node} is the node, {gpu} the GPU's PCI address, {reset} the option that selects
 # all GPUs that need a reset, and {reason} the finding's id and rule.

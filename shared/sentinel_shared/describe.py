@@ -8,6 +8,7 @@ from sentinel_shared.findings import Evidence, Finding, Statement, Verdict
 from sentinel_shared.observations import Process
 from sentinel_shared.terminal import counted
 from sentinel_shared.vocabulary import Action
+from sentinel_shared.workload.failures import Failure
 
 _WIDTH = 100
 _MARGIN = " " * 12
@@ -25,6 +26,8 @@ def where(finding: Finding) -> str:
     facts.append(finding.driver and f"driver {finding.driver}")
     known = ", ".join(filter(None, facts))
     node = finding.node or "host not named" + (f" in {finding.log}" if finding.log else "")
+    if finding.workload:
+        return f"{node}, in a job's own output"
     return f"{node}, {finding.device or 'device not named'}" + (f" ({known})" if known else "")
 
 
@@ -44,6 +47,8 @@ def describe(finding: Finding) -> Iterator[str]:
     yield from labelled("What", finding.title)
     yield from labelled("Where", where(finding))
     yield from labelled("When", f"{span}; {counted(finding.occurrences, 'occurrence')}")
+    if finding.workload:
+        yield from describe_failure(finding.workload)
     if finding.processes:
         yield from labelled("Process", "; ".join(map(who, finding.processes[:4])))
     if finding.ending:
@@ -52,6 +57,18 @@ def describe(finding: Finding) -> Iterator[str]:
     for position, evidence in enumerate(finding.evidence):
         yield from labelled("" if position else "Evidence", summary(evidence))
         yield from (f"{_MARGIN}  | {line}" for line in evidence.lines)
+
+
+def describe_failure(failure: Failure) -> Iterator[str]:
+    facts = [
+        failure.failure_class,
+        failure.layer and f"layer {failure.layer} ({failure.layer.name.lower()})",
+        failure.engine_version and f"vLLM {failure.engine_version}",
+        f"fingerprint {failure.fingerprint}",
+    ]
+    yield from labelled("Failure", "; ".join(str(fact) for fact in facts if fact))
+    for frame in failure.frames[-1:]:
+        yield from labelled("Raised", f"in {frame.function}, {frame.file}:{frame.line}")
 
 
 def describe_verdict(verdict: Verdict) -> Iterator[str]:

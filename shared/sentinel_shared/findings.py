@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from sentinel_shared.observations import Count, Gpu, Process, Reading, Stamp, Time
 from sentinel_shared.vocabulary import RANK, Action, Blame, Origin, Source
+from sentinel_shared.workload.failures import Failure
 
 Name = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9._-]{0,79}\Z")]
 FindingId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
@@ -116,6 +117,8 @@ class Finding(Struct, frozen=True):
     gpu: Gpu | None = None
     driver: str | None = None
     layer: int | None = None
+    # Set exactly when it rests on a job's own output, which is untrusted and never drains a node.
+    workload: Failure | None = None
     log: str | None = None
     state: FindingState = FindingState.OPEN
     merged_into: FindingId | None = None

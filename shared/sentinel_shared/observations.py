@@ -5,6 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from sentinel_shared.workload.failures import Failure
+
 # Seconds since 1970, up to the year 2286. The bounds also keep NaN and infinity out of a message.
 Time = Annotated[float, Meta(ge=0, lt=1e10)]
 Count = Annotated[int, Meta(ge=0, lt=2**53)]
@@ -88,6 +90,8 @@ class Observation(Struct, frozen=True, gc=False):
     gpu: Gpu | None = None
     # From before the agent was installed: it counts as history until a live signal confirms it.
     historic: bool = False
+    # Set for an error in a job's own output.
+    failure: Failure | None = None
 
 
 class Reading(StrEnum):

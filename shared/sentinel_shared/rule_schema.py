@@ -9,12 +9,17 @@ from msgspec import Meta, Struct, field
 from sentinel_shared.durations import Duration
 from sentinel_shared.findings import Name, Step
 from sentinel_shared.observations import Reading
-from sentinel_shared.vocabulary import ALWAYS_DRAINS, PASSING, Action, Blame
+from sentinel_shared.vocabulary import ALWAYS_DRAINS, PASSING, Action, Blame, ends_jobs
+from sentinel_shared.workload.failures import Correction, Layer
+from sentinel_shared.workload.schema import Output
 
 Text = Annotated[str, Meta(min_length=1, max_length=1000)]
 Link = Annotated[str, Meta(pattern=r"\Ahttps?://\S+\Z", max_length=500)]
 Number = Annotated[int, Meta(ge=0)]
 Confidence = Annotated[float, Meta(ge=0, le=1)]
+
+# A job can print anything, so its output may ask for a look and no more.
+FOR_OUTPUT = PASSING | {Action.NEEDS_HUMAN_REVIEW, Action.FIX_HOST_SOFTWARE}
 
 
 class Strict(Struct, frozen=True, forbid_unknown_fields=True):
@@ -96,7 +101,7 @@ class Poll(Strict, frozen=True):
 
 
 class Example(Strict, frozen=True):
-    """Kernel lines and polls, in order, of which this rule must decide a finding (or must not)."""
+    """Lines of a log and polls, in order, of which this rule must decide a finding (or must not)."""
 
     given: tuple[str | Poll, ...]
     decides: bool = True
@@ -114,6 +119,9 @@ class Rule(Strict, frozen=True):
     signals: tuple[Name, ...] = ()
     when: Conditions | None = None
     watch: Watch | None = None
+    output: Output | None = None
+    layer: Layer | None = None
+    corrections: tuple[Correction, ...] = ()
     steps: tuple[Step, ...] = ()
     examples: tuple[Example, ...] = ()
     runbook: Link | None = None
@@ -121,25 +129,44 @@ class Rule(Strict, frozen=True):
     failure_class: Name | None = None
 
     def __post_init__(self) -> None:
+        if self.output and (self.drain or self.action not in FOR_OUTPUT):
+            raise ValueError(
+                "a job can print anything, so a rule with `output` cannot drain, reset or reboot"
+            )
         if self.action in ALWAYS_DRAINS and not self.drain:
             raise ValueError(f"{self.action} takes the node out of service, so it needs `drain: true`")
         if self.action in PASSING and self.drain:
             raise ValueError(f"{self.action} leaves the node in service, so it needs `drain: false`")
-        if bool(self.signals) == bool(self.watch):
-            raise ValueError("a rule needs either `signals` or `watch`, and not both")
+        if sum(map(bool, (self.signals, self.watch, self.output))) != 1:
+            raise ValueError("a rule needs either `signals` or `watch` or `output`, and only one of them")
+        if (self.layer or self.corrections) and not self.output:
+            raise ValueError("`layer` and `corrections` go only with `output`")
+        if self.output and self.when:
+            raise ValueError("`when` does not go with `output`, which has its own conditions")
+        if self.output:
+            self.output.check_placeholders(self.corrections)
         if self.watch and self.when:
             raise ValueError("`when` goes in a second rule, with this rule's id in its `signals`")
-        if self.disabled and not (self.when or self.watch):
-            raise ValueError("only a rule with `when` or `watch` can be disabled; set `action: NONE`")
+        if self.disabled and not (self.when or self.watch or self.output):
+            raise ValueError(
+                "only a rule with `when`, `watch` or `output` can be disabled; set `action: NONE`"
+            )
 
 
 class Cause(Strict, frozen=True):
     """Findings that a failure class is a consequence of."""
 
-    classes: tuple[Name, ...] | Literal["any", "draining"]
-    scope: Literal["gpu", "node"]
+    # `fatal` faults are those that end the jobs on their GPU.
+    classes: tuple[Name, ...] | Literal["any", "draining", "fatal"]
+    # `job` is for a job's errors alone: the cause may be on any of its nodes.
+    scope: Literal["gpu", "node", "job"]
     # False: only while the cause is still printing. True: for as long as it has had no remedy.
     until_remedy: bool = False
+
+    def fits(self, failure_class: str | None, action: Action, drain: bool, blame: Blame) -> bool:
+        if self.classes == "fatal":
+            return ends_jobs(failure_class, action, drain, blame)
+        return drain if self.classes == "draining" else self.classes == "any" or failure_class in self.classes
 
 
 class FailureClass(Strict, frozen=True):
@@ -173,6 +200,9 @@ class Policy(Strict, frozen=True):
     returns_within: Duration
     passing_for: Duration
     grace_after_boot: Duration
+    job_error_before: Duration
+    job_error_after: Duration
+    job_error_for: Duration
     drain_steps: tuple[Step, ...]
     steps: dict[Action, tuple[Step, ...]]
     substitute: dict[Action, Action] = {}

@@ -15,12 +15,14 @@ from sentinel_shared.catalog import catalog_rules, unknown_code_rule
 from sentinel_shared.documents import read_yaml, typed
 from sentinel_shared.errors import Refusal
 from sentinel_shared.observations import Message, is_code
-from sentinel_shared.rule_schema import FailureClass, Policy, Rule
+from sentinel_shared.rule_schema import Cause, FailureClass, Policy, Rule
 from sentinel_shared.vocabulary import Source
+from sentinel_shared.workload.failures import Failure
 
 BUILT_IN = Path(sentinel_rules.__file__).parent
 POLICY_FILE = "policy.yaml"
 FLEET_FOLDER = "fleet"  # read by the aggregator alone
+UNKNOWN_FAILURE, CAUSE_MISSING = "unknown-failure", "cause-not-in-log"
 
 _plain_class = lru_cache(maxsize=1024)(FailureClass)
 
@@ -36,8 +38,9 @@ class Rulebook:
         self._inherited: set[str] = set()
         policy = read_yaml(BUILT_IN / POLICY_FILE, trusted=True)
         self.policy = typed(policy, Policy, POLICY_FILE)
-        for path in sorted((BUILT_IN / "node").glob("*.yaml")):
-            self._add_file(path, read_yaml(path, trusted=True))
+        for folder in ("node", "workload"):
+            for path in sorted((BUILT_IN / folder).glob("*.yaml")):
+                self._add_file(path, read_yaml(path, trusted=True))
         if site:
             self._add_site(site, policy)
         self._index()
@@ -51,6 +54,13 @@ class Rulebook:
         code, dot, _ = signal.partition(".")
         return self._conditional.get(signal, []) + (self._conditional.get(code, []) if dot else [])
 
+    def rule_for(self, failure: Failure) -> Rule:
+        """Also for a failure that no rule knows, or whose rule has since been taken away."""
+        known = self.rules.get(failure.rule or "")
+        if known and known.output and not known.disabled:
+            return known
+        return self.rules[CAUSE_MISSING if failure.cause_missing else UNKNOWN_FAILURE]
+
     def name_of(self, signal: str) -> str:
         entry = self._catalog.get(signal) or self._catalog.get(signal.partition(".")[0])
         rule = entry or self.meaning(signal)
@@ -63,6 +73,17 @@ class Rulebook:
 
     def source_of(self, rule: Rule) -> Source:
         return Source.RULE if rule.id in self._files or rule.id in self._inherited else Source.CATALOG
+
+    def causes_of(self, failure_class: str | None) -> tuple[Cause, ...]:
+        """The faults that could explain a job's error. Any fatal one could explain an unknown error."""
+        if failure_class is None:
+            return (Cause("fatal", "job"),)
+        return self.classes[failure_class].follows if failure_class in self.classes else ()
+
+    @property
+    def has_site_phrases(self) -> bool:
+        own = (rule for rule in self.outputs if not self._files[rule.id].is_relative_to(BUILT_IN))
+        return any(rule.output and rule.output.phrases for rule in own)
 
     @cached_property
     def hash(self) -> str:
@@ -112,7 +133,11 @@ class Rulebook:
             if fields.keys() & {"action", "drain", "blame"} and not {"reason", "source"} <= fields.keys():
                 raise Refusal(f"{where}: a changed verdict needs its own `reason` and `source`")
             stale = {"steps": (), "examples": ()} if "action" in fields else {}
-            fields = msgspec.to_builtins(overridden) | stale | fields
+            before = msgspec.to_builtins(overridden)
+            if overridden.output and isinstance(fields.get("output"), dict):
+                fields = fields | {"output": before["output"] | fields["output"]}
+                stale["examples"] = ()
+            fields = before | stale | fields
         elif is_code(name):
             fields = {"signals": [name]} | fields
         self.rules[name] = typed(fields, Rule, where)
@@ -121,6 +146,7 @@ class Rulebook:
     def _index(self) -> None:
         active = [rule for rule in self.rules.values() if not rule.disabled]
         self.watches = [rule for rule in active if rule.watch]
+        self.outputs = [rule for rule in active if rule.output]
         self._meanings = {rule.id: rule for rule in self.rules.values() if rule.watch}
         self._conditional: dict[str, list[Rule]] = defaultdict(list)
         for rule in active:

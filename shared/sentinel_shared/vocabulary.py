@@ -54,6 +54,17 @@ PASSING = frozenset({Action.NONE, Action.MONITOR, Action.RESTART_JOB, Action.CHE
 ALWAYS_DRAINS = frozenset({Action.DRAIN_NODE, Action.REBOOT_NODE, Action.RUN_DIAGNOSTICS, Action.OPEN_RMA})
 
 
+def ends_jobs(failure_class: str | None, action: Action, drain: bool, blame: Blame) -> bool:
+    """Heat or a missing service drains a node, but does not by itself end what is running there."""
+    if drain:
+        return blame in (Blame.HARDWARE, Blame.UNKNOWN)
+    return (
+        blame is Blame.HARDWARE
+        and action in (Action.RESTART_JOB, Action.RESET_GPU)
+        and failure_class != "memory_repair_pending"
+    )
+
+
 def climb(action: Action, rungs: int) -> Action:
     """Move up the ladder, stopping at its top. An action that is not on it stays."""
     if action not in LADDER:

@@ -35,7 +35,7 @@ def explain(arguments: Namespace) -> None:
     found = [
         rule
         for rule in book.rules.values()
-        if name in (rule.id, *(s.partition(".")[0] for s in rule.signals))
+        if name in (rule.id, rule.output and rule.failure_class, *(s.partition(".")[0] for s in rule.signals))
     ]
     if not found and not is_code(name):
         raise Refusal(f"there is no rule `{name}`; a verdict names its rule in brackets")
@@ -47,4 +47,8 @@ def explain(arguments: Namespace) -> None:
         state = " (disabled)" if rule.disabled else " (only under its conditions)" if rule.when else ""
         show([f"{rule.id}{state}: {rule.name or book.name_of(rule.signals[0] if rule.signals else rule.id)}"])
         show(labelled("Verdict", f"{headline(rule.action, rule.drain)}; blame: {rule.blame}"))
+        if rule.output:
+            show(labelled("Matches", "; ".join([*rule.output.phrases, *rule.output.fingerprints])))
+        for position, correction in enumerate(rule.corrections):
+            show(labelled("" if position else "Correct", correction.text))
         show([*labelled("Why", f"{rule.reason} [{book.source_of(rule)}; {rule.reference}]"), ""])

@@ -56,9 +56,11 @@ class Rejection(Struct, frozen=True):
 
 
 class Account(Struct):
-    """What became of the lines that spoke of the driver."""
+    """What became of the lines that spoke of the driver, or came from a job."""
 
     driver_lines: int = 0
+    job_logs: int = 0
+    engines_ready: int = 0
     not_the_kernels: int = 0
     rejected: int = 0
     rejections: list[Rejection] = []

@@ -1,62 +1,48 @@
 """Finds the few lines that matter in a saved log of any size, at the speed of a search."""
 
-import gzip
 import io
-import zlib
 from collections.abc import Callable, Generator, Iterator
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from sentinel_agent.parsers.saved_log import LOG_KEYWORDS, RULE
-from sentinel_shared.errors import Refusal
+from sentinel_shared.chunks import MAX_LINE, CutShort, chunks
 
-# Fits the processor's cache, and stays under the size at which malloc maps fresh pages for each read.
-CHUNK = 120 << 10
-MAX_LINE = 1 << 20  # a longer line is read in pieces
 _MAX_RECORD = 64 << 10
 
+# Searching for all that a job can say is ten times slower. So it is done only in a chunk with one of
+# these, which a traceback, a line of vLLM's and an error of CUDA's or NCCL's all have.
+_JOB_HINTS = (
+    *("Error: ", "Traceback (", ", line ", ".py:", "CUDA", "NCCL"),
+    *("what():", "Segmentation fault", "kill event"),
+)
+_FIRST_HINT = len(LOG_KEYWORDS)
 _SEARCH = BytesAhoCorasick(
-    [word.encode() for word in LOG_KEYWORDS], MatchKind.LeftmostFirst, Implementation.DFA
+    [word.encode() for word in (*LOG_KEYWORDS, *_JOB_HINTS)], MatchKind.LeftmostFirst, Implementation.DFA
 )
 _RULE = RULE.encode()
 # A line that starts so belongs to the one above: a continuation, or a relative time from `dmesg -H`.
 _DEPENDENT = (b" ", b"\t", b"[  +", b"[ +")
 
-_NOT_TEXT = {
-    (b"\xff\xfe", b"\xfe\xff"): "it is UTF-16; convert it with `iconv -f UTF-16 -t UTF-8`",
-    (b"LPKSHHRH",): "it is a binary journal; pipe it through `journalctl -o json --file`",
-    (b"\xfd7zXZ",): "it is compressed with xz; pipe it through `xzcat`",
-    (b"\x28\xb5\x2f\xfd",): "it is compressed with zstd; pipe it through `zstdcat`",
-    (b"BZh9", b"BZh1"): "it is compressed with bzip2; pipe it through `bzcat`",
-    (b"PK\x03\x04",): "it is a zip archive or an office document; unpack it, or save it as text",
-    (b"%PDF-",): "it is a PDF; save it as text",
-    (b"\x1f\x8b",): "it is compressed twice; pipe it through `zcat`",
-}
+# Is given each chunk, where its whole lines end, and whether any hints at a job.
+OnChunk = Callable[[bytes, int, bool], None]
 
 
-class CutShort(Exception):
-    """The compressed data is damaged. All lines before the damage have been given."""
-
-
-def relevant_lines(file: io.BufferedReader, progress: Callable[[], None]) -> Iterator[str]:
-    """Lines with a keyword, each after the line that it depends on, if any."""
-    stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-    carried = b""
+def relevant_lines(file: io.BufferedReader, on_chunk: OnChunk) -> Iterator[str]:
+    """The kernel's lines with a keyword, each after the line that it depends on, if any."""
+    carried, damage = b"", None
     try:
-        chunk = stream.read1(CHUNK)
-        for starts, advice in _NOT_TEXT.items():
-            if chunk.startswith(starts):
-                raise Refusal(advice)
-        while chunk:
+        for chunk in chunks(file):
             data = carried + chunk
-            cut = yield from _search(data, _last_record(data))
+            cut, hinted = yield from _search(data, _last_record(data))
             carried = data[cut:]
-            progress()
-            chunk = stream.read1(CHUNK)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        yield from _search(carried, len(carried))
-        raise CutShort(str(error)) from None
+            on_chunk(data, cut, hinted)
+    except CutShort as error:
+        damage = error
     yield from _search(carried, len(carried))
+    on_chunk(carried, len(carried), True)
+    if damage:
+        raise damage
 
 
 def _last_record(data: bytes) -> int:
@@ -78,14 +64,17 @@ def _parent(data: bytes, start: int, floor: int) -> int:
     return start
 
 
-def _search(data: bytes, cut: int) -> Generator[str, None, int]:
-    """Gives the records that start before `cut`, and returns where the next search must begin."""
-    done = 0
-    for _, hit, _ in _SEARCH.find_matches_as_indexes(data):
+def _search(data: bytes, cut: int) -> Generator[str, None, tuple[int, bool]]:
+    """Gives the records that start before `cut`. Returns where the next search begins, and any hint."""
+    done, hinted = 0, False
+    for index, hit, _ in _SEARCH.find_matches_as_indexes(data):
         if hit < done:
             continue
         if hit >= cut:
             break
+        if index >= _FIRST_HINT:
+            hinted = True
+            continue
         start, end = data.rfind(b"\n", 0, hit) + 1, _end(data, hit)
         line = data[start:end]
         if line.startswith(_DEPENDENT) and (parent := _parent(data, start, done)) >= done and parent < start:
@@ -103,7 +92,7 @@ def _search(data: bytes, cut: int) -> Generator[str, None, int]:
             line, end = line.rstrip() + data[end + 1 : hosts], _end(data, hosts + 1)
         done = end
         yield line.decode(errors="replace")
-    return max(done, cut)
+    return max(done, cut), hinted
 
 
 def _end(data: bytes, position: int) -> int:

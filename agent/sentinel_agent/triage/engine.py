@@ -4,14 +4,16 @@ Invariants:
 - Findings depend only on the order of what was observed, never on when they are asked for.
 - Memory is bounded by the number of nodes, not by the number of lines.
 - Only a live engine clears a finding.
+- A job's output never changes a verdict on the hardware.
 """
 
 from msgspec.structs import astuple, replace
 
+from sentinel_agent.triage import job_errors, joining
 from sentinel_agent.triage.clearing import ending
 from sentinel_agent.triage.grouping import Grouping
 from sentinel_agent.triage.judge import judge
-from sentinel_agent.triage.state import MAX_FINDINGS, Draft, Gauge, Node
+from sentinel_agent.triage.state import MAX_FINDINGS, Draft, Gauge, JobError, Node
 from sentinel_agent.triage.timeline import Mark, Timeline
 from sentinel_agent.triage.watches import watch
 from sentinel_shared.findings import Ending, Finding, FindingState, Remedy
@@ -42,6 +44,9 @@ class Engine:
     def observe(self, seen: Observation) -> None:
         """Raises `Full` for a line that is beyond the limits, and is otherwise unharmed by it."""
         node = self._node(seen.node, seen.log)
+        if seen.failure:
+            self._touch(node)
+            return job_errors.add(self.book, node, seen, seen.failure)
         node.timeline.advance(seen.stamp, self._live)
         if seen.signal in _REMEDIES:
             self._remedy(node, _REMEDIES[seen.signal], seen.device)
@@ -51,6 +56,7 @@ class Engine:
             self._identify(node, seen.gpu, seen.stamp)
         else:
             self._add(node, seen)
+        return None
 
     def sample(self, sample: Sample) -> None:
         node = self._node(sample.node, None)
@@ -75,10 +81,17 @@ class Engine:
                 finding = judge(self.book, node, draft)
                 if why := ending(self.book, node, draft, finding.verdict, sample.stamp):
                     self._end(node, draft, why)
+            for error in list(node.job_errors):
+                if why := job_errors.ending(self.book, error, sample.stamp):
+                    self._end_error(node, error, why)
 
     def resolve(self, name: str, finding: str, why: Ending) -> bool:
         """A person says that it is dealt with. What the devices read now becomes their normal."""
         node = self._node(name, None)
+        for error in node.job_errors:
+            if error.id == finding:
+                self._end_error(node, error, why)
+                return True
         draft = node.drafts.get(finding)
         if draft:
             node.timeline.advance(why.stamp, self._live)
@@ -91,7 +104,7 @@ class Engine:
 
     def findings(self) -> list[Finding]:
         """All that stand, gravest first."""
-        found = [finding for node in self.nodes.values() for finding in self._judged(node)]
+        found = self._judged(list(self.nodes.values()))
         standing = [one for one in found if one.state in (FindingState.OPEN, FindingState.HISTORY)]
         return sorted(standing, key=lambda finding: finding.verdict.gravity, reverse=True)
 
@@ -99,13 +112,23 @@ class Engine:
         """The findings of every node that has had news since the last call. An ended one comes once."""
         found = []
         for node in self._changed.values():
-            found += self._judged(node)
+            judged = self._judged([node])
+            standing = {one.id for one in judged if one.state is FindingState.OPEN}
+            untold = {error.id for error in node.job_errors if not error.told} - standing
+            found += (one for one in judged if one.id not in untold)
+            for error in node.job_errors:
+                error.told = error.id in standing
             node.ended = []
         self._changed = {}
         return found
 
-    def _judged(self, node: Node) -> list[Finding]:
-        return [judge(self.book, node, draft) for draft in node.drafts.values()] + node.ended
+    def _judged(self, nodes: list[Node]) -> list[Finding]:
+        found = []
+        for node in nodes:
+            found += [judge(self.book, node, draft) for draft in node.drafts.values()] + node.ended
+        if any(node.job_errors for node in nodes):
+            return joining.join(self.book, nodes, found, self._live)
+        return found
 
     def _node(self, name: str | None, log: str | None) -> Node:
         label = name or f" {log}"
@@ -127,12 +150,27 @@ class Engine:
 
     def _end(self, node: Node, draft: Draft, why: Ending) -> None:
         finding = judge(self.book, node, draft)
+        if self._live and node.job_errors:
+            # The job's errors that it explains end with it.
+            judged = {one.id: one for one in self._judged([node])}
+            finding = judged[draft.id]
+            for error in [one for one in node.job_errors if judged[one.id].merged_into == draft.id]:
+                node.job_errors.remove(error)
+                node.ended += [judged[error.id]] * error.told
         if self._live:
             finding = replace(
                 finding, ending=why, state=finding.state if draft.historic else FindingState.CLEARED
             )
         node.ended.append(finding)
         self._drop(node, draft)
+        self._touch(node)
+
+    def _end_error(self, node: Node, error: JobError, why: Ending) -> None:
+        finding = next(one for one in self._judged([node]) if one.id == error.id)
+        if finding.state is FindingState.MERGED and not why.by:
+            return
+        node.ended.append(replace(finding, state=FindingState.CLEARED, merged_into=None, ending=why))
+        node.job_errors.remove(error)
         self._touch(node)
 
     def _drop(self, node: Node, draft: Draft) -> None:

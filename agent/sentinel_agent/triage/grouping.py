@@ -28,7 +28,7 @@ from sentinel_agent.triage.state import (
 )
 from sentinel_shared.durations import seconds
 from sentinel_shared.observations import Observation, Process
-from sentinel_shared.rule_schema import Cause, Rule
+from sentinel_shared.rule_schema import Rule
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import RANK
 
@@ -96,7 +96,7 @@ class Grouping:
         active = comparable and abs(line.now - draft.at) <= self._quiet
         overshadows = here and active and lead.drain and self.weight(lead) >= self.weight(rule)
         follows = any(
-            _fits(cause, lead)
+            cause.fits(lead.failure_class, lead.action, lead.drain, lead.blame)
             and (active or cause.until_remedy)
             and (cause.scope == "node" or here or not device)
             for cause in self._book.class_of(rule).follows
@@ -213,9 +213,3 @@ class Grouping:
                 draft.tallies[name] = replace(tally, history=None)
         draft.processes = list(dict.fromkeys(draft.processes + other.processes))[:MAX_NAMES]
         return True
-
-
-def _fits(cause: Cause, lead: Rule) -> bool:
-    if cause.classes == "draining":
-        return lead.drain
-    return cause.classes == "any" or lead.failure_class in cause.classes

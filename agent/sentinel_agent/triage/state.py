@@ -6,6 +6,7 @@ from sentinel_agent.triage.timeline import Mark, Timeline
 from sentinel_shared.findings import Finding
 from sentinel_shared.matcher import Occurrence
 from sentinel_shared.observations import Gpu, Process, Reading, Stamp
+from sentinel_shared.workload.failures import Failure
 
 MAX_FINDINGS = 256  # open on one node
 MAX_TALLIES = 128  # signal and device pairs in one finding
@@ -13,6 +14,7 @@ MAX_OCCURRENCES = 64  # of one failure class on one device
 MAX_LINES = 3  # raw lines kept for each tally, beside its last
 MAX_NAMES = 8  # details, processes, jobs and places kept
 MAX_POLLS = 12  # in a series
+MAX_JOB_ERRORS = 64  # open on one node
 
 
 class Tally(Struct):
@@ -52,6 +54,24 @@ class Draft(Struct):
     forgotten: int = 0
 
 
+class JobError(Struct):
+    """One failure in one job's own output, and how often it came. It is kept apart from the drafts, so
+    that nothing which a job prints can count in a rule, move a clock or crowd out a fault."""
+
+    id: str
+    failure: Failure
+    first: Stamp
+    last: Stamp
+    # The last run that it came in. Reading on can show that this run failed of something else.
+    run: str | None
+    occurrences: int = 1
+    process: Process | None = None
+    # The GPUs that the job was seen on.
+    devices: list[str] = []
+    # Whether it has been handed out as a finding of its own.
+    told: bool = False
+
+
 class Gauge(Struct):
     """What a device's readings have been."""
 
@@ -80,6 +100,7 @@ class Node(Struct):
     gpus: dict[str, Gpu] = {}
     gauges: dict[str, Gauge] = {}
     driver: str | None = None
+    job_errors: list[JobError] = []
     # Findings that take no more observations, until they have been handed out.
     ended: list[Finding] = []
 

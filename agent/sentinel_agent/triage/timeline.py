@@ -4,6 +4,8 @@ Saved logs overlap, repeat themselves and come in any order, so nothing here ass
 forward. Times on different clocks are never compared: that could miss a repeat, but cannot invent one.
 """
 
+from datetime import UTC, datetime
+
 from msgspec import Struct
 
 from sentinel_shared.findings import Remedy
@@ -58,6 +60,22 @@ class Timeline(Struct):
             self._advance_uptime(uptime)
         else:
             self.now += _INSTANT
+
+    def place(self, stamp: Stamp, clock: str, near: float) -> float | None:
+        """Where a stamp would fall on this clock, without moving on to it. None if we cannot tell.
+
+        A time with no zone is taken as it stands, and one with no year as being in the year of `near`.
+        """
+        if clock == Dating.UTC and stamp.boot in self.boots and stamp.uptime is not None:
+            return self.boots[stamp.boot] + stamp.uptime
+        if stamp.wall is None or clock not in set(Dating):
+            return None
+        if Dating.YEARLESS not in (clock, stamp.dating):
+            return stamp.wall
+        moment, year = datetime.fromtimestamp(stamp.wall, UTC), datetime.fromtimestamp(near, UTC).year
+        into_month = moment - moment.replace(day=1)
+        walls = ((moment.replace(year + step, day=1) + into_month).timestamp() for step in (-1, 0, 1))
+        return min(walls, key=lambda wall: abs(wall - near))
 
     def mark(self, mark: Mark) -> None:
         if mark not in self.marks:

@@ -1,0 +1,129 @@
+"""Parts a job's output into runs, and makes an observation of each run that failed."""
+
+import re
+from collections.abc import Callable
+
+from sentinel_agent.parsers.dates import FORMS, read_date
+from sentinel_agent.parsers.saved_log import Account
+from sentinel_agent.triage.grouping import Full
+from sentinel_shared.durations import seconds
+from sentinel_shared.observations import Observation, Process, Stamp
+from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.workload.classifier import Classifier
+from sentinel_shared.workload.failures import Failure
+from sentinel_shared.workload.lines import Line, unpack
+
+MAX_PROGRAMS = 4096  # read side by side in one log
+
+_DATES = [re.compile(form) for form in FORMS]
+# vLLM writes `06-26 06:24:44`, and PyTorch `626 06:24:44`.
+_MONTH_FIRST = re.compile(r"(\d\d?)-?(\d\d) (\d\d:\d\d:\d\d)")
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+
+
+class Runs:
+    """The output of one program, which may have been started many times."""
+
+    def __init__(self, book: Rulebook, failed: Callable[[Failure, str | None, int], None]) -> None:
+        """`failed` is given the failure, its time as written, and the number of its run."""
+        self._book, self._failed = book, failed
+        self.classifier = Classifier(book)
+        self._number = 0
+        self._said: Failure | None = None
+        self._last: float | None = None
+
+    def take(self, line: Line, at: float | None) -> None:
+        idle = abs(at - self._last) if at is not None and self._last is not None else 0
+        # A peer's watchdog is the last to speak of a failure. What comes after that is another.
+        stale = idle > seconds(self._book.policy.job_error_after) and self.classifier.failure()
+        if stale or self.classifier.is_over(line):
+            self.restart()
+        self._last = self._last if at is None else at
+        self.classifier.take(line)
+
+    def report(self) -> None:
+        found = self.classifier.dated_failure()
+        if found and found[0] != self._said:
+            self._said = found[0]
+            self._failed(*found, self._number)
+
+    def restart(self) -> None:
+        self.report()
+        gpu_work = self.classifier.gpu_work
+        self.classifier, self._said, self._number = Classifier(self._book), None, self._number + 1
+        self.classifier.gpu_work = gpu_work
+
+
+class SavedRuns:
+    """All the programs of one saved log. Only syslog and the journal hold more than one."""
+
+    def __init__(
+        self,
+        book: Rulebook,
+        name: str,
+        node: str | None,
+        now: float,
+        account: Account,
+        observe: Callable[[Observation], None],
+    ) -> None:
+        self._book, self._name, self._node, self._now = book, name, node, now
+        self._account, self._observe = account, observe
+        self._programs: dict[tuple[str | None, str | None], Runs] = {}
+        self._last: tuple[str | None, str | None] = None, None
+
+    def read(self, record: str) -> None:
+        for line in unpack(record):
+            # journalctl indents the later lines of one message.
+            if line.program or not line.raw.startswith(" " * 16):
+                self._last = line.host, line.program
+            if self._last[1] != "kernel" and "NVRM: " not in line.raw:
+                runs = self._programs.get(self._last) or self._meet(*self._last)
+                runs.take(line, stamp_of(line.time, self._now).wall)
+
+    def finish(self) -> None:
+        while self._programs:
+            self._let_go()
+
+    def _meet(self, host: str | None, program: str | None) -> Runs:
+        def failed(failure: Failure, time: str | None, number: int) -> None:
+            # A system's log has the tracebacks of every daemon, and most have nothing to do with GPUs.
+            if program and not (failure.rule or runs.classifier.gpu_work):
+                return
+            seen = Observation(
+                self._book.rule_for(failure).id,
+                stamp_of(time, self._now),
+                failure.evidence[0],
+                node=host or self._node,
+                process=Process(name=program) if program else None,
+                place=f"{self._name} {number}",
+                log=self._name,
+                failure=failure,
+            )
+            try:
+                self._observe(seen)
+            except Full as error:
+                self._account.reject(str(error), seen.raw)
+
+        if len(self._programs) >= MAX_PROGRAMS:
+            self._let_go()
+        runs = self._programs[host, program] = Runs(self._book, failed)
+        return runs
+
+    def _let_go(self) -> None:
+        runs = self._programs.pop(next(iter(self._programs)))
+        runs.report()
+        self._account.job_logs += runs.classifier.gpu_work
+        self._account.engines_ready += runs.classifier.gpu_work and runs.classifier.ready
+
+
+def stamp_of(time: str | None, now: float) -> Stamp:
+    if time is None:
+        return Stamp()
+    if time.isascii() and time.isdecimal():
+        # The journal's microseconds.
+        return Stamp(int(time) / 1e6) if len(time) <= 16 and int(time) < 9e15 else Stamp()
+    if (found := _MONTH_FIRST.fullmatch(time)) and 1 <= int(found[1]) <= 12:
+        time = f"{_MONTHS[int(found[1]) - 1]} {found[2]} {found[3]}"
+    found = next(filter(None, (form.match(time.replace("/", "-")) for form in _DATES)), None)
+    dated = found and read_date(found[1], found[3] or "", now)
+    return Stamp(dated[0], dating=dated[1]) if dated else Stamp()

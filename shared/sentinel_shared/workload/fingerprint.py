@@ -1,0 +1,43 @@
+"""Names an error by what stays the same each time that it comes. Site rules rely on exactly how."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+
+from sentinel_shared.workload.failures import Frame
+
+# Beyond this, messages go on to advice and lists, which change from one release to the next.
+_WORDS = 20
+# `KeyError: 'weight'` could come from anywhere, so a message this short is named by its place too.
+_FEW = 4
+
+_TYPE = re.compile(r"(?:\w+\.)*(\w+)(?:\(\w+\))?(?::|$) *")
+_TOKEN = re.compile(r"[^\s,;()\[\]{}<>'\"`=]+")
+_PATH = re.compile(r"[/\\]|:\d+\W*$")
+_ID = re.compile(r"(?:0x|GPU-)[0-9a-fA-F-]+|(?=[a-f-]*\d)[0-9a-f-]{6,}|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*")
+_KIND_OF_NUMBER = re.compile(r"(?:b?float|u?int|fp|bf)\d|[A-Z]\w*[a-z]\d\w*For[A-Z]")
+_UNIT = re.compile(r"[KMGT]i?B|[Bb]ytes?|B|[mun]?s|(?:milli)?seconds?|minutes?")
+
+
+def fingerprint(message: str, frames: Sequence[Frame], typed: bool) -> str:
+    """`typed` says that the message opens with its exception's type, which a wrapper would have dropped."""
+    found = _TYPE.match(message) if typed else None
+    words = _words(message[found.end() :] if found else message)[:_WORDS]
+    if len(words) < _FEW:
+        words += [found[1] if found else "", frames[-1].function if frames else ""]
+    return hashlib.blake2b(" ".join(words).encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def _words(message: str) -> list[str]:
+    """Each run of pids, paths, addresses and sizes becomes one `#`."""
+    words: list[str] = []
+    for token in _TOKEN.findall(message):
+        word = token.strip(".:!?")
+        varies = _PATH.search(word) or _ID.fullmatch(word)
+        if varies or (re.search(r"\d", word) and not _KIND_OF_NUMBER.search(word)):
+            # In a dotted name, such as a weight's, only the index varies.
+            named = not varies and re.fullmatch(r"[A-Za-z_]+(?:\.\w+)+", word)
+            word = re.sub(r"\d+", "#", word) if named else "#"
+        if word and not (words[-1:] == ["#"] and (word == "#" or _UNIT.fullmatch(word))):
+            words.append(word)
+    return words

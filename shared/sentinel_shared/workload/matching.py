@@ -1,0 +1,136 @@
+"""Finds the rule for one error, and makes a failure of the two."""
+
+import re
+from collections.abc import Iterable
+
+from ahocorasick_rs import AhoCorasick
+from msgspec import Struct
+
+from sentinel_shared.rule_schema import Rule
+from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.vocabulary import Blame
+from sentinel_shared.workload import numbers
+from sentinel_shared.workload.failures import Failure, Frame, Layer
+from sentinel_shared.workload.fingerprint import fingerprint
+from sentinel_shared.workload.lines import Line
+from sentinel_shared.workload.schema import Output, Role
+
+MAX_TEXT = 600  # characters of a line that are kept
+
+_ROLES = (Role.WRAPPER, Role.UNKNOWN, Role.SYMPTOM, Role.CAUSE)
+# These carry the cause inside them.
+_CARRIED = re.compile(
+    r".*?(?:Worker failed with error '(.*?)(?:', please check the.*)?$"
+    r"|thread terminated with exception: (.*))"
+)
+# These leave what went wrong to their next lines.
+_HEADING = re.compile(r"(?:validation errors? for \w+|:|\bat \d+:\d+)$")
+
+
+class Error(Struct):
+    """One message of one process, with the traceback that led to it."""
+
+    # Its first line from the exception's type on, if it has one, then the lines that went on from it.
+    texts: list[str]
+    line: Line
+    typed: bool
+    frames: tuple[Frame, ...]
+    layer: Layer | None
+    position: int
+    time: str | None
+    # A wrapper said beforehand that this process was failing.
+    announced: bool
+    # It was logged while serving, as a bad request's error is, and need not have ended anything.
+    handled: bool
+
+
+class Match(Struct, frozen=True):
+    error: Error
+    role: Role
+    rule: Rule | None
+    message: str
+    fingerprint: str
+
+
+class Matcher:
+    def __init__(self, book: Rulebook) -> None:
+        self._rules = [(rule, rule.output) for rule in book.outputs if rule.output]
+        owned = [(_packed(one), pair) for pair in self._rules for one in pair[1].phrases]
+        self._owners = [pair for _, pair in owned]
+        self._search = AhoCorasick([phrase for phrase, _ in owned])
+
+    def has_phrase(self, text: str) -> bool:
+        return bool(self._search.find_matches_as_indexes(_packed(text)))
+
+    def match(self, error: Error, version: str | None) -> Match | None:
+        """None for a line that turns out to be no error."""
+        message, typed = _message(error)
+        name = fingerprint(message, error.frames, typed)
+        text = _packed("".join(error.texts))
+        hits = self._search.find_matches_as_indexes(text, overlapping=True)
+        named = [pair for pair in self._rules if name in pair[1].fingerprints]
+        for pairs in (named, [self._owners[index] for index, _, _ in hits]):
+            holding = [pair for pair in pairs if _holds(*pair, error, text, version)]
+            if holding:
+                rule, output = max(holding, key=lambda pair: (_ROLES.index(pair[1].role), weight(pair[0])))
+                if output.role in (Role.CAUSE, Role.SYMPTOM):
+                    return Match(error, output.role, rule, message, name)
+                carries = bool(_CARRIED.match(error.texts[0]))
+                role = Role.UNKNOWN if carries else output.role
+                return Match(error, role, None, message, name)
+        warning = error.line.level == "WARNING"
+        return Match(error, Role.UNKNOWN, None, message, name) if error.typed and not warning else None
+
+
+def weight(rule: Rule) -> tuple[bool, float]:
+    return rule.blame is Blame.HARDWARE, rule.confidence
+
+
+def failure_of(found: Match, evidence: Iterable[str], version: str | None) -> Failure:
+    error, rule = found.error, found.rule
+    values: dict[str, numbers.Number | str] = {}
+    if rule and rule.output:
+        # Where a pasted line was wrapped, we cannot tell whether a space was lost.
+        read = numbers.read_numbers(rule.output.numbers, [" ".join(error.texts), "".join(error.texts)])
+        values = numbers.derive(rule.output.derive, read)
+    layer = rule.layer if rule and rule.layer else error.layer
+    if layer is Layer.INIT and error.layer is Layer.RUNTIME:
+        layer = Layer.RUNTIME
+    return Failure(
+        fingerprint=found.fingerprint,
+        message=found.message[:MAX_TEXT],
+        evidence=tuple(line.strip()[:MAX_TEXT] for line in evidence),
+        rule=rule.id if rule else None,
+        failure_class=rule.failure_class if rule else None,
+        layer=None if found.role is Role.WRAPPER else layer,
+        cause_missing=found.role is Role.WRAPPER,
+        numbers={name: value for name, value in values.items() if not isinstance(value, str)},
+        corrections=tuple(numbers.fill(rule.corrections, values)) if rule else (),
+        frames=error.frames,
+        engine_version=version,
+    )
+
+
+def _packed(text: str) -> str:
+    """Without its spaces, a phrase is found however the line was wrapped."""
+    return "".join(text.split()).encode(errors="replace").decode()
+
+
+def _message(error: Error) -> tuple[str, bool]:
+    first, *rest = (text.strip() for text in error.texts)
+    if found := _CARRIED.match(first):
+        return found[1] or found[2] or first, False
+    return " ".join([first, *rest[:2]]) if _HEADING.search(first) else first, error.typed
+
+
+def _holds(rule: Rule, output: Output, error: Error, text: str, version: str | None) -> bool:
+    # The engine goes on after a warning. It is still worth knowing if it speaks of the node.
+    if error.line.level == "WARNING" and rule.blame not in (Blame.HARDWARE, Blame.HOST_SOFTWARE):
+        return False
+    around = text + "".join(frame.file + frame.function for frame in error.frames)
+    return (
+        (not output.beside or any(_packed(words) in around for words in output.beside))
+        and not any(_packed(words) in around for words in output.unless)
+        and output.during in (None, error.layer)
+        and (not output.versions or output.versions.holds(version))
+    )

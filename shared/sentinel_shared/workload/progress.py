@@ -1,0 +1,47 @@
+"""How far an engine has come, by its log's milestones and by the functions in a traceback."""
+
+import re
+from collections.abc import Sequence
+
+from sentinel_shared.workload.failures import Frame, Layer
+
+# The API server prints one of these first, so they part one launch from the next.
+BANNERS = ("vLLM API server version", "vLLM server version", "non-default args")
+_MILESTONES = {
+    "Starting to load model": Layer.LOAD,
+    "Model loading took": Layer.INIT,
+    "Loading model weights took": Layer.INIT,
+    "init engine (profile": Layer.RUNTIME,
+    "Application startup complete": Layer.RUNTIME,
+}
+# Any line that says something here holds one of these.
+PROGRESS_WORDS = (*BANNERS, *_MILESTONES, "LLM engine (v", "█  version ")
+
+_VERSION = re.compile(r"(?:vLLM (?:API )?server version |LLM engine \(v|█ +version )(\d[\w.+-]{0,60})")
+_FUNCTIONS = {
+    Layer.CONFIG: "create_engine_config create_model_config",
+    Layer.LOAD: "load_model load_weights create_weights initialize_model _initialize_model get_model"
+    " process_weights_after_loading get_config",
+    Layer.INIT: "init_device _initialize_kv_caches determine_available_memory determine_num_available_blocks"
+    " profile_run _dummy_run _dummy_sampler_run _dummy_pooler_run capture_model compile_or_warm_up_model"
+    " _warm_up_model initialize_cache initialize_kv_cache kernel_warmup warmup_kernels",
+    Layer.RUNTIME: "run_busy_loop run_engine_loop _process_engine_step",
+}
+_LAYER_OF = {function: layer for layer, names in _FUNCTIONS.items() for function in names.split()}
+
+
+def version_in(text: str) -> str | None:
+    found = _VERSION.search(text)
+    return found[1] if found else None
+
+
+def milestone_in(text: str) -> Layer | None:
+    return next((layer for words, layer in _MILESTONES.items() if words in text), None)
+
+
+def layer_of(frames: Sequence[Frame], reached: Layer | None) -> Layer | None:
+    """An engine that is serving also makes dummy runs, so then the frames say nothing."""
+    shown = [_LAYER_OF[frame.function] for frame in frames if frame.function in _LAYER_OF]
+    if reached is Layer.RUNTIME or Layer.RUNTIME in shown:
+        return Layer.RUNTIME
+    return shown[-1] if shown else reached

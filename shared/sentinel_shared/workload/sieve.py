@@ -1,0 +1,56 @@
+"""Finds the few lines of a job's output that the classifier needs, at the speed of a search."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from ahocorasick_rs import BytesAhoCorasick
+
+from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.workload.progress import PROGRESS_WORDS
+
+# The lines after one with a keyword may go on with its message.
+FOLLOWING = 6
+
+# These count only at the end of a longer word: the kernel and most daemons have errors too.
+_ENDINGS = ("Error: ", "Error\x1b", "Exception: ")
+# The last is how the journal's JSON gives a line with colour codes.
+_MARKS = ("Traceback (", ", line ", "Exception ignored", '"MESSAGE":[')
+
+
+@lru_cache(maxsize=4)
+def _search(book: Rulebook) -> BytesAhoCorasick:
+    phrases = (phrase for rule in book.outputs if rule.output for phrase in rule.output.phrases)
+    return BytesAhoCorasick([word.encode() for word in (*_ENDINGS, *_MARKS, *PROGRESS_WORDS, *phrases)])
+
+
+class Sieve:
+    def __init__(self, book: Rulebook) -> None:
+        self._search = _search(book)
+        # How many more lines it will let through, whatever they hold.
+        self.following = 0
+
+    def passes(self, record: str) -> bool:
+        if next(self._hits(record.encode(errors="replace")), None) is not None:
+            self.following = FOLLOWING + 1
+        passes, self.following = self.following > 0, max(self.following - 1, 0)
+        return passes
+
+    def sift(self, data: bytes) -> Iterator[str]:
+        """The same for many whole lines at once."""
+        done = 0
+        for hit in (*self._hits(data), len(data)):
+            if hit < done:
+                continue
+            start = data.rfind(b"\n", 0, hit) + 1 if hit < len(data) else hit
+            while self.following and done < start:
+                end = data.find(b"\n", done) + 1 or len(data)
+                yield data[done:end].decode(errors="replace")
+                done, self.following = end, self.following - 1
+            if hit < len(data):
+                done, self.following = data.find(b"\n", hit) + 1 or len(data), FOLLOWING
+                yield data[start:done].decode(errors="replace")
+
+    def _hits(self, data: bytes) -> Iterator[int]:
+        for index, start, _ in self._search.find_matches_as_indexes(data, overlapping=True):
+            if index >= len(_ENDINGS) or data[start - 1 : start].isalpha():
+                yield start
