@@ -38,7 +38,9 @@ def _labels(header: list[str], rows: list[tuple[int, list[str]]]) -> Inventory:
         if not any(row) or row[0].startswith("#") or [cell.lower() for cell in row] == header:
             continue
         labels = {name: cell for name, cell in zip(header, row, strict=False) if name and cell}
-        if any(row[len(header) :]) or "node" not in labels:
+        if "node" not in labels:
+            raise ValueError(f"line {line}: it names no node")
+        if any(row[len(header) :]):
             raise ValueError(
                 f"line {line}: its cells do not fit the header; quote a host list that has commas"
             )

@@ -1,6 +1,7 @@
 """How every command talks to a terminal: safe text, JSON, and errors without tracebacks."""
 
 import argparse
+import io
 import json
 import os
 import re
@@ -69,6 +70,8 @@ class Commands:
 
     def run(self, argv: Sequence[str] | None) -> int:
         arguments = self.parser.parse_args(argv)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack a letter of a user's
         try:
             status: int | None = arguments.handler(arguments)
             sys.stdout.flush()

@@ -1,0 +1,47 @@
+import os
+import subprocess
+
+import pytest
+
+from sentinel_aggregator.inventory import read_inventory
+from sentinel_shared.errors import Refusal
+from sentinel_simulator.processes import command
+
+CLEAN = {"gpu1": {"rack": "r1"}, "gpu2": {"rack": "r1"}}
+
+
+def read(tmp_path, text):
+    (tmp_path / "inventory.csv").write_bytes(text.encode())
+    return read_inventory(tmp_path / "inventory.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "node,rack\ngpu[1-2],r1\n",
+        "\ufeffNode;Rack;\r\ngpu1;r1;\r\n;;\r\ngpu2 ; r1\r\n",
+        'Our racks\n\nrack\tnode\nr1\t"gpu[1,2]"',
+    ],
+)
+def test_an_inventory_reads_the_same_however_it_was_saved(tmp_path, text):
+    assert read(tmp_path, text) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (",r1", "line 3: it names no node"),
+        ("gpu[3,4],r1", "quote a host list"),
+        ("gpu1,r2", "already has the rack r1"),
+    ],
+)
+def test_a_bad_row_is_refused_with_its_cause(tmp_path, row, cause):
+    with pytest.raises(Refusal, match=cause):
+        read(tmp_path, f"node,rack\ngpu1,r1\n{row}\n")
+
+
+def test_a_terminal_that_lacks_a_letter_gets_it_spelt_out(tmp_path):
+    (tmp_path / "mine.yaml").write_text("about: Zoë\nsteps: [{at: 1m, do: expect, pages: 0}]\n")
+    line = [command("sentinel-sim"), "run", tmp_path / "mine.yaml"]
+    done = subprocess.run(line, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True)
+    assert (done.returncode, rb"Zo\xeb" in done.stdout) == (0, True)
