@@ -23,6 +23,7 @@ from sentinel_aggregator.knowledge import service as knowledge
 from sentinel_aggregator.listener import Listener, raise_file_limit
 from sentinel_aggregator.pace import Pace
 from sentinel_aggregator.paging import service as paging
+from sentinel_aggregator.repair import service as repair
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.standby import Seat
 from sentinel_aggregator.store.database import FILE_NAME, OUTAGES, Store
@@ -88,6 +89,7 @@ def started(settings: Settings) -> Iterator[tuple[Core, Listener, threading.Even
         scheduler = running.enter_context(_scheduling(core, settings, seat, systemd))
         running.enter_context(paging.running(core, settings, scheduler))
         base = running.enter_context(knowledge.running(core, settings, scheduler))
+        running.enter_context(repair.running(core, settings, base, scheduler))
         running.enter_context(synthesis.running(core, settings, base))
         running.enter_context(serving(core, settings, base))
         scheduler.start()
