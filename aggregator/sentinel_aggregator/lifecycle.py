@@ -11,6 +11,7 @@ from sentinel_shared.durations import seconds, spoken
 from sentinel_shared.findings import Remedy, Statement
 from sentinel_shared.hostlist import compress
 from sentinel_shared.incidents import ACTIVE, Closing, Incident, IncidentState, Kind, Member, Severity
+from sentinel_shared.repair import AUTOMATION
 from sentinel_shared.vocabulary import PASSING, Action, Origin, Source
 
 _LISTED_NODES = 100
@@ -50,7 +51,7 @@ def merge(fleet: Fleet, incident: Incident, into: Incident, why: str) -> None:
     fleet.log("merged", f"Merged into incident {into.id}: {why}.", incident)
     fleet.log("absorbed", f"Took in incident {incident.id}: {why}.", into)
     into = fleet.incidents[into.id]
-    if incident.assignee and not into.assignee:
+    if incident.assignee not in (None, AUTOMATION) and not into.assignee:
         fleet.put_incident(replace(into, assignee=incident.assignee))
 
 

@@ -11,6 +11,7 @@ from sqlalchemy import select
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet import is_fault
 from sentinel_aggregator.knowledge.cases import Story, case_of, same_fault
+from sentinel_aggregator.queries.attempts import of_node
 from sentinel_aggregator.queries.incidents import find
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import finding_key
@@ -18,6 +19,7 @@ from sentinel_aggregator.store.database import Store, pack, upsert
 from sentinel_shared.findings import Window
 from sentinel_shared.incidents import Change, Incident, Kind, Member
 from sentinel_shared.knowledge import Case
+from sentinel_shared.repair import Result
 from sentinel_shared.vocabulary import PASSING, Blame, Origin
 
 log = logging.getLogger(__name__)
@@ -60,7 +62,12 @@ def story_of(core: Core, number: int, now: float) -> Story | None:
         return None
     findings = [(one, windows[one.window].finding) for one in members if one.window in windows]
     gpus, driver = (len(heartbeat.gpus), heartbeat.driver) if heartbeat else (0, None)
-    return Story(incident, lead, findings, faults, gpus, driver)
+    failed = [
+        (one.finding, one.action.value, one.ended or now)
+        for one in reversed(of_node(core, *node))
+        if one.result is Result.DID_NOT_CLEAR and one.repaired and one.repaired.ok
+    ]
+    return Story(incident, lead, findings, faults, gpus, driver, failed)
 
 
 def records_after(store: Store, position: int, most: int) -> list[tuple[int, bytes]]:

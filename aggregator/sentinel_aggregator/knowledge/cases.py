@@ -49,6 +49,8 @@ class Story(Struct, frozen=True):
     # What the node last reported.
     gpus: int
     driver: str | None
+    # What automation carried out and saw fail: the finding, the fix, and when that was clear.
+    failed: Sequence[tuple[str, str, float]] = ()
 
 
 def same_fault(one: Member, other: Member) -> bool:
@@ -129,11 +131,10 @@ def _tried(
     story: Story, chain: list[tuple[Member, Finding]], rules: FleetRules
 ) -> Iterator[tuple[str | None, Outcome, float]]:
     for number, (member, finding) in enumerate(chain, 1):
-        yield (
-            _outlasted(finding, rules),
-            Outcome.DID_NOT_CLEAR,
-            member.at + _span(finding.first, finding.last),
-        )
+        failed = [(fix, at) for name, fix, at in story.failed if name == member.finding]
+        if (outlasted := _outlasted(finding, rules)) not in dict(failed):
+            yield outlasted, Outcome.DID_NOT_CLEAR, member.at + _span(finding.first, finding.last)
+        yield from ((fix, Outcome.DID_NOT_CLEAR, at) for fix, at in failed)
         if number < len(chain):
             # The node saw it end, and the same fault came again before the incident did.
             remedy = finding.ending.remedy if finding.ending else None
