@@ -13,6 +13,8 @@ from sentinel_shared.hostlist import NodeName, node_name
 
 DEFAULT_FILE = Path("/etc/node-sentinel/agent.toml")
 
+UnitName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9:_.@\\-]{0,199}\Z")]
+
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     node: NodeName | None = None
@@ -23,6 +25,10 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     fabric_manager: bool | None = None
     kernel_log: Literal["auto", "journal", "kmsg"] = "auto"
     journal: str | None = None
+    # Services whose output is read for a workload's failures, and the name of the job that they make
+    # together with those of other nodes, if they do.
+    units: Annotated[tuple[UnitName, ...], Meta(max_length=32)] = ()
+    shared_job: NodeName | None = None
     kmsg: str = "/dev/kmsg"
     proc: str = "/proc"
     sys: str = "/sys"

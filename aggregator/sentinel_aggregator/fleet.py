@@ -35,8 +35,8 @@ JobId = tuple[Scope, str]
 
 
 def is_fault(member: Member) -> bool:
-    """It asks something of its node. A silence does not: we do not know that anything broke."""
-    return member.judgement.action not in PASSING and member.failure_class != SILENT
+    """It asks something of its node. A silence or a job's word does not: we do not know that it broke."""
+    return member.judgement.action not in PASSING and member.failure_class != SILENT and not member.from_job
 
 
 class Fleet:

@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 from msgspec.structs import asdict
 
-from sentinel_client import knowledge, synthesis, views
+from sentinel_client import attempts, knowledge, synthesis, views, why
 from sentinel_client.connection import Connection
-from sentinel_client.options import add, csv_option, moment, of_origin, query_of, report, span
+from sentinel_client.options import add, csv_option, filtered, moment, of_origin, query_of, report, span
 from sentinel_shared import api
 from sentinel_shared.describe import describe, labelled
 from sentinel_shared.errors import Refusal
@@ -24,22 +24,24 @@ from sentinel_shared.vocabulary import Action
 def main(argv: Sequence[str] | None = None) -> int:
     commands = Commands.program("sentinel", "See and handle the GPU faults of a fleet.")
     _add_reading(commands)
+    why.add_command(commands)
     _add_changing(commands)
+    attempts.add_commands(commands)
     knowledge.add_commands(commands)
     synthesis.add_commands(commands)
     return commands.run(argv)
 
 
 def _add_reading(commands: Commands) -> None:
-    _filtered(add(commands, "fleet", "what needs a person now", _fleet), limit=20)
-    incidents = _filtered(add(commands, "incidents", "list incidents", _incidents), limit=100)
+    filtered(add(commands, "fleet", "what needs a person now", _fleet), limit=20)
+    incidents = filtered(add(commands, "incidents", "list incidents", _incidents), limit=100)
     csv_option(incidents).add_argument(
         "--state", choices=["all", *map(str, IncidentState)], help="default: all unfinished"
     )
     one = add(commands, "show", "one incident: verdict, evidence and timeline", _show)
     one.add_argument("incident", type=int)
     one.add_argument("--node", help="show this node's own findings in it")
-    nodes = _filtered(add(commands, "nodes", "list nodes, worst first", _nodes), limit=100)
+    nodes = filtered(add(commands, "nodes", "list nodes, worst first", _nodes), limit=100)
     csv_option(nodes).add_argument("--state", choices=[*map(str, NodeState), "retired"])
     nodes.add_argument("--hostlist", action="store_true", help="print all that match as one Slurm-style list")
     of_origin(add(commands, "node", "one node and its history", _node)).add_argument("name")
@@ -103,8 +105,8 @@ def _add_changing(commands: Commands) -> None:
         commands,
         "approve",
         "approve",
-        "make a proposed action its verdict",
-        lambda given: api.Approving(Action(given.action), given.note),
+        "let its attempts go ahead, or make a proposed action its verdict",
+        lambda given: api.Approving(Action(given.action), given.note, given.nodes),
     )
     approve.add_argument(
         "action",
@@ -113,6 +115,7 @@ def _add_changing(commands: Commands) -> None:
         metavar="ACTION",
         help="the one that `sentinel show` lists as proposed",
     )
+    approve.add_argument("-w", "--nodes", default="", metavar="HOSTLIST", help="only the attempts on these")
     approve.add_argument("--note", default="")
 
     maintenance = commands.group("maintenance", "planned work, which raises no page")
@@ -126,15 +129,6 @@ def _add_changing(commands: Commands) -> None:
     of_origin(
         add(commands, "retire", "take nodes off the fleet, and revoke their keys", _retire)
     ).add_argument("nodes", metavar="HOSTLIST")
-
-
-def _filtered(parser: ArgumentParser, limit: int) -> ArgumentParser:
-    parser.add_argument("words", nargs="*", help="words that must all appear")
-    parser.add_argument("-w", "--nodes", metavar="HOSTLIST", help="such as gpu[01-16]")
-    parser.add_argument("--label", metavar="NAME=VALUE", help="such as rack=r12")
-    parser.add_argument("--cluster")
-    parser.add_argument("--limit", type=int, default=limit)
-    return of_origin(parser)
 
 
 def _on_incident(

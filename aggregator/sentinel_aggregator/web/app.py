@@ -19,6 +19,8 @@ from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.web import (
     access,
     api,
+    attempts_api,
+    attempts_page,
     forms,
     knowledge_api,
     knowledge_page,
@@ -26,6 +28,7 @@ from sentinel_aggregator.web import (
     metrics,
     pages,
     synthesis_api,
+    why_api,
 )
 from sentinel_aggregator.web.access import AnyRequest, Visitor
 from sentinel_aggregator.web.parameters import typed_in_form, wanted_from_query
@@ -38,7 +41,19 @@ log = logging.getLogger(__name__)
 
 MAX_BODY = 256 << 10
 
-_PARTS = (api, knowledge_api, synthesis_api, metrics, pages, forms, knowledge_page, login)
+_PARTS = (
+    api,
+    attempts_api,
+    attempts_page,
+    knowledge_api,
+    synthesis_api,
+    why_api,
+    metrics,
+    pages,
+    forms,
+    knowledge_page,
+    login,
+)
 _HEADERS = {
     # No inline script or style, and nothing from elsewhere: text that slipped its escaping could still do
     # nothing.
