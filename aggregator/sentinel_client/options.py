@@ -28,6 +28,15 @@ def of_origin(parser: ArgumentParser) -> ArgumentParser:
     return parser
 
 
+def filtered(parser: ArgumentParser, limit: int) -> ArgumentParser:
+    parser.add_argument("words", nargs="*", help="words that must all appear")
+    parser.add_argument("-w", "--nodes", metavar="HOSTLIST", help="such as gpu[01-16]")
+    parser.add_argument("--label", metavar="NAME=VALUE", help="such as rack=r12")
+    parser.add_argument("--cluster")
+    parser.add_argument("--limit", type=int, default=limit)
+    return of_origin(parser)
+
+
 def csv_option(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("--csv", action="store_true", help="print all that match as CSV")
     return parser

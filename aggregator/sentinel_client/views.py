@@ -13,6 +13,7 @@ from sentinel_shared.hostlist import compress
 from sentinel_shared.incidents import ACTIVE, Change, Incident, Kind, Member
 from sentinel_shared.knowledge import Advice
 from sentinel_shared.nodes import Maintenance
+from sentinel_shared.repair import Attempt
 from sentinel_shared.terminal import aligned, counted
 from sentinel_shared.vocabulary import Origin
 
@@ -50,7 +51,8 @@ def incidents(page: api.Page[Incident]) -> list[str]:
             one.state + ", snoozed" * bool(one.snoozed_until and not one.closing),
             one.judgement.action,
             "drain" if one.judgement.drain and not one.closing else "",
-            _cut(one.nodes, 30),
+            _cut(one.nodes, 30)
+            + f" and {counted(one.bystander_count, 'bystander')}" * bool(one.bystander_count),
             mark(one.origin) + _cut(one.title, 70),
         ]
         for one in page.items
@@ -60,6 +62,24 @@ def incidents(page: api.Page[Incident]) -> list[str]:
         if rows
         else []
     )
+
+
+def attempts(page: api.Page[Attempt]) -> list[str]:
+    rows = [
+        [
+            str(one.id),
+            _ago(one.proposed),
+            one.node,
+            one.action,
+            str(one.incident),
+            one.status,
+            one.approved_by or "-",
+            mark(one.origin) + _cut(one.outcome or one.why or one.stage, 100),
+        ]
+        for one in page.items
+    ]
+    header = ["ID", "AGE", "NODE", "ACTION", "INCIDENT", "STATUS", "APPROVED BY", "WHERE IT STANDS"]
+    return [*aligned([header, *rows]), *_more(page)] if rows else []
 
 
 def nodes(page: api.Page[api.NodeRow]) -> list[str]:
@@ -145,6 +165,9 @@ def incident(detail: api.IncidentDetail, added: Sequence[str] = ()) -> Iterator[
         yield from labelled("Proposed", f"{sure}: {cited(proposal.statement)}")
         yield from labelled("", f"To make it the verdict: sentinel approve {one.id} {proposal.action}")
     yield from added
+    yield from _section("Attempts", attempts(api.Page(detail.attempts[:_LISTED], None)))
+    for action in sorted({attempt.action for attempt in detail.attempts if attempt.awaits_approval}):
+        yield f"  To go ahead: sentinel approve {one.id} {action}"
     if len(detail.findings.items) > 1:
         shown = faults(detail.findings.items[:_LISTED])
         rest = (detail.findings.total or 0) - _LISTED
@@ -223,6 +246,7 @@ def node(detail: api.NodeDetail) -> Iterator[str]:
     yield from _section("Watch list", watch_list([detail.watched] if detail.watched else []))
     yield from _section("Maintenance", maintenance(detail.maintenance))
     yield from _section("Incidents", incidents(api.Page(detail.incidents[:_LISTED], None)))
+    yield from _section("Attempts", attempts(api.Page(detail.attempts[:_LISTED], None)))
     yield from _section("Timeline", timeline(detail.timeline[:_LISTED][::-1]))
 
 

@@ -219,7 +219,7 @@ class Resolving(_Body, frozen=True):
 
 
 class Approving(_Body, frozen=True):
-    """It names the action, so that a proposal or attempt which has changed meanwhile is not approved unseen."""
+    """It names the action, so that what has changed meanwhile is not approved unseen."""
 
     action: Action
     note: Note = ""

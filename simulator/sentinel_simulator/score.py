@@ -1,4 +1,4 @@
-"""Scores Node Sentinel by itself and with automation, and two baselines, against the truth of the same simulated faults."""
+"""Scores Node Sentinel by itself and with automation, and two baselines, on the same simulated faults."""
 
 import multiprocessing
 import os

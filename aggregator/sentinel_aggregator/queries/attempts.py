@@ -125,7 +125,16 @@ def _matches(one: Attempt, wanted: Filter) -> bool:
         and wanted.cluster in (None, one.cluster)
         and (wanted.nodes is None or one.node in wanted.nodes)
         and wanted.label in (None, ("rack", one.rack))
-        and wanted.finds(one.node, one.title, one.action, one.status, one.why, one.approved_by, one.ticket)
+        and wanted.finds(
+            one.node,
+            one.title,
+            one.action,
+            one.status,
+            one.why,
+            one.approved_by,
+            one.ticket,
+            f"incident-{one.incident}.",
+        )
     )
 
 

@@ -58,7 +58,7 @@ class Ledger:
 
     def drains(self, origin: Origin, cluster: str, since: float) -> int:
         since = max(since, self.breaker(origin, cluster).reset)
-        return sum(began > since for began in self._drains[origin, cluster].values())
+        return sum(began >= since for began in self._drains[origin, cluster].values())
 
     def put(self, batch: Batch, attempt: Attempt, held: bool = True) -> Attempt:
         """One that is no longer `held` is left to the store."""

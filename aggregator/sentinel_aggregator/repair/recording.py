@@ -1,4 +1,4 @@
-"""Writes attempts down: their proposal and each move, with their incident and the change log in one commit."""
+"""Writes down an attempt's proposal and each move, in one commit with its incident and the change log."""
 
 import hashlib
 import secrets

@@ -166,7 +166,7 @@ class Repairer:
             self.plan(sorted(names), fleet.now)
 
     def _advance(self, fleet: Fleet, name: NodeId, seen: Seen, seen_for: int = 0) -> Errand | None:
-        """Makes every move that needs nothing from outside. At most one attempt of a node is not on probation."""
+        """Makes every move that needs nothing from outside. Apart from probation, a node has one attempt."""
         for attempt in fleet.ledger.unfinished(*name):
             if attempt.stage is Stage.PROBATION:
                 self._move(fleet, attempt, Seen())

@@ -1,4 +1,4 @@
-"""Runs repair beside the aggregator. Each cluster has threads of its own, so a slow scheduler holds up no other."""
+"""Runs repair beside the aggregator. Each cluster has its threads, so a slow scheduler holds up no other."""
 
 import logging
 import threading

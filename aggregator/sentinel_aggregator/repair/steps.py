@@ -2,7 +2,7 @@
 
 Invariants:
 - Every `Begin` follows its checks, and an answer from the scheduler that is newer than the last deed.
-- A deed with no end is never begun again on trust. The scheduler or the command's own record says how it went.
+- A deed with no end is never begun again on trust. The scheduler or the command says how it went.
 - We act on a node only while the scheduler has it out for our reason.
 """
 

@@ -4,7 +4,9 @@ import time
 from functools import partial
 
 from litestar import Response, Router, delete, get, post
+from litestar.di import NamedDependency
 from litestar.openapi import ResponseSpec
+from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.status_codes import HTTP_200_OK
 from msgspec.structs import replace
 
@@ -38,133 +40,182 @@ remove = partial(delete, sync_to_thread=True, responses=_PROBLEMS, status_code=H
 
 
 @read("/fleet", summary="The fleet at a glance")
-def fleet(core: Core, wanted: Filter) -> api.FleetSummary:
+def fleet(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.FleetSummary:
     return overview.summary(core, wanted, time.time())
 
 
 @read("/handover", summary="What changed, what is out, and what waits")
-def handover(core: Core, wanted: Filter, since: str = "12h") -> api.Handover:
+def handover(
+    core: NamedDependency[Core], wanted: NamedDependency[Filter], since: FromQuery[str] = "12h"
+) -> api.Handover:
     return overview.handover(core, wanted, time.time() - span_of(since), time.time())
 
 
 @read("/trends", summary="Faults over time, and the watch list")
-def fault_trends(core: Core, wanted: Filter, since: str = "30d") -> api.Trends:
+def fault_trends(
+    core: NamedDependency[Core], wanted: NamedDependency[Filter], since: FromQuery[str] = "30d"
+) -> api.Trends:
     return trends.trends(core, wanted, span_of(since), time.time())
 
 
 @read("/racks", summary="Node states by rack")
-def racks(core: Core, wanted: Filter) -> api.Page[api.Rack]:
+def racks(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[api.Rack]:
     return page(nodes.racks(core, wanted, time.time()), wanted.offset, wanted.limit)
 
 
 @read("/nodes", summary="Nodes, worst first")
-def node_list(core: Core, wanted: Filter) -> api.Page[api.NodeRow]:
+def node_list(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[api.NodeRow]:
     return nodes.nodes(core, wanted, time.time())
 
 
 @read("/nodes.csv", summary="All nodes that match, as CSV", media_type="text/csv")
-def node_table(core: Core, wanted: Filter) -> Response[str]:
+def node_table(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> Response[str]:
     listed = nodes.nodes(core, replace(wanted, offset=0, limit=api.MAX_ROWS), time.time())
     return downloads.attachment("nodes.csv", downloads.node_table(listed.items), "text/csv")
 
 
 @read("/nodes/{name:str}", summary="One node and its history")
-def node(core: Core, wanted: Filter, name: str) -> api.NodeDetail:
+def node(core: NamedDependency[Core], wanted: NamedDependency[Filter], name: FromPath[str]) -> api.NodeDetail:
     return nodes.node_detail(core, name, wanted.origin, time.time())
 
 
 @write("/retirements", summary="Retire nodes, and revoke their keys")
-def retire(core: Core, visitor: Visitor, data: api.Retiring) -> list[str]:
+def retire(
+    core: NamedDependency[Core], visitor: NamedDependency[Visitor], data: JSONBody[api.Retiring]
+) -> list[str]:
     return desk.retire(core, visitor.name, data, time.time())
 
 
 @read("/gpus/{name:str}", summary="One GPU, by UUID or serial number")
-def gpu(core: Core, wanted: Filter, name: str) -> api.GpuDetail:
+def gpu(core: NamedDependency[Core], wanted: NamedDependency[Filter], name: FromPath[str]) -> api.GpuDetail:
     return nodes.gpu_detail(core, name, wanted.origin, time.time())
 
 
 @read("/gpus/{name:str}/report", summary="A plain-text report for the vendor", media_type="text/plain")
-def report(core: Core, wanted: Filter, name: str) -> Response[str]:
+def report(
+    core: NamedDependency[Core], wanted: NamedDependency[Filter], name: FromPath[str]
+) -> Response[str]:
     text = rma.report(core, name, wanted.origin, time.time())
     return downloads.attachment(f"gpu-report-{name}.txt", text, "text/plain")
 
 
 @read("/incidents", summary="Incidents: unfinished ones by urgency, or by `state`")
-def incident_list(core: Core, wanted: Filter) -> api.Page[Incident]:
+def incident_list(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[Incident]:
     return incidents.incidents(core, wanted, time.time())
 
 
 @read("/incidents.csv", summary="All incidents that match, as CSV", media_type="text/csv")
-def incident_table(core: Core, wanted: Filter) -> Response[str]:
+def incident_table(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> Response[str]:
     listed = incidents.incidents(core, replace(wanted, offset=0, limit=api.MAX_ROWS), time.time())
     return downloads.attachment("incidents.csv", downloads.incident_table(listed.items), "text/csv")
 
 
 @read("/incidents/{number:int}", summary="One incident, with verdict, evidence and timeline")
-def incident(core: Core, number: int) -> api.IncidentDetail:
+def incident(core: NamedDependency[Core], number: FromPath[int]) -> api.IncidentDetail:
     return incidents.detail(core, number, time.time())
 
 
 @read("/incidents/{number:int}/findings", summary="An incident's findings, gravest first")
-def findings(core: Core, wanted: Filter, number: int) -> api.Page[Member]:
+def findings(
+    core: NamedDependency[Core], wanted: NamedDependency[Filter], number: FromPath[int]
+) -> api.Page[Member]:
     return page(incidents.members(core, number, time.time()), wanted.offset, wanted.limit)
 
 
 @read(
     "/findings/{kind:str}/{name:str}/{finding:str}", summary="A finding's last window, by origin, node and id"
 )
-def window(core: Core, kind: Origin, name: str, finding: str) -> Window:
+def window(
+    core: NamedDependency[Core], kind: FromPath[Origin], name: FromPath[str], finding: FromPath[str]
+) -> Window:
     return incidents.window_of(core, kind, name, finding)
 
 
 @write("/incidents/{number:int}/acknowledge", summary="Take it in hand, which stops its paging")
-def acknowledge(core: Core, visitor: Visitor, number: int, data: api.Remark) -> Incident:
+def acknowledge(
+    core: NamedDependency[Core],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    data: JSONBody[api.Remark],
+) -> Incident:
     return desk.change(core, number, operations.acknowledge, visitor.name, data.note, time.time())
 
 
 @write("/incidents/{number:int}/assign", summary="Assign it")
-def assign(core: Core, visitor: Visitor, number: int, data: api.Assignment) -> Incident:
+def assign(
+    core: NamedDependency[Core],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    data: JSONBody[api.Assignment],
+) -> Incident:
     return desk.change(core, number, operations.assign, visitor.name, data.to, time.time())
 
 
 @write("/incidents/{number:int}/snooze", summary="Silence it until a time, unless it gets worse")
-def snooze(core: Core, visitor: Visitor, number: int, data: api.Snooze) -> Incident:
+def snooze(
+    core: NamedDependency[Core],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    data: JSONBody[api.Snooze],
+) -> Incident:
     return desk.change(core, number, operations.snooze, visitor.name, data, time.time())
 
 
 @write("/incidents/{number:int}/note", summary="Add a note to its timeline")
-def note(core: Core, visitor: Visitor, number: int, data: api.Remark) -> Incident:
+def note(
+    core: NamedDependency[Core],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    data: JSONBody[api.Remark],
+) -> Incident:
     return desk.change(core, number, operations.add_note, visitor.name, data.note, time.time())
 
 
 @write("/incidents/{number:int}/repair", summary="Say that its repair has begun")
-def repair(core: Core, visitor: Visitor, number: int, data: api.Remark) -> Incident:
+def repair(
+    core: NamedDependency[Core],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    data: JSONBody[api.Remark],
+) -> Incident:
     return desk.change(core, number, operations.start_repair, visitor.name, data.note, time.time())
 
 
 @write("/incidents/{number:int}/resolve", summary="Resolve it, saying what was done")
-def resolve(core: Core, visitor: Visitor, number: int, data: api.Resolving) -> Incident:
+def resolve(
+    core: NamedDependency[Core],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    data: JSONBody[api.Resolving],
+) -> Incident:
     return desk.change(core, number, operations.resolve, visitor.name, data, time.time())
 
 
-@write("/incidents/{number:int}/approve", summary="Make a proposed action its verdict")
-def approve(core: Core, visitor: Visitor, number: int, data: api.Approving) -> Incident:
+@write("/incidents/{number:int}/approve", summary="Let its attempts go ahead, or approve a proposal")
+def approve(
+    core: NamedDependency[Core],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    data: JSONBody[api.Approving],
+) -> Incident:
     return desk.change(core, number, proposals.approve, visitor.name, data, time.time())
 
 
 @read("/maintenance", summary="Maintenance that has yet to end")
-def maintenance(core: Core, wanted: Filter) -> api.Page[Maintenance]:
+def maintenance(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[Maintenance]:
     return page(overview.planned(core, time.time()), wanted.offset, wanted.limit)
 
 
 @write("/maintenance", summary="Plan maintenance")
-def plan(core: Core, visitor: Visitor, data: api.Planning) -> Maintenance:
+def plan(
+    core: NamedDependency[Core], visitor: NamedDependency[Visitor], data: JSONBody[api.Planning]
+) -> Maintenance:
     with core.writing(time.time()) as held:
         return operations.plan_maintenance(held, visitor.name, data)
 
 
 @remove("/maintenance/{number:int}", summary="End maintenance now")
-def end(core: Core, visitor: Visitor, number: int) -> Maintenance:
+def end(core: NamedDependency[Core], visitor: NamedDependency[Visitor], number: FromPath[int]) -> Maintenance:
     with core.writing(time.time()) as held:
         return operations.end_maintenance(held, visitor.name, number)
 

@@ -26,15 +26,15 @@ def attachment(name: str, text: str, media_type: str) -> Response[str]:
 def incident_table(incidents: Iterable[Incident]) -> str:
     header = (
         "id origin cluster state severity began ended title failure_class action drain blame confidence "
-        "source rule node_count nodes device assignee did"
+        "source rule node_count nodes bystander_count device assignee did"
     )
     rows = (
         (
             *(one.id, one.origin, one.cluster, one.state, one.severity),
             *(utc(one.began), one.closing and utc(one.closing.at), one.title, one.failure_class),
             *(one.judgement.action, one.judgement.drain, one.judgement.blame, one.judgement.confidence),
-            *(one.judgement.source, one.judgement.rule, one.node_count, one.nodes, one.device),
-            *(one.assignee, one.closing and one.closing.did),
+            *(one.judgement.source, one.judgement.rule, one.node_count, one.nodes, one.bystander_count),
+            *(one.device, one.assignee, one.closing and one.closing.did),
         )
         for one in incidents
     )

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import msgspec
 from litestar import Response, Router, post
+from litestar.di import NamedDependency
+from litestar.params import FromPath
 from litestar.response import Redirect
 from litestar.status_codes import HTTP_303_SEE_OTHER
 
@@ -43,13 +45,13 @@ _DEEDS: dict[str, tuple[Callable[..., None], type[Any], str | None]] = {
 @submit("/incidents/{number:int}/{deed:str}")
 def change(
     request: AnyRequest,
-    core: Core,
-    settings: Settings,
-    base: KnowledgeBase,
-    visitor: Visitor,
-    number: int,
-    deed: str,
-    typed: dict[str, str],
+    core: NamedDependency[Core],
+    settings: NamedDependency[Settings],
+    base: NamedDependency[KnowledgeBase],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    deed: FromPath[str],
+    typed: NamedDependency[dict[str, str]],
 ) -> Response[Any]:
     if deed not in _DEEDS:
         raise Missing(f"an incident takes {', '.join(_DEEDS)}")
@@ -66,7 +68,12 @@ def change(
 
 
 @submit("/maintenance/plan")
-def plan(request: AnyRequest, core: Core, visitor: Visitor, typed: dict[str, str]) -> Response[Any]:
+def plan(
+    request: AnyRequest,
+    core: NamedDependency[Core],
+    visitor: NamedDependency[Visitor],
+    typed: NamedDependency[dict[str, str]],
+) -> Response[Any]:
     try:
         span_of(typed.get("duration", ""))
         times = {"start": _moment(typed.get("start")), "origin": typed.get("origin") or None}
@@ -79,14 +86,18 @@ def plan(request: AnyRequest, core: Core, visitor: Visitor, typed: dict[str, str
 
 
 @submit("/maintenance/{number:int}/end")
-def end(core: Core, visitor: Visitor, number: int) -> Response[Any]:
+def end(
+    core: NamedDependency[Core], visitor: NamedDependency[Visitor], number: FromPath[int]
+) -> Response[Any]:
     with core.writing(time.time()) as fleet:
         operations.end_maintenance(fleet, visitor.name, number)
     return see_other("/maintenance")
 
 
 @submit("/retirements")
-def retire(core: Core, visitor: Visitor, typed: dict[str, str]) -> Response[Any]:
+def retire(
+    core: NamedDependency[Core], visitor: NamedDependency[Visitor], typed: NamedDependency[dict[str, str]]
+) -> Response[Any]:
     asked = filled_in(typed, api.Retiring)
     names = desk.retire(core, visitor.name, asked, time.time())
     return see_other(link("/nodes", names[0], origin=asked.origin))

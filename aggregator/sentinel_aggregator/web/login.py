@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from litestar import Response, Router
 from litestar.datastructures import Cookie
-from litestar.params import Parameter
+from litestar.di import NamedDependency
+from litestar.params import QueryParameter
 
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.settings import Settings
@@ -20,12 +21,17 @@ _REMEMBER = 30 * 86400
 
 
 @view("/login")
-def ask(request: AnyRequest, back: Annotated[str, Parameter(query="next")] = "/") -> Response[str]:
+def ask(request: AnyRequest, back: Annotated[str, QueryParameter(name="next")] = "/") -> Response[str]:
     return render(request, "login", back=ours(back))
 
 
 @submit("/login")
-def log_in(request: AnyRequest, core: Core, settings: Settings, typed: dict[str, str]) -> Response[Any]:
+def log_in(
+    request: AnyRequest,
+    core: NamedDependency[Core],
+    settings: NamedDependency[Settings],
+    typed: NamedDependency[dict[str, str]],
+) -> Response[Any]:
     secret, back = typed.get("token", "").strip(), ours(typed.get("next", "/"))
     if access.holder(core.store, secret) is None:
         return render(request, "login", 401, back=back, refusal="that token is unknown, revoked or expired")
@@ -33,7 +39,7 @@ def log_in(request: AnyRequest, core: Core, settings: Settings, typed: dict[str,
 
 
 @submit("/logout")
-def log_out(settings: Settings) -> Response[Any]:
+def log_out(settings: NamedDependency[Settings]) -> Response[Any]:
     return see_other("/login", cookies=[_cookie(settings, "", 0)])
 
 

@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any
 
 from litestar import Router
+from litestar.di import NamedDependency
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
@@ -110,7 +111,7 @@ def _gauge(name: str, text: str, labels: Sequence[str], values: Mapping[Any, flo
 
 
 @read("/metrics", media_type="text/plain; version=0.0.4", include_in_schema=False)
-def metrics(core: Core, settings: Settings) -> str:
+def metrics(core: NamedDependency[Core], settings: NamedDependency[Settings]) -> str:
     registry = CollectorRegistry()
     registry.register(FleetCollector(core, settings, time.time()))
     ProcessCollector(registry=registry)

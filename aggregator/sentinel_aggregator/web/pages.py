@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 
 from litestar import Response, Router, get
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery
 from msgspec.structs import replace
 
 from sentinel_aggregator.core import Core
@@ -26,7 +28,7 @@ view = partial(get, sync_to_thread=True)
 
 
 @view("/")
-def fleet(request: AnyRequest, core: Core, wanted: Filter) -> Response[str]:
+def fleet(request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> Response[str]:
     now, wanted = time.time(), replace(wanted, state=None, offset=0, limit=_AT_A_GLANCE)
     summary = overview.summary(core, wanted, now)
     searched = wanted.words or wanted.nodes is not None
@@ -41,15 +43,21 @@ def fleet(request: AnyRequest, core: Core, wanted: Filter) -> Response[str]:
 
 
 @view("/incidents")
-def incident_list(request: AnyRequest, core: Core, wanted: Filter) -> Response[str]:
+def incident_list(
+    request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter]
+) -> Response[str]:
     listed = incidents.incidents(core, wanted, time.time())
-    origin = _marked(wanted, (one.origin for one in listed.items))
-    return render(request, "incidents", origin=origin, listed=listed, wanted=wanted, **_choices(core))
+    origin = marked(wanted, (one.origin for one in listed.items))
+    return render(request, "incidents", origin=origin, listed=listed, wanted=wanted, **choices(core))
 
 
 @view("/incidents/{number:int}")
 def incident(
-    request: AnyRequest, core: Core, settings: Settings, base: KnowledgeBase, number: int
+    request: AnyRequest,
+    core: NamedDependency[Core],
+    settings: NamedDependency[Settings],
+    base: NamedDependency[KnowledgeBase],
+    number: FromPath[int],
 ) -> Response[str]:
     return incident_page(request, core, settings, base, number)
 
@@ -65,75 +73,99 @@ def incident_page(
 
 
 @view("/incidents/{number:int}/findings")
-def findings(request: AnyRequest, core: Core, wanted: Filter, number: int) -> Response[str]:
+def findings(
+    request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter], number: FromPath[int]
+) -> Response[str]:
     listed = page(incidents.members(core, number, time.time()), wanted.offset, wanted.limit)
-    origin = _marked(wanted, (one.origin for one in listed.items))
+    origin = marked(wanted, (one.origin for one in listed.items))
     return render(request, "findings", origin=origin, number=number, listed=listed, wanted=wanted)
 
 
 @view("/findings/{kind:str}/{name:str}/{finding:str}")
-def window(request: AnyRequest, core: Core, kind: Origin, name: str, finding: str) -> Response[str]:
+def window(
+    request: AnyRequest,
+    core: NamedDependency[Core],
+    kind: FromPath[Origin],
+    name: FromPath[str],
+    finding: FromPath[str],
+) -> Response[str]:
     return render(request, "finding", origin=kind, window=incidents.window_of(core, kind, name, finding))
 
 
 @view("/nodes")
-def node_list(request: AnyRequest, core: Core, wanted: Filter) -> Response[str]:
+def node_list(
+    request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter]
+) -> Response[str]:
     listed = nodes.nodes(core, wanted, time.time())
-    origin = _marked(wanted, (one.origin for one in listed.items))
-    return render(request, "nodes", origin=origin, listed=listed, wanted=wanted, **_choices(core))
+    origin = marked(wanted, (one.origin for one in listed.items))
+    return render(request, "nodes", origin=origin, listed=listed, wanted=wanted, **choices(core))
 
 
 @view("/nodes/{name:str}")
-def node(request: AnyRequest, core: Core, wanted: Filter, name: str) -> Response[str]:
+def node(
+    request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter], name: FromPath[str]
+) -> Response[str]:
     detail = nodes.node_detail(core, name, wanted.origin, time.time())
     return render(request, "node", origin=detail.row.origin, detail=detail)
 
 
 @view("/gpus/{name:str}")
-def gpu(request: AnyRequest, core: Core, wanted: Filter, name: str) -> Response[str]:
+def gpu(
+    request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter], name: FromPath[str]
+) -> Response[str]:
     detail = nodes.gpu_detail(core, name, wanted.origin, time.time())
     return render(request, "gpu", origin=detail.origin, detail=detail, name=name)
 
 
 @view("/trends")
-def fault_trends(request: AnyRequest, core: Core, wanted: Filter, since: str = "30d") -> Response[str]:
+def fault_trends(
+    request: AnyRequest,
+    core: NamedDependency[Core],
+    wanted: NamedDependency[Filter],
+    since: FromQuery[str] = "30d",
+) -> Response[str]:
     found = trends.trends(core, wanted, span_of(since), time.time())
-    return render(request, "trends", origin=found.origin, trends=found, since=since, **_choices(core))
+    return render(request, "trends", origin=found.origin, trends=found, since=since, **choices(core))
 
 
 @view("/handover")
-def handover(request: AnyRequest, core: Core, wanted: Filter, since: str = "12h") -> Response[str]:
+def handover(
+    request: AnyRequest,
+    core: NamedDependency[Core],
+    wanted: NamedDependency[Filter],
+    since: FromQuery[str] = "12h",
+) -> Response[str]:
     now = time.time()
     shift = overview.handover(core, wanted, now - span_of(since), now)
-    return render(request, "handover", origin=shift.origin, shift=shift, since=since, **_choices(core))
+    return render(request, "handover", origin=shift.origin, shift=shift, since=since, **choices(core))
 
 
 @view("/maintenance")
-def maintenance(request: AnyRequest, core: Core) -> Response[str]:
+def maintenance(request: AnyRequest, core: NamedDependency[Core]) -> Response[str]:
     return maintenance_page(request, core)
 
 
 def maintenance_page(request: AnyRequest, core: Core, **context: Any) -> Response[str]:
     now = time.time()
     planned, (origins, _) = overview.planned(core, now), overview.scopes(core, now)
-    origin = _marked(Filter(), origins)
+    origin = marked(Filter(), origins)
     return render(request, "maintenance", origin=origin, planned=planned, **context)
 
 
 @get("/static/{name:str}", sync_to_thread=False, opt={"public": True})
-def static(name: str) -> Response[bytes]:
+def static(name: FromPath[str]) -> Response[bytes]:
     if name not in ASSETS:
         raise Missing(f"there is no file {name}")
     return Response(asset(name), media_type=ASSETS[name], headers={"cache-control": "max-age=31536000"})
 
 
-def _marked(wanted: Filter, origins: Iterable[Origin]) -> Origin | None:
+def marked(wanted: Filter, origins: Iterable[Origin]) -> Origin | None:
     """A list of one origin is marked as a whole. In a mixed one, only its rows are."""
     present = set(origins)
     return present.pop() if len(present) == 1 else wanted.origin
 
 
-def _choices(core: Core) -> dict[str, Any]:
+def choices(core: Core) -> dict[str, Any]:
     origins, clusters = overview.scopes(core, time.time())
     return {"origins": origins, "clusters": clusters}
 

@@ -4,7 +4,7 @@ import re
 from typing import Annotated
 from urllib.parse import parse_qsl
 
-from litestar.params import Parameter
+from litestar.params import FromQuery, QueryParameter
 
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_aggregator.web.access import AnyRequest
@@ -20,18 +20,18 @@ _HOSTLIST = re.compile(r"[\w.-]+[\[,][\w.,\[\]-]+")
 
 
 def wanted_from_query(
-    origin: Annotated[str, Parameter(description="live, imported, drill or simulated")] = "",
-    cluster: str = "",
+    origin: Annotated[str, QueryParameter(description="live, imported, drill or simulated")] = "",
+    cluster: FromQuery[str] = "",
     state_name: Annotated[
-        str, Parameter(query="state", description="Of a node or an incident; for incidents also `all`")
+        str, QueryParameter(name="state", description="Of a node or an incident; for incidents also `all`")
     ] = "",
     q: Annotated[
-        str, Parameter(max_length=500, description="Words that must all appear, or a host list")
+        str, QueryParameter(max_length=500, description="Words that must all appear, or a host list")
     ] = "",
-    nodes: Annotated[str, Parameter(description="A Slurm-style host list, such as gpu[01-16]")] = "",
-    label: Annotated[str, Parameter(description="Such as rack=r12")] = "",
-    offset: Annotated[int, Parameter(ge=0, le=10_000_000)] = 0,
-    limit: Annotated[int, Parameter(ge=1, le=MAX_PAGE)] = 100,
+    nodes: Annotated[str, QueryParameter(description="A Slurm-style host list, such as gpu[01-16]")] = "",
+    label: Annotated[str, QueryParameter(description="Such as rack=r12")] = "",
+    offset: Annotated[int, QueryParameter(ge=0, le=10_000_000)] = 0,
+    limit: Annotated[int, QueryParameter(ge=1, le=MAX_PAGE)] = 100,
 ) -> Filter:
     if origin and origin not in set(Origin):
         raise Refusal(f"an origin is one of {', '.join(Origin)}")

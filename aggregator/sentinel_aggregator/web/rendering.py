@@ -1,6 +1,7 @@
 """Turns records into HTML: the template environment, the words that pages use, and their links."""
 
 import hashlib
+import shlex
 import time
 from datetime import UTC, datetime
 from functools import cache
@@ -114,6 +115,7 @@ def _environment() -> Environment:
         iso=lambda wall: datetime.fromtimestamp(wall, UTC).isoformat(timespec="seconds"),
         number=lambda value: f"{value:,.0f}",
         percent=lambda share: f"{share:.0%}",
+        shell=shlex.join,
         spoken=spoken,
         utc=utc,
         when=when,

@@ -9,6 +9,6 @@ steps:
   - at: 2h
     do: expect
     out: gpu0002
-    attempts: [{nodes: "gpu[0002,0005]", held: stopped, says: restored}]
+    attempts: [{nodes: gpu0002, status: superseded}, {nodes: "gpu[0002,0005]", held: stopped, says: restored}]
   - {at: 121m, do: automation, will: start}
   - {at: 3h, do: expect, out: "", done: {drain: 2, reboot: 1, reset: 1}, states: {failed: ""}}

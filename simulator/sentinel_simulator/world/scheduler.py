@@ -99,7 +99,7 @@ class SimulatedCommands:
             self._world.reset(machine)
             takes = RESET_TAKES
         elif attempt.stage is Stage.DIAGNOSE:
-            found = ", ".join(fault.name for fault in machine.faults if fault.repair_takes)
+            found = ", ".join(fault.name or "a fault" for fault in machine.faults if fault.repair_takes)
             takes = DIAGNOSTICS_TAKE
             ran = Ran(status=_TEST_FAILED if found else 0, output=f"SIMULATED: {found or 'passed'}")
         elif attempt.stage is Stage.TICKET:
