@@ -1,9 +1,13 @@
 """The socket that agents connect to. It only carries messages to the core, and replies back."""
 
 import contextlib
+import os
 import resource
 import threading
 import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
 
 import zmq
 from zmq.utils import z85
@@ -17,6 +21,9 @@ MAX_BATCH, MAX_BATCH_BYTES = 500, 2 << 20
 # The store, the web server and its visitors need file descriptors too.
 SPARE_FILES = 256
 
+# Takes a sender's key, its errand, and the way to reply, which any thread may call. It must not wait.
+Errands = Callable[[str, bytes, Callable[[bytes], None]], None]
+
 
 def raise_file_limit() -> int:
     """Each agent takes a descriptor, and ZeroMQ spins when there are none. Returns how many agents fit."""
@@ -28,6 +35,9 @@ def raise_file_limit() -> int:
 class Listener:
     def __init__(self, core: Core, endpoint: str, secret_key: str) -> None:
         self._core = core
+        self.errands: Errands | None = None
+        self._replies: deque[tuple[bytes, bytes]] = deque()
+        self._wake = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._context = zmq.Context()
         self._handshakes = self._context.socket(zmq.REP)
         self._handshakes.bind("inproc://zeromq.zap.01")
@@ -52,11 +62,13 @@ class Listener:
         poller = zmq.Poller()
         poller.register(self._handshakes, zmq.POLLIN)
         poller.register(self._agents, zmq.POLLIN)
+        poller.register(self._wake, zmq.POLLIN)
         try:
             while not stop.is_set():
                 if poller.poll(200):
                     self._admit()
                     self._serve()
+                    self._return_errands()
         finally:
             self._context.destroy(linger=0)
 
@@ -74,13 +86,29 @@ class Listener:
         routes, size = [], 0
         messages: list[tuple[str, bytes]] = []
         with contextlib.suppress(zmq.Again):
-            while len(messages) < MAX_BATCH and size < MAX_BATCH_BYTES:
+            for _ in range(MAX_BATCH):
                 route, *frames = self._agents.recv_multipart(zmq.NOBLOCK, copy=False)
                 # More than one frame is no message of ours, and is refused as an empty one would be.
                 data = frames[0].bytes if len(frames) == 1 else b""
-                routes.append(route)
-                messages.append((str(frames[0].get("User-Id")), data))
-                size += len(data)
+                sender = str(frames[0].get("User-Id"))
+                if self.errands and wire.is_errand(data):
+                    self.errands(sender, data, partial(self._reply_later, route.bytes))
+                else:
+                    routes.append(route)
+                    messages.append((sender, data))
+                if (size := size + len(data)) >= MAX_BATCH_BYTES:
+                    break
         if messages:
             for route, reply in zip(routes, self._core.receive_all(messages, time.time()), strict=True):
                 self._agents.send_multipart([route, reply])
+
+    def _reply_later(self, route: bytes, reply: bytes) -> None:
+        """A ZeroMQ socket is one thread's alone."""
+        self._replies.append((route, reply))
+        os.eventfd_write(self._wake, 1)
+
+    def _return_errands(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            os.eventfd_read(self._wake)
+        while self._replies:
+            self._agents.send_multipart(self._replies.popleft())

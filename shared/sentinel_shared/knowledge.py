@@ -15,12 +15,22 @@ from sentinel_shared.vocabulary import Action, Blame, Origin
 Context = dict[str, str]
 GPU_MODEL, DRIVER = "gpu_model", "driver"
 
+# A launch is its user's word. Its cases share no fingerprint, part or number with those of incidents, and so
+# never bear on one.
+LAUNCH_PREFIX = "launch-"
+ENGINE, ENGINE_VERSION, GPU = "engine", "engine_version", "gpu"
+ARTIFACT, REVISION, QUANTIZATION, REQUIREMENT = "artifact", "revision", "quantization", "requirement"
+LAUNCH_PARTS = frozenset({ENGINE, ENGINE_VERSION, GPU, ARTIFACT, REVISION, QUANTIZATION, REQUIREMENT})
+CASES_OF_A_BOOT = 16
+_FIRST_LAUNCH_CASE = 2**44
+
 
 def spoken_context(context: Context) -> str:
     """Such as `on NVIDIA H100 with driver 570.124.06`."""
-    model = [f"on {context[GPU_MODEL]}"] if GPU_MODEL in context else []
-    rest = [f"{name} {value}" for name, value in sorted(context.items()) if name != GPU_MODEL]
-    return " ".join([*model, *(["with", ", ".join(rest)] if rest else [])]) or "in any context"
+    leads = {ARTIFACT: "for", GPU: "on", GPU_MODEL: "on"}
+    first = [f"{word} {context[name]}" for name, word in leads.items() if name in context]
+    rest = [f"{name} {value}" for name, value in sorted(context.items()) if name not in leads]
+    return " ".join([*first, *(["with", ", ".join(rest)] if rest else [])]) or "in any context"
 
 
 class Outcome(StrEnum):
@@ -83,8 +93,9 @@ class Failure(Struct, frozen=True, omit_defaults=True):
 
 
 class Case(Struct, frozen=True, omit_defaults=True):
-    """A finished incident, with what was tried and how that went."""
+    """A finished incident or a launch's failure, with what was tried and how that went."""
 
+    # For a launch, `launch_case` gives a number that no incident has.
     incident: Annotated[int, Meta(ge=1, lt=2**48)]
     failure: Failure
     node: str
@@ -95,6 +106,17 @@ class Case(Struct, frozen=True, omit_defaults=True):
     constraints: tuple[Constraint, ...] = ()
     # It has turned out to be part of another incident, so its earlier case no longer counts.
     withdrawn: bool = False
+    # The launch carried a fix for this failure, and did not meet it.
+    avoided: bool = False
+
+
+def launch_case(boot: int, place: int) -> int:
+    return _FIRST_LAUNCH_CASE + boot * CASES_OF_A_BOOT + place
+
+
+def boot_of(case: Case) -> int | None:
+    number = case.incident - _FIRST_LAUNCH_CASE
+    return number // CASES_OF_A_BOOT if number >= 0 else None
 
 
 class Rate(Struct, frozen=True):
@@ -212,9 +234,12 @@ class Advice(Struct, frozen=True):
 
 
 class Proof(Struct, frozen=True):
-    incident: int
+    """An incident, or a boot."""
+
+    incident: int | None
     node: str
     began: float
+    boot: int | None = None
 
 
 class CandidateState(StrEnum):
@@ -250,6 +275,8 @@ class Candidate(Struct, frozen=True):
     yaml: str = ""
     state: CandidateState = CandidateState.PROPOSED
     history: tuple[Decision, ...] = ()
+    # For a launch's failure, the flags and variables that cured it. Otherwise the action is the fix.
+    fix: str | None = None
 
 
 class Check(Struct, frozen=True):

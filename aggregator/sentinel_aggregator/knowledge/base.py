@@ -23,6 +23,11 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Statement
 from sentinel_shared.incidents import ACTIVE, Kind
 from sentinel_shared.knowledge import (
+    ENGINE,
+    GPU,
+    GPU_MODEL,
+    LAUNCH_PARTS,
+    LAUNCH_PREFIX,
     Advice,
     Breaks,
     Candidate,
@@ -36,7 +41,7 @@ from sentinel_shared.knowledge import (
 )
 from sentinel_shared.vocabulary import PASSING, Action, Origin, Source
 
-__all__ = ["KnowledgeBase", "Unavailable", "may_move"]
+__all__ = ["KnowledgeBase", "Unavailable", "evidence_of", "may_move"]
 
 MAX_PARTS = 16  # of a context
 
@@ -48,12 +53,12 @@ class KnowledgeBase:
 
     def together(self, fingerprint: str, origin: Origin | None = None) -> Together:
         """What else breaks when this does, and in which order?"""
-        origin, name = _evidence(origin), _fingerprint(fingerprint)
+        origin, name = evidence_of(origin), _fingerprint(fingerprint)
         return self._graph.ask(Together(origin, name, 0, []), questions.together, origin, name)
 
     def breaks(self, context: Context, origin: Origin | None = None) -> Breaks:
         """What breaks in this context? With an empty one, what breaks at all?"""
-        origin = _evidence(origin)
+        origin = evidence_of(origin)
         return self._graph.ask(Breaks(origin, [], 0, [], []), questions.breaks, origin, _context(context))
 
     def fixes(
@@ -62,8 +67,10 @@ class KnowledgeBase:
         """Which fix worked for this fingerprint in this context, how often, and at what cost?"""
         if price is not None and not 0 <= price <= MAX_PRICE:
             raise Refusal(f"the price of a GPU-hour is a number from 0 to {MAX_PRICE:,.0f}")
-        origin, name = _evidence(origin), _fingerprint(fingerprint)
+        origin, name = evidence_of(origin), _fingerprint(fingerprint)
         nothing: tuple[list[Context], list[FixRecord]] = [], []
+        if name.startswith(LAUNCH_PREFIX):
+            context = {ENGINE: "vllm"} | context
         matched, records = self._graph.ask(nothing, questions.fixes_like, origin, name, _context(context))
         return Fixes(origin, name, matched, self._priced(records, price), self._settings.currency)
 
@@ -99,7 +106,7 @@ class KnowledgeBase:
     def adviser(self, story: Story) -> tuple[Adviser, Precedent]:
         """For whoever acts on an incident, and asks such things as whether a fix `fails_here`."""
         rules = self._core.rules
-        failure = replace(failure_of(story, story.lead, rules), origin=_evidence(story.incident.origin))
+        failure = replace(failure_of(story, story.lead, rules), origin=evidence_of(story.incident.origin))
         known = self._graph.ask(Precedent(), questions.precedent, failure, story.incident.id)
         return Adviser(failure, known, self._settings, rules.book.policy.substitute), known
 
@@ -120,7 +127,7 @@ class KnowledgeBase:
         return self.promotion.retire(name, by, note, now)
 
     def export(self, origin: Origin | None = None) -> RuleFolder:
-        return self.promotion.folder(_evidence(origin))
+        return self.promotion.folder(evidence_of(origin))
 
     def _priced(self, records: list[FixRecord], price: float | None) -> list[FixRecord]:
         price = self._settings.gpu_hour_price if price is None else price
@@ -136,7 +143,7 @@ def may_move(story: Story) -> bool:
     return ours and incident.state in ACTIVE and incident.origin in EVIDENCE
 
 
-def _evidence(origin: Origin | None) -> Origin:
+def evidence_of(origin: Origin | None) -> Origin:
     return Origin.SIMULATED if origin == Origin.SIMULATED else Origin.LIVE
 
 
@@ -152,4 +159,6 @@ def _context(given: Context) -> Context:
     context = {name: value.strip() for name, value in given.items() if value.strip()}
     if len(context) > MAX_PARTS or any(len(text) > MAX_TEXT for part in context.items() for text in part):
         raise Refusal(f"a context has at most {MAX_PARTS} parts, each of at most {MAX_TEXT} characters")
+    if GPU_MODEL in context and not LAUNCH_PARTS.isdisjoint(context):
+        context[GPU] = context.pop(GPU_MODEL)
     return context

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import yaml
 from msgspec.structs import replace
 
+from sentinel_aggregator.knowledge import launch_rules
 from sentinel_aggregator.knowledge.graph import digest
 from sentinel_aggregator.knowledge.layout import scope
 from sentinel_aggregator.knowledge.questions import Subject
@@ -13,6 +14,7 @@ from sentinel_aggregator.knowledge.settings import Knowledge
 from sentinel_shared.knowledge import (
     DRIVER,
     GPU_MODEL,
+    LAUNCH_PREFIX,
     Candidate,
     CandidateState,
     Case,
@@ -40,11 +42,15 @@ def name_of(subject: Subject) -> str:
 
 
 def subject_of(candidate: Candidate) -> Subject:
-    return Subject(candidate.origin, candidate.fingerprint, candidate.context, candidate.action.value)
+    return Subject(
+        candidate.origin, candidate.fingerprint, candidate.context, candidate.fix or candidate.action.value
+    )
 
 
 def is_news(subject: Subject, book: Rulebook) -> bool:
     """A rule can say it, and the rules do not say it already."""
+    if _of_launch(subject):
+        return launch_rules.is_news(subject, book)
     if subject.fix not in set(Action) or subject.context.keys() != _SCOPED_BY:
         return False
     return Action(subject.fix) not in (_present(subject, book), *book.policy.substitute)
@@ -61,6 +67,8 @@ def weakness(
         return f"{subject.fix} {record}; a rule takes {bar.rule_successes} successes and {_allowed(bar)}"
     if nodes < bar.rule_nodes:
         return f"{subject.fix} held on {counted(nodes, 'node')}; a rule takes {bar.rule_nodes}"
+    if _of_launch(subject):
+        return None
     # A graver fix is what the ladder reaches after a relapse. That it works says nothing against a milder.
     present = _present(subject, book)
     for action in Action:
@@ -73,6 +81,8 @@ def weakness(
 
 
 def draft(subject: Subject, rate: Rate, proofs: Sequence[Case], book: Rulebook) -> Candidate:
+    if _of_launch(subject):
+        return launch_rules.draft(name_of(subject), subject, rate, proofs)
     action, meaning = Action(subject.fix), book.meaning(subject.fingerprint)
     drains = action in ALWAYS_DRAINS or action is Action.RESET_GPU or meaning.drain
     candidate = Candidate(
@@ -93,6 +103,10 @@ def draft(subject: Subject, rate: Rate, proofs: Sequence[Case], book: Rulebook) 
 
 def moved(candidate: Candidate, state: CandidateState, now: float, by: str | None, text: str) -> Candidate:
     return replace(candidate, state=state, history=(*candidate.history, Decision(state, now, by, text)))
+
+
+def _of_launch(subject: Subject) -> bool:
+    return subject.fingerprint.startswith(LAUNCH_PREFIX)
 
 
 def _present(subject: Subject, book: Rulebook) -> Action:

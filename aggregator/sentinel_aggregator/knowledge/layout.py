@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from sentinel_aggregator.knowledge.graph import digest
-from sentinel_shared.knowledge import GPU_MODEL, Case, Context, Failure
+from sentinel_shared.knowledge import GPU_MODEL, LAUNCH_PARTS, Case, Context, Failure
 
 Part = tuple[str, str]
 Scope = tuple[Part, ...]
@@ -30,7 +30,11 @@ def breaks_row(origin: str, fingerprint: str, within: Scope) -> Row:
 
 
 def part_row(origin: str, part: Part) -> Row:
-    return row("hardware" if part[0] in _HARDWARE else "software", origin, part)
+    return row(table_of(part[0]), origin, part)
+
+
+def table_of(name: str) -> str:
+    return "workload" if name in LAUNCH_PARTS else "hardware" if name in _HARDWARE else "software"
 
 
 def scope(context: Context) -> Scope:
@@ -38,9 +42,10 @@ def scope(context: Context) -> Scope:
 
 
 def scopes(context: Context) -> list[Scope]:
-    """All that a case counts in."""
+    """All that a case counts in. The empty one is that of the fleet's faults, so no launch is in it."""
     whole = scope(context)
-    return list(dict.fromkeys([whole, *((part,) for part in whole), ()]))
+    everywhere: list[Scope] = [()] if LAUNCH_PARTS.isdisjoint(context) else []
+    return list(dict.fromkeys([whole, *((part,) for part in whole), *everywhere]))
 
 
 def likeness(failure: Failure) -> list[str]:

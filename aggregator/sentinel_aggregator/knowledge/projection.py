@@ -33,7 +33,7 @@ from sentinel_shared.knowledge import Attempt, Case, Outcome
 
 MAX_ATTEMPTS = 64  # of one case
 
-_NODES = ("fingerprint", "hardware", "software", "context", "fix", "cases", "likeness")
+_NODES = ("fingerprint", "hardware", "software", "workload", "context", "fix", "cases", "likeness")
 # In this order, since an edge can start at another edge.
 _EDGES = ("part_of", "breaks_on", "co_occurs", "fixed_by", "proves", "requires", "incompatible_with")
 _LINKED = ".map(|$r| $r + {in: type::record($r.in[0], $r.in[1]), out: type::record($r.out[0], $r.out[1])})"
@@ -165,7 +165,10 @@ class _Sums:
             ends = self._part(origin, part), context
             self._count(row("part_of", ends), ends)
         breaks = breaks_row(origin, name, within)
-        self._count(breaks, (row("fingerprint", origin, name), context), name=name, title=failure.title)
+        total = self._count(
+            breaks, (row("fingerprint", origin, name), context), name=name, title=failure.title
+        )
+        total.counts["avoided"] += self._sign * case.avoided
         traits = [f"{key}={value}" for key, value in failure.features.items() if (key, value) not in within]
         for attempt in _judged(case):
             fix, held = row("fix", attempt.fix), attempt.outcome is Outcome.HELD

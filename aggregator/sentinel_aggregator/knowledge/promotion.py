@@ -15,7 +15,17 @@ from sentinel_aggregator.queries.incidents import find
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import pack
 from sentinel_shared.errors import Refusal
-from sentinel_shared.knowledge import Candidate, CandidateState, Case, Check, FixRecord, Rate, RuleFolder
+from sentinel_shared.knowledge import (
+    Candidate,
+    CandidateState,
+    Case,
+    Check,
+    FixRecord,
+    Rate,
+    RuleFolder,
+    boot_of,
+)
+from sentinel_shared.nodes import NodeRecord
 from sentinel_shared.vocabulary import Origin, Source
 
 _OPEN = (CandidateState.PROPOSED, CandidateState.LAPSED)
@@ -116,7 +126,7 @@ class Promotion:
         fresh = candidates.draft(subject, rate, proofs, self._core.rules.book)
         fresh = replace(fresh, history=before.history if before else ())
         if before is None or before.state is CandidateState.LAPSED:
-            self._decide(fresh, CandidateState.PROPOSED, now, None, f"{fresh.action} {rate.spoken}.")
+            self._decide(fresh, CandidateState.PROPOSED, now, None, f"{subject.fix} {rate.spoken}.")
         elif fresh != before:
             self._put(fresh, now)
 
@@ -125,7 +135,8 @@ class Promotion:
         _, rate, _ = self._weigh(subject)
         if rate.failed > max(rule.rate.failed, self._settings.rule_failures):
             failed = self._proofs(subject, held=False)[0]
-            text = f"{rule.action} failed on {failed.node} in incident {failed.incident}, and {rate.spoken}."
+            within = f"boot {boot_of(failed)}" if rule.fix else f"incident {failed.incident}"
+            text = f"{subject.fix} failed on {failed.node} in {within}, and {rate.spoken}."
             self._decide(replace(rule, rate=rate), CandidateState.FLAGGED, now, None, text, failed.incident)
 
     def _decide(
@@ -137,10 +148,15 @@ class Promotion:
         text: str,
         incident: int | None = None,
     ) -> Candidate:
-        """The candidate's own history is the record. The change log shows it on the incident behind it."""
+        """The candidate's own history is the record. The change log shows it where it was proved."""
         candidate = candidates.moved(candidate, state, now, by, text.strip())
         with self._core.writing(now) as fleet:
-            about = find(self._core, fleet, incident or candidate.proofs[0].incident)
+            proof = candidate.proofs[0]
+            about = (
+                find(self._core, fleet, incident or proof.incident)
+                if proof.incident
+                else NodeRecord(candidate.origin, proof.node, "")
+            )
             self._put(candidate, now)
             said = f"Candidate rule {candidate.id} is {state}: {text.strip()}"
             fleet.log(f"rule-{state}", said, about, by, source=Source.GRAPH)

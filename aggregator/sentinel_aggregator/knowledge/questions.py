@@ -12,6 +12,8 @@ from sentinel_aggregator.knowledge.graph import Graph
 from sentinel_aggregator.knowledge.layout import ROWS, Part, breaks_row, likeness, part_row, row, scope
 from sentinel_aggregator.knowledge.settings import MAX_PROOFS
 from sentinel_shared.knowledge import (
+    ARTIFACT,
+    LAUNCH_PARTS,
     Breakage,
     Breaks,
     Case,
@@ -77,18 +79,18 @@ def breaks(graph: Graph, origin: Origin, wanted: Context) -> Breaks:
     parts = _parts(graph, origin, wanted)
     matched = _contexts(graph, origin, wanted, parts)
     found = graph.read(
-        f"(SELECT cases, <-(SELECT name, title, cases FROM breaks_on) AS edges FROM {ROWS})",
+        f"(SELECT <-(SELECT name, title, cases, avoided FROM breaks_on) AS edges FROM {ROWS})",
         rows=[row("context", origin.value, scope(context)) for context in matched],
     )
-    total = sum(one["cases"] for one in found)
     counts: Counter[str] = Counter()
     titles = {}
     for edge in (edge for one in found for edge in one["edges"]):
-        counts[edge["name"]] += edge["cases"]
+        counts[edge["name"]] += edge["cases"] - edge["avoided"]
         titles[edge["name"]] = edge["title"]
+    total = counts.total()
     failures = [
         Breakage(name, titles[name], counts[name], round(counts[name] / total, 4))
-        for name in sorted(counts, key=lambda name: (-counts[name], name))[:MAX_LISTED]
+        for name in sorted(+counts, key=lambda name: (-counts[name], name))[:MAX_LISTED]
     ]
     return Breaks(origin, matched, total, failures, _constraints(graph, origin, wanted, parts))
 
@@ -174,16 +176,15 @@ def proofs(graph: Graph, subject: Subject, held: bool) -> list[Case]:
 
 def _parts(graph: Graph, origin: Origin, wanted: Context) -> set[Part]:
     """A value names the part that it equals, or else all that hold it as whole words: H100, or 570."""
-    known = graph.read(
-        "(SELECT VALUE [name, version] FROM hardware, software WHERE origin = $origin)", origin=origin
-    )
+    tables = "hardware, software" if LAUNCH_PARTS.isdisjoint(wanted) else "workload"
+    known = graph.read(f"(SELECT VALUE [name, version] FROM {tables} WHERE origin = $origin)", origin=origin)
     parts: set[Part] = set()
     for name, value in wanted.items():
         versions = [version for other, version in known if other == name]
         words = re.compile(rf"(?<![\w.]){re.escape(value)}(?!\w)", re.IGNORECASE)
-        parts.update(
-            (name, one) for one in ([value] if value in versions else filter(words.search, versions))
-        )
+        # One artifact's name is often the beginning of another's.
+        exact = value in versions or name == ARTIFACT
+        parts.update((name, one) for one in versions if (one == value if exact else words.search(one)))
     return parts
 
 

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from sentinel_aggregator.knowledge import launch_rules
 from sentinel_aggregator.knowledge.candidates import IN_FORCE
 from sentinel_shared.documents import read_text
 from sentinel_shared.errors import Refusal
@@ -50,6 +51,9 @@ def cautions(candidate: Candidate, book: Rulebook) -> Iterator[str]:
     name = candidate.fingerprint
     if candidate.origin is Origin.SIMULATED:
         yield "It rests on SIMULATED cases, and is exported only for a simulated fleet."
+    if candidate.fix:
+        yield from launch_rules.cautions(candidate)
+        return
     if RANK[candidate.action] < RANK[candidate.replaces] and book.meaning(name).confidence:
         yield f"It is milder than {candidate.replaces}, which {name} calls for now."
     if candidate.drain and not book.meaning(name).drain:

@@ -31,6 +31,13 @@ DEFINE FIELD name ON software TYPE string;
 DEFINE FIELD version ON software TYPE string;
 DEFINE FIELD cases ON software TYPE int;
 
+-- The parts of a launch's context. Users can add to these at will, so the fleet's questions never read them.
+DEFINE TABLE workload SCHEMAFULL;
+DEFINE FIELD origin ON workload TYPE string;
+DEFINE FIELD name ON workload TYPE string;
+DEFINE FIELD version ON workload TYPE string;
+DEFINE FIELD cases ON workload TYPE int;
+
 -- A case counts in its whole context, in each part of it alone, and in the empty context.
 DEFINE TABLE context SCHEMAFULL;
 DEFINE FIELD origin ON context TYPE string;
@@ -41,13 +48,14 @@ DEFINE TABLE fix SCHEMAFULL;
 DEFINE FIELD name ON fix TYPE string;
 DEFINE FIELD cases ON fix TYPE int;
 
-DEFINE TABLE part_of SCHEMAFULL TYPE RELATION IN hardware | software OUT context;
+DEFINE TABLE part_of SCHEMAFULL TYPE RELATION IN hardware | software | workload OUT context;
 DEFINE FIELD cases ON part_of TYPE int;
 
 DEFINE TABLE breaks_on SCHEMAFULL TYPE RELATION IN fingerprint OUT context;
 DEFINE FIELD name ON breaks_on TYPE string;
 DEFINE FIELD title ON breaks_on TYPE string;
 DEFINE FIELD cases ON breaks_on TYPE int;
+DEFINE FIELD avoided ON breaks_on TYPE int;
 
 DEFINE TABLE co_occurs SCHEMAFULL TYPE RELATION IN fingerprint OUT fingerprint;
 DEFINE FIELD cases ON co_occurs TYPE int;
@@ -68,10 +76,10 @@ DEFINE INDEX held ON fixed_by FIELDS held;
 DEFINE TABLE proves SCHEMAFULL TYPE RELATION IN cases OUT fixed_by;
 DEFINE FIELD held ON proves TYPE bool;
 
-DEFINE TABLE requires SCHEMAFULL TYPE RELATION IN hardware | software OUT hardware | software;
+DEFINE TABLE requires SCHEMAFULL TYPE RELATION IN hardware | software | workload OUT hardware | software | workload;
 DEFINE FIELD fingerprint ON requires TYPE string;
 DEFINE FIELD cases ON requires TYPE int;
 
-DEFINE TABLE incompatible_with SCHEMAFULL TYPE RELATION IN hardware | software OUT hardware | software;
+DEFINE TABLE incompatible_with SCHEMAFULL TYPE RELATION IN hardware | software | workload OUT hardware | software | workload;
 DEFINE FIELD fingerprint ON incompatible_with TYPE string;
 DEFINE FIELD cases ON incompatible_with TYPE int;

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from apscheduler.schedulers.base import BaseScheduler
+from sqlalchemy.exc import SQLAlchemyError
 
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
@@ -23,6 +24,18 @@ log = logging.getLogger(__name__)
 PART = "graph"
 # Between looks at the change log. After a failure it doubles, up to the second.
 _PAUSE, _LONGEST_PAUSE = 0.25, 60.0
+# Of the interpreter's time. Learning slows in a storm, and does not stop: a storm can last.
+_SHARE_IN_A_STORM, _LONGEST_REST = 0.02, 10.0
+
+
+def rest_in_a_storm(core: Core, began: float) -> float:
+    """Seconds for a thread to sleep after work that began at this `thread_time`, to leave ingest the rest."""
+    worked = time.thread_time() - began
+    # With the store down the fleet cannot be read, and then there is no storm to mind.
+    with suppress(SQLAlchemyError), core.reading(time.time()) as fleet:
+        if fleet.hurried:
+            return min(worked / _SHARE_IN_A_STORM, _LONGEST_REST)
+    return 0.0
 
 
 @contextmanager
@@ -40,7 +53,9 @@ def running(core: Core, settings: Settings, scheduler: BaseScheduler) -> Iterato
         pause, failures = 0.0, 0
         while not stop.wait(pause):
             try:
-                pause, failures = 0.0 if learner.step(time.time()) else _PAUSE, 0
+                began = time.thread_time()
+                more = learner.step(time.time())
+                pause, failures = max(0.0 if more else _PAUSE, rest_in_a_storm(core, began)), 0
                 report(None)
             except Exception as error:
                 if not stop.is_set():

@@ -21,6 +21,8 @@ class Knowledge(Struct, frozen=True, forbid_unknown_fields=True):
     rule_successes: Annotated[int, Meta(ge=1)] = 5
     rule_nodes: Annotated[int, Meta(ge=1, le=MAX_PROOFS)] = 3
     rule_failures: Annotated[int, Meta(ge=0)] = 0
+    # Anyone can report a launch, so one user's success puts a fix only into that user's own launches.
+    apply_users: Annotated[int, Meta(ge=1)] = 2
     rules_every: Duration = "1m"
 
     def __post_init__(self) -> None:

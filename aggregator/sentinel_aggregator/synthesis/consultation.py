@@ -29,6 +29,18 @@ class Outcome(Struct, frozen=True):
     retry_after: float = 0.0
 
 
+class Call(Struct, frozen=True):
+    """What the provider gave and what that took. With an `error`, the reply is empty."""
+
+    reply: Reply
+    seconds: float
+    prompt_tokens: int = 0
+    answer_tokens: int = 0
+    estimated: bool = False
+    error: str | None = None
+    retry_after: float = 0.0
+
+
 class Consultant:
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -53,26 +65,43 @@ class Consultant:
             prompt=question.prompt,
             basis=dossier.basis,
         )
-        began = time.monotonic()
-        try:
-            reply = self._complete(question.prompt)
-        except Exception as error:
-            return self._failed(replace(record, seconds=time.monotonic() - began), question.tokens, error)
+        call = self.call(question)
         record = replace(
             record,
-            seconds=time.monotonic() - began,
-            reply=reply.text,
-            prompt_tokens=_count(reply.prompt_tokens) or question.tokens,
-            answer_tokens=_count(reply.answer_tokens) or prompt.estimate(reply.text),
-            estimated=not (_count(reply.prompt_tokens) and _count(reply.answer_tokens)),
+            seconds=call.seconds,
+            reply=call.reply.text,
+            prompt_tokens=call.prompt_tokens,
+            answer_tokens=call.answer_tokens,
+            estimated=call.estimated,
         )
+        if call.error is not None:
+            why = f"The model failed: {call.error}. The verdict stands."
+            return Outcome(replace(record, why=why), call.retry_after)
         try:
-            answer = _revealed(contract.check(reply, question.exhibits, actions, dossier.hosts), mask)
+            answer = _revealed(contract.check(call.reply, question.exhibits, actions, dossier.hosts), mask)
         except contract.Rejected as error:
             why = f"The model's answer was rejected: {mask.reveal(str(error))}. The verdict stands."
             return Outcome(replace(record, result=Result.REJECTED, why=why, breaches=error.breaches))
         action, result, why = weigh(answer, incident.judgement.action, model.min_confidence)
         return Outcome(replace(record, result=result, why=why, answer=answer, action=action))
+
+    def call(self, question: prompt.Question) -> Call:
+        model, began = self._model, time.monotonic()
+        try:
+            reply = self._complete(question.prompt)
+        except TimeoutError:
+            # It may have done all of the work, and may charge for it.
+            cause = f"it did not answer within {model.timeout}"
+            return Call(
+                Reply(""), time.monotonic() - began, question.tokens, model.answer_tokens, True, cause
+            )
+        except Exception as error:
+            cause = _storable(loading.told(error, self._key))
+            pause = error.retry_after if isinstance(error, ProviderError) else 0
+            return Call(Reply(""), time.monotonic() - began, error=cause, retry_after=pause)
+        asked, answered = _count(reply.prompt_tokens), _count(reply.answer_tokens)
+        tokens = asked or question.tokens, answered or prompt.estimate(reply.text)
+        return Call(reply, time.monotonic() - began, *tokens, estimated=not (asked and answered))
 
     def _complete(self, asked: Prompt) -> Reply:
         """On a thread that can be abandoned, since a site's own provider may have no timeout."""
@@ -91,17 +120,6 @@ class Consultant:
         reply = convert(asdict(returned), Reply)
         text = _storable(reply.text[:MAX_REPLY])
         return replace(reply, text=text, cut_off=reply.cut_off or len(reply.text) > MAX_REPLY)
-
-    def _failed(self, record: Synthesis, tokens: int, error: Exception) -> Outcome:
-        cause = _storable(loading.told(error, self._key))
-        if isinstance(error, TimeoutError):
-            # It may have done all of the work, and may charge for it.
-            cause = f"it did not answer within {self._model.timeout}"
-            record = replace(
-                record, prompt_tokens=tokens, answer_tokens=self._model.answer_tokens, estimated=True
-            )
-        record = replace(record, why=f"The model failed: {cause}. The verdict stands.")
-        return Outcome(record, error.retry_after if isinstance(error, ProviderError) else 0)
 
 
 def weigh(answer: Answer, verdict: Action, gate: float) -> tuple[Action, Result, str]:

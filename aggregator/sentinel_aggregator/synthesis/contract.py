@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -12,6 +12,8 @@ from sentinel_aggregator.synthesis.provider import Reply
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.synthesis import Answer, Breach, Exhibit
 from sentinel_shared.vocabulary import Action
+
+T = TypeVar("T")
 
 _Sentence = Annotated[str, Meta(min_length=1, max_length=200)]
 # Models that are not held to a schema think aloud first, or put their JSON in a code fence.
@@ -42,8 +44,13 @@ def vocabulary(book: Rulebook) -> list[Action]:
 
 
 def schema(actions: Sequence[Action], ids: Sequence[str]) -> dict[str, Any]:
-    fields = msgspec.json.schema(_Form)["$defs"][_Form.__name__]["properties"]
-    fields["action"]["enum"] = [*map(str, actions)]
+    return schema_of(_Form, "action", [*map(str, actions)], ids)
+
+
+def schema_of(form: type, field: str, choices: Sequence[str], ids: Sequence[str]) -> dict[str, Any]:
+    """For a form with `evidence`, a `confidence`, and a field that takes one of some choices."""
+    fields = msgspec.json.schema(form)["$defs"][form.__name__]["properties"]
+    fields[field]["enum"] = list(choices)
     fields["evidence"]["items"]["enum"] = list(ids)
     # Servers that hold a model to a schema honour a list of numbers, but seldom a range.
     fields["confidence"] = {"type": "number", "enum": [step / 20 for step in range(21)]}
@@ -54,7 +61,7 @@ def check(
     reply: Reply, exhibits: Sequence[Exhibit], actions: Sequence[Action], hosts: Collection[str]
 ) -> Answer:
     """Raises `Rejected` with every way in which it breaks the contract."""
-    form = _parse(reply)
+    form = parse(reply, _Form)
     prose = "\n".join([form.summary, form.likely_cause, *form.next_checks])
     shown = {word for one in exhibits for word in (one.id, *mentions.citations(one.text))}
     absent = (set(form.evidence) - {one.id for one in exhibits}) | (set(mentions.citations(prose)) - shown)
@@ -74,14 +81,14 @@ def check(
     return Answer(form.summary, form.likely_cause, cited, action, form.confidence, form.next_checks)
 
 
-def _parse(reply: Reply) -> _Form:
+def parse(reply: Reply, form: type[T]) -> T:
     if reply.cut_off:
         raise Rejected({Breach.CUT_OFF: "it was cut off at the limit of tokens"})
     text = _THOUGHT.sub("", reply.text.strip()).strip()
     if text.startswith("```"):
         text = text.removeprefix("```").removeprefix("json").removesuffix("```")
     try:
-        return msgspec.json.decode(text, type=_Form)
+        return msgspec.json.decode(text, type=form)
     except (msgspec.DecodeError, RecursionError) as error:
         cause = f"it is not the JSON that was asked for ({str(error)[:150]})"
         raise Rejected({Breach.MALFORMED: cause}) from None

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.resources import files
+from typing import Any
 
 from msgspec import Struct
 
@@ -34,6 +35,8 @@ _MEANINGS = {
 # For the roles and separators that a chat template adds.
 _TEMPLATE_TOKENS = 40
 _TOKEN = re.compile(r"[a-z]{1,6}|[A-Z][a-z]{1,4}|[A-Z]{1,2}|\S|\n| (?=[\d ])")
+# One that stands between spaces is a comparison in a line of source.
+_BRACKET, _ROUND = re.compile(r"(?<! )[<>]|[<>](?!=? )"), {"<": "(", ">": ")"}
 _CONTROL_WORD = re.compile(r"\[(/?[A-Z_]{4,})\]")
 
 
@@ -53,25 +56,37 @@ def estimate(text: str) -> int:
 
 def write(facts: Sequence[Fact], actions: Sequence[Action], mask: Mask, model: Model) -> Question:
     system = _INSTRUCTIONS + "\n".join(f"{action}: {_MEANINGS[action]}" for action in actions)
+    return numbered(system, facts, lambda ids: contract.schema(actions, ids), mask, model)
+
+
+def numbered(
+    system: str,
+    facts: Sequence[Fact],
+    schema: Callable[[list[str]], dict[str, Any]],
+    mask: Mask,
+    model: Model,
+    most_quoted: int = MAX_QUOTED,
+) -> Question:
+    """`schema` makes the answer's, given the ids of the evidence that fits."""
     tokens = estimate(system) + _TEMPLATE_TOKENS
     exhibits: list[Exhibit] = []
     for fact in facts:
-        exhibit = Exhibit(f"E{len(exhibits) + 1}", _inert(fact, mask), fact.source)
+        exhibit = Exhibit(f"E{len(exhibits) + 1}", _inert(fact, mask, most_quoted), fact.source)
         cost = estimate(_line(exhibit))
         if tokens + cost <= model.prompt_tokens:
             exhibits.append(exhibit)
             tokens += cost
-    schema = contract.schema(actions, [one.id for one in exhibits])
-    prompt = Prompt(system, "".join(map(_line, exhibits)), schema, model.answer_tokens)
+    form = schema([one.id for one in exhibits])
+    prompt = Prompt(system, "".join(map(_line, exhibits)), form, model.answer_tokens)
     return Question(prompt, tuple(exhibits), len(facts) - len(exhibits), tokens)
 
 
-def _inert(fact: Fact, mask: Mask) -> str:
+def _inert(fact: Fact, mask: Mask, most_quoted: int) -> str:
     """One line, without the brackets of which chat templates make their role markers."""
-    most = MAX_STATED if fact.source else MAX_QUOTED
+    most = MAX_STATED if fact.source else most_quoted
     # Masked before the last cut, which could otherwise leave half a name.
     text = printable(mask.hide(fact.text[: 8 * most]))
-    text = _CONTROL_WORD.sub(r"(\1)", text.replace("<", "(").replace(">", ")"))
+    text = _CONTROL_WORD.sub(r"(\1)", _BRACKET.sub(lambda found: _ROUND[found[0]], text))
     return text if len(text) <= most else f"{text[: most - 3]}..."
 
 

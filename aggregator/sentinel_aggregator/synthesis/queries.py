@@ -1,15 +1,20 @@
 """An incident's last synthesis or why it has none, and the audit trail."""
 
-from sqlalchemy import func, select
+from typing import TypeVar
+
+from sqlalchemy import ColumnElement, Table, func, select
 
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.queries.incidents import find
 from sentinel_aggregator.store import tables
+from sentinel_aggregator.store.database import Store
 from sentinel_aggregator.synthesis import selection
 from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.api import Page
 from sentinel_shared.synthesis import Latest, Synthesis
+
+T = TypeVar("T")
 
 PART = "model"
 
@@ -40,12 +45,17 @@ def latest(core: Core, model: Model, number: int, now: float) -> Latest:
 
 
 def calls(core: Core, incident: int | None, offset: int, limit: int) -> Page[Synthesis]:
-    """Newest first."""
     where = [] if incident is None else [_TABLE.c.incident == incident]
-    chosen = select(_TABLE.c.id).where(*where).order_by(_TABLE.c.id.desc()).offset(offset).limit(limit)
-    items = core.store.records(_TABLE, Synthesis, _TABLE.c.id.in_(chosen), newest=limit)
-    with core.store.engine.connect() as connection:
-        total = connection.scalar(select(func.count()).select_from(_TABLE).where(*where)) or 0
+    return newest_first(core.store, _TABLE, Synthesis, where, offset, limit)
+
+
+def newest_first(
+    store: Store, table: Table, shape: type[T], where: list[ColumnElement[bool]], offset: int, limit: int
+) -> Page[T]:
+    chosen = select(table.c.id).where(*where).order_by(table.c.id.desc()).offset(offset).limit(limit)
+    items = store.records(table, shape, table.c.id.in_(chosen), newest=limit)
+    with store.engine.connect() as connection:
+        total = connection.scalar(select(func.count()).select_from(table).where(*where)) or 0
     return Page(items, offset + limit if offset + limit < total else None, total)
 
 

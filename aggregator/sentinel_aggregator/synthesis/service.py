@@ -2,13 +2,15 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.synthesis import loading
+from sentinel_aggregator.synthesis.consultation import Call
+from sentinel_aggregator.synthesis.prompt import Question
 from sentinel_aggregator.synthesis.queries import PART
 from sentinel_aggregator.synthesis.settings import Model
 from sentinel_aggregator.synthesis.worker import Worker
@@ -21,6 +23,9 @@ log = logging.getLogger(__name__)
 # Seconds to wait when nothing is due, and after a failure of our own, such as a full disk.
 _IDLE, _AFTER_FAILURE = 0.5, 10.0
 
+# Other work for the model, done only while no incident waits. True if there was some.
+Aside = Callable[[Callable[[Question], Call]], bool]
+
 
 def check(model: Model) -> None:
     """Whether the key can be read and the provider made. It makes no call."""
@@ -29,11 +34,13 @@ def check(model: Model) -> None:
 
 
 @contextmanager
-def running(core: Core, settings: Settings, base: KnowledgeBase) -> Iterator[None]:
+def running(
+    core: Core, settings: Settings, base: KnowledgeBase, aside: Aside = lambda _: False
+) -> Iterator[None]:
     stop = threading.Event()
     if settings.model.enabled:
         threading.Thread(
-            target=_work, args=(core, settings.model, base, stop), name=PART, daemon=True
+            target=_work, args=(core, settings.model, base, aside, stop), name=PART, daemon=True
         ).start()
     try:
         yield
@@ -42,13 +49,13 @@ def running(core: Core, settings: Settings, base: KnowledgeBase) -> Iterator[Non
         stop.set()
 
 
-def _work(core: Core, model: Model, base: KnowledgeBase, stop: threading.Event) -> None:
+def _work(core: Core, model: Model, base: KnowledgeBase, aside: Aside, stop: threading.Event) -> None:
     """The provider is made here too, so that a slow or broken one keeps no aggregator from starting."""
     worker, last = None, ""
     while not stop.is_set():
         try:
             worker = worker or Worker(core, model, base)
-            if not worker.step():
+            if not (worker.step() or aside(worker.call_aside)):
                 stop.wait(_IDLE)
         except Exception as error:
             foreseen = isinstance(error, (Refusal, OSError))

@@ -20,12 +20,14 @@ from sentinel_aggregator.paging.alerts import is_fresh
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import pack
 from sentinel_aggregator.synthesis import contract, dossier, evidence, selection
-from sentinel_aggregator.synthesis.consultation import Consultant
+from sentinel_aggregator.synthesis.consultation import Call, Consultant
 from sentinel_aggregator.synthesis.limits import Breaker, Spending
+from sentinel_aggregator.synthesis.prompt import Question
 from sentinel_aggregator.synthesis.queries import PART
 from sentinel_aggregator.synthesis.selection import Asked
 from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.durations import seconds, utc
+from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Statement
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.incidents import Incident, Proposal
@@ -60,6 +62,25 @@ class Worker:
             self._consult(number)
         self._report()
         return number is not None
+
+    def call_aside(self, question: Question) -> Call:
+        """For a launch, between two steps. It shares the breaker, and only the budget's minor half."""
+        model = self._model
+        self._spending = self._spending.at(self._clock())
+        if not self._breaker.allows(self._clock()):
+            raise Refusal("its provider is failing, or has asked for a pause")
+        if not self._affords(minor=True):
+            raise Refusal("the rest of today's budget is kept for the faults of live nodes")
+        self._spend(model.call_tokens)
+        call = self._consultant.call(question)
+        self._note(call.error is not None, call.retry_after, call.prompt_tokens + call.answer_tokens)
+        return call
+
+    def _note(self, failed: bool, retry_after: float, used: int) -> None:
+        pause = seconds(self._model.again_after)
+        self._breaker = self._breaker.failed(self._clock(), pause, retry_after) if failed else Breaker()
+        self._spend(used - self._model.call_tokens)
+        self._core.counts["model tokens"] += used
 
     def _next(self) -> int | None:
         if not 0 < self._look_at - self._clock() < 60:
@@ -108,18 +129,16 @@ class Worker:
         record = replace(outcome.synthesis, at=self._clock())
         if record.result is Result.FAILED:
             record = replace(record, failures=failures)
-            self._breaker = self._breaker.failed(record.at, seconds(model.again_after), outcome.retry_after)
-        else:
-            self._breaker = Breaker()
-        used = record.prompt_tokens + record.answer_tokens
-        self._spend(used - model.call_tokens)
+        self._note(
+            record.result is Result.FAILED, outcome.retry_after, record.prompt_tokens + record.answer_tokens
+        )
         with core.writing(record.at) as fleet:
             record = _apply(fleet, replace(record, id=core.store.highest(tables.syntheses) + 1), model)
             core.store.put(tables.syntheses, id=record.id, incident=number, at=record.at, record=pack(record))
             if number in fleet.incidents and record.failures <= 1:
                 fleet.log("synthesis", record.why, fleet.incidents[number], source=Source.MODEL)
         self._asked[number] = Asked(number, record.at, record.basis, record.failures)
-        core.counts.update({f"model {record.result}": 1, "model tokens": used})
+        core.counts[f"model {record.result}"] += 1
 
     def _recall(self, fleet: Fleet) -> dict[int, Asked]:
         store, table = self._core.store, tables.syntheses

@@ -1,4 +1,4 @@
-"""The API's routes for past cases and candidate rules."""
+"""The API's routes for past cases, launches and candidate rules."""
 
 import time
 from typing import Annotated
@@ -7,14 +7,25 @@ from litestar import Response, Router
 from litestar.di import Provide
 from litestar.params import Parameter
 from litestar.status_codes import HTTP_503_SERVICE_UNAVAILABLE
+from msgspec.structs import asdict
 
-from sentinel_aggregator.knowledge.base import KnowledgeBase, Unavailable
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.knowledge.base import KnowledgeBase, Unavailable, evidence_of
+from sentinel_aggregator.launches import logbook
+from sentinel_aggregator.launches.preflight import preflight
 from sentinel_aggregator.queries.filters import Filter, page
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.store import tables
+from sentinel_aggregator.synthesis.queries import newest_first
 from sentinel_aggregator.web.access import AnyRequest, Visitor
 from sentinel_aggregator.web.api import read, write
 from sentinel_shared import api, knowledge
+from sentinel_shared.documents import typed
 from sentinel_shared.errors import Refusal
 from sentinel_shared.knowledge import DRIVER, GPU_MODEL
+from sentinel_shared.launch.boots import Boot, Target
+from sentinel_shared.launch.memory import PARTS
+from sentinel_shared.launch.questions import Hypothesis, Preflight, Question
 
 
 def context_from_query(
@@ -22,10 +33,13 @@ def context_from_query(
     driver: Annotated[str, Parameter(description="A version, or a branch: 570")] = "",
     part: Annotated[list[str] | None, Parameter(description="Any other part, as name=value")] = None,
 ) -> dict[str, str]:
-    if any("=" not in one for one in part or ()):
-        raise Refusal("a part of a context is written like engine=0.11.0")
-    others = dict(one.split("=", 1) for one in part or ())
-    return {GPU_MODEL: gpu_model, DRIVER: driver} | others
+    return {GPU_MODEL: gpu_model, DRIVER: driver} | _pairs(part)
+
+
+def _pairs(parts: list[str] | None) -> dict[str, str]:
+    if any("=" not in one for one in parts or ()):
+        raise Refusal("a part is written like engine_version=0.11.0")
+    return dict(one.split("=", 1) for one in parts or ())
 
 
 @read("/kb/together", summary="What else breaks when this does, and in which order")
@@ -53,6 +67,46 @@ def similar(base: KnowledgeBase, number: int) -> list[knowledge.Similar]:
 @read("/incidents/{number:int}/advice", summary="What past cases say about an incident")
 def advice(base: KnowledgeBase, number: int) -> knowledge.Advice:
     return base.advice(number, time.time())
+
+
+@read("/kb/preflight", summary="What is known about a launch, with all of its fixes at once")
+def launch_preflight(
+    core: Core,
+    settings: Settings,
+    wanted: Filter,
+    artifact: Annotated[str, Parameter(min_length=1, description="The model, as it is given to vLLM")],
+    revision: str = "",
+    family: str = "",
+    quantization: str = "",
+    engine_version: str = "",
+    gpu_model: str = "",
+    provider: str = "huggingface.co",
+    option: Annotated[list[str] | None, Parameter(description="A flag or variable, as name=value")] = None,
+    part: Annotated[list[str] | None, Parameter(description="Of the execution fingerprint")] = None,
+) -> Preflight:
+    if strange := _pairs(part).keys() - set(PARTS):
+        raise Refusal(f"{min(strange)[:80]!r} is not one of the parts: {', '.join(PARTS)}")
+    target = asdict(Target(artifact, revision, family, quantization, engine_version, gpu_model))
+    options = {name: value for name, _, value in (one.partition("=") for one in option or ())}
+    asked = {"target": target, "options": options, "provider": provider, "execution": _pairs(part)}
+    question = typed(asked, Question, "the question")
+    return preflight(core, settings.knowledge, evidence_of(wanted.origin), question, None)
+
+
+@read("/boots", summary="The records of launches, newest first")
+def boots(core: Core, settings: Settings, wanted: Filter, artifact: str = "") -> api.Page[Boot]:
+    origin = evidence_of(wanted.origin)
+    return logbook.listed(core.store, settings.knowledge, origin, artifact, wanted.offset, wanted.limit)
+
+
+@read("/boots/{number:int}", summary="One launch: its attempts, trials, cost and memory")
+def boot(core: Core, settings: Settings, number: int) -> Boot:
+    return logbook.one(core.store, settings.knowledge, number)
+
+
+@read("/hypotheses", summary="Calls to the model about launches, newest first")
+def hypotheses(core: Core, wanted: Filter) -> api.Page[Hypothesis]:
+    return newest_first(core.store, tables.hypotheses, Hypothesis, [], wanted.offset, wanted.limit)
 
 
 @read("/candidates", summary="Candidate rules, those that wait for a person first")
@@ -90,7 +144,7 @@ def _later(_: AnyRequest, error: Exception) -> Response[dict[str, str]]:
 
 
 def router() -> Router:
-    questions = [together, breaks, fixes, similar, advice]
+    questions = [together, breaks, fixes, similar, advice, launch_preflight, boots, boot, hypotheses]
     rules = [candidates, candidate, check, accept, retire, rule_folder]
     return Router(
         api.PREFIX,

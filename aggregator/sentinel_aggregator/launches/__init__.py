@@ -1,0 +1,1 @@
+"""What launches teach: their records, what to know before the next, and the model's hypotheses."""

@@ -1,0 +1,77 @@
+"""What the model is asked about a new failure, and the contract that its one hypothesis must keep. No I/O."""
+
+from collections.abc import Collection
+from functools import partial
+from importlib.resources import files
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from sentinel_aggregator.launches.cases import context_of
+from sentinel_aggregator.synthesis import contract, mentions, prompt
+from sentinel_aggregator.synthesis.evidence import Fact
+from sentinel_aggregator.synthesis.masking import Mask
+from sentinel_aggregator.synthesis.provider import Reply
+from sentinel_aggregator.synthesis.settings import Model
+from sentinel_shared.knowledge import spoken_context
+from sentinel_shared.launch.boots import Remedy
+from sentinel_shared.launch.options import SETTABLE, decided, objection, spelt
+from sentinel_shared.launch.questions import MAX_EXCERPT, Puzzle, Suggestion
+from sentinel_shared.vocabulary import Source
+
+_INSTRUCTIONS = files(__package__).joinpath("instructions.txt").read_text("utf-8")
+_NONE = "none"
+
+
+class _Form(Struct, forbid_unknown_fields=True):
+    cause: Annotated[str, Meta(min_length=1, max_length=300)]
+    evidence: Annotated[tuple[str, ...], Meta(min_length=1, max_length=8)]
+    option: Annotated[str, Meta(max_length=80)]
+    value: Annotated[str, Meta(max_length=40)]
+    confidence: Annotated[float, Meta(ge=0, le=1)]
+
+
+def question(puzzle: Puzzle, tried: Collection[str], mask: Mask, model: Model) -> prompt.Question:
+    """What matters most comes first, since what does not fit the budget is left out."""
+    free = {name: pattern for name, pattern in SETTABLE.items() if not decided(name, puzzle.options)}
+    quoted = [
+        f"Error: {puzzle.failure.message}",
+        f"Launched {spoken_context(context_of(puzzle.target))}. Options: {spelt(puzzle.options) or 'none'}",
+        *([f"Tried before, without a cure: {'; '.join(tried)}"] if tried else []),
+        *(f"Frame {one.place}: {one.source or 'its source was not read'}" for one in puzzle.excerpts),
+    ]
+    system = _INSTRUCTIONS + "\n".join(f"{name} {pattern}".strip() for name, pattern in free.items())
+    schema = partial(contract.schema_of, _Form, "option", [*free, _NONE])
+    return prompt.numbered(
+        system, [Fact(text, None) for text in quoted], schema, mask, model, MAX_EXCERPT + 300
+    )
+
+
+def judge(
+    reply: Reply, asked: prompt.Question, puzzle: Puzzle, tried: Collection[str], mask: Mask, gate: float
+) -> Suggestion:
+    try:
+        form = contract.parse(reply, _Form)
+    except contract.Rejected as error:
+        return _rejected(str(error))
+    fix, cause = {form.option: form.value}, mask.reveal(form.cause)
+    if absent := set(form.evidence) - {one.id for one in asked.exhibits}:
+        return _rejected(f"it cites {min(absent)[:20]!r}, and there is no such evidence")
+    if invented := mentions.invented(form.cause, asked.exhibits, ()):
+        return _rejected(f"it names {min(invented)[:60]}, which the evidence does not")
+    if form.option == _NONE:
+        return Suggestion(f"The model knows no option that would help. It says: {cause} [model]")
+    if why := objection(fix, puzzle.options):
+        return _rejected(why)
+    if fix.items() <= puzzle.options.items() or spelt(fix) in tried:
+        return _rejected(f"{spelt(fix)} has been tried")
+    if form.confidence < gate:
+        doubt = f"its confidence of {form.confidence:.2f} is under {gate:.2f}"
+        return Suggestion(f"The model leans to {spelt(fix)}, but {doubt}.")
+    return Suggestion(
+        f"{cause} [model; confidence {form.confidence:.2f}]", Remedy(puzzle.failure.name, fix, Source.MODEL)
+    )
+
+
+def _rejected(why: str) -> Suggestion:
+    return Suggestion(f"The model's answer was rejected: {why}.")

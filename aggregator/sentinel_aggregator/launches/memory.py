@@ -1,0 +1,56 @@
+"""Decides what boots say about an execution's memory: a measurement, a prediction, or nothing. No I/O."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
+
+from msgspec import Struct
+
+from sentinel_shared.launch.boots import Boot
+from sentinel_shared.launch.memory import PARTS, Figures, Measurement, Prediction, Profile, Spread
+
+MAX_BOOTS = 20
+# One GPU's share of another layout or quantization says nothing about this one's.
+_MUST_AGREE = {"artifact", "layout", "quantization"}
+
+
+class _Example(Struct, frozen=True):
+    boot: int
+    profile: Profile
+    differ: frozenset[str]
+    unknown: frozenset[str]
+
+
+def look_up(wanted: Mapping[str, str], boots: Sequence[Boot]) -> Measurement | Prediction | None:
+    examples = sorted(_examples(wanted, boots), key=lambda one: -one.boot)
+    for one in examples:
+        if not one.differ and not one.unknown:
+            return Measurement(one.boot, one.profile)
+    examples = [one for one in examples if not one.differ & _MUST_AGREE]
+    fewest = min((len(one.differ) for one in examples), default=0)
+    nearest = [one for one in examples if len(one.differ) == fewest]
+    sources = list(dict.fromkeys(one.boot for one in nearest))[:MAX_BOOTS]
+    nearest = [one for one in nearest if one.boot in sources]
+    figures = {name: spread for name in Figures.__struct_fields__ if (spread := _spread(name, nearest))}
+    if not figures:
+        return None
+    differ = [part for part in PARTS if any(part in one.differ for one in nearest)]
+    unknown = [part for part in PARTS if any(part in one.unknown for one in nearest)]
+    return Prediction(figures, sources, differ, unknown)
+
+
+def _examples(wanted: Mapping[str, str], boots: Sequence[Boot]) -> Iterator[_Example]:
+    """A boot that never became ready has figures that were not final."""
+    for boot in filter(lambda one: one.launch.attempts[-1].ready, boots):
+        shared = {part: value for part, value in boot.launch.execution.items() if part != "rank"}
+        for profile in boot.launch.profiles:
+            seen = shared | ({"rank": profile.rank} if profile.rank else {})
+            known = wanted.keys() & seen.keys()
+            differ = frozenset(part for part in known if wanted[part] != seen[part])
+            yield _Example(boot.id, profile, differ, frozenset(PARTS) - known)
+
+
+def _spread(name: str, examples: Sequence[_Example]) -> Spread | None:
+    # The cache takes what is left, so it does not carry over to a GPU of another size.
+    usable = [one for one in examples if name != "kv_cache" or not one.differ & {"gpu_model", "gpu_memory"}]
+    values = [value for one in usable if (value := getattr(one.profile.used, name)) is not None]
+    return Spread(round(median(values), 2), min(values), max(values), len(values)) if values else None

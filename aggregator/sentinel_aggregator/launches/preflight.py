@@ -1,0 +1,202 @@
+"""All that is known about a launch before it is made, and the fixes to apply to it at once."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import mean
+
+from msgspec.structs import asdict, replace
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.knowledge import rates
+from sentinel_aggregator.knowledge.candidates import name_of
+from sentinel_aggregator.knowledge.questions import Subject
+from sentinel_aggregator.knowledge.settings import Knowledge
+from sentinel_aggregator.launches import logbook, memory
+from sentinel_aggregator.launches.cases import context_of
+from sentinel_aggregator.launches.experience import Experience, counted_failures, is_same
+from sentinel_aggregator.store import tables
+from sentinel_shared.knowledge import LAUNCH_PREFIX, Candidate, CandidateState
+from sentinel_shared.launch.boots import MAX_FIXES, Boot, Remedy, Result, Target
+from sentinel_shared.launch.kinds import REQUIREMENTS, Advised, corrections_of, rule_of, title_of
+from sentinel_shared.launch.options import objection, spelt
+from sentinel_shared.launch.questions import Beside, Elsewhere, KnownFailure, KnownFix, Preflight, Question
+from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.terminal import counted
+from sentinel_shared.vocabulary import Origin, Source
+
+MAX_FAILURES, MAX_LISTED = 20, 8
+
+
+def preflight(
+    core: Core, settings: Knowledge, origin: Origin, asked: Question, user: str | None
+) -> Preflight:
+    """`user` is None for a person at the API, who may leave a part out or name it by words of it."""
+    store, book, target = core.store, core.rules.book, asked.target
+    boots = logbook.history(store, origin, target) if target.artifact else []
+    fits = is_same if user else _is_like
+    here = {boot.id: boot for boot in boots if fits(target, boot.launch.target)}
+    counsel = _Counsel(core, settings, Experience(here.values(), book), asked.options, user)
+    plan, expected = counsel.plan()
+    failures = [counsel.failure(name, name in expected) for name in counsel.listed]
+    others = [boot for boot in boots if boot.id not in here] + logbook.relatives(store, origin, target)
+    known = {name: value for name, value in asdict(target).items() if value and name != "family"}
+    return Preflight(
+        origin,
+        target,
+        len(here),
+        sum(boot.launch.attempts[-1].ready for boot in here.values()),
+        _requirements(target, boots, book),
+        sorted(failures, key=lambda one: (not one.expected, one.layer)),
+        [one for one in _elsewhere(target, others, book) if one.name not in counsel.listed][:MAX_LISTED],
+        plan,
+        asked.provider if logbook.is_down(store, origin, asked.provider) else None,
+        memory.look_up(
+            (known if user else {}) | asked.execution, boots if user else list(here.values()) or boots
+        ),
+    )
+
+
+class _Counsel:
+    def __init__(
+        self, core: Core, settings: Knowledge, past: Experience, options: Mapping[str, str], user: str | None
+    ) -> None:
+        self._core, self._settings, self._past, self._options, self._user = (
+            core,
+            settings,
+            past,
+            options,
+            user,
+        )
+        names = sorted(past.sightings, key=lambda name: (-len(past.met[name]), name))
+        self.listed = {name: self._fixes(name) for name in names[:MAX_FAILURES]}
+
+    def plan(self) -> tuple[list[Remedy], set[str]]:
+        """Each fix may uncover the failure behind it, which earlier launches met with that fix in place."""
+        plan: list[Remedy] = []
+        expected: set[str] = set()
+        options = dict(self._options)
+        while name := next(
+            (one for one in self.listed if one not in expected and self._past.expects(one, options)), None
+        ):
+            expected.add(name)
+            usable = (
+                one.fix for one in self.listed[name] if not one.withheld and not objection(one.fix, options)
+            )
+            if (fix := next(usable, None)) and len(plan) < MAX_FIXES - 1:
+                plan.append(Remedy(name, fix, Source.GRAPH))
+                options |= fix
+        return plan, expected
+
+    def failure(self, name: str, expected: bool) -> KnownFailure:
+        past = self._past
+        failure, had = past.latest(name).failure, past.had[name]
+        shared = {other: len(had & past.had[other]) for other in self.listed if other != name}
+        beside = [
+            Beside(other, count, round(count / len(had), 4)) for other, count in shared.items() if count
+        ]
+        return KnownFailure(
+            name,
+            title_of(failure, past.book),
+            rule.id if (rule := rule_of(failure, past.book)) else None,
+            failure.layer,
+            len(past.met[name]),
+            expected,
+            self.listed[name],
+            sorted(beside, key=lambda one: -one.launches)[:MAX_LISTED],
+        )
+
+    def _fixes(self, name: str) -> list[KnownFix]:
+        """The best record first, and then the rule's own order."""
+        ruled = corrections_of(self._past.latest(name).failure, self._past.book)
+        advised = {spelt(one.fix): one for one in ruled}
+        fixes = [self._fix(name, fix, advised.get(spelt(fix))) for fix in self._past.fixes(name)]
+        fixes = sorted(fixes, key=lambda one: (-one.rate.low, -one.rate.high))[:MAX_LISTED]
+        untried = rates.rate(0, 0)
+        words = [one.text for one in ruled if one.fix not in self._past.fixes(name)]
+        return fixes + [KnownFix({}, Source.RULE, text, untried, withheld="it is advice") for text in words]
+
+    def _fix(self, name: str, fix: dict[str, str], ruled: Advised | None) -> KnownFix:
+        trials = self._past.trials[name].get(spelt(fix), [])
+        results = Counter(trial.result for _, trial in trials)
+        held = [(boot, trial) for boot, trial in trials if trial.result is Result.HELD]
+        known = KnownFix(
+            fix,
+            Source.RULE if ruled else trials[0][1].remedy.source,
+            ruled.text if ruled else "",
+            rates.rate(len(held), results[Result.FAILED]),
+            results[Result.UNMET],
+            len({boot.node for boot, _ in held}),
+            round(mean(trial.seconds for _, trial in held), 1) if held else None,
+            round(mean(one.seconds * boot.launch.topology.gpus for boot, one in held) / 3600, 3)
+            if held
+            else None,
+        )
+        left = "its rule leaves it to a person" if ruled and ruled.needs_person else None
+        doubt = self._doubt(name, known, [boot for boot, _ in held])
+        return replace(known, withheld=objection(fix, self._options) or left or doubt)
+
+    def _doubt(self, name: str, known: KnownFix, proofs: Sequence[Boot]) -> str | None:
+        """One user's word is not enough for another's launch, since anyone can report anything."""
+        if known.rate.failed:
+            return "it has failed here"
+        if not proofs:
+            return "it booted only by giving up what was asked" if known.unmet else "it has not held here yet"
+        users, needed = {boot.user for boot in proofs}, self._settings.apply_users
+        if self._user in users or len(users) >= needed or self._is_accepted(name, known.fix, proofs[-1]):
+            return None
+        whom = counted(len(users), "other user" if self._user else "user")
+        return f"it has held for {whom}, and it takes {needed}, or an accepted rule, to apply it for all"
+
+    def _is_accepted(self, name: str, fix: dict[str, str], proof: Boot) -> bool:
+        subject = Subject(proof.origin, LAUNCH_PREFIX + name, context_of(proof.launch.target), spelt(fix))
+        rule = self._core.store.record(tables.candidates, Candidate, name_of(subject))
+        return rule is not None and rule.state is CandidateState.ACCEPTED
+
+
+def _is_like(asked: Target, seen: Target) -> bool:
+    """`H100` names every model with that word, `0.11` every such release, and a revision may be cut short."""
+    worded = ((asked.gpu_model, seen.gpu_model), (asked.engine_version, seen.engine_version))
+    same = replace(asked, gpu_model=seen.gpu_model, engine_version=seen.engine_version)
+    if seen.revision.startswith(asked.revision):
+        same = replace(same, revision="")
+    return is_same(same, seen) and all(
+        not words or re.search(rf"(?<![\w.]){re.escape(words)}(?!\w)", value, re.IGNORECASE)
+        for words, value in worded
+    )
+
+
+def _requirements(target: Target, boots: Sequence[Boot], book: Rulebook) -> list[str]:
+    names = {
+        failure.name
+        for boot in boots
+        if boot.launch.target.revision.startswith(target.revision) or not boot.launch.target.revision
+        for _, failure in counted_failures(boot.launch, book)
+    }
+    return [needs for name, needs in REQUIREMENTS.items() if name in names]
+
+
+def _elsewhere(target: Target, boots: Sequence[Boot], book: Rulebook) -> Iterator[Elsewhere]:
+    counts: Counter[tuple[str, str]] = Counter()
+    for boot in boots:
+        seen = boot.launch.target
+        if seen.artifact == target.artifact:
+            parts = [
+                value or f"no known {name}"
+                for name, value in asdict(seen).items()
+                if getattr(target, name) not in ("", value)
+            ]
+            where = f"this model with {', '.join(parts)}"
+        else:
+            where = f"other {target.family} models on this GPU and engine"
+        counts.update(
+            {
+                (one.name, where)
+                for _, one in counted_failures(boot.launch, book)
+                if one.name not in REQUIREMENTS
+            }
+        )
+    return (
+        Elsewhere(name, where, count)
+        for (name, where), count in sorted(counts.items(), key=lambda one: (-one[1], one[0]))
+    )

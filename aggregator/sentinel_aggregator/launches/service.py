@@ -1,0 +1,59 @@
+"""Runs launches' errands on a thread of their own, which leaves most of the interpreter to ingest."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from queue import Empty, Full, Queue
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.knowledge.service import rest_in_a_storm
+from sentinel_aggregator.launches.errands import Errands
+from sentinel_aggregator.launches.puzzles import Puzzles
+from sentinel_aggregator.listener import Listener
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.synthesis.service import Aside
+from sentinel_shared import wire
+
+MAX_QUEUED = 256
+# By then its agent has stopped waiting. A record is sent again, and a launch goes on without its answer.
+_STALE_AFTER = 2.0
+# Seconds of rest for each second of work, outside a storm.
+_REST = 2.0
+
+_BUSY = wire.encode(wire.Refused(reason="the aggregator is too busy for launches just now"))
+
+
+@contextmanager
+def running(core: Core, settings: Settings, listener: Listener) -> Iterator[Aside]:
+    """Gives the work that launches have for the model's thread."""
+    puzzles = Puzzles(core, settings.model)
+    errands = Errands(core, settings.knowledge, puzzles)
+    queue: Queue[tuple[float, str, bytes, Callable[[bytes], None]]] = Queue(MAX_QUEUED)
+    stop = threading.Event()
+
+    def take(sender: str, data: bytes, reply: Callable[[bytes], None]) -> None:
+        try:
+            # Cut, it is refused as malformed.
+            queue.put_nowait((time.monotonic(), sender, data[: wire.MAX_ERRAND + 1024], reply))
+        except Full:
+            core.counts["refused errand"] += 1
+            reply(_BUSY)
+
+    def work() -> None:
+        while not stop.is_set():
+            with suppress(Empty):
+                came, sender, data, reply = queue.get(timeout=0.5)
+                began = time.thread_time()
+                stale = time.monotonic() - came > _STALE_AFTER
+                reply(_BUSY if stale else errands.receive(sender, data, time.time()))
+                stop.wait(max(_REST * (time.thread_time() - began), rest_in_a_storm(core, began)))
+
+    thread = threading.Thread(target=work, name="launches", daemon=True)
+    thread.start()
+    listener.errands = take
+    try:
+        yield puzzles.work
+    finally:
+        stop.set()
+        thread.join()
