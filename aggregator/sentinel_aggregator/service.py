@@ -20,6 +20,7 @@ from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet_rules import FleetRules
 from sentinel_aggregator.inventory import Inventory, read_inventory
 from sentinel_aggregator.knowledge import service as knowledge
+from sentinel_aggregator.launches import service as launches
 from sentinel_aggregator.listener import Listener, raise_file_limit
 from sentinel_aggregator.pace import Pace
 from sentinel_aggregator.paging import service as paging
@@ -90,7 +91,8 @@ def started(settings: Settings) -> Iterator[tuple[Core, Listener, threading.Even
         running.enter_context(paging.running(core, settings, scheduler))
         base = running.enter_context(knowledge.running(core, settings, scheduler))
         running.enter_context(repair.running(core, settings, base, scheduler))
-        running.enter_context(synthesis.running(core, settings, base))
+        puzzles = running.enter_context(launches.running(core, settings, listener))
+        running.enter_context(synthesis.running(core, settings, base, puzzles))
         running.enter_context(serving(core, settings, base))
         scheduler.start()
         running.callback(scheduler.shutdown)
