@@ -95,7 +95,8 @@ def _attempt(one: Attempt) -> Iterator[str]:
                 f"    | {line}" for line in [f"$ {shlex.join(deed.command)}", *deed.output.splitlines()]
             )
         if deed.size:
-            yield f"    {deed.size:,} bytes are kept: sentinel attempt {one.id} --output {deed.stage.name.lower()} > FILE"
+            fetch = f"sentinel attempt {one.id} --output {deed.stage.name.lower()} > FILE"
+            yield f"    {deed.size:,} bytes are kept: {fetch}"
 
 
 def _automation(state: Automation) -> Iterator[str]:

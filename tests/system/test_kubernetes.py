@@ -1,0 +1,188 @@
+"""Against a real kube-apiserver, with only the rights of our manifest. The tests stand in for the kubelet."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+from looping import GSP_TIMEOUT, OFF_BUS, looping, toml
+from sentinel_aggregator.repair import settings
+from sentinel_aggregator.repair.backends import scheduler_of
+from sentinel_aggregator.repair.kubernetes import CONDITION, MARK
+from sentinel_aggregator.repair.scheduler import UnknownNode, Unreachable
+from sentinel_shared.documents import File
+from sentinel_shared.errors import Refusal
+from sentinel_simulator.processes import command
+from sentinel_simulator.schedulers.kubernetes import Kubernetes
+from sentinel_simulator.standin.host import eventually
+
+pytestmark = pytest.mark.system
+
+MANIFEST = Path(__file__).parents[2] / "packaging/kubernetes/rbac.yaml"
+PODS = "/api/v1/namespaces/default/pods"
+OURS = "node-sentinel: gpu_off_bus https://sentinel.example.org/incidents/12"
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    with Kubernetes(tmp_path_factory.mktemp("kubernetes")) as cluster:
+        cluster.create(yaml.safe_load_all(MANIFEST.read_text()))
+        cluster.ours = cluster.kubeconfig(cluster.token_of("node-sentinel", "node-sentinel"))
+        yield cluster
+
+
+def backend(kubeconfig):
+    return scheduler_of(settings.Cluster(kubernetes=settings.Kubernetes(File(str(kubeconfig)))))
+
+
+def run_pod(cluster, name, node, **metadata):
+    spec = {"nodeName": node, "containers": [{"name": "work", "image": "none"}]}
+    cluster.create(
+        [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, **metadata}, "spec": spec}]
+    )
+    ready = [{"type": "Ready", "status": "True"}]
+    status = {"phase": "Running", "conditions": ready, "startTime": "2026-03-02T00:00:00Z"}
+    cluster.patch(f"{PODS}/{name}/status", {"status": status})
+
+
+def is_leaving(cluster, pod):
+    return "deletionTimestamp" in cluster.get(f"{PODS}/{pod}")["metadata"]
+
+
+def allow_disruptions(cluster, count):
+    status = {
+        "observedGeneration": 1,
+        "disruptionsAllowed": count,
+        "currentHealthy": 1,
+        "desiredHealthy": 1 - count,
+    }
+    path = "/apis/policy/v1/namespaces/default/poddisruptionbudgets/serving/status"
+    cluster.patch(path, {"status": status | {"expectedPods": 1}})
+
+
+def marks(cluster, name):
+    """Whether it is cordoned, its taints, its conditions, and our reason."""
+    node = cluster.get(f"/api/v1/nodes/{name}")
+    return (
+        node["spec"].get("unschedulable", False),
+        {taint["key"] for taint in node["spec"].get("taints", [])} - {"node.kubernetes.io/not-ready"},
+        {one["type"] for one in node["status"].get("conditions", [])},
+        node["metadata"].get("annotations", {}).get(MARK),
+    )
+
+
+def test_a_fault_goes_all_the_way_round_and_then_a_person_takes_the_node_back(cluster, make_host, tmp_path):
+    host = make_host(heartbeat="1s")
+    cluster.add_nodes(["worker-1"])
+    cluster.patch("/api/v1/nodes/worker-1", {"spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}})
+    cluster.patch(
+        "/api/v1/nodes/worker-1/status", {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+    )
+    in_service = marks(cluster, "worker-1")
+    owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "monitor", "uid": "1"}
+    run_pod(cluster, "monitor", "worker-1", ownerReferences=[owner])
+    run_pod(cluster, "training", "worker-1")
+    run_pod(cluster, "serving", "worker-1", labels={"app": "serving"})
+    budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "serving"}}}
+    cluster.create(
+        [
+            {
+                "apiVersion": "policy/v1",
+                "kind": "PodDisruptionBudget",
+                "metadata": {"name": "serving"},
+                "spec": budget,
+            }
+        ]
+    )
+    allow_disruptions(cluster, 0)
+    reset = [
+        command("sentinel-agent"),
+        "resume",
+        "--after-reset",
+        "-i",
+        "{device}.0",
+        "--config",
+        str(host.config),
+    ]
+    tables = [toml(".kubernetes", kubeconfig=str(cluster.ours)), toml(".commands.reset", run=reset)]
+    tables.append(toml(".actions", DRAIN_NODE="automatic"))
+    with looping(tmp_path / "centre", host, "worker-1", "ask", *tables) as loop:
+        host.printk(GSP_TIMEOUT)
+        loop.until(held="jobs")
+        reason = f"node-sentinel: firmware_failure {loop.centre.url}/incidents/1"
+        assert marks(cluster, "worker-1") == (True, {"gpu", MARK}, {"Ready", CONDITION}, reason)
+        assert [is_leaving(cluster, pod) for pod in ("training", "serving", "monitor")] == [
+            True,
+            False,
+            False,
+        ]
+
+        loop.centre.stop(kill=True)
+        allow_disruptions(cluster, 1)
+        loop.centre.start()
+        eventually(lambda: is_leaving(cluster, "serving"))
+        for pod in ("training", "serving"):
+            cluster.http.delete(f"{PODS}/{pod}?gracePeriodSeconds=0").raise_for_status()
+        loop.until(stage="reset", held="ask")
+        assert b"sentinel approve 1 RESET_GPU" in loop.sentinel("show", "1")
+        loop.sentinel("approve", "1", "RESET_GPU")
+        done = loop.until(stage="probation")
+        assert done["approved_by"] and [deed["stage"] for deed in done["deeds"]].count("reset") == 1
+        assert marks(cluster, "worker-1") == in_service
+        assert not is_leaving(cluster, "monitor")
+
+        host.printk(OFF_BUS)
+        loop.until(action="REBOOT_NODE", stage="reboot", held="ask")
+        cluster.patch("/api/v1/nodes/worker-1", {"spec": {"unschedulable": None}})
+        loop.until(held="overruled")
+        assert [one["result"] for one in loop.attempts()] == ["relapsed", "overruled", None]
+        assert marks(cluster, "worker-1") == in_service
+
+    ours = backend(cluster.ours)
+    uid = cluster.get(f"{PODS}/monitor")["metadata"]["uid"]
+    [run] = ours.runs("default/monitor")
+    assert (run.job, run.state, run.nodes, run.start, run.end) == (
+        f"pod:{uid}",
+        "Running",
+        ("worker-1",),
+        1772409600,
+        None,
+    )
+    assert (ours.runs(f"pod:{uid}"), ours.runs("default/gone")) == ([run], [])
+    with pytest.raises(Refusal):
+        ours.runs("../nodes")
+
+    check_other_peoples_cordons(cluster, ours)
+    check_what_is_refused(cluster, ours, tmp_path)
+
+
+def check_other_peoples_cordons(cluster, ours):
+    cluster.add_nodes(["theirs", "taken"])
+    cluster.patch("/api/v1/nodes/theirs", {"spec": {"unschedulable": True}})
+    ours.drain("theirs", OURS)
+    ours.drain("taken", OURS)
+    for value in (None, True):
+        cluster.patch("/api/v1/nodes/taken", {"spec": {"unschedulable": value}})
+    for name in ("theirs", "taken"):
+        assert ours.standing(name).reason == "cordoned by kubectl"
+        ours.resume(name, OURS)
+        assert marks(cluster, name) == (True, set(), set(), None)
+
+
+def check_what_is_refused(cluster, ours, tmp_path):
+    with pytest.raises(UnknownNode):
+        ours.standing("nowhere")
+    token = {"authorization": f"Bearer {cluster.token_of('node-sentinel', 'node-sentinel')}"}
+    for method, path in [
+        ("DELETE", f"{PODS}/monitor"),
+        ("DELETE", "/api/v1/nodes/taken"),
+        ("GET", "/api/v1/secrets"),
+    ]:
+        assert cluster.http.request(method, path, headers=token).status_code == 403
+    with pytest.raises(Unreachable, match="Unauthorized"):
+        backend(cluster.kubeconfig("expired")).ping()
+    with pytest.raises(Unreachable, match="not a usable kubeconfig"):
+        backend(tmp_path / "missing").ping()
+    cluster.daemons.stop("kube-apiserver")
+    with pytest.raises(Unreachable):
+        ours.standing("taken")

@@ -1,0 +1,178 @@
+"""Against a real slurmctld with real jobs. The GPUs are stand-ins, and a reboot restarts the node's daemons."""
+
+import gzip
+import shutil
+import signal
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from looping import OFF_BUS, looping, toml
+from sentinel_aggregator.repair import settings
+from sentinel_aggregator.repair.backends import scheduler_of
+from sentinel_aggregator.repair.scheduler import Standing, UnknownNode, Unreachable
+from sentinel_shared.documents import File
+from sentinel_shared.errors import Refusal
+from sentinel_simulator.schedulers.slurm import Slurm
+from sentinel_simulator.standin.host import eventually
+
+pytestmark = pytest.mark.system
+
+OURS = "node-sentinel: gpu_off_bus https://sentinel.example.org/incidents/12"
+
+# Stands before a program. If a file names this call, it kills the aggregator before or after making it.
+KILLER = """#!/bin/sh
+kill_if() {{
+    [ -e "{folder}/$1" ] || return 1
+    for _ in $(seq 600); do [ -e "{folder}/pid" ] && break; sleep 0.1; done
+    kill -9 "$(cat "{folder}/pid")"
+    rm "{folder}/$1"
+}}
+case "$*" in *State=DRAIN*) step=drain;; *State=RESUME*) step=resume;; reboot*) step=reboot;; *) step=evidence;; esac
+kill_if "before-$step" && exit 1
+echo "$step" >> "{folder}/calls"
+{program} "$@" || exit
+kill_if "after-$step"
+exit 0
+"""
+
+
+@pytest.fixture
+def slurm():
+    with tempfile.TemporaryDirectory() as folder, Slurm(Path(folder), ["gpu1", "gpu2"]) as slurm:
+        yield slurm
+
+
+def backend(slurm, **more):
+    return scheduler_of(settings.Cluster(slurm=settings.Slurm(conf=File(str(slurm.conf))), **more))
+
+
+def until_told(flag):
+    return f"until [ -e {flag} ]; do sleep 0.1; done"
+
+
+def test_a_fault_goes_all_the_way_round_though_the_aggregator_is_killed_at_every_step(
+    slurm, make_host, tmp_path
+):
+    host, programs = make_host(heartbeat="1s"), tmp_path / "programs"
+    programs.mkdir()
+    for name, program in {
+        "scontrol": shutil.which("scontrol"),
+        "report": "printf 'the report' | gzip; :",
+    }.items():
+        (programs / name).write_text(KILLER.format(folder=programs, program=program))
+        (programs / name).chmod(0o700)
+    for name in ("sinfo", "squeue"):
+        (programs / name).symlink_to(shutil.which(name))
+    for step in (
+        "before-drain",
+        "after-drain",
+        "after-evidence",
+        "after-reboot",
+        "before-resume",
+        "after-resume",
+    ):
+        (programs / step).touch()
+    tables = [
+        toml(".slurm", conf=str(slurm.conf), programs=str(programs)),
+        toml(".commands.evidence", run=[str(programs / "report"), "{node}"]),
+    ]
+    with looping(tmp_path / "centre", host, "gpu1", "automatic", *tables) as loop:
+        centre = loop.centre
+
+        def tell_pid():
+            (programs / "new").write_text(str(centre.process.pid))
+            (programs / "new").rename(programs / "pid")
+
+        def revive(after=None):
+            if after:
+                assert centre.process.wait(60) == -signal.SIGKILL
+                eventually(lambda: not (programs / after).exists())
+            centre.stop(kill=True)
+            (programs / "pid").unlink()
+            centre.start()
+            tell_pid()
+
+        tell_pid()
+        job = slurm.submit("gpu1", until_told(tmp_path / "finish"))
+        host.printk(OFF_BUS)
+        revive("before-drain")
+        revive("after-drain")
+        waiting = loop.until(held="jobs")
+        assert f"slurm:{job}" in waiting["why"]
+        assert slurm.state("gpu1") == f"allocated+drain|node-sentinel: gpu_off_bus {centre.url}/incidents/1"
+        revive()
+        assert slurm.job_state(job) == "RUNNING"
+        (tmp_path / "finish").touch()
+        revive("after-evidence")
+        revive("after-reboot")
+        assert slurm.job_state(job) == "COMPLETED"
+        eventually(lambda: slurm.reboots)
+        loop.until(stage="reboot", held="not_back")
+        host.reboot()
+        host.start()
+        loop.until(stage="verify", why="The scheduler has it down for a reboot.")
+        revive()
+        slurm.boot("gpu1")
+        revive("before-resume")
+        revive("after-resume")
+        done = loop.until(stage="probation")
+
+        assert (programs / "calls").read_text().split() == ["drain", "evidence", "reboot", "resume"]
+        assert (slurm.reboots, len(loop.attempts())) == (1, 1)
+        assert [(deed["stage"], deed["ok"]) for deed in done["deeds"]] == [
+            (stage, True) for stage in ("drain", "collect evidence", "reboot", "return to service")
+        ]
+        assert gzip.decompress(loop.sentinel("attempt", "1", "--output", "evidence")) == b"the report"
+        assert centre.get("/incidents/1")["incident"]["state"] == "probation"
+    again = slurm.submit("gpu1", "true")
+    eventually(lambda: slurm.job_state(again) == "COMPLETED")
+
+
+def test_it_reads_jobs_leaves_other_peoples_drains_alone_and_tells_an_outage(slurm, tmp_path):
+    ours = backend(slurm, names={"first.example.org": "gpu1"}, waits=settings.Waits(scheduler="2s"))
+    began = time.time()
+    job = slurm.submit("gpu[1-2]", until_told(tmp_path / "finish"), "--nodes=2", "--job-name=a|b")
+    [run] = ours.runs(f"slurm:{job}")
+    assert (run.name, run.state, run.nodes, run.end) == (
+        "a|b",
+        "RUNNING",
+        ("first.example.org", "gpu2"),
+        None,
+    )
+    assert began - 1 <= run.start <= time.time()
+    assert ours.jobs("first.example.org") == [f"slurm:{job}"]
+    (tmp_path / "finish").touch()
+    eventually(lambda: not ours.jobs("gpu2"))
+    [run] = ours.runs(job)
+    assert (run.state, run.start <= run.end <= time.time()) == ("COMPLETED", True)
+    assert ours.runs("4821") == []
+    with pytest.raises(Refusal):
+        ours.runs("1 --help")
+
+    slurm.run("scontrol", "update", "NodeName=gpu2", "State=DRAIN", "Reason=cabling | do not touch")
+    ours.drain("gpu2", OURS)
+    ours.resume("gpu2", OURS)
+    assert ours.standing("gpu2") == Standing(True, "cabling | do not touch")
+
+    # A reboot that Slurm did not ask for makes the node down as well. It is still ours to return.
+    ours.drain("first.example.org", OURS)
+    time.sleep(1)
+    slurm.boot("gpu1")
+    eventually(lambda: slurm.state("gpu1").startswith("down"))
+    assert ours.standing("first.example.org") == Standing(True, OURS)
+    ours.resume("first.example.org", OURS)
+    assert not ours.standing("first.example.org").out
+
+    for name in ("ALL", "all", "gpu[1-2]", "gpu1,gpu2", "gpu3", "gpu1"):
+        with pytest.raises(UnknownNode):
+            ours.drain(name, OURS)
+    controller = slurm.daemons.running["slurmctld"]
+    controller.send_signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(Unreachable, match="no answer within 2 s"):
+            ours.standing("gpu2")
+    finally:
+        controller.send_signal(signal.SIGCONT)
