@@ -9,7 +9,8 @@ from sentinel_shared.findings import Finding, FindingState, Window
 from sentinel_shared.incidents import Closing, Judgement, Member
 from sentinel_shared.nodes import NodeRecord
 from sentinel_shared.observations import Gpu, Stamp
-from sentinel_shared.vocabulary import Origin
+from sentinel_shared.rule_schema import FOR_OUTPUT
+from sentinel_shared.vocabulary import Action, Origin
 
 MAX_TITLE = 200
 MAX_JOBS = 16
@@ -57,6 +58,9 @@ def _member(fleet: Fleet, node: NodeRecord, window: Window, sent: Stamp, before:
     finding, verdict, gpu = window.finding, window.finding.verdict, window.finding.gpu or Gpu("")
     # An importer's clock says nothing about the clock of the log that it read.
     at = corrected(finding.first, Stamp() if window.origin is Origin.IMPORTED else sent, fleet.now)
+    if finding.workload and (verdict.drain or verdict.action not in FOR_OUTPUT):
+        # Our own agent never asks this on a job's word. The fleet does not depend on that.
+        verdict = replace(verdict, action=Action.NEEDS_HUMAN_REVIEW, drain=False)
     if before and before.dated and window.origin is not Origin.IMPORTED:
         at = before.at
     return Member(
@@ -79,6 +83,7 @@ def _member(fleet: Fleet, node: NodeRecord, window: Window, sent: Stamp, before:
         device=finding.device and finding.device[:MAX_TITLE],
         occurrences=finding.occurrences,
         symptom=finding.symptom,
+        from_job=finding.workload is not None,
         shared=bool(before and before.shared),
         dated=at is not None,
         boot=finding.first.boot,
@@ -101,6 +106,8 @@ def _jobs(node: NodeRecord, window: Window, recent: bool) -> tuple[str, ...]:
     finding = window.finding
     blamed, running = [one.job for one in finding.processes], [one.job for one in window.running]
     on_node = node.heartbeat.jobs if node.heartbeat and recent else ()
+    if finding.workload:
+        running, on_node = [], ()
     whole_node = len(on_node) == 1 or (finding.verdict.drain and not finding.gpu)
     # A fault that drains a GPU hits all that run on it, whoever happened to be calling the driver.
     for named in (

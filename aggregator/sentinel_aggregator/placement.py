@@ -77,6 +77,7 @@ def _together(fleet: Fleet, member: Member, other: Member) -> bool:
     if not is_fault(member):
         return (
             other.failure_class == member.failure_class
+            and other.from_job == member.from_job
             and not is_fault(other)
             and not jobs.failed_job(fleet, other)
         )

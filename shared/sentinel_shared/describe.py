@@ -1,7 +1,7 @@
 """A finding as plain text for a terminal or a ticket: what, where, what to do, why, and says who."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sentinel_shared.durations import when
 from sentinel_shared.findings import Evidence, Finding, Statement, Verdict
@@ -56,7 +56,11 @@ def describe(finding: Finding) -> Iterator[str]:
     yield from describe_verdict(finding.verdict)
     for position, evidence in enumerate(finding.evidence):
         yield from labelled("" if position else "Evidence", summary(evidence))
-        yield from (f"{_MARGIN}  | {line}" for line in evidence.lines)
+        yield from quoted(evidence.lines)
+
+
+def quoted(lines: Iterable[str]) -> Iterator[str]:
+    return (f"{_MARGIN}  | {line}" for line in lines)
 
 
 def describe_failure(failure: Failure) -> Iterator[str]:

@@ -75,6 +75,8 @@ class Member(Struct, frozen=True, gc=False):
     device: str | None = None
     occurrences: int = 1
     symptom: bool = False
+    # It rests on a job's own output, which says nothing sure of the node.
+    from_job: bool = False
     # True once it is part of a shared cause, which says nothing against its own node.
     shared: bool = False
     # False if its log gave no date, so that `at` is only when it arrived.

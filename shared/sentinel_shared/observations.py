@@ -28,7 +28,7 @@ class Stamp(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Process(Struct, frozen=True, omit_defaults=True, gc=False):
-    """Who was using the GPU. `job` is `slurm:ID`, `pod:UID` or `unit:NAME`."""
+    """Who was using the GPU. `job` is `slurm:ID`, `pod:UID`, `unit:NAME` or `shared:NAME`."""
 
     pid: int | None = None
     name: str | None = None

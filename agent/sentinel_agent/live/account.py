@@ -17,7 +17,8 @@ def sources(agent: Agent) -> list[SourceHealth]:
     if pause := agent.pause:
         detail = f"until {utc(pause.until)}, by {pause.by}" + (f": {pause.reason}" if pause.reason else "")
         polled = [SourceHealth(source.name, SourceState.PAUSED, detail[:1000]) for source in polled]
-    return [agent.log.health(agent.clock()), *polled, agent.keeper.health(), agent.rules.health()]
+    units = [agent.following.health(agent.clock())] if agent.following else []
+    return [agent.log.health(agent.clock()), *polled, *units, agent.keeper.health(), agent.rules.health()]
 
 
 def reads_clean(agent: Agent) -> bool:
@@ -57,6 +58,7 @@ def status(agent: Agent, uplink: UplinkStatus, daemon: int | None) -> Status:
 def heartbeat(agent: Agent, uplink: UplinkStatus, interval: float) -> Heartbeat:
     memory = agent.memory
     open_findings = [draft.id for draft in memory.node.drafts.values() if not draft.historic]
+    open_findings += (error.id for error in memory.node.job_errors if error.told)
     return Heartbeat(
         interval,
         __version__,

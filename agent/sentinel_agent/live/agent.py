@@ -7,6 +7,7 @@ Invariants:
 """
 
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from sentinel_agent.live import drill, echoes
 from sentinel_agent.live.inventory import Inventory
@@ -28,6 +29,9 @@ from sentinel_shared.describe import headline
 from sentinel_shared.durations import seconds
 from sentinel_shared.findings import Ending, FindingState, Window
 from sentinel_shared.observations import Notice, Observation, Reading
+
+if TYPE_CHECKING:
+    from sentinel_agent.live.following import Following
 
 # Seconds between commits when there is no window to commit: while lines come, and while only polls do.
 _SAVE_NEWS, _SAVE_POLLS = 1.0, 60.0
@@ -54,6 +58,12 @@ class Agent:
         self._owners = senses.owners
         self.log = KernelLog(senses.open_log, poll, memory.log, say)
         self.listening = Listening(self.log, memory, self.engine, self._owners, self._reject)
+        self.following: Following | None = None
+        if settings.units:
+            # Most hosts follow none, and need not hold the classifier in memory.
+            from sentinel_agent.live import following
+
+            self.following = following.Following(settings, memory.followed, self.engine, self._reject)
         self.polling = Polling(poll, senses.nvml, senses.host)
         self.inventory = Inventory(memory.known, self.name, settings.gpus)
         self.pause = self.home.pause()
@@ -75,6 +85,8 @@ class Agent:
                 echoes.hear_event(memory.heard, event.device, event.xid, now)
                 self._unsaved = True
         self._unsaved |= self.listening.listen(now)
+        if self.following and self.listening.caught_up:
+            self._unsaved |= self.following.follow(now)
         if self.pause and now.wall >= self.pause.until:
             self.pause = None
         polls = self.listening.caught_up and not self.pause
@@ -87,6 +99,8 @@ class Agent:
         if self.log.behind:
             return 0
         wait = _AFTER_EVENT if memory.heard.waiting else _SAVE_NEWS if self._unsaved else _LONGEST_WAIT
+        if self.following:
+            wait = min(wait, self.following.wait(now))
         return max(min(wait, polling.wait(now.uptime)), 0) if polls else wait
 
     def commit(self, now: Moment, force: bool = False) -> None:
@@ -132,6 +146,8 @@ class Agent:
     def close(self) -> None:
         self.polling.stop()
         self.log.close()
+        if self.following:
+            self.following.close()
         self.keeper.close()
 
     def _sample(self, polls: Round, host: HostFacts | None) -> None:

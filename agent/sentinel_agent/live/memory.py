@@ -15,6 +15,14 @@ from sentinel_shared.findings import Window
 from sentinel_shared.wire import DECODE_ERRORS
 
 
+class Followed(Struct):
+    """How far the units' output has been told of. `wall` is None until the first read."""
+
+    cursor: str | None = None
+    wall: float | None = None
+    skipped: float | None = None
+
+
 class Memory(Struct):
     node: Node
     # The moment of the first install, until the log has been read up to it.
@@ -23,6 +31,7 @@ class Memory(Struct):
     sent: dict[str, Sent] = {}
     known: Known = field(default_factory=Known)
     heard: Heard = field(default_factory=Heard)
+    followed: Followed = field(default_factory=Followed)
     drills: list[Window] = []
     rejected: int = 0
 

@@ -13,13 +13,21 @@ from sentinel_shared.durations import seconds
 from sentinel_shared.vocabulary import Origin
 
 
+def unit_jobs(settings: Settings) -> dict[str, str]:
+    """Each followed unit, named as the journal has it, and the job that it is."""
+    names = (name if name.endswith((".service", ".scope")) else f"{name}.service" for name in settings.units)
+    return {
+        name: f"shared:{settings.shared_job}" if settings.shared_job else f"unit:{name}" for name in names
+    }
+
+
 class Senses:
     origin = Origin.LIVE
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.home = Home(settings.state)
-        self.owners = Owners(settings.proc)
+        self.owners = Owners(settings.proc, unit_jobs(settings))
         self.nvml = Nvml(seconds(settings.deadline), settings.state)
         self.host = Host(settings)
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from sentinel_agent.parsers.dates import FORMS, read_date
 from sentinel_agent.parsers.saved_log import Account
 from sentinel_agent.triage.grouping import Full
-from sentinel_shared.durations import seconds
 from sentinel_shared.observations import Observation, Process, Stamp
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.workload.classifier import Classifier
@@ -14,6 +13,8 @@ from sentinel_shared.workload.failures import Failure
 from sentinel_shared.workload.lines import Line, unpack
 
 MAX_PROGRAMS = 4096  # read side by side in one log
+# Seconds of silence after which an error is of another run. Watchdogs often wait for 30 minutes.
+_APART = 3600
 
 _DATES = [re.compile(form) for form in FORMS]
 # vLLM writes `06-26 06:24:44`, and PyTorch `626 06:24:44`.
@@ -24,34 +25,37 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM
 class Runs:
     """The output of one program, which may have been started many times."""
 
-    def __init__(self, book: Rulebook, failed: Callable[[Failure, str | None, int], None]) -> None:
-        """`failed` is given the failure, its time as written, and the number of its run."""
+    def __init__(self, book: Rulebook, failed: Callable[[Failure, Stamp, str], None]) -> None:
+        """`failed` is given the failure, its time, and a name for its run."""
         self._book, self._failed = book, failed
         self.classifier = Classifier(book)
         self._number = 0
         self._said: Failure | None = None
-        self._last: float | None = None
+        self._first: Stamp | None = None
+        self._last: Stamp | None = None
 
-    def take(self, line: Line, at: float | None) -> None:
-        idle = abs(at - self._last) if at is not None and self._last is not None else 0
-        # A peer's watchdog is the last to speak of a failure. What comes after that is another.
-        stale = idle > seconds(self._book.policy.job_error_after) and self.classifier.failure()
+    def take(self, line: Line, stamp: Stamp | None) -> None:
+        last = self._last
+        comparable = stamp and last and stamp.dating is last.dating
+        idle = abs((stamp.wall or 0) - (last.wall or 0)) if comparable and stamp and last else 0
+        stale = idle > _APART and self.classifier.failure()
         if stale or self.classifier.is_over(line):
-            self.restart()
-        self._last = self._last if at is None else at
-        self.classifier.take(line)
+            self.restart(same_engine=bool(stale) and not self.classifier.is_over(line))
+        self._first, self._last = self._first or stamp, stamp or last
+        self.classifier.take(line, stamp)
 
     def report(self) -> None:
         found = self.classifier.dated_failure()
         if found and found[0] != self._said:
             self._said = found[0]
-            self._failed(*found, self._number)
+            self._failed(*found, f"{self._number} {self._first and self._first.wall}")
 
-    def restart(self) -> None:
+    def restart(self, same_engine: bool = False) -> None:
         self.report()
-        gpu_work = self.classifier.gpu_work
-        self.classifier, self._said, self._number = Classifier(self._book), None, self._number + 1
-        self.classifier.gpu_work = gpu_work
+        before = self.classifier
+        self.classifier = Classifier(self._book, before.version if same_engine else None)
+        self.classifier.gpu_work = before.gpu_work
+        self._said, self._first, self._number = None, None, self._number + 1
 
 
 class SavedRuns:
@@ -78,24 +82,24 @@ class SavedRuns:
                 self._last = line.host, line.program
             if self._last[1] != "kernel" and "NVRM: " not in line.raw:
                 runs = self._programs.get(self._last) or self._meet(*self._last)
-                runs.take(line, stamp_of(line.time, self._now).wall)
+                runs.take(line, stamp_of(line.time, self._now))
 
     def finish(self) -> None:
         while self._programs:
             self._let_go()
 
     def _meet(self, host: str | None, program: str | None) -> Runs:
-        def failed(failure: Failure, time: str | None, number: int) -> None:
+        def failed(failure: Failure, stamp: Stamp, run: str) -> None:
             # A system's log has the tracebacks of every daemon, and most have nothing to do with GPUs.
             if program and not (failure.rule or runs.classifier.gpu_work):
                 return
             seen = Observation(
                 self._book.rule_for(failure).id,
-                stamp_of(time, self._now),
+                stamp,
                 failure.evidence[0],
                 node=host or self._node,
                 process=Process(name=program) if program else None,
-                place=f"{self._name} {number}",
+                place=f"{self._name} {run}",
                 log=self._name,
                 failure=failure,
             )
@@ -116,14 +120,14 @@ class SavedRuns:
         self._account.engines_ready += runs.classifier.gpu_work and runs.classifier.ready
 
 
-def stamp_of(time: str | None, now: float) -> Stamp:
+def stamp_of(time: str | None, now: float) -> Stamp | None:
     if time is None:
-        return Stamp()
+        return None
     if time.isascii() and time.isdecimal():
         # The journal's microseconds.
-        return Stamp(int(time) / 1e6) if len(time) <= 16 and int(time) < 9e15 else Stamp()
+        return Stamp(int(time) / 1e6) if len(time) <= 16 and int(time) < 9e15 else None
     if (found := _MONTH_FIRST.fullmatch(time)) and 1 <= int(found[1]) <= 12:
         time = f"{_MONTHS[int(found[1]) - 1]} {found[2]} {found[3]}"
     found = next(filter(None, (form.match(time.replace("/", "-")) for form in _DATES)), None)
     dated = found and read_date(found[1], found[3] or "", now)
-    return Stamp(dated[0], dating=dated[1]) if dated else Stamp()
+    return Stamp(dated[0], dating=dated[1]) if dated else None

@@ -21,12 +21,13 @@ _REOPEN_AFTER = 600.0
 _UNMAP_AFTER = 60.0
 # journald's "Missed N kernel messages".
 _MISSED = "e9bf28e6e834481bb6f48f548ad13606"
+_INVALIDATE = 2  # sd_journal_process: files were added or removed
 _MAPPED = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) r--s .*\.journal~?(?: \(deleted\))?$", re.MULTILINE)
 _MADVISE = ctypes.CDLL(None).madvise
 _MADVISE.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
-def _unmap_journal_files() -> None:
+def unmap_journal_files() -> None:
     """libsystemd keeps every page that it has read mapped, up to hundreds of megabytes.
 
     They are read-only views of files, so any that it needs again come back by themselves.
@@ -35,12 +36,26 @@ def _unmap_journal_files() -> None:
         _MADVISE(int(start, 16), int(end, 16) - int(start, 16), mmap.MADV_DONTNEED)
 
 
+def open_journal(folder: str | None) -> Any:
+    try:
+        import systemd.journal as journal
+    except ImportError:
+        raise Unavailable("systemd-python is not installed (the extra `journal`)") from None
+    try:
+        reader = journal.Reader(0 if folder else journal.LOCAL_ONLY | journal.SYSTEM, path=folder)
+        # This starts the watch for new files.
+        reader.fileno()
+    except OSError as error:
+        raise Unavailable(f"{folder or 'the journal'}: {error.strerror}") from None
+    return reader
+
+
 class Journal:
     name = "journal"
 
     def __init__(self, folder: str | None, position: Position, now: Moment, on_gap: OnGap) -> None:
         self._folder, self._position, self._on_gap = folder, position, on_gap
-        self._journal = self._open()
+        self._journal = open_journal(folder)
         self.behind = True
         # True while the reader stands on an entry that has not been handed out.
         self._standing = False
@@ -82,7 +97,7 @@ class Journal:
                 yield Line(text, Moment(journal._get_realtime() / 1e6, position.uptime, boot))
         self.behind = count == limit or self._move_on(now)
         if self.behind or now.uptime >= self._unmap_at:
-            _unmap_journal_files()
+            unmap_journal_files()
             self._unmap_at = now.uptime + _UNMAP_AFTER
         if count:
             self._unmap_at = min(self._unmap_at, now.uptime + 0.5)
@@ -104,29 +119,14 @@ class Journal:
 
     def _look_for_files(self) -> bool:
         """Only when all in sight is read, since it also lets go of files that were deleted under us."""
-        self._files_changed |= bool(self._journal.process() == self._invalidate)
+        self._files_changed |= bool(self._journal.process() == _INVALIDATE)
         return self._files_changed
 
     def _reopen(self, now: Moment) -> None:
-        fresh = self._open()
+        fresh = open_journal(self._folder)
         self._journal.close()
         self._journal, self._opened, self._unmap_at, self._files_changed = fresh, now.uptime, 0.0, False
         self._seek()
-
-    def _open(self) -> Any:
-        try:
-            from systemd import journal
-        except ImportError:
-            raise Unavailable("systemd-python is not installed (the extra `journal`)") from None
-        self._invalidate = journal.INVALIDATE
-        try:
-            flags = 0 if self._folder else journal.LOCAL_ONLY | journal.SYSTEM
-            reader = journal.Reader(flags, path=self._folder)
-            # This starts the watch for new files.
-            reader.fileno()
-        except OSError as error:
-            raise Unavailable(f"{self._folder or 'the journal'}: {error.strerror}") from None
-        return reader
 
     def _check_access(self, boot: str) -> None:
         """A user who may not read the journal is shown an empty one, with no error."""

@@ -2,6 +2,7 @@
 
 import pwd
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -41,7 +42,9 @@ def user_name(uid: int) -> str:
 class Owners:
     """A process that faults is often gone before its line is read, so those seen at a poll are remembered."""
 
-    def __init__(self, proc: str) -> None:
+    def __init__(self, proc: str, units: Mapping[str, str] | None = None) -> None:
+        """`units` has the job that each followed unit is."""
+        self._jobs = {f"unit:{unit}": job for unit, job in (units or {}).items()}
         psutil.PROCFS_PATH = self._proc = proc
         self._recent: dict[int, tuple[float, Process] | None] = {}
         self._earlier: dict[int, tuple[float, Process] | None] = {}
@@ -76,6 +79,7 @@ class Owners:
             # psutil's own `name` reads the command line to lengthen a long one.
             name = (folder / "comm").read_text(errors="replace").removesuffix("\n")
             job = job_in((folder / "cgroup").read_text(errors="replace"))
+            job = self._jobs.get(job or "", job)
             return process.create_time(), Process(pid, name, user_name(process.uids().real), job)
         except (psutil.Error, OSError, OverflowError):
             return None

@@ -110,7 +110,7 @@ class Engine:
 
     def changes(self) -> list[Finding]:
         """The findings of every node that has had news since the last call. An ended one comes once."""
-        found = []
+        found: list[Finding] = []
         for node in self._changed.values():
             judged = self._judged([node])
             standing = {one.id for one in judged if one.state is FindingState.OPEN}

@@ -49,7 +49,7 @@ def job_of(process: Process) -> str | None:
     Someone who is debugging submits the same program again and again, each time under a new Slurm id.
     So where we know who ran what, that is the job.
     """
-    if process.user and not (process.job or "").startswith(("pod:", "unit:")):
+    if process.user and not (process.job or "").startswith(("pod:", "unit:", "shared:")):
         return f"{process.name or 'a program'} of {process.user}"
     return process.job or process.name
 

@@ -21,6 +21,7 @@ from sentinel_shared.vocabulary import Source
 RULE = "job-error"
 # A log that names no zone can be this many seconds from one that does.
 _ZONES = 14 * 3600
+_LONGEST = 4 * 3600
 
 
 class _Fault(Struct, frozen=True):
@@ -86,7 +87,7 @@ def _leads(book: Rulebook, node: Node, error: JobError, faults: list[_Fault], li
                 and _on_its_gpus(error, fault)
             ):
                 for stamp in {error.first, error.last}:
-                    yield from _in_time(book, stamp, fault, cause, live)
+                    yield from _in_time(book, error, stamp, fault, cause, live)
 
 
 def _elsewhere(node: Node, fault: _Fault) -> bool:
@@ -102,9 +103,15 @@ def _on_its_gpus(error: JobError, fault: _Fault) -> bool:
     return any(process.job == job for process in (*draft.running, *draft.processes))
 
 
-def _in_time(book: Rulebook, stamp: Stamp, fault: _Fault, cause: Cause, live: bool) -> Iterator[_Lead]:
+def _in_time(
+    book: Rulebook, error: JobError, stamp: Stamp, fault: _Fault, cause: Cause, live: bool
+) -> Iterator[_Lead]:
     policy, line = book.policy, fault.node.timeline
     reach = seconds(policy.job_error_after if cause.scope == "job" else policy.quiet)
+    # A watchdog says how long it waited.
+    reach = max(
+        reach, min(error.failure.numbers.get("timeout_ms", 0) / 1000 + seconds(policy.quiet), _LONGEST)
+    )
     if cause.until_remedy:
         # A live finding would have cleared. A saved log can simply lack the remedy.
         reach = float("inf") if live else seconds(policy.job_error_for)

@@ -12,22 +12,24 @@ from sentinel_shared.hostlist import compress
 from sentinel_shared.incidents import Incident, Judgement, Kind, Member, Suspect
 from sentinel_shared.nodes import NodeState
 from sentinel_shared.terminal import counted
-from sentinel_shared.vocabulary import Action, Blame, Source
+from sentinel_shared.vocabulary import Action, Blame, Source, ends_jobs
 
 RULE = "job-failure"
 MAX_SUSPECTS = 20
 MAX_UNSEEN = 1000
 # A fault that polls find is reported up to this many seconds after it happened.
-_POLL_LAG = 60
+POLL_LAG = 60
 
 _JOB_ACTIONS = (Action.RESTART_JOB, Action.CHECK_APPLICATION)
-_LINK_CLASSES = ("network_port", "link_errors", "nvlink_failure", "switch_port_failure")
+LINK_CLASSES = ("network_port", "link_errors", "nvlink_failure", "switch_port_failure")
 _UNKNOWN = Judgement(Action.NEEDS_HUMAN_REVIEW, False, Blame.UNKNOWN, 0, Source.RULE, RULE)
 
 
 def failed_job(fleet: Fleet, member: Member) -> str | None:
     """The job, if this finding shows no more than that a job failed."""
     verdict = member.judgement
+    if member.from_job and len(member.jobs) == 1 and not verdict.drain:
+        return member.jobs[0]
     if len(member.jobs) != 1 or verdict.drain or verdict.blame is Blame.HARDWARE:
         return None
     shows_it = verdict.action in _JOB_ACTIONS or member.failure_class in fleet.rules.job_failure.classes
@@ -49,7 +51,8 @@ def culprits(fleet: Fleet, job: JobId) -> Iterator[tuple[Incident, Member]]:
     faults = []
     for member in fleet.of_job.get(job, {}).values():
         if fleet.incidents[member.incident].kind is Kind.JOB:
-            began[member.incident] = min(began[member.incident], member.at)
+            if _could_follow(fleet, member):
+                began[member.incident] = min(began[member.incident], member.at)
         elif _ends_jobs(member):
             faults.append(member)
     for number, first in began.items():
@@ -88,12 +91,19 @@ def assess(fleet: Fleet, incident: Incident, members: list[Member]) -> Incident:
     unseen = tuple(_unseen(fleet, incident, job))
     if incident.node_count < fleet.rules.job_failure.review_from and not suspects:
         return replace(incident, title=f"{incident.title}, in job {job}", suspects=(), unseen=unseen)
-    own = [member for member in members if member.judgement.blame is Blame.APPLICATION]
+    own = [
+        member
+        for member in members
+        if member.judgement.blame is Blame.APPLICATION
+        or (member.from_job and member.judgement.blame is not Blame.UNKNOWN)
+    ]
     if own:
-        first = min(own, key=lambda member: member.at)
+        first = min(own, key=lambda member: (member.judgement.blame is not Blame.HARDWARE, member.at))
         text = (
             f"The job has faults of its own, first on {first.node} "
             f"({first.title}), and no hardware fault came before them."
+            if first.judgement.blame is Blame.APPLICATION
+            else f"The job's output points to {first.node} first ({first.title}). No node confirms it."
         )
         incident = replace(
             incident, judgement=first.judgement, node=first.node, finding=first.finding, device=first.device
@@ -119,15 +129,15 @@ def assess(fleet: Fleet, incident: Incident, members: list[Member]) -> Incident:
 
 
 def _ends_jobs(member: Member) -> bool:
-    """Heat or a missing service drains a node, but does not by itself end what is running there."""
     verdict = member.judgement
-    if verdict.drain:
-        return verdict.blame in (Blame.HARDWARE, Blame.UNKNOWN)
-    return (
-        verdict.blame is Blame.HARDWARE
-        and verdict.action in (Action.RESTART_JOB, Action.RESET_GPU)
-        and member.failure_class != "memory_repair_pending"
+    return not member.from_job and ends_jobs(
+        member.failure_class, verdict.action, verdict.drain, verdict.blame
     )
+
+
+def _could_follow(fleet: Fleet, member: Member) -> bool:
+    """No fault makes a launch ask for a length that its model does not have."""
+    return not member.from_job or bool(fleet.rules.book.causes_of(member.failure_class))
 
 
 def _nodes(fleet: Fleet, incident: Incident, job: str) -> list[str]:
@@ -153,13 +163,13 @@ def _suspects(fleet: Fleet, incident: Incident, job: str) -> list[Suspect]:
             found.append((1, record.last_boot_heard, node, "it rebooted"))
         for member in fleet.on_node.get((incident.origin, node), {}).values():
             if (
-                not earliest <= member.at <= latest + _POLL_LAG * (member.failure_class != SILENT)
+                not earliest <= member.at <= latest + POLL_LAG * (member.failure_class != SILENT)
                 or member.incident == incident.id
             ):
                 continue
             if member.failure_class == SILENT:
                 found.append((0, member.at, node, "it went silent"))
-            elif member.failure_class in _LINK_CLASSES:
+            elif member.failure_class in LINK_CLASSES:
                 found.append((2, member.at, node, f"it lost a link ({member.title})"))
             elif member.judgement.drain:
                 found.append((3, member.at, node, f"it had a fault ({member.title})"))

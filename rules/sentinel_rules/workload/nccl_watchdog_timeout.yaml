@@ -8,7 +8,7 @@ rules:
     name: A collective timed out
     layer: 4
     output:
-      phrases: [Watchdog caught collective operation timeout, due to a collective timeout]
+      phrases: [Watchdog caught collective operation timeout, due to a collective timeout, Timeout at NCCL work]
       role: symptom
       numbers:
         - '\[Rank (?P<rank>\d+)\]'

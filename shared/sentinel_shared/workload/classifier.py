@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from sentinel_shared.observations import Stamp
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import Blame
 from sentinel_shared.workload import progress
@@ -40,6 +41,8 @@ class _Writer(Struct):
 
     frames: list[Frame] = []
     in_traceback: bool = False
+    # Of its last frame. What is indented further is source code.
+    indent: int = MAX_LINE
     ignored: bool = False
     announced: bool = False
     error: Error | None = None
@@ -53,17 +56,14 @@ class Classifier:
         self.version = version
         # Whether anything shows that this is the output of work on a GPU.
         self.gpu_work = False
+        self.ready = False
         self._matcher, self._sieve = _matcher(book), Sieve(book)
         self._writers: dict[str, _Writer] = {}
         self._last = _Writer()
         self._matches: dict[str, Match] = {}
         self._reached: Layer | None = None
         self._position = 0
-        self._time: str | None = None
-
-    @property
-    def ready(self) -> bool:
-        return self._reached is Layer.RUNTIME
+        self._stamp = Stamp()
 
     def is_over(self, line: Line) -> bool:
         """True if this run has failed, and the line is the first of another."""
@@ -74,10 +74,10 @@ class Classifier:
             for line in unpack(record):
                 self.take(line)
 
-    def take(self, line: Line) -> None:
-        """For a caller that sieves and unpacks the lines itself."""
+    def take(self, line: Line, stamp: Stamp | None = None) -> None:
+        """For a caller that sieves and unpacks the lines itself, and may know their times."""
         self._position += 1
-        self._time = line.time or self._time
+        self._stamp = stamp or self._stamp
         self.gpu_work |= line.level is not None
         text, writer = line.text.strip(), self._writer(line)
         if line.level in ("INFO", "DEBUG"):
@@ -86,6 +86,7 @@ class Classifier:
             self._note_progress(text)
         elif found := _FRAME.search(text):
             self._add_frame(writer, *filter(None, found.groups()))
+            writer.indent = _indent(line)
         elif "Traceback (most recent" in text or text.startswith("Exception ignored"):
             self._close(writer)
             writer.ignored |= text.startswith("Exception ignored")
@@ -93,15 +94,15 @@ class Classifier:
             writer.frames, writer.in_traceback = [], True
         elif not text:
             self._close(writer)
-        elif not (writer.in_traceback and _SOURCE.match(text)) and not self._note_progress(text):
+        elif not (writer.in_traceback and (_SOURCE.match(text) or _indent(line) > writer.indent)):
+            self._note_progress(text)
             self._read_message(writer, line, text)
 
     def failure(self) -> Failure | None:
         """The root cause, by what has been read so far."""
         return found[0] if (found := self.dated_failure()) else None
 
-    def dated_failure(self) -> tuple[Failure, str | None] | None:
-        """With its time, as the log wrote it."""
+    def dated_failure(self) -> tuple[Failure, Stamp] | None:
         matches = dict(self._matches)
         for writer in self._writers.values():
             if writer.error:
@@ -114,8 +115,11 @@ class Classifier:
         if not found:
             return None
         root = _root(found)
-        lines = dict.fromkeys(one.error.line.raw for one in (root, *found))
-        return failure_of(root, list(lines)[:MAX_EVIDENCE], self.version), root.error.time
+        rest = root.error.texts[1:4] if root.error.typed or root.error.line.prefixed else []
+        lines = [root.error.line.raw, *rest, *(one.error.line.raw for one in found if one is not root)]
+        # A line that went on from one message may have begun another.
+        lines = [one for one in lines if not any(one != other and other.endswith(one) for other in lines)]
+        return failure_of(root, list(dict.fromkeys(lines))[:MAX_EVIDENCE], self.version), root.error.stamp
 
     def _writer(self, line: Line) -> _Writer:
         """A line with no prefix at all may be the rest of a wrapped one."""
@@ -125,16 +129,17 @@ class Classifier:
             self._last = self._writers.setdefault(line.writer, _Writer())
         return self._last
 
-    def _note_progress(self, text: str) -> bool:
-        version, reached = progress.version_in(text[:200]), progress.milestone_in(text[:200])
+    def _note_progress(self, text: str) -> None:
+        text = text[:200]
+        version, reached = progress.version_in(text), progress.milestone_in(text)
         self.version = self.version or version
-        self.gpu_work |= bool(version) or "init engine" in text[:200]
-        if reached and not self.ready:
-            self._reached = reached
+        self.gpu_work |= bool(version or reached)
+        if reached or progress.SERVER_READY in text:
+            self._reached = reached or self._reached
+            self.ready = reached in (None, Layer.RUNTIME)
             for writer in self._writers.values():
                 self._close(writer)
             self._matches = {name: one for name, one in self._matches.items() if not self._survived(one)}
-        return bool(version or reached)
 
     def _survived(self, found: Match) -> bool:
         """The engine has come further, so the hub did answer; or all the way, so nothing stopped it."""
@@ -174,14 +179,15 @@ class Classifier:
         handled = (self.ready and line.level is not None) or any(_SERVING.search(one.file) for one in frames)
         layer = progress.layer_of(frames, self._reached)
         writer.error = Error(
-            [text], line, bool(typed), frames, layer, self._position, self._time, writer.announced, handled
+            [text], line, bool(typed), frames, layer, self._position, self._stamp, writer.announced, handled
         )
 
     def _goes_on(self, error: Error, line: Line, phrase: bool) -> bool:
         near = self._position - error.position <= FOLLOWING and sum(map(len, error.texts)) < MAX_LINE
         if not line.prefixed:
             return near and (error.typed or not phrase)
-        return near and line.level == error.line.level and error.typed
+        alike = line.level == error.line.level and bool(line.time) == bool(error.line.time)
+        return near and alike and error.typed
 
     def _close(self, writer: _Writer) -> None:
         if writer.error:
@@ -197,7 +203,7 @@ class Classifier:
         name = found.rule.id if found.rule else found.fingerprint
         first = matches.get(name)
         if first and _fullness(found) > _fullness(first):
-            found.error.position, found.error.time = first.error.position, first.error.time
+            found.error.position, found.error.stamp = first.error.position, first.error.stamp
         elif first:
             return
         elif not found.rule and sum(not one.rule for one in matches.values()) >= MAX_UNKNOWN:
@@ -214,6 +220,10 @@ def classify(book: Rulebook, lines: Iterable[str], version: str | None = None) -
     for line in lines:
         classifier.read(line)
     return classifier.failure()
+
+
+def _indent(line: Line) -> int:
+    return len(line.text) - len(line.text.lstrip())
 
 
 def _is_spare(found: Match) -> bool:

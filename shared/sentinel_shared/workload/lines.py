@@ -17,6 +17,8 @@ _CLOCK = r"\d\d:\d\d:\d\d"
 _ISO = rf"\d{{4}}[-/]\d\d[-/]\d\d[T ]{_CLOCK}(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d| UTC)?"
 _SYSLOG = rf"[^\W\d_]{{3,5}}\.? +\d\d? {_CLOCK}(?:\.\d+)?"
 _LEVEL = r"DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL"
+_VLLM = rf"(?P<level>{_LEVEL}) (?P<day>\d\d-\d\d {_CLOCK})(?:\.\d+)? \[?[^\s\]]{{1,200}}:\d+\] ?"
+_VLLM_FURTHER_ON = re.compile(_VLLM)
 _PREFIX = re.compile(
     r"\s*+(?:"
     # syslog and journalctl
@@ -25,7 +27,7 @@ _PREFIX = re.compile(
     # docker, kubectl --timestamps, a container runtime's file, and Python's logging
     rf"|\[?(?P<time>{_ISO})\]?(?::? (?:stdout|stderr) [FP](?: |$))?"
     # vLLM
-    rf"|(?P<level>{_LEVEL}) (?P<day>\d\d-\d\d {_CLOCK})(?:\.\d+)? \[?[^\s\]]+:\d+\] ?"
+    rf"|{_VLLM}"
     # PyTorch's C++ and its launcher
     rf"|\[?[IWEF](?:(?P<glog>\d{{3,4}} {_CLOCK})\.\d+(?: +\d+)?)? +[^\s\]]+:\d+\] ?"
     # vLLM's and Ray's processes; torchrun, kubectl --prefix and mpirun; srun --label; compose; NCCL
@@ -34,7 +36,7 @@ _PREFIX = re.compile(
     r"|\d{1,6}:(?= |$)|[a-z][\w.-]*[-_]\d+ +\||[\w.-]+:\d+:\d+ \[\d+\]) ?"
     # what is left of a logger's format, quoting, and the frames around a traceback
     rf"|(?:[-|] +)?(?:[\w.]+ +(?:- +|\d+ +)?)?\[?(?:{_LEVEL})\]?(?: +[-|] |:(?:[\w.]+:(?! ))?| {{2,}})"
-    r"|std(?:out|err) \||[>|│](?: |$)"
+    r"|std(?:out|err) \||[>|│](?: |$)|\[\d+\] |\d+\t|- (?=\S)"
     r")"
 )
 _DECORATION = re.compile(
@@ -97,7 +99,12 @@ def strip(line: str) -> Line:
     for _ in range(_MAX_PREFIXES):
         found = _PREFIX.match(raw, at)
         if not found:
-            break
+            # Behind a prefix that we do not know, or a progress bar that did not end its line.
+            further = None if level else _VLLM_FURTHER_ON.search(raw, at, at + 400)
+            if not further:
+                break
+            at, level, time = further.end(), further["level"], time or further["day"]
+            continue
         at = found.end()
         writer += found["writer"] or ""
         level = found["level"] or level

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from ahocorasick_rs import AhoCorasick
 from msgspec import Struct
 
+from sentinel_shared.observations import Stamp
 from sentinel_shared.rule_schema import Rule
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import Blame
@@ -14,10 +15,12 @@ from sentinel_shared.workload.failures import Failure, Frame, Layer
 from sentinel_shared.workload.fingerprint import fingerprint
 from sentinel_shared.workload.lines import Line
 from sentinel_shared.workload.schema import Output, Role
+from sentinel_shared.workload.secrets import hide_secrets
 
 MAX_TEXT = 600  # characters of a line that are kept
 
-_ROLES = (Role.WRAPPER, Role.UNKNOWN, Role.SYMPTOM, Role.CAUSE)
+_KNOWN = (Role.SYMPTOM, Role.CAUSE)
+_ROLES = (Role.WRAPPER, Role.UNKNOWN, *_KNOWN)
 # These carry the cause inside them.
 _CARRIED = re.compile(
     r".*?(?:Worker failed with error '(.*?)(?:', please check the.*)?$"
@@ -37,7 +40,7 @@ class Error(Struct):
     frames: tuple[Frame, ...]
     layer: Layer | None
     position: int
-    time: str | None
+    stamp: Stamp
     # A wrapper said beforehand that this process was failing.
     announced: bool
     # It was logged while serving, as a bad request's error is, and need not have ended anything.
@@ -65,24 +68,28 @@ class Matcher:
     def match(self, error: Error, version: str | None) -> Match | None:
         """None for a line that turns out to be no error."""
         message, typed = _message(error)
+        message = hide_secrets(message)
         name = fingerprint(message, error.frames, typed)
         text = _packed("".join(error.texts))
-        hits = self._search.find_matches_as_indexes(text, overlapping=True)
         named = [pair for pair in self._rules if name in pair[1].fingerprints]
-        for pairs in (named, [self._owners[index] for index, _, _ in hits]):
+        for pairs in (named, self._phrased(text, len(_packed(error.texts[0])))):
             holding = [pair for pair in pairs if _holds(*pair, error, text, version)]
             if holding:
-                rule, output = max(holding, key=lambda pair: (_ROLES.index(pair[1].role), weight(pair[0])))
-                if output.role in (Role.CAUSE, Role.SYMPTOM):
-                    return Match(error, output.role, rule, message, name)
-                carries = bool(_CARRIED.match(error.texts[0]))
-                role = Role.UNKNOWN if carries else output.role
-                return Match(error, role, None, message, name)
+                rule, output = max(holding, key=lambda pair: (_ROLES.index(pair[1].role), _weight(pair[0])))
+                return Match(error, output.role, rule if output.role in _KNOWN else None, message, name)
         warning = error.line.level == "WARNING"
         return Match(error, Role.UNKNOWN, None, message, name) if error.typed and not warning else None
 
+    def _phrased(self, text: str, first_line: int) -> list[tuple[Rule, Output]]:
+        """The later lines of an error can say what it was, but not make a wrapper of it, or in one."""
+        hits = self._search.find_matches_as_indexes(text, overlapping=True)
+        first = [self._owners[index] for index, start, _ in hits if start < first_line]
+        if any(output.role is Role.WRAPPER for _, output in first):
+            return first
+        return first + [self._owners[index] for index, _, _ in hits if self._owners[index][1].role in _KNOWN]
 
-def weight(rule: Rule) -> tuple[bool, float]:
+
+def _weight(rule: Rule) -> tuple[bool, float]:
     return rule.blame is Blame.HARDWARE, rule.confidence
 
 
@@ -99,7 +106,7 @@ def failure_of(found: Match, evidence: Iterable[str], version: str | None) -> Fa
     return Failure(
         fingerprint=found.fingerprint,
         message=found.message[:MAX_TEXT],
-        evidence=tuple(line.strip()[:MAX_TEXT] for line in evidence),
+        evidence=tuple(hide_secrets(line.strip())[:MAX_TEXT] for line in evidence),
         rule=rule.id if rule else None,
         failure_class=rule.failure_class if rule else None,
         layer=None if found.role is Role.WRAPPER else layer,
@@ -117,7 +124,7 @@ def _packed(text: str) -> str:
 
 
 def _message(error: Error) -> tuple[str, bool]:
-    first, *rest = (text.strip() for text in error.texts)
+    first, *rest = (text.strip().removeprefix("what():").strip() for text in error.texts)
     if found := _CARRIED.match(first):
         return found[1] or found[2] or first, False
     return " ".join([first, *rest[:2]]) if _HEADING.search(first) else first, error.typed

@@ -9,13 +9,16 @@ from sentinel_shared.workload.failures import Frame, Layer
 BANNERS = ("vLLM API server version", "vLLM server version", "non-default args")
 _MILESTONES = {
     "Starting to load model": Layer.LOAD,
+    "Loading safetensors checkpoint": Layer.LOAD,
     "Model loading took": Layer.INIT,
     "Loading model weights took": Layer.INIT,
+    "Capturing CUDA graph": Layer.INIT,
     "init engine (profile": Layer.RUNTIME,
-    "Application startup complete": Layer.RUNTIME,
 }
+# uvicorn's. A program that embeds vLLM prints it before its engine has even begun.
+SERVER_READY = "Application startup complete"
 # Any line that says something here holds one of these.
-PROGRESS_WORDS = (*BANNERS, *_MILESTONES, "LLM engine (v", "█  version ")
+PROGRESS_WORDS = (*BANNERS, *_MILESTONES, SERVER_READY, "LLM engine (v", "█  version ")
 
 _VERSION = re.compile(r"(?:vLLM (?:API )?server version |LLM engine \(v|█ +version )(\d[\w.+-]{0,60})")
 _FUNCTIONS = {
@@ -27,6 +30,8 @@ _FUNCTIONS = {
     " _warm_up_model initialize_cache initialize_kv_cache kernel_warmup warmup_kernels",
     Layer.RUNTIME: "run_busy_loop run_engine_loop _process_engine_step",
 }
+# These start the HTTP server, after the engine is ready.
+_SERVER_START = ("create_server_socket", "build_app", "init_app_state")
 _LAYER_OF = {function: layer for layer, names in _FUNCTIONS.items() for function in names.split()}
 
 
@@ -42,6 +47,8 @@ def milestone_in(text: str) -> Layer | None:
 def layer_of(frames: Sequence[Frame], reached: Layer | None) -> Layer | None:
     """An engine that is serving also makes dummy runs, so then the frames say nothing."""
     shown = [_LAYER_OF[frame.function] for frame in frames if frame.function in _LAYER_OF]
+    if any(frame.function in _SERVER_START for frame in frames):
+        return Layer.INIT
     if reached is Layer.RUNTIME or Layer.RUNTIME in shown:
         return Layer.RUNTIME
     return shown[-1] if shown else reached

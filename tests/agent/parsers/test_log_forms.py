@@ -4,7 +4,7 @@ import json
 import pytest
 
 from logs import LOAD, START, A, B, at, only, triage, xid
-from sentinel_agent.sources import saved
+from sentinel_shared import chunks
 from sentinel_shared.errors import Refusal
 
 LOST = xid(79)
@@ -229,7 +229,7 @@ def test_a_file_that_is_not_text_is_refused_with_the_way_out(content, advice):
 
 
 def test_a_fault_after_an_endless_line_is_still_found():
-    assert only(b"x" * (3 * saved.MAX_LINE) + b"\n" + LOST.encode()).xids == (79,)
+    assert only(b"x" * (3 * chunks.MAX_LINE) + b"\n" + LOST.encode()).xids == (79,)
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from logs import BOOK, LOAD, NOW, A, B, C, at, recovery, sxid, triage, xid
 from sentinel_agent.parsers.saved_log import Account, SavedLog
 from sentinel_agent.scan import as_json, as_text
-from sentinel_agent.sources import saved
 from sentinel_agent.triage.engine import Engine
 from sentinel_agent.triage.state import Node
+from sentinel_shared import chunks
 from sentinel_shared.findings import Finding
 
 gpus = st.sampled_from([A, B, C])
@@ -95,7 +95,7 @@ def test_no_journal_field_crashes_it(fields):
 @given(logs(), st.integers(1, 400))
 def test_where_a_file_is_cut_into_chunks_never_changes_the_findings(lines, size):
     whole = triage(lines)
-    with patch.object(saved, "CHUNK", size):
+    with patch.object(chunks, "CHUNK", size):
         assert triage(lines) == whole
 
 

@@ -1,0 +1,77 @@
+"""Reads what named systemd units write to the journal. A flood from them never holds up anything else."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from sentinel_agent.sources.clock import Moment
+from sentinel_agent.sources.journal import open_journal, unmap_journal_files
+from sentinel_agent.sources.lines import Unavailable
+
+BATCH = 1000
+_FIELDS = ("_SYSTEMD_UNIT", "MESSAGE")
+
+
+class UnitLine(Struct, frozen=True, gc=False):
+    # As journald itself found it from the writer's cgroup, so a process cannot claim another.
+    unit: str
+    text: str
+    at: Moment
+    # It differs each time that systemd starts the unit.
+    run: str
+
+
+class UnitJournal:
+    """Goes on after `cursor`; or, if that entry is gone or there is none, from the time `since`."""
+
+    def __init__(self, folder: str | None, units: list[str], cursor: str | None, since: float) -> None:
+        self._journal: Any = open_journal(folder)
+        self.cursor, self.behind = cursor, False
+        try:
+            self._seek(units, since)
+        except BaseException:
+            self.close()
+            raise
+
+    def read(self) -> list[UnitLine]:
+        journal, lines = self._journal, []
+        journal.process()
+        for _ in range(BATCH):
+            self.behind = journal._next()
+            if not self.behind:
+                break
+            self.cursor = journal._get_cursor()
+            try:
+                unit, text = (journal._get(name).decode(errors="replace") for name in _FIELDS)
+            except KeyError:
+                continue
+            micros, boot = journal._get_monotonic()
+            at = Moment(journal._get_realtime() / 1e6, micros / 1e6, boot.hex())
+            lines.append(UnitLine(unit, text, at, self._invocation()))
+        if lines:
+            unmap_journal_files()
+        return lines
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _invocation(self) -> str:
+        try:
+            return str(self._journal._get("_SYSTEMD_INVOCATION_ID").decode(errors="replace"))
+        except KeyError:
+            return ""
+
+    def _seek(self, units: list[str], since: float) -> None:
+        journal = self._journal
+        if not journal._next():
+            raise Unavailable("the journal shows no entry; is this user in the group systemd-journal?")
+        for unit in units:
+            journal.add_match(_SYSTEMD_UNIT=unit)
+        try:
+            if self.cursor:
+                journal.seek_cursor(self.cursor)
+                if journal._next() and journal.test_cursor(self.cursor):
+                    return
+        except ValueError:
+            pass
+        journal.seek_realtime(int(since * 1e6) + 1)

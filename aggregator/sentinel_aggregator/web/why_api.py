@@ -1,0 +1,27 @@
+"""The API's answer to "was it the hardware?"."""
+
+import time
+from typing import Annotated
+
+from litestar import Router
+from litestar.params import Parameter
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.queries.filters import Filter
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.web.api import read
+from sentinel_aggregator.why import why
+from sentinel_shared.api import PREFIX
+from sentinel_shared.vocabulary import Origin
+from sentinel_shared.why import Why
+
+
+@read("/why", summary="Whether a Slurm job or a pod failed of the hardware, with the evidence")
+def answer(
+    core: Core, settings: Settings, wanted: Filter, job: Annotated[str, Parameter(max_length=400)]
+) -> Why:
+    return why(core, settings.clusters, job, wanted.cluster, wanted.origin or Origin.LIVE, time.time())
+
+
+def router() -> Router:
+    return Router(PREFIX, route_handlers=[answer])
