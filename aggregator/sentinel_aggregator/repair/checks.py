@@ -40,7 +40,7 @@ def _permitted(here: Situation, modes: list[Mode], by_rule: bool) -> Held | None
     if attempt.approved_by:
         return None
     if not attempt.out and (last := _overruled(here)):
-        return Held(Hold.OVERRULED, f"A person took this node over from us on {utc(last)}.")
+        return Held(Hold.OVERRULED, f"Someone took this node over from us on {utc(last)}.")
     if not by_rule:
         return Held(
             Hold.NOT_A_RULE, f"Only a rule's verdict is automatic, and this is from a {attempt.source}."

@@ -66,7 +66,7 @@ def still_ours(here: Situation) -> Move | None:
     if standing.marked and Stage.LET_GO not in here.seen.asked:
         return checks.switched_on(here) or Begin(Stage.LET_GO, "Took our marks off the node.")
     what = f"has it out for a reason of their own: {standing.reason}" if standing.out else "resumed it"
-    return Finish(Result.OVERRULED, f"A person {what}.")
+    return Finish(Result.OVERRULED, f"Someone else {what}.")
 
 
 def _command(here: Situation, deed: Deed) -> Move:

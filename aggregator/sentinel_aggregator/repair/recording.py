@@ -29,6 +29,8 @@ _REPAIRS = {
 }
 # These deeds can be done again at no cost, so they are not waited for.
 _AT_ONCE = (Stage.WAIT, Stage.LET_GO)
+# These are one wait, or a node that keeps coming and going would never need a person.
+_FOR_THE_NODE = frozenset({Hold.NO_HEARTBEAT, Hold.BACKLOG, Hold.MAINTENANCE, Hold.NOT_BACK, Hold.NOT_CLEAN})
 
 
 def propose(
@@ -85,13 +87,14 @@ def put(fleet: Fleet, attempt: Attempt) -> Attempt:
 
 def hold(here: Situation, fleet: Fleet, held: Held) -> Attempt:
     attempt = here.attempt
-    since = attempt.since if held.hold is attempt.held else here.now
+    same = held.hold is attempt.held or {held.hold, attempt.held} <= _FOR_THE_NODE
+    since = attempt.since if same else here.now
     now_held = replace(
         attempt, held=held.hold, why=held.why, since=since, needs_person=here.now - since >= held.patience
     )
     if now_held == attempt:
         return attempt
-    news = now_held.needs_person and not (attempt.needs_person and held.hold is attempt.held)
+    news = now_held.needs_person and not (attempt.needs_person and same)
     # The timeline of a whole rack's incident would say nothing else.
     if news and (attempt.out or not (here.incident and here.incident.kind is Kind.SHARED)):
         log(fleet, attempt, f"Held back. {held.why}")

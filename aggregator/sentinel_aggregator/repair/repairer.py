@@ -14,17 +14,14 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-import msgspec
 from msgspec.structs import replace
 
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet import Fleet, NodeId, Scope, is_fault
-from sentinel_aggregator.knowledge.base import KnowledgeBase, Unavailable
-from sentinel_aggregator.knowledge.casebook import story_of
+from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.repair import recording
-from sentinel_aggregator.repair.commands import Ran
+from sentinel_aggregator.repair.errands import Errands
 from sentinel_aggregator.repair.plant import Plant
-from sentinel_aggregator.repair.scheduler import Scheduler, UnknownNode, Unreachable
 from sentinel_aggregator.repair.situation import (
     Acquit,
     Ask,
@@ -41,6 +38,7 @@ from sentinel_aggregator.repair.situation import (
     survey,
 )
 from sentinel_aggregator.repair.steps import decide
+from sentinel_aggregator.repair.stirring import busy_nodes, stirred
 from sentinel_shared.durations import seconds
 from sentinel_shared.repair import Attempt, Hold, Result, Stage
 
@@ -50,8 +48,6 @@ log = logging.getLogger(__name__)
 _SHARE_OF_WAIT, _SLOWEST = 0.1, 60
 # Far more than an attempt has steps. It bounds what a mistake in them could do.
 _MOVES = 64
-# A scheduler that is away for this many of its time limits needs a person.
-_AWAY = 6
 
 Errand = tuple[Attempt, Ask | Begin]
 
@@ -67,7 +63,8 @@ class Repairer:
         wake: Callable[[], object],
     ) -> None:
         """`wake` is called when a node has become due, perhaps under the core's lock."""
-        self._core, self._plant_of, self._base, self._address = core, plant_of, base, address
+        self._core, self._plant_of, self._address = core, plant_of, address
+        self._errands = Errands(core, base, clock)
         self._clock, self._wake = clock, wake
         self._due: dict[NodeId, float] = {}
         self._lock = threading.Lock()
@@ -79,7 +76,7 @@ class Repairer:
         with self._writing() as fleet:
             recording.forget(fleet)
             faulty = (name for name in fleet.faults if any(map(is_fault, fleet.open_on(*name))))
-            self.plan([*faulty, *_busy_nodes(fleet)], -math.inf)
+            self.plan([*faulty, *busy_nodes(fleet)], -math.inf)
 
     def plan(self, names: Iterable[NodeId], at: float) -> None:
         with self._lock:
@@ -125,17 +122,7 @@ class Repairer:
             attempt, move = errand
             plant = self._plant_of((attempt.origin, attempt.cluster))
             seen, last = seen if attempt.id == last else Seen(), attempt.id
-            try:
-                if isinstance(move, Begin):
-                    seen = self._do(plant, attempt, move, seen)
-                else:
-                    seen = self._ask(plant, attempt, move, seen)
-            except UnknownNode as error:
-                seen = Seen(trouble=Held(Hold.UNKNOWN_NODE, f"{error}; see the cluster's `names`."))
-            except Unreachable as error:
-                patience = _AWAY * seconds(plant.policy.waits.scheduler)
-                why = f"The scheduler does not do as asked, which is no fault of the node: {error}"
-                seen = Seen(trouble=Held(Hold.SCHEDULER_DOWN, why, patience))
+            seen = self._errands.run(plant, attempt, move, seen)
         raise RuntimeError(f"the attempt on {name[1]} does not come to rest")
 
     @contextmanager
@@ -150,19 +137,7 @@ class Repairer:
                 self._ours = False
 
     def _notice(self, fleet: Fleet) -> None:
-        if self._ours:
-            return
-        batch, ledger = fleet.batch, fleet.ledger
-        names = {(one.origin, one.node) for one in batch.members.values() if is_fault(one)}
-        names.update((one.origin, one.node) for one, _ in batch.attempts.values())
-        stirred = [
-            *((one.origin, one.node) for one in batch.members.values()),
-            *((one.origin, one.name) for one in batch.nodes.values()),
-            *((one.origin, one.node) for one, _ in batch.incidents.values()),
-        ]
-        names.update(name for name in stirred if ledger.unfinished(*name))
-        names.update(_busy_nodes(fleet) if batch.followers else ())
-        if names:
+        if not self._ours and (names := stirred(fleet)):
             self.plan(sorted(names), fleet.now)
 
     def _advance(self, fleet: Fleet, name: NodeId, seen: Seen, seen_for: int = 0) -> Errand | None:
@@ -227,53 +202,3 @@ class Repairer:
         look, waited = seconds(here.policy.waits.look), here.now - attempt.since
         pause = min(max(waited * _SHARE_OF_WAIT, look), _SLOWEST * look)
         self.plan([(attempt.origin, attempt.node)], here.now + pause)
-
-    def _ask(self, plant: Plant, attempt: Attempt, ask: Ask, seen: Seen) -> Seen:
-        """Whatever else is asked, the scheduler's word on the node is the last."""
-        node = attempt.node
-        if ask is Ask.COMMAND:
-            return replace(seen, ran=plant.commands.ran(attempt.deeds[-1].kept or ""))
-        if ask is Ask.GRAPH:
-            return replace(seen, graph=self._doubt(plant, attempt), standing=None, jobs=None)
-        if ask is Ask.JOBS:
-            seen = replace(seen, jobs=plant.call(lambda scheduler: scheduler.jobs(node)))
-        return replace(seen, standing=plant.call(lambda scheduler: scheduler.standing(node)))
-
-    def _doubt(self, plant: Plant, attempt: Attempt) -> Held | bool:
-        try:
-            base, story = self._base(), story_of(self._core, attempt.incident, self._clock())
-            if not (base and story and base.adviser(story)[0].fails_here(attempt.action)):
-                return True
-        except Unavailable as error:
-            why = f"The graph cannot say whether {attempt.action} works here: {error}."
-            return Held(Hold.GRAPH_DOWN, why, seconds(plant.policy.waits.node))
-        return Held(
-            Hold.FAILS_HERE, f"Past cases show {attempt.action} failing for this fault in this context."
-        )
-
-    def _do(self, plant: Plant, attempt: Attempt, move: Begin, seen: Seen) -> Seen:
-        self._core.counts[f"repair {move.stage}"] += 1
-        if move.command:
-            deed, timeout = attempt.deeds[-1], seconds(move.command.timeout)
-            try:
-                plant.commands.start(deed.kept or "", deed.command, timeout, msgspec.json.encode(attempt))
-            except OSError as error:
-                return Seen(ran=Ran(trouble=f"it cannot be started: {error.strerror}"))
-            return Seen()
-        plant.call(lambda scheduler: _tell(scheduler, attempt, move.stage))
-        return Seen(asked=seen.asked | {move.stage})
-
-
-def _tell(scheduler: Scheduler, attempt: Attempt, stage: Stage) -> None:
-    if stage is Stage.DRAIN:
-        scheduler.drain(attempt.node, attempt.reason)
-    elif stage is Stage.WAIT:
-        scheduler.evict(attempt.node)
-    elif stage is Stage.REBOOT:
-        scheduler.reboot(attempt.node)
-    else:
-        scheduler.resume(attempt.node, attempt.reason)
-
-
-def _busy_nodes(fleet: Fleet) -> list[NodeId]:
-    return [(one.origin, one.node) for one in fleet.ledger.attempts.values() if not one.result]

@@ -58,6 +58,8 @@ def _still_wanted(here: Situation) -> Move | None:
         if not attempt.out:
             return Finish(Result.UNNEEDED, "The fault ended before anything was done here.")
         return None if attempt.stage in (Stage.VERIFY, Stage.RETURN) else Proceed(Stage.VERIFY)
+    if here.node.cluster != attempt.cluster and not attempt.out:
+        return Finish(Result.SUPERSEDED, f"The node has moved to cluster {here.node.cluster}.")
     asked = attempt.urgent, RANK[attempt.action]
     if fault and fault.judgement.gravity == lead.judgement.gravity == asked:
         if here.node.boot != attempt.boot and not attempt.repaired and attempt.action in LADDER:
@@ -95,7 +97,8 @@ def _drain(here: Situation) -> Move:
     ):
         return held
     standing = here.seen.standing
-    if standing and standing.out:
+    # A drain of ours that timed out may have been made after all.
+    if standing and standing.out and not is_ours(here):
         return Held(Hold.FOREIGN_DRAIN, f"Someone else has it out: {standing.reason or 'no reason given'}.")
     if here.seen.jobs and not attempt.urgent:
         return Held(Hold.NOT_IDLE, "The reset can wait until the node is idle.", NEVER)
@@ -224,7 +227,7 @@ def _verify(here: Situation) -> Move:
 
 def _probation(here: Situation) -> Move:
     since = here.attempt.since
-    if again := next((one for one in here.faults if one.judgement.drain and one.at > since), None):
+    if again := next((one for one in here.faults if one.judgement.drain and one.arrived > since), None):
         return Finish(Result.RELAPSED, f"It failed again {spoken(again.at - since)} later: {again.title}.")
     if here.now < since + here.probation:
         return Rest(since + here.probation)

@@ -1,4 +1,4 @@
-"""A real slurmctld with a slurmd for each node, all on this machine. Jobs really run; a reboot is a restart."""
+"""A real slurmctld, and a slurmd for each node, on this machine. Jobs really run; a reboot is a restart."""
 
 import getpass
 import os

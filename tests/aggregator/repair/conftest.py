@@ -1,0 +1,66 @@
+import pytest
+from msgspec.structs import replace
+
+from sentinel_aggregator import desk, proposals
+from sentinel_aggregator.queries import attempts
+from sentinel_aggregator.queries.filters import Filter
+from sentinel_aggregator.repair.settings import Cluster
+from sentinel_shared.api import Approving
+from sentinel_shared.documents import typed
+from sentinel_simulator.world.automation import Automation
+from sentinel_simulator.world.faults import Fault, kinds
+from sentinel_simulator.world.machine import Job, Layout
+from sentinel_simulator.world.world import World
+
+
+class Fleet:
+    """Real agents and the real aggregator on virtual time, with automation on unless the policy says not."""
+
+    def __init__(self, nodes=2, layout=None, **policy):
+        self.world = World(Layout(nodes, **layout or {}))
+        self.centre = self.world.install()
+        policy = typed({"mode": "automatic", **policy}, Cluster, "the policy")
+        self.automation = self.world.automation = Automation(self.world, policy)
+        self.scheduler, self.machine = self.automation.scheduler, self.world.machines[0]
+        self.done = self.scheduler.done
+
+    @property
+    def now(self):
+        return self.world.agenda.now
+
+    def wait(self, minutes):
+        self.world.agenda.run_until(self.now + 60 * minutes)
+        return self.attempts()[-1] if self.attempts() else None
+
+    def fail(self, kind="off-bus", node=0, then=1, **changes):
+        kind = replace(kinds()[kind], **changes)
+        self.world.strike(self.world.machines[node], Fault("", kind, 3, kind.hidden_by))
+        return self.wait(then)
+
+    def busy(self, busy=True):
+        self.machine.job = Job("slurm:1", "user01", "python3", [self.machine]) if busy else None
+
+    def attempts(self):
+        return attempts.attempts(self.centre.core, Filter(state="all"), self.now).items[::-1]
+
+    def incident(self):
+        return self.centre.fleet.incidents[self.attempts()[-1].incident]
+
+    def change(self, operation, asked):
+        desk.change(self.centre.core, self.incident().id, operation, "on-call", asked, self.now)
+
+    def approve(self):
+        self.change(proposals.approve, Approving(self.attempts()[-1].action))
+
+    def writing(self):
+        return self.centre.core.writing(self.now)
+
+
+@pytest.fixture
+def fleet_of():
+    return Fleet
+
+
+@pytest.fixture
+def fleet():
+    return Fleet()
