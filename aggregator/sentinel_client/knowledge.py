@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from sentinel_client import knowledge_launches
 from sentinel_client import knowledge_views as views
 from sentinel_client.connection import Connection
 from sentinel_client.knowledge_export import write_folder
@@ -26,6 +27,7 @@ def add_commands(commands: Commands) -> None:
     fixes.add_argument("--price", type=float, help="of a GPU-hour (default: the aggregator's setting)")
     add(kb, "similar", "the past cases most like an incident", _similar).add_argument("incident", type=int)
     add(kb, "advice", "what past cases say about an incident", _advice).add_argument("incident", type=int)
+    knowledge_launches.add_commands(kb)
 
     rules = commands.group("rules", "candidate rules that past cases support")
     of_origin(add(rules, "list", "list candidates and accepted rules", _list))
@@ -51,12 +53,14 @@ def _about(parser: ArgumentParser) -> ArgumentParser:
 def _in_context(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("--gpu-model", metavar="MODEL", help="its name, or words of it such as H100")
     parser.add_argument("--driver", metavar="VERSION", help="such as 570.124.06, or 570")
+    parser.add_argument("--model", help="ask about launches of this model, in place of the fleet's faults")
     return of_origin(parser)
 
 
 def _query(given: Namespace) -> dict[str, Any]:
     names = ("origin", "fingerprint", "gpu_model", "driver", "price")
-    return {name: getattr(given, name, None) for name in names}
+    model = getattr(given, "model", None)
+    return {name: getattr(given, name, None) for name in names} | {"part": model and f"artifact={model}"}
 
 
 def _path(name: str) -> str:

@@ -58,7 +58,7 @@ def _records(records: Sequence[knowledge.FixRecord], currency: str = "") -> Iter
             f"{one.rate.failed:,}",
             f"{one.rate.low:.0%} to {one.rate.high:.0%}",
             spoken(one.seconds),
-            f"{one.gpu_hours:,.1f}",
+            f"{one.gpu_hours:,.{1 if one.gpu_hours >= 1 or not one.gpu_hours else 3}f}",
             "" if one.money is None else f"{one.money:,.2f} {currency}",
         ]
         for one in records
@@ -113,7 +113,7 @@ def candidates(page: api.Page[knowledge.Candidate]) -> list[str]:
         [
             one.id,
             one.state,
-            one.action,
+            one.fix or one.action,
             f"{one.rate.held:,} of {one.rate.held + one.rate.failed:,}",
             f"{mark(one.origin)}{one.fingerprint} {spoken_context(one.context)}",
         ]
@@ -130,9 +130,13 @@ def candidate(one: knowledge.Candidate) -> Iterator[str]:
     yield f"{mark(one.origin)}{one.id}: {one.state}"
     yield from labelled("For", f"{one.title} {spoken_context(one.context)}")
     yield from labelled("Verdict", f"{headline(one.action, one.drain)}, in place of {one.replaces}")
+    if one.fix:
+        yield from labelled("Fix", one.fix)
     yield from labelled("Record", f"It {one.rate.spoken}.")
-    proofs = [[str(proof.incident), proof.node, utc(proof.began)] for proof in one.proofs[:_PROOFS]]
-    yield from ("", *aligned([["INCIDENT", "NODE", "BEGAN"], *proofs]))
+    proofs = [
+        [str(proof.boot or proof.incident), proof.node, utc(proof.began)] for proof in one.proofs[:_PROOFS]
+    ]
+    yield from ("", *aligned([["BOOT" if one.fix else "INCIDENT", "NODE", "BEGAN"], *proofs]))
     history = [[utc(step.at), step.state, step.by or "graph", step.text] for step in one.history]
     yield from ("", *aligned(history), "", *one.yaml.splitlines())
 

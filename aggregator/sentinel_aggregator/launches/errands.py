@@ -12,6 +12,7 @@ from sentinel_aggregator.launches import logbook
 from sentinel_aggregator.launches.preflight import preflight
 from sentinel_aggregator.launches.puzzles import Puzzles
 from sentinel_aggregator.store import tables
+from sentinel_aggregator.store.database import Unwritable
 from sentinel_shared import wire
 from sentinel_shared.allowance import Allowance
 from sentinel_shared.errors import Refusal
@@ -43,7 +44,7 @@ class Errands:
         except (wire.Unreadable, Refusal) as error:
             core.counts["refused errand"] += 1
             return wire.encode(wire.Refused(request=request, reason=str(error)))
-        except (SQLAlchemyError, OSError) as error:
+        except (SQLAlchemyError, Unwritable, OSError) as error:
             core.counts["refused not-stored"] += 1
             log.error("The store failed a launch: %s", type(error).__name__)
             return wire.encode(wire.Refused(request=request, reason="the aggregator's store failed"))

@@ -17,7 +17,7 @@ from sentinel_aggregator.launches.cases import context_of
 from sentinel_aggregator.launches.experience import Experience, counted_failures, is_same
 from sentinel_aggregator.store import tables
 from sentinel_shared.knowledge import LAUNCH_PREFIX, Candidate, CandidateState
-from sentinel_shared.launch.boots import MAX_FIXES, Boot, Remedy, Result, Target
+from sentinel_shared.launch.boots import MAX_FIXES, Boot, Remedy, Result, Target, Topology
 from sentinel_shared.launch.kinds import REQUIREMENTS, Advised, corrections_of, rule_of, title_of
 from sentinel_shared.launch.options import objection, spelt
 from sentinel_shared.launch.questions import Beside, Elsewhere, KnownFailure, KnownFix, Preflight, Question
@@ -40,7 +40,7 @@ def preflight(
     plan, expected = counsel.plan()
     failures = [counsel.failure(name, name in expected) for name in counsel.listed]
     others = [boot for boot in boots if boot.id not in here] + logbook.relatives(store, origin, target)
-    known = {name: value for name, value in asdict(target).items() if value and name != "family"}
+    execution = {"artifact": target.artifact, "layout": Topology.of(asked.options).layout} | asked.execution
     return Preflight(
         origin,
         target,
@@ -51,9 +51,7 @@ def preflight(
         [one for one in _elsewhere(target, others, book) if one.name not in counsel.listed][:MAX_LISTED],
         plan,
         asked.provider if logbook.is_down(store, origin, asked.provider) else None,
-        memory.look_up(
-            (known if user else {}) | asked.execution, boots if user else list(here.values()) or boots
-        ),
+        memory.look_up(execution, boots if asked.execution else list(here.values()) or boots),
     )
 
 

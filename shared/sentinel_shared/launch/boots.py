@@ -1,12 +1,14 @@
 """The record of a launch. All but what `Boot` adds is the word of the user who launched, and untrusted."""
 
+import re
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from sentinel_shared.launch.memory import MAX_PART, Execution, Profile
-from sentinel_shared.launch.options import Fix, Options
+from sentinel_shared.launch.options import LAYOUT, Fix, Options
 from sentinel_shared.observations import Time
 from sentinel_shared.vocabulary import Origin, Source
 from sentinel_shared.workload.failures import Fingerprint, Layer
@@ -41,6 +43,15 @@ class Topology(Struct, frozen=True):
     @property
     def gpus(self) -> int:
         return self.tensor * self.pipeline * self.data
+
+    @property
+    def layout(self) -> str:
+        return f"dp{self.data} pp{self.pipeline} tp{self.tensor}"
+
+    @classmethod
+    def of(cls, options: Mapping[str, str]) -> "Topology":
+        sizes = (options.get(flag, "") for flag in LAYOUT)
+        return cls(*(int(size) if re.fullmatch("[1-9][0-9]{0,3}", size) else 1 for size in sizes))
 
 
 class BootFailure(Struct, frozen=True, omit_defaults=True):

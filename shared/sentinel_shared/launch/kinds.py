@@ -9,11 +9,11 @@ from sentinel_shared.vocabulary import Action
 from sentinel_shared.workload import numbers
 from sentinel_shared.workload.failures import Layer
 
-OUTAGE = "hub_unavailable"
+OUTAGE, GATED = "hub_unavailable", "gated_repo"
 # However often they come, they say nothing about the model.
 PROVIDERS_FAULT = frozenset({OUTAGE, "corrupt_safetensors"})
 # What a class shows that an artifact needs.
-REQUIREMENTS = {"trust_remote_code": "trust_remote_code", "gated_repo": "access to a gated repository"}
+REQUIREMENTS = {"trust_remote_code": "trust_remote_code", GATED: "access to a gated repository"}
 
 _MAX_TITLE = 200
 

@@ -10,6 +10,7 @@ PARTS = (
     "revision",
     "quantization",
     "engine_version",
+    "options",
     "engine_config",
     "image",
     "gpu_model",

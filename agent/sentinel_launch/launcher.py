@@ -1,0 +1,191 @@
+"""One launch: what is known beforehand, its attempts, and what to do after each that fails.
+
+Invariants:
+- The command is started whatever else fails, and the exit status is its last attempt's.
+- Nothing is added to it unless a person asked, and it is never restarted once it has served or been stopped.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec import Struct
+
+from sentinel_launch.boot_log import BootLog
+from sentinel_launch.child import Runner
+from sentinel_launch.excerpts import excerpts
+from sentinel_launch.identity import Setting
+from sentinel_launch.journal import Journal
+from sentinel_launch.link import Link
+from sentinel_shared.describe import labelled
+from sentinel_shared.errors import Refusal
+from sentinel_shared.launch import wording
+from sentinel_shared.launch.boots import MAX_ATTEMPTS, MAX_FIXES, BootAttempt, BootFailure, Remedy
+from sentinel_shared.launch.kinds import PROVIDERS_FAULT, corrections_of, is_transient, rule_of
+from sentinel_shared.launch.options import spelt
+from sentinel_shared.launch.questions import Preflight, Puzzle, Question, Suggestion
+from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.vocabulary import Source
+
+# The model may be busy with incidents, which go first. GPUs stand idle meanwhile.
+MODEL_PATIENCE = 180.0
+_FIRST_ASK_AGAIN, _LONGEST_ASK_AGAIN = 0.25, 5.0
+
+
+class Wishes(Struct, frozen=True):
+    apply_fixes: bool = False
+    try_hypothesis: bool = False
+    min_concurrency: float | None = None
+    # Seconds between two attempts, for a hub to recover and for the last one's workers to free the GPUs.
+    pause: float = 5.0
+
+
+class Launcher:
+    def __init__(
+        self,
+        setting: Setting,
+        wishes: Wishes,
+        book: Rulebook,
+        link: Link,
+        tell: Callable[[Iterable[str]], None],
+    ) -> None:
+        self._setting, self._wishes, self._book, self._link, self._tell = setting, wishes, book, link, tell
+        self.journal = Journal(setting, book, link, wishes.min_concurrency, self._say)
+        self._retried = self._provider_down = False
+
+    def preflight(self, log: BootLog | None = None) -> Preflight:
+        """After an attempt, its log may have told what could not be found out before."""
+        setting = self._setting
+        artifact, options = setting.artifact(log), setting.request.options
+        target = setting.target(artifact, log)
+        asked = Question(
+            target, options, setting.word(artifact.provider), setting.execution(target, options, None)
+        )
+        known = self._link.ask(asked, Preflight)
+        self._provider_down = self._provider_down or (log is None and known.provider_down is not None)
+        return known
+
+    def prepare(self) -> list[Remedy]:
+        """Shows what is known, and returns the fixes for the first attempt."""
+        try:
+            known = self.preflight()
+        except Refusal as error:
+            self._say(f"Launching without the knowledge base: {error}.")
+            return []
+        self._tell(wording.preflight(known))
+        if known.plan and not self._wishes.apply_fixes:
+            self._say("Nothing is added to the command without --apply-fixes.")
+        return self.allowed(known.plan)
+
+    def allowed(self, plan: Sequence[Remedy]) -> list[Remedy]:
+        if not self._wishes.apply_fixes:
+            return []
+        return [one for one in plan[: MAX_FIXES - 1] if self._may_add(one)]
+
+    def run(self, runner: Runner, fixes: list[Remedy] | None) -> int:
+        """Raises `OSError` if the command cannot be started."""
+        status = 0
+        while fixes is not None:
+            for one in fixes:
+                self._say(f"Adding {spelt(one.fix)}, for {one.failure} [{one.source}].")
+            self.journal.begin(fixes)
+            status = runner.run(*self._setting.request.with_fixes(fixes), self.journal.read)
+            try:
+                fixes = self._after(self.journal.end(status, runner.stopped is not None), runner)
+            except Exception as error:
+                self._say(f"An error of our own ends this here: {type(error).__name__}.")
+                break
+            if fixes is not None and not runner.pause(self._wishes.pause):
+                break
+        if self.journal.trouble:
+            self._say(self.journal.trouble)
+        return status
+
+    def _after(self, attempt: BootAttempt, runner: Runner) -> list[Remedy] | None:
+        """The fixes for another attempt, or None if there is to be none."""
+        failure, attempts = attempt.failure, self.journal.attempts
+        if failure is None:
+            return None
+        self._explain(failure)
+        may_go_on = not attempt.ready and runner.pause(0) and len(attempts) < MAX_ATTEMPTS
+        if is_transient(failure, self._book):
+            return list(attempt.applied) if may_go_on and self._retries(failure) else None
+        if failure.cause_missing or any(one.source is Source.MODEL for one in attempt.applied):
+            return None
+        plan = self.allowed(self._recall(failure))
+        tried = [one for earlier in attempts for one in earlier.applied]
+        if may_go_on and any(one.failure == failure.name and one not in tried for one in plan):
+            return plan
+        if failure.rule or not may_go_on:
+            return None
+        if not self._wishes.try_hypothesis:
+            self._say("With --try-hypothesis, the model may propose one change, which is tried once.")
+            return None
+        kept = [one for one in attempt.applied if one.failure != failure.name]
+        remedy = self._hypothesis(failure, kept, runner)
+        return [*kept, remedy] if remedy else None
+
+    def _explain(self, failure: BootFailure) -> None:
+        rule = rule_of(failure, self._book)
+        if failure.cause_missing:
+            self._say(f"It failed, and the cause is not in its output: {failure.message}")
+        elif rule is None:
+            self._say(f"It failed in layer {failure.layer} in a way that no rule knows ({failure.name}).")
+            self._tell(["", *labelled("Error", failure.message)])
+        else:
+            fixes = [
+                line for one in corrections_of(failure, self._book) for line in labelled("Fix", one.text)
+            ]
+            headline = f"It failed in layer {failure.layer}: {rule.name or rule.id} [rule {rule.id}]."
+            self._tell([headline, *labelled("Why", rule.reason), *fixes])
+
+    def _retries(self, failure: BootFailure) -> bool:
+        if self._provider_down and failure.name in PROVIDERS_FAULT:
+            self._say("It is not retried, since its provider seems to be down.")
+            return False
+        self._say(
+            "It has been retried once already." if self._retried else "That may pass, so it is retried once."
+        )
+        retries, self._retried = not self._retried, True
+        return retries
+
+    def _recall(self, failure: BootFailure) -> list[Remedy]:
+        try:
+            known = self.preflight(self.journal.log)
+        except Refusal:
+            return []
+        for one in known.failures:
+            if one.name == failure.name and any(fix.rate.held or fix.rate.failed for fix in one.fixes):
+                self._tell(["", *wording.known_failure(one)])
+        return known.plan
+
+    def _hypothesis(self, failure: BootFailure, kept: list[Remedy], runner: Runner) -> Remedy | None:
+        setting, record, found = self._setting, self.journal.record, self.journal.log.classifier.failure()
+        assert record and found, "a failure with a cause has been classified and recorded"
+        if setting.request.sealed:
+            self._say(f"No hypothesis can be tried: {setting.request.sealed}.")
+            return None
+        options = record.options | {name: value for one in kept for name, value in one.fix.items()}
+        source = excerpts(found.frames, setting.packages.folder, setting.request.secrets)
+        puzzle = Puzzle(record.target, options, failure, source)
+        self._say("Asking the model.")
+        deadline, pause = time.monotonic() + MODEL_PATIENCE, _FIRST_ASK_AGAIN
+        try:
+            while (answer := self._link.ask(puzzle, Suggestion)).pending:
+                if time.monotonic() > deadline or not runner.pause(pause):
+                    break
+                pause = min(1.5 * pause, _LONGEST_ASK_AGAIN)
+        except Refusal as error:
+            answer = Suggestion(f"The model cannot be asked: {error}.")
+        self._say(f"A hypothesis, not a finding: {answer.text}" if answer.remedy else answer.text)
+        if answer.remedy is None:
+            return None
+        remedy = Remedy(failure.name, answer.remedy.fix, Source.MODEL)
+        return remedy if self._may_add(remedy) else None
+
+    def _may_add(self, remedy: Remedy) -> bool:
+        if why := self._setting.request.objection(remedy):
+            self._say(f"Not adding {spelt(remedy.fix)}: {why}.")
+        return why is None
+
+    def _say(self, text: str) -> None:
+        self._tell([text])

@@ -1,0 +1,8 @@
+import pytest
+
+from launching import Machine
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path / "machine")
