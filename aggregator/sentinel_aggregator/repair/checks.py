@@ -165,6 +165,9 @@ def reads_clean(here: Situation) -> Held | None:
         return Held(Hold.NOT_BACK, "The node has not been heard since its repair.", patience)
     if blind := blind_spots(here):
         return Held(Hold.NOT_CLEAN, f"The agent cannot read {blind}.", patience)
+    # Or its own check, which may be the scheduler's health check too, would take it out again.
+    if attempt.finding in beat.open_findings and not here.fault:
+        return Held(Hold.NOT_CLEAN, "The agent has yet to confirm that the fault has ended.", patience)
     # By their number, since a GPU may come back at another address.
     if len(beat.gpus) < len(attempt.devices):
         missing = ", ".join(sorted(set(attempt.devices) - {gpu.device for gpu in beat.gpus}))

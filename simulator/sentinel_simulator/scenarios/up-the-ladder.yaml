@@ -4,7 +4,7 @@ steps:
   - {at: 10m, do: fault, nodes: gpu0002, kind: gsp-timeout}
   - {at: 2h, do: fault, nodes: gpu0002, kind: gsp-timeout}
   - {at: 4h, do: fault, nodes: gpu0002, kind: {lines: [{text: "NVRM: Xid (PCI:{gpu}): 119, Timeout after 6s of waiting for RPC response from GPU3 GSP!"}], sets: {reset_required: 1}}}
-  - at: 3d
+  - at: 10h
     do: expect
     out: gpu0002
     done: {drain: 3, reset: 1, reboot: 2, diagnose: 1, open a ticket: 1, collect evidence: 3}
@@ -15,5 +15,5 @@ steps:
       - {nodes: gpu0002, action: REBOOT_NODE, status: relapsed}
       - {nodes: gpu0002, action: RUN_DIAGNOSTICS, status: did not clear}
       - {nodes: gpu0002, action: OPEN_RMA, held: hands_on, ticket: SIMULATED-4}
-  - {at: 73h, do: swap-gpu, nodes: gpu0002}
-  - {at: 75h, do: expect, out: "", states: {failed: ""}}
+  - {at: 11h, do: swap-gpu, nodes: gpu0002}
+  - {at: 12h, do: expect, out: "", states: {failed: ""}}

@@ -91,7 +91,7 @@ def test_nothing_is_done_whose_writing_down_was_refused(fleet, monkeypatch, stag
 def test_a_drain_that_timed_out_and_was_made_late_is_still_ours(fleet, monkeypatch):
     fail_once(monkeypatch, SimulatedScheduler, "drain", False, Unreachable)
     fleet.busy()
-    reason = fleet.fail(then=0.01).reason
+    reason = fleet.fail(then=0).reason
     fleet.world.nodes["gpu0001"].connected = False
     fleet.scheduler.down = True
     fleet.wait(3)

@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+import logs
 import reporting
 from sentinel_aggregator import operations, proposals
 from sentinel_aggregator.knowledge.base import Unavailable
@@ -156,7 +157,7 @@ def test_the_default_limits_suit_any_size(nodes, out, drains):
 
 def test_a_rack_has_a_limit_of_its_own(fleet_of):
     fleet = fleet_of(4, {"rack": 2}, limits={"out": {"percent": 100}})
-    for node, kind in enumerate(["remap-failure", "off-bus", "gsp-timeout"]):
+    for node, kind in enumerate(["power-supply", "off-bus", "gsp-timeout"]):
         fleet.fail(kind, node)
     assert [(one.out, one.held is Hold.RACK_LIMIT) for one in fleet.attempts()] == [
         (True, False),
@@ -290,10 +291,11 @@ def test_the_report_for_the_vendor_has_the_diagnostics_and_the_ticket(fleet):
 
 @pytest.mark.parametrize("origin", [Origin.IMPORTED, Origin.DRILL])
 def test_a_saved_log_and_a_drill_trigger_nothing(origin):
+    """The drill asks for a reset when idle, since one that drains is refused at the door."""
     centre = reporting.Centre()
     plant = Plant(Cluster(mode=Mode.AUTOMATIC), None, None, lambda: centre.now)
     repairer = Repairer(centre.core, lambda _: plant, lambda: None, "", lambda: centre.now, lambda: None)
-    centre.fault("gpu-01", reporting.OFF_BUS, origin=origin)
+    centre.fault("gpu-01", logs.xid(63) if origin is Origin.DRILL else reporting.OFF_BUS, origin=origin)
     centre.fault("gpu-02", reporting.OFF_BUS)
     repairer.sift(repairer.take(10))
     assert [one.node for one in attempts.attempts(centre.core, attempts.Filter(), centre.now).items] == [
