@@ -107,7 +107,7 @@ def _score(arguments: Namespace) -> int:
         return _judge(arguments, figures)
     from sentinel_simulator import score
 
-    nodes = arguments.nodes or (256 if arguments.quick else 1024)
+    nodes = arguments.nodes or (128 if arguments.quick else 1024)
     seeds = arguments.seeds or ([1] if arguments.quick else [1, 2, 3, 4, 5])
     heading = f"SIMULATED: {nodes:,} nodes for {arguments.days} days, seeds {', '.join(map(str, seeds))}"
     return _judge(arguments, score.run(seeds, nodes, arguments.days, arguments.rules), heading)
