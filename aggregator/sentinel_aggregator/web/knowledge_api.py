@@ -4,8 +4,8 @@ import time
 from typing import Annotated
 
 from litestar import Response, Router
-from litestar.di import Provide
-from litestar.params import Parameter
+from litestar.di import NamedDependency, Provide
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from litestar.status_codes import HTTP_503_SERVICE_UNAVAILABLE
 from msgspec.structs import asdict
 
@@ -29,9 +29,9 @@ from sentinel_shared.launch.questions import Hypothesis, Preflight, Question
 
 
 def context_from_query(
-    gpu_model: Annotated[str, Parameter(description="Its full name, or whole words of it: H100")] = "",
-    driver: Annotated[str, Parameter(description="A version, or a branch: 570")] = "",
-    part: Annotated[list[str] | None, Parameter(description="Any other part, as name=value")] = None,
+    gpu_model: Annotated[str, QueryParameter(description="Its full name, or whole words of it: H100")] = "",
+    driver: Annotated[str, QueryParameter(description="A version, or a branch: 570")] = "",
+    part: Annotated[list[str] | None, QueryParameter(description="Any other part, as name=value")] = None,
 ) -> dict[str, str]:
     return {GPU_MODEL: gpu_model, DRIVER: driver} | _pairs(part)
 
@@ -43,46 +43,58 @@ def _pairs(parts: list[str] | None) -> dict[str, str]:
 
 
 @read("/kb/together", summary="What else breaks when this does, and in which order")
-def together(base: KnowledgeBase, wanted: Filter, fingerprint: str) -> knowledge.Together:
+def together(
+    base: NamedDependency[KnowledgeBase], wanted: NamedDependency[Filter], fingerprint: FromQuery[str]
+) -> knowledge.Together:
     return base.together(fingerprint, wanted.origin)
 
 
 @read("/kb/breaks", summary="What breaks on this GPU model with this driver")
-def breaks(base: KnowledgeBase, wanted: Filter, context: dict[str, str]) -> knowledge.Breaks:
+def breaks(
+    base: NamedDependency[KnowledgeBase],
+    wanted: NamedDependency[Filter],
+    context: NamedDependency[dict[str, str]],
+) -> knowledge.Breaks:
     return base.breaks(context, wanted.origin)
 
 
 @read("/kb/fixes", summary="Which fix worked, how often, and at what cost")
 def fixes(
-    base: KnowledgeBase, wanted: Filter, context: dict[str, str], fingerprint: str, price: float | None = None
+    base: NamedDependency[KnowledgeBase],
+    wanted: NamedDependency[Filter],
+    context: NamedDependency[dict[str, str]],
+    fingerprint: FromQuery[str],
+    price: FromQuery[float | None] = None,
 ) -> knowledge.Fixes:
     return base.fixes(fingerprint, context, wanted.origin, price)
 
 
 @read("/incidents/{number:int}/similar", summary="The past cases most like an incident")
-def similar(base: KnowledgeBase, number: int) -> list[knowledge.Similar]:
+def similar(base: NamedDependency[KnowledgeBase], number: FromPath[int]) -> list[knowledge.Similar]:
     return base.similar(number, time.time())
 
 
 @read("/incidents/{number:int}/advice", summary="What past cases say about an incident")
-def advice(base: KnowledgeBase, number: int) -> knowledge.Advice:
+def advice(base: NamedDependency[KnowledgeBase], number: FromPath[int]) -> knowledge.Advice:
     return base.advice(number, time.time())
 
 
 @read("/kb/preflight", summary="What is known about a launch, with all of its fixes at once")
 def launch_preflight(
-    core: Core,
-    settings: Settings,
-    wanted: Filter,
-    artifact: Annotated[str, Parameter(min_length=1, description="The model, as it is given to vLLM")],
-    revision: str = "",
-    family: str = "",
-    quantization: str = "",
-    engine_version: str = "",
-    gpu_model: str = "",
-    provider: str = "huggingface.co",
-    option: Annotated[list[str] | None, Parameter(description="A flag or variable, as name=value")] = None,
-    part: Annotated[list[str] | None, Parameter(description="Of the execution fingerprint")] = None,
+    core: NamedDependency[Core],
+    settings: NamedDependency[Settings],
+    wanted: NamedDependency[Filter],
+    artifact: Annotated[str, QueryParameter(min_length=1, description="The model, as it is given to vLLM")],
+    revision: FromQuery[str] = "",
+    family: FromQuery[str] = "",
+    quantization: FromQuery[str] = "",
+    engine_version: FromQuery[str] = "",
+    gpu_model: FromQuery[str] = "",
+    provider: FromQuery[str] = "huggingface.co",
+    option: Annotated[
+        list[str] | None, QueryParameter(description="A flag or variable, as name=value")
+    ] = None,
+    part: Annotated[list[str] | None, QueryParameter(description="Of the execution fingerprint")] = None,
 ) -> Preflight:
     if strange := _pairs(part).keys() - set(PARTS):
         raise Refusal(f"{min(strange)[:80]!r} is not one of the parts: {', '.join(PARTS)}")
@@ -94,48 +106,67 @@ def launch_preflight(
 
 
 @read("/boots", summary="The records of launches, newest first")
-def boots(core: Core, settings: Settings, wanted: Filter, artifact: str = "") -> api.Page[Boot]:
+def boots(
+    core: NamedDependency[Core],
+    settings: NamedDependency[Settings],
+    wanted: NamedDependency[Filter],
+    artifact: FromQuery[str] = "",
+) -> api.Page[Boot]:
     origin = evidence_of(wanted.origin)
     return logbook.listed(core.store, settings.knowledge, origin, artifact, wanted.offset, wanted.limit)
 
 
 @read("/boots/{number:int}", summary="One launch: its attempts, trials, cost and memory")
-def boot(core: Core, settings: Settings, number: int) -> Boot:
+def boot(core: NamedDependency[Core], settings: NamedDependency[Settings], number: FromPath[int]) -> Boot:
     return logbook.one(core.store, settings.knowledge, number)
 
 
 @read("/hypotheses", summary="Calls to the model about launches, newest first")
-def hypotheses(core: Core, wanted: Filter) -> api.Page[Hypothesis]:
+def hypotheses(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[Hypothesis]:
     return newest_first(core.store, tables.hypotheses, Hypothesis, [], wanted.offset, wanted.limit)
 
 
 @read("/candidates", summary="Candidate rules, those that wait for a person first")
-def candidates(base: KnowledgeBase, wanted: Filter) -> api.Page[knowledge.Candidate]:
+def candidates(
+    base: NamedDependency[KnowledgeBase], wanted: NamedDependency[Filter]
+) -> api.Page[knowledge.Candidate]:
     return page(base.candidates(wanted.origin), wanted.offset, wanted.limit)
 
 
 @read("/candidates/{name:str}", summary="One candidate, with its proofs, file and history")
-def candidate(base: KnowledgeBase, name: str) -> knowledge.Candidate:
+def candidate(base: NamedDependency[KnowledgeBase], name: FromPath[str]) -> knowledge.Candidate:
     return base.candidate(name)
 
 
 @read("/candidates/{name:str}/check", summary="Whether it loads, and today's record still supports it")
-def check(base: KnowledgeBase, name: str) -> knowledge.Check:
+def check(base: NamedDependency[KnowledgeBase], name: FromPath[str]) -> knowledge.Check:
     return base.check(name)
 
 
 @write("/candidates/{name:str}/accept", summary="Accept it, which puts it in the exported rule folder")
-def accept(base: KnowledgeBase, visitor: Visitor, name: str, data: api.Remark) -> knowledge.Candidate:
+def accept(
+    base: NamedDependency[KnowledgeBase],
+    visitor: NamedDependency[Visitor],
+    name: FromPath[str],
+    data: JSONBody[api.Remark],
+) -> knowledge.Candidate:
     return base.accept(name, visitor.name, data.note, time.time())
 
 
 @write("/candidates/{name:str}/retire", summary="Turn it down, or take it out of the rule folder")
-def retire(base: KnowledgeBase, visitor: Visitor, name: str, data: api.Remark) -> knowledge.Candidate:
+def retire(
+    base: NamedDependency[KnowledgeBase],
+    visitor: NamedDependency[Visitor],
+    name: FromPath[str],
+    data: JSONBody[api.Remark],
+) -> knowledge.Candidate:
     return base.retire(name, visitor.name, data.note, time.time())
 
 
 @read("/rule-folder", summary="The site's rule files and the accepted rules")
-def rule_folder(base: KnowledgeBase, wanted: Filter) -> knowledge.RuleFolder:
+def rule_folder(
+    base: NamedDependency[KnowledgeBase], wanted: NamedDependency[Filter]
+) -> knowledge.RuleFolder:
     return base.export(wanted.origin)
 
 

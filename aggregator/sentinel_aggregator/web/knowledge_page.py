@@ -4,7 +4,8 @@ import time
 from typing import Annotated, Any
 
 from litestar import Response, Router
-from litestar.params import Parameter
+from litestar.di import NamedDependency
+from litestar.params import FromPath, QueryParameter
 
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase, Unavailable
@@ -18,15 +19,15 @@ from sentinel_shared.api import Remark
 from sentinel_shared.errors import Refusal
 from sentinel_shared.knowledge import DRIVER, GPU_MODEL
 
-Word = Annotated[str, Parameter(max_length=253)]
+Word = Annotated[str, QueryParameter(max_length=253)]
 
 
 @view("/knowledge")
 def knowledge(
     request: AnyRequest,
-    core: Core,
-    base: KnowledgeBase,
-    wanted: Filter,
+    core: NamedDependency[Core],
+    base: NamedDependency[KnowledgeBase],
+    wanted: NamedDependency[Filter],
     fingerprint: Word = "",
     gpu_model: Word = "",
     driver: Word = "",
@@ -67,7 +68,11 @@ def knowledge(
 
 @submit("/knowledge/rules/{name:str}/{deed:str}")
 def decide(
-    base: KnowledgeBase, visitor: Visitor, name: str, deed: str, typed: dict[str, str]
+    base: NamedDependency[KnowledgeBase],
+    visitor: NamedDependency[Visitor],
+    name: FromPath[str],
+    deed: FromPath[str],
+    typed: NamedDependency[dict[str, str]],
 ) -> Response[Any]:
     if deed not in ("accept", "retire"):
         raise Missing("a candidate can be accepted or retired")

@@ -4,7 +4,8 @@ import time
 from typing import Annotated
 
 from litestar import Router
-from litestar.params import Parameter
+from litestar.di import NamedDependency
+from litestar.params import FromPath, QueryParameter
 
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.queries.filters import Filter
@@ -16,19 +17,23 @@ from sentinel_shared.synthesis import Latest, Synthesis
 
 
 @read("/incidents/{number:int}/synthesis", summary="The model's last word on it, or why there is none")
-def synthesis(core: Core, settings: Settings, number: int) -> Latest:
+def synthesis(
+    core: NamedDependency[Core], settings: NamedDependency[Settings], number: FromPath[int]
+) -> Latest:
     return queries.latest(core, settings.model, number, time.time())
 
 
 @read("/syntheses", summary="Calls to the model, newest first")
 def calls(
-    core: Core, wanted: Filter, incident: Annotated[int | None, Parameter(ge=1, le=2**62)] = None
+    core: NamedDependency[Core],
+    wanted: NamedDependency[Filter],
+    incident: Annotated[int | None, QueryParameter(ge=1, le=2**62)] = None,
 ) -> Page[Synthesis]:
     return queries.calls(core, incident, wanted.offset, wanted.limit)
 
 
 @read("/syntheses/{number:int}", summary="One call: its exact prompt, reply, tokens and time")
-def call(core: Core, number: int) -> Synthesis:
+def call(core: NamedDependency[Core], number: FromPath[int]) -> Synthesis:
     return queries.call(core, number)
 
 

@@ -4,7 +4,8 @@ import time
 from typing import Annotated
 
 from litestar import Router
-from litestar.params import Parameter
+from litestar.di import NamedDependency
+from litestar.params import QueryParameter
 
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.queries.filters import Filter
@@ -18,7 +19,10 @@ from sentinel_shared.why import Why
 
 @read("/why", summary="Whether a Slurm job or a pod failed of the hardware, with the evidence")
 def answer(
-    core: Core, settings: Settings, wanted: Filter, job: Annotated[str, Parameter(max_length=400)]
+    core: NamedDependency[Core],
+    settings: NamedDependency[Settings],
+    wanted: NamedDependency[Filter],
+    job: Annotated[str, QueryParameter(max_length=400)],
 ) -> Why:
     return why(core, settings.clusters, job, wanted.cluster, wanted.origin or Origin.LIVE, time.time())
 
