@@ -4,30 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-MASK = "[secret]"
+from sentinel_shared.workload.secrets import MASK, hide_secrets
 
 # Whole words of a name, so that `--max-num-batched-tokens` and `--tokenizer` are none.
 _SECRET_NAME = re.compile(
     r"(?:^|[^a-z])(?:key|keys|auth|authorization|cookie|credentials?|pass|pat|sig|signature)(?:$|[^a-z])"
     r"|token(?![a-z])|secret|passw(?:or)?d|passphrase|apikey|accesskey",
     re.IGNORECASE,
-)
-_NAME = (
-    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|signature"
-    r"|(?:api|access|secret|private|account)[_-]?key(?:[_-]?id)?)"
-)
-_SHAPES = re.compile(
-    # what follows a secret's name, in a command, a header, JSON or Python's repr
-    rf"(?P<name>{_NAME}['\"]?\s{{0,3}}[=:]\s{{0,3}}|--[\w-]{{0,40}}{_NAME} +(?!-))"
-    r"(?:\[[^\]]{0,2000}\]|\\?'[^']{0,2000}'?|\\?\"[^\"]{0,2000}\"?|[^\s,;&)}]+)"
-    r"|(?P<scheme>\b(?:Bearer|Basic) +)[\w.~+/=-]{8,}"
-    # a URL's user and password, and its query, where signed URLs keep their signature
-    r"|(?P<url>://)[^\s/]+(?=@)|(?P<query>(?<=[\w/])\?)[\w.%-]+=[^\s'\"]*"
-    # tokens that tell their kind
-    r"|(?<![a-z0-9])(?:hf_[a-z0-9]{16,}|sk-[\w-]{16,}|gh[opsur]_\w{16,}|github_pat_\w{16,}|glpat-[\w-]{16,}"
-    r"|xox[abprs]-[\w-]{10,}|nvapi-[\w-]{16,}|(?-i:A[KS]IA[A-Z0-9]{12,}|AIza[\w-]{20,}|eyJ[\w-]{8,}\.[\w.-]{8,}))"
-    r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----.*",
-    re.IGNORECASE | re.ASCII,
 )
 _IN_JSON = re.compile(r'"([^"]{1,80})"\s*:\s*"([^"]+)"')
 _IN_URL = re.compile(r"://[^\s/:]*:([^\s/]+)@")
@@ -55,7 +38,7 @@ class Secrets:
     def masked(self, text: str, most: int) -> str:
         """Also fit to send: a lone surrogate, which is how a stray byte arrives, cannot be encoded."""
         text = self.without_own(text)[: 8 * most]
-        text = _SHAPES.sub(lambda found: "".join(filter(None, found.groups())) + MASK, text)
+        text = hide_secrets(text)
         return text[:most].encode(errors="replace").decode()
 
 

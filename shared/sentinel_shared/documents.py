@@ -52,9 +52,19 @@ def read_yaml(path: Path, trusted: bool = False) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Refusal(f"{path}: line {line}: {error.problem}") from None
+        raise Refusal(f"{path}: line {line}: {error.problem}{_pasted(text, tabs=True)}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise Refusal(f"{path}: {' '.join(str(error).split())}") from None
+
+
+def _pasted(text: str, tabs: bool) -> str:
+    """Names what copying from a page or a chat leaves in a file, and no one sees."""
+    signs = {"^```": "a Markdown fence", "\u00a0": "a no-break space", "\r.": "a lone carriage return"}
+    signs |= {"^ *\t": "a tab in its indentation"} if tabs else {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if sign := next((name for form, name in signs.items() if re.search(form, line)), None):
+            return f"; line {number} has {sign}"
+    return ""
 
 
 def _check_nesting(text: str) -> None:
@@ -68,10 +78,11 @@ def _check_nesting(text: str) -> None:
 
 
 def read_toml(path: Path, shape: type[T]) -> T:
+    text = read_text(path)
     try:
-        content = msgspec.toml.decode(read_text(path))
+        content = msgspec.toml.decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise Refusal(f"{path}: not valid TOML: {error}") from None
+        raise Refusal(f"{path}: not valid TOML: {error}{_pasted(text, tabs=False)}") from None
 
     def beside(_: type, name: object) -> File:
         if not isinstance(name, str) or not name:
