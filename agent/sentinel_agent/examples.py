@@ -31,7 +31,7 @@ def findings_of(book: Rulebook, example: Example) -> list[Finding]:
         else:
             log.read(given)
             text = f"{given}\n".encode(errors="replace")
-            jobs.sift(text, len(text), hinted=True)
+            jobs.sift(text, len(text), [0])
     jobs.finish()
     return engine.findings()
 

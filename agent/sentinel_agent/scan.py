@@ -61,8 +61,8 @@ def _read(
     kernel = SavedLog(name, node, now, account, engine.observe)
     jobs = JobLog(engine.book, name, node, now, account, engine.observe)
 
-    def on_chunk(data: bytes, end: int, hinted: bool) -> None:
-        jobs.sift(data, end, hinted)
+    def on_chunk(data: bytes, end: int, hints: list[int]) -> None:
+        jobs.sift(data, end, hints)
         if progress:
             progress(name, file)
 

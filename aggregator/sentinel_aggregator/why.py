@@ -18,7 +18,7 @@ from sentinel_aggregator.repair.backends import scheduler_of
 from sentinel_aggregator.repair.scheduler import JobRun, Unreachable
 from sentinel_aggregator.repair.settings import Cluster
 from sentinel_aggregator.store import tables
-from sentinel_aggregator.store.batch import finding_key
+from sentinel_aggregator.store.batch import finding_key, node_key
 from sentinel_shared.durations import seconds, utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Window
@@ -125,9 +125,9 @@ def _stored(
         prefixes = (finding_key(origin, node, "") for node in some)
         of_nodes = or_(*(findings.key.between(prefix, f"{prefix}g") for prefix in prefixes))
         members += core.store.records(tables.findings, Member, of_nodes, since)
-        for change in core.store.records(tables.changes, Change, log.node.in_(some), log.at >= start):
-            if change.origin is origin:
-                changes[change.node or ""].append(change)
+        about = log.node.in_([node_key(origin, node) for node in some])
+        for change in core.store.records(tables.changes, Change, about, log.at >= start):
+            changes[change.node or ""].append(change)
         for key in core.store.records(tables.keys, Key, tables.keys.c.name.in_(some)):
             keys[key.name] = min(key.created, keys.get(key.name, key.created))
     return members, changes, keys

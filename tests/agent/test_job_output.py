@@ -1,6 +1,7 @@
 """A job's output through `scan`, alone and beside the kernel's log."""
 
 import gzip
+from unittest.mock import patch
 
 import pytest
 
@@ -21,9 +22,12 @@ from outputs import (
     traceback,
     watchdog,
 )
+from sentinel_agent.parsers import job_log
 from sentinel_agent.scan import as_json, as_text
+from sentinel_shared import chunks
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import Action, Blame
+from sentinel_shared.workload.classifier import classify
 
 
 def journal(lines, host="gpu-01", second=30, program="vllm"):
@@ -156,3 +160,20 @@ def test_a_sites_phrase_is_found_anywhere_in_a_large_log(tmp_path):
     steps = ["step done, all is well, going on to the next"] * 8000
     (found,) = scanned([*steps, "loss went to nan", *steps], book=Rulebook(tmp_path)).findings
     assert found.verdict.rule == "diverged"
+
+
+@pytest.mark.parametrize("size", [1, 37, 500, 5000])
+def test_where_a_log_is_cut_into_chunks_never_changes_the_failure(size):
+    steps = ["step done, all is well, going on to the next"] * 300
+    lines = [*steps, *launch(KV, "profile_run"), *steps]
+    with patch.object(chunks, "CHUNK", size), patch.object(job_log, "_EXCERPT", 0):
+        (found,) = scanned(lines).findings
+    assert found.workload == classify(logs.BOOK, lines)
+
+
+def test_a_phrase_that_was_pasted_into_a_rule_still_matches(tmp_path):
+    (tmp_path / "ours.yaml").write_text(
+        'rules: [{id: hub-not-reached, output: {phrases: ["couldn\u2019t\u00a0reach it"]}}]', "utf-8"
+    )
+    (found,) = scanned(["We couldn't reach it"], book=Rulebook(tmp_path)).findings
+    assert found.verdict.rule == "hub-not-reached"

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from sentinel_agent.parsers.job_runs import SavedRuns
 
 
+# In bytes: how much of a file's start is searched in full, and how much on each side of a hint.
+_EXCERPT, _AROUND = 64 << 10, 2 << 10
+
+
 class JobLog:
     def __init__(
         self,
@@ -25,19 +29,34 @@ class JobLog:
         self._arguments = book, name, node, now, account, observe
         self._sieve = Sieve(book)
         self._runs: SavedRuns | None = None
-        # A pasted excerpt may have lost every hint, and a site's phrase need come with none.
-        self._unread, self._always = 64 << 10, book.has_site_phrases
+        # How far into the next chunk to read. A pasted excerpt may have lost every hint.
+        self._until = _EXCERPT
+        # A site's phrase need come with none.
+        self._always = book.has_site_phrases
 
-    def sift(self, data: bytes, end: int, hinted: bool) -> None:
-        if not (hinted or self._unread > 0 or self._sieve.following or self._always):
-            return
-        self._unread -= end
-        for record in self._sieve.sift(data[:end]):
-            if self._runs is None:
-                from sentinel_agent.parsers.job_runs import SavedRuns
+    def sift(self, data: bytes, end: int, hints: list[int]) -> None:
+        done = self._read(data, 0, end if self._always else self._until, end)
+        self._until -= end
+        for hint in hints:
+            if not data.startswith(b" Error: ", hint - 1):
+                self._until = max(self._until, hint + _AROUND - end)
+                if hint + _AROUND // 2 > done:
+                    start = data.rfind(b"\n", 0, max(hint - _AROUND, 0)) + 1
+                    done = self._read(data, max(start, done), hint + _AROUND, end)
+        self._until = max(self._until, 0)
 
-                self._runs = SavedRuns(*self._arguments)
-            self._runs.read(record)
+    def _read(self, data: bytes, start: int, until: int, end: int) -> int:
+        """Whole lines, and on for as long as a message may. Returns where it stopped."""
+        while start < end and (start < until or self._sieve.following):
+            stop = data.find(b"\n", max(start, until), end) + 1 or end
+            for record in self._sieve.sift(data[start:stop]):
+                if self._runs is None:
+                    from sentinel_agent.parsers.job_runs import SavedRuns
+
+                    self._runs = SavedRuns(*self._arguments)
+                self._runs.read(record)
+            start = stop
+        return start
 
     def finish(self) -> None:
         if self._runs:

@@ -10,7 +10,7 @@ from sentinel_shared.chunks import MAX_LINE, CutShort, chunks
 
 _MAX_RECORD = 64 << 10
 
-# Searching for all that a job can say is ten times slower. So it is done only in a chunk with one of
+# Searching for all that a job can say is ten times slower. So it is done only around one of
 # these, which a traceback, a line of vLLM's and an error of CUDA's or NCCL's all have.
 _JOB_HINTS = (
     *("Error: ", "Traceback (", ", line ", ".py:", "CUDA", "NCCL"),
@@ -24,8 +24,8 @@ _RULE = RULE.encode()
 # A line that starts so belongs to the one above: a continuation, or a relative time from `dmesg -H`.
 _DEPENDENT = (b" ", b"\t", b"[  +", b"[ +")
 
-# Is given each chunk, where its whole lines end, and whether any hints at a job.
-OnChunk = Callable[[bytes, int, bool], None]
+# Is given each chunk, where its whole lines end, and where it hints at a job.
+OnChunk = Callable[[bytes, int, list[int]], None]
 
 
 def relevant_lines(file: io.BufferedReader, on_chunk: OnChunk) -> Iterator[str]:
@@ -34,13 +34,13 @@ def relevant_lines(file: io.BufferedReader, on_chunk: OnChunk) -> Iterator[str]:
     try:
         for chunk in chunks(file):
             data = carried + chunk
-            cut, hinted = yield from _search(data, _last_record(data))
+            cut, hints = yield from _search(data, _last_record(data))
             carried = data[cut:]
-            on_chunk(data, cut, hinted)
+            on_chunk(data, cut, hints)
     except CutShort as error:
         damage = error
-    yield from _search(carried, len(carried))
-    on_chunk(carried, len(carried), True)
+    cut, hints = yield from _search(carried, len(carried))
+    on_chunk(carried, cut, hints)
     if damage:
         raise damage
 
@@ -64,16 +64,16 @@ def _parent(data: bytes, start: int, floor: int) -> int:
     return start
 
 
-def _search(data: bytes, cut: int) -> Generator[str, None, tuple[int, bool]]:
-    """Gives the records that start before `cut`. Returns where the next search begins, and any hint."""
-    done, hinted = 0, False
+def _search(data: bytes, cut: int) -> Generator[str, None, tuple[int, list[int]]]:
+    """Gives the records that start before `cut`. Returns where the next search begins, and the hints."""
+    done, hints = 0, []
     for index, hit, _ in _SEARCH.find_matches_as_indexes(data):
         if hit < done:
             continue
         if hit >= cut:
             break
         if index >= _FIRST_HINT:
-            hinted = True
+            hints.append(hit)
             continue
         start, end = data.rfind(b"\n", 0, hit) + 1, _end(data, hit)
         line = data[start:end]
@@ -92,7 +92,7 @@ def _search(data: bytes, cut: int) -> Generator[str, None, tuple[int, bool]]:
             line, end = line.rstrip() + data[end + 1 : hosts], _end(data, hosts + 1)
         done = end
         yield line.decode(errors="replace")
-    return max(done, cut), hinted
+    return max(done, cut), hints
 
 
 def _end(data: bytes, position: int) -> int:

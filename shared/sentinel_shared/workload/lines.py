@@ -2,13 +2,13 @@
 
 import html
 import re
-import unicodedata
 from collections.abc import Iterator
 
 import msgspec
 from msgspec import Struct
 
 from sentinel_shared.hostlist import NAME
+from sentinel_shared.workload.schema import plain
 
 MAX_LINE = 4000  # characters that are looked at
 _MAX_PREFIXES = 12
@@ -44,7 +44,6 @@ _DECORATION = re.compile(
     r"|</?(?:code|pre|span|p|div|b|td|tr|li)(?: [^<>]{0,200})?>| \[repeated \d+x across cluster\].*"
 )
 _BREAKS = re.compile(r"[\r\n]+|#012|<br ?/?>")
-_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 # Where docker, the journal and JSON loggers keep the text, and the time.
 _TEXT_KEYS = ("log", "MESSAGE", "message", "msg", "exc_info", "exception")
 _TIME_KEYS = ("time", "timestamp", "asctime")
@@ -92,8 +91,7 @@ def strip(line: str) -> Line:
     raw = _DECORATION.sub("", line[:MAX_LINE]).rstrip()
     if "&" in raw:
         raw = re.sub(r"&(?:quot|lt|gt|amp|nbsp|apos|#x?\w{2,4});", lambda found: html.unescape(found[0]), raw)
-    if not raw.isascii():
-        raw = unicodedata.normalize("NFKC", raw)[:MAX_LINE].translate(_QUOTES)
+    raw = plain(raw)[:MAX_LINE]
     at, writer = 0, ""
     level = time = host = program = None
     for _ in range(_MAX_PREFIXES):

@@ -14,7 +14,7 @@ from sentinel_shared.workload import numbers
 from sentinel_shared.workload.failures import Failure, Frame, Layer
 from sentinel_shared.workload.fingerprint import fingerprint
 from sentinel_shared.workload.lines import Line
-from sentinel_shared.workload.schema import Output, Role
+from sentinel_shared.workload.schema import Output, Role, plain
 from sentinel_shared.workload.secrets import hide_secrets
 
 MAX_TEXT = 600  # characters of a line that are kept
@@ -120,7 +120,7 @@ def failure_of(found: Match, evidence: Iterable[str], version: str | None) -> Fa
 
 def _packed(text: str) -> str:
     """Without its spaces, a phrase is found however the line was wrapped."""
-    return "".join(text.split()).encode(errors="replace").decode()
+    return "".join(plain(text).split()).encode(errors="replace").decode()
 
 
 def _message(error: Error) -> tuple[str, bool]:

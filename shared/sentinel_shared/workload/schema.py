@@ -1,6 +1,7 @@
 """The `output` of a workload rule: what in a job's output it matches. docs/rules.md explains each field."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated
@@ -14,6 +15,13 @@ from sentinel_shared.workload.numbers import CALL, FUNCTIONS, placeholders
 Phrase = Annotated[str, Meta(min_length=6, max_length=200, pattern=r"\A\S[^\n]*\Z")]
 Words = Annotated[str, Meta(min_length=1, max_length=200)]
 Version = Annotated[str, Meta(pattern=r"\A[0-9]{1,6}(\.[0-9]{1,6}){0,3}\Z")]
+
+_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+
+
+def plain(text: str) -> str:
+    """Undoes what a web page does to spaces and quotes, in a log's line and a rule's phrase alike."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_QUOTES)
 
 
 def _release(version: str) -> tuple[int, ...]:

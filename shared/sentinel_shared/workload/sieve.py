@@ -1,18 +1,21 @@
 """Finds the few lines of a job's output that the classifier needs, at the speed of a search."""
 
+import string
 from collections.abc import Iterator
 from functools import lru_cache
 
-from ahocorasick_rs import BytesAhoCorasick
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.workload.progress import PROGRESS_WORDS
+from sentinel_shared.workload.schema import plain
 
 # The lines after one with a keyword may go on with its message.
 FOLLOWING = 6
 
 # These count only at the end of a longer word: the kernel and most daemons have errors too.
 _ENDINGS = ("Error: ", "Error\x1b", "Exception: ")
+_NAME = f"{string.ascii_letters}{string.digits}._".encode()
 # The last is how the journal's JSON gives a line with colour codes.
 _MARKS = ("Traceback (", ", line ", "Exception ignored", '"MESSAGE":[')
 
@@ -20,7 +23,15 @@ _MARKS = ("Traceback (", ", line ", "Exception ignored", '"MESSAGE":[')
 @lru_cache(maxsize=4)
 def _search(book: Rulebook) -> BytesAhoCorasick:
     phrases = (phrase for rule in book.outputs if rule.output for phrase in rule.output.phrases)
-    return BytesAhoCorasick([word.encode() for word in (*_ENDINGS, *_MARKS, *PROGRESS_WORDS, *phrases)])
+    forms = dict.fromkeys(form for phrase in phrases for form in (phrase, plain(phrase)))
+    words = [word.encode() for word in (*_ENDINGS, *_MARKS, *PROGRESS_WORDS, *forms)]
+    return BytesAhoCorasick(words, implementation=Implementation.DFA)
+
+
+def _opens_message(before: bytes) -> bool:
+    """`ValueError: ` may follow a prefix, but not a word: then it is only mentioned."""
+    rest = before.rstrip(_NAME)
+    return rest != before and not (rest.endswith(b" ") and rest[-2:-1].islower())
 
 
 class Sieve:
@@ -52,5 +63,5 @@ class Sieve:
 
     def _hits(self, data: bytes) -> Iterator[int]:
         for index, start, _ in self._search.find_matches_as_indexes(data, overlapping=True):
-            if index >= len(_ENDINGS) or data[start - 1 : start].isalpha():
+            if index >= len(_ENDINGS) or _opens_message(data[max(start - 200, 0) : start]):
                 yield start
