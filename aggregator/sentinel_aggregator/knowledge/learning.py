@@ -60,10 +60,11 @@ class Learner:
         was_away = self.graph.trouble is not None
         if self.graph.catch_up():
             self._unreviewed = True
-            # A rule's fix goes by its own fingerprint alone. Any case may be similar to an unknown fault.
+            # A rule's fix goes by its own fingerprint alone. Any case may be similar to an unknown fault,
+            # but for a launch's, which leaves no title here.
             self._doubts.update(
                 one.id
-                for one in self._open(None, now)
+                for one in (self._open(None, now) if was_away or self._titles else ())
                 if was_away or one.title in self._titles or one.judgement.action is Action.NEEDS_HUMAN_REVIEW
             )
             self._titles.clear()

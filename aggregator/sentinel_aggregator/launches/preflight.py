@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import mean
 
 from msgspec.structs import asdict, replace
@@ -19,7 +19,7 @@ from sentinel_aggregator.store import tables
 from sentinel_shared.knowledge import LAUNCH_PREFIX, Candidate, CandidateState
 from sentinel_shared.launch.boots import MAX_FIXES, Boot, Remedy, Result, Target, Topology
 from sentinel_shared.launch.kinds import REQUIREMENTS, Advised, corrections_of, rule_of, title_of
-from sentinel_shared.launch.options import objection, spelt
+from sentinel_shared.launch.options import decided, objection, spelt
 from sentinel_shared.launch.questions import Beside, Elsewhere, KnownFailure, KnownFix, Preflight, Question
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.terminal import counted
@@ -34,11 +34,16 @@ def preflight(
     """`user` is None for a person at the API, who may leave a part out or name it by words of it."""
     store, book, target = core.store, core.rules.book, asked.target
     boots = logbook.history(store, origin, target) if target.artifact else []
-    fits = is_same if user else _is_like
-    here = {boot.id: boot for boot in boots if fits(target, boot.launch.target)}
+    here = {boot.id: boot for boot in boots if user and is_same(target, boot.launch.target)}
+    # A launch that does not know its GPU or engine is still told all, and is given nothing.
+    plans = bool(here) or not user
+    if not here and not (user and target.gpu_model and target.engine_version):
+        here = {boot.id: boot for boot in boots if _is_like(target, boot.launch.target)}
     counsel = _Counsel(core, settings, Experience(here.values(), book), asked.options, user)
-    plan, expected = counsel.plan()
-    failures = [counsel.failure(name, name in expected) for name in counsel.listed]
+    chain = counsel.follow(lambda one: one.rate.held > one.rate.failed)
+    applied = counsel.follow(lambda one: not one.withheld) if plans else {}
+    expected = [*chain, *(name for name in applied if name not in chain)]
+    rest = sorted(counsel.listed.keys() - expected, key=list(counsel.listed).index)
     others = [boot for boot in boots if boot.id not in here] + logbook.relatives(store, origin, target)
     execution = {"artifact": target.artifact, "layout": Topology.of(asked.options).layout} | asked.execution
     return Preflight(
@@ -47,9 +52,10 @@ def preflight(
         len(here),
         sum(boot.launch.attempts[-1].ready for boot in here.values()),
         _requirements(target, boots, book),
-        sorted(failures, key=lambda one: (not one.expected, one.layer)),
+        [counsel.failure(name, name in expected) for name in (*expected, *rest)],
         [one for one in _elsewhere(target, others, book) if one.name not in counsel.listed][:MAX_LISTED],
-        plan,
+        [fix for fix in chain.values() if fix],
+        [Remedy(name, fix, Source.GRAPH) for name, fix in applied.items() if fix][: MAX_FIXES - 1],
         asked.provider if logbook.is_down(store, origin, asked.provider) else None,
         memory.look_up(execution, boots if asked.execution else list(here.values()) or boots),
     )
@@ -59,32 +65,28 @@ class _Counsel:
     def __init__(
         self, core: Core, settings: Knowledge, past: Experience, options: Mapping[str, str], user: str | None
     ) -> None:
-        self._core, self._settings, self._past, self._options, self._user = (
-            core,
-            settings,
-            past,
-            options,
-            user,
-        )
+        self._core, self._settings, self._past = core, settings, past
+        self._options, self._user = options, user
         names = sorted(past.sightings, key=lambda name: (-len(past.met[name]), name))
         self.listed = {name: self._fixes(name) for name in names[:MAX_FAILURES]}
 
-    def plan(self) -> tuple[list[Remedy], set[str]]:
-        """Each fix may uncover the failure behind it, which earlier launches met with that fix in place."""
-        plan: list[Remedy] = []
-        expected: set[str] = set()
+    def follow(self, usable: Callable[[KnownFix], bool]) -> dict[str, dict[str, str] | None]:
+        """The failures to expect, in order, each with the best such fix, which may uncover the next."""
+        chain: dict[str, dict[str, str] | None] = {}
         options = dict(self._options)
-        while name := next(
-            (one for one in self.listed if one not in expected and self._past.expects(one, options)), None
-        ):
-            expected.add(name)
-            usable = (
-                one.fix for one in self.listed[name] if not one.withheld and not objection(one.fix, options)
+        while due := [
+            name for name in self.listed if name not in chain and self._past.expects(name, options)
+        ]:
+            fixes = (one.fix for one in self.listed[due[0]] if usable(one))
+            # A fix never undoes the user's own options, or an earlier fix.
+            free = (
+                fix
+                for fix in fixes
+                if all(options.get(one) == fix[one] or not decided(one, options) for one in fix)
             )
-            if (fix := next(usable, None)) and len(plan) < MAX_FIXES - 1:
-                plan.append(Remedy(name, fix, Source.GRAPH))
-                options |= fix
-        return plan, expected
+            chain[due[0]] = next(free, None)
+            options |= chain[due[0]] or {}
+        return chain
 
     def failure(self, name: str, expected: bool) -> KnownFailure:
         past = self._past
@@ -111,7 +113,9 @@ class _Counsel:
         fixes = [self._fix(name, fix, advised.get(spelt(fix))) for fix in self._past.fixes(name)]
         fixes = sorted(fixes, key=lambda one: (-one.rate.low, -one.rate.high))[:MAX_LISTED]
         untried = rates.rate(0, 0)
-        words = [one.text for one in ruled if one.fix not in self._past.fixes(name)]
+        # Advice in words is for as long as nothing is known to work.
+        cured = any(one.rate.held and not one.rate.failed for one in fixes)
+        words = [one.text for one in ruled if not cured and one.fix not in self._past.fixes(name)]
         return fixes + [KnownFix({}, Source.RULE, text, untried, withheld="it is advice") for text in words]
 
     def _fix(self, name: str, fix: dict[str, str], ruled: Advised | None) -> KnownFix:

@@ -1,5 +1,6 @@
 """The API's routes for past cases, launches and candidate rules."""
 
+import re
 import time
 from typing import Annotated
 
@@ -25,6 +26,7 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.knowledge import DRIVER, GPU_MODEL
 from sentinel_shared.launch.boots import Boot, Target
 from sentinel_shared.launch.memory import PARTS
+from sentinel_shared.launch.options import NAME
 from sentinel_shared.launch.questions import Hypothesis, Preflight, Question
 
 
@@ -100,6 +102,8 @@ def launch_preflight(
         raise Refusal(f"{min(strange)[:80]!r} is not one of the parts: {', '.join(PARTS)}")
     target = asdict(Target(artifact, revision, family, quantization, engine_version, gpu_model))
     options = {name: value for name, _, value in (one.partition("=") for one in option or ())}
+    if strange := {name for name in options if not re.match(NAME, name)}:
+        raise Refusal(f"{min(strange)[:80]!r} is neither a flag, as --max-model-len, nor a variable")
     asked = {"target": target, "options": options, "provider": provider, "execution": _pairs(part)}
     question = typed(asked, Question, "the question")
     return preflight(core, settings.knowledge, evidence_of(wanted.origin), question, None)

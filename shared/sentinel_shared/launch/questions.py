@@ -78,7 +78,8 @@ class Preflight(Struct, frozen=True):
     requirements: list[str] = []
     failures: list[KnownFailure] = []
     elsewhere: list[Elsewhere] = []
-    # What `--apply-fixes` adds, all at once.
+    # The best fix for each failure to expect, all at once, and those that `--apply-fixes` adds.
+    fixes: list[dict[str, str]] = []
     plan: list[Remedy] = []
     # The provider, if it has had so many outages in a row that launches are not retried.
     provider_down: str | None = None

@@ -35,13 +35,15 @@ def preflight(known: Preflight) -> Iterator[str]:
         warning = "The last three launches from it ended in an outage, so none is retried until it answers."
         yield from labelled("Warning", f"{known.provider_down} seems to be down. {warning}")
     for needs in known.requirements:
-        yield from labelled("Needs", f"{needs}, as launches of this very model showed. It is yours to give.")
+        yield from labelled(
+            "Needs", f"{needs}, going by launches of this very model. Only you can decide to give it."
+        )
     for failure in known.failures:
         yield from known_failure(failure)
     for one in known.elsewhere:
         yield from labelled("Elsewhere", f"{one.name}, {counted(one.launches, 'time')} for {one.where}.")
-    if known.plan:
-        yield from labelled("All fixes", " ".join(spelt(one.fix) for one in known.plan))
+    if known.fixes:
+        yield from labelled("All fixes", spelt({name: fix[name] for fix in known.fixes for name in fix}))
     if known.memory:
         yield from memory(known.memory)
 

@@ -66,6 +66,21 @@ def test_a_failure_is_not_expected_with_another_layout_or_once_it_has_stopped_co
     assert desk.plan() == [] and not desk.preflight().failures[0].expected
 
 
+def test_the_chain_is_shown_whole_past_a_fix_that_only_a_person_may_apply(desk):
+    trusted = {"--trust-remote-code": ""}
+    desk.launch(attempt(REMOTE))
+    desk.launch(attempt(CACHE), options=trusted)
+    desk.launch(options=trusted | SHORT)
+    known = desk.preflight()
+    assert (known.fixes, known.plan, desk.plan(trusted)) == ([trusted, SHORT], [], [SHORT])
+
+
+def test_a_launch_that_does_not_know_its_engine_is_told_all_and_given_nothing(desk):
+    cured(desk)
+    known = desk.preflight(target=replace(TARGET, engine_version=""))
+    assert (known.fixes, known.plan) == ([EAGER], [])
+
+
 def test_one_failure_spoils_a_record(desk):
     cured(desk)
     assert results(desk.launch(attempt(NEW), options=EAGER, user="bo")) == {NEW.name: Result.FAILED}

@@ -1,0 +1,15 @@
+"""Learning gives way to ingest."""
+
+import time
+
+from centre import Centre
+from sentinel_aggregator.knowledge.service import rest_in_a_storm
+
+
+def test_in_a_storm_it_rests_fifty_times_as_long_as_it_worked_and_never_for_good():
+    centre = Centre()
+    assert rest_in_a_storm(centre.core, time.thread_time() - 0.1) == 0
+    with centre.core.reading(centre.now) as fleet:
+        fleet.hurried = True
+    assert 5 <= rest_in_a_storm(centre.core, time.thread_time() - 0.1) < 6
+    assert rest_in_a_storm(centre.core, time.thread_time() - 60) == 10
