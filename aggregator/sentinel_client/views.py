@@ -166,6 +166,8 @@ def incident(detail: api.IncidentDetail, added: Sequence[str] = ()) -> Iterator[
         yield from labelled("", f"To make it the verdict: sentinel approve {one.id} {proposal.action}")
     yield from added
     yield from _section("Attempts", attempts(api.Page(detail.attempts[:_LISTED], None)))
+    if any(attempt.out for attempt in detail.attempts):
+        yield "  Automation has drained it already. If you drain or resume it yourself, it is yours to return."
     for action in sorted({attempt.action for attempt in detail.attempts if attempt.awaits_approval}):
         yield f"  To go ahead: sentinel approve {one.id} {action}"
     if len(detail.findings.items) > 1:

@@ -99,7 +99,7 @@ def automation(core: Core, policies: Mapping[str, Cluster], now: float) -> Autom
         return Automation(fleet.ledger.stopped, clusters, waiting)
 
 
-def health(fleet: Fleet) -> SourceHealth:
+def health(fleet: Fleet, failing: bool) -> SourceHealth:
     """What needs a person and has no open incident to page for it."""
     ledger = fleet.ledger
     said = [f"It is stopped. {ledger.stopped.text}"] if ledger.stopped else []
@@ -114,6 +114,8 @@ def health(fleet: Fleet) -> SourceHealth:
         and getattr(fleet.incidents.get(one.incident), "state", None) not in ACTIVE
         for one in ledger.attempts.values()
     )
+    if failing:
+        said.append("An attempt cannot go on; the aggregator's log says why.")
     if stranded:
         said.append(f"It cannot return {counted(stranded, 'node')} whose incident has ended.")
     return SourceHealth(PART, SourceState.DEGRADED if said else SourceState.OK, " ".join(said)[:1000])

@@ -39,6 +39,7 @@ from sentinel_aggregator.repair.situation import (
 )
 from sentinel_aggregator.repair.steps import decide
 from sentinel_aggregator.repair.stirring import busy_nodes, stirred
+from sentinel_aggregator.store.database import OUTAGES
 from sentinel_shared.durations import seconds
 from sentinel_shared.repair import Attempt, Hold, Result, Stage
 
@@ -46,8 +47,11 @@ log = logging.getLogger(__name__)
 
 # Looks at an attempt that waits come after this share of its wait so far, and within so many `waits.look`.
 _SHARE_OF_WAIT, _SLOWEST = 0.1, 60
+# A person lifts these, which wakes us. A bad rule can leave a whole fleet in one of them.
+_UNTIL_TOLD = frozenset({Hold.ASK, Hold.SHARED_CAUSE, Hold.STOPPED, Hold.BREAKER})
 # Far more than an attempt has steps. It bounds what a mistake in them could do.
 _MOVES = 64
+RETRY_AFTER = 10.0
 
 Errand = tuple[Attempt, Ask | Begin]
 
@@ -68,7 +72,7 @@ class Repairer:
         self._clock, self._wake = clock, wake
         self._due: dict[NodeId, float] = {}
         self._lock = threading.Lock()
-        self._ours = False
+        self._ours, self.failed = False, -math.inf
         core.watchers.append(self._notice)
         self.sweep()
 
@@ -106,10 +110,16 @@ class Repairer:
                 try:
                     if errand := self._advance(fleet, name, Seen()):
                         visits.append((name, (errand[0].origin, errand[0].cluster)))
-                except Exception:
-                    self._core.counts["repair errors"] += 1
-                    log.exception("The attempt on %s could not be decided", name[1])
+                except Exception as error:
+                    self.fail([name], error)
         return visits
+
+    def fail(self, names: list[NodeId], error: Exception) -> None:
+        """One node's error holds up no other. It is shown, since its incident may be paging nobody."""
+        self._core.counts["repair errors"] += 1
+        self.failed = self._clock()
+        log.error("Repair of %s is held up: %s", names[0][1], error, exc_info=not isinstance(error, OUTAGES))
+        self.plan(names, self.failed + RETRY_AFTER)
 
     def visit(self, name: NodeId) -> None:
         """Goes on with a node until it has to wait. No two calls may have the same node at once."""
@@ -201,4 +211,6 @@ class Repairer:
             return
         look, waited = seconds(here.policy.waits.look), here.now - attempt.since
         pause = min(max(waited * _SHARE_OF_WAIT, look), _SLOWEST * look)
+        if held.hold in _UNTIL_TOLD and not attempt.out:
+            pause = _SLOWEST * look
         self.plan([(attempt.origin, attempt.node)], here.now + pause)

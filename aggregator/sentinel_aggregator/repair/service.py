@@ -1,6 +1,5 @@
 """Runs repair beside the aggregator. Each cluster has its threads, so a slow scheduler holds up no other."""
 
-import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from sentinel_aggregator.queries.attempts import PART, health, scheduler_part
 from sentinel_aggregator.repair.backends import scheduler_of
 from sentinel_aggregator.repair.commands import SiteCommands
 from sentinel_aggregator.repair.plant import Plant
-from sentinel_aggregator.repair.repairer import Repairer
+from sentinel_aggregator.repair.repairer import RETRY_AFTER, Repairer
 from sentinel_aggregator.repair.scheduler import Unreachable
 from sentinel_aggregator.repair.settings import Cluster
 from sentinel_aggregator.settings import Settings
@@ -25,12 +24,9 @@ from sentinel_shared.durations import seconds
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.vocabulary import Origin
 
-log = logging.getLogger(__name__)
-
 _CALLS_AT_ONCE = 4
 # Ingest waits while this many nodes are sifted, which takes about 20 ms. It then gets as long to itself.
 _SHARE, _BETWEEN_SHARES = 100, 0.02
-_AFTER_ERROR = 5.0
 _PING_EVERY = 30
 
 
@@ -83,7 +79,7 @@ class _Foreman:
 
     def report(self) -> None:
         with suppress(*OUTAGES), self._core.reading(time.time()) as fleet:
-            self._core.parts[PART] = health(fleet)
+            self._core.parts[PART] = health(fleet, time.time() - self.repairer.failed < 3 * RETRY_AFTER)
 
     def _visit(self, name: NodeId, scope: Scope) -> None:
         with self._contained([name]):
@@ -103,9 +99,7 @@ class _Foreman:
         try:
             yield
         except Exception as error:
-            self._core.counts["repair errors"] += 1
-            log.error("Repair is held up: %s", error, exc_info=not isinstance(error, OUTAGES))
-            self.repairer.plan(names, time.time() + _AFTER_ERROR)
+            self.repairer.fail(names, error)
 
 
 @contextmanager

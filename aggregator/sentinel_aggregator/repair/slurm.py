@@ -1,5 +1,6 @@
 """Slurm, through its own commands. Their column formats are the same in every version; their JSON is not."""
 
+import math
 import os
 import re
 import subprocess
@@ -16,7 +17,7 @@ _APPENDED = re.compile(
     r"( : (reboot (issued|complete|timed out)|Not responding|Node unexpectedly rebooted))+\Z", re.IGNORECASE
 )
 _OUT = frozenset({"drain", "drained", "draining", "down", "fail", "failing"})
-_UNENDED = frozenset({"PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED", "RESIZING", "REQUEUED"})
+_UNENDED = frozenset({"PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED", "RESIZING"})
 
 
 class SlurmScheduler:
@@ -38,21 +39,19 @@ class SlurmScheduler:
         if not (found := _JOB.fullmatch(job)):
             raise Refusal(f"{job[:80]!r} is not a Slurm job; give its number, such as 48213 or 48213_7")
         chosen = f"--jobs={found[1]}"
-        # Accounting has every run of a job for good, but is optional. The controller soon forgets a job.
-        try:
-            columns = "--format=JobIDRaw,State,Start,End,NodeList,JobName"
-            lines = self._run("sacct", "-nPX", "--duplicates", "--allusers", chosen, columns)
-            trouble = None
-        except Unreachable as error:
-            lines, trouble = [], None if "accounting storage is disabled" in str(error) else error
-        try:
-            lines = lines or self._run("squeue", "-ah", "--states=all", chosen, "--format=%A|%T|%S|%e|%N|%j")
-        except Unreachable as error:
-            if "Invalid job id" not in str(error):
-                raise
-        if trouble and not lines:
-            raise trouble
-        return [self._job_run(*row) for line in lines if len(row := line.split("|", 5)) == 6]
+        # Accounting has every run of a job for good, but is optional and lags. The controller soon forgets.
+        columns = "--format=JobIDRaw,State,Start,End,NodeList,JobName"
+        past, trouble = self._runs(
+            "accounting storage is disabled", "sacct", "-nPX", "--duplicates", "--allusers", chosen, columns
+        )
+        present, failure = self._runs(
+            "Invalid job id", "squeue", "-ah", "--states=all", chosen, "--format=%A|%T|%S|%e|%N|%j"
+        )
+        if (error := failure or trouble) and not (past or present):
+            raise error
+        starts = {one.job: one.start for one in present}
+        earlier = [one for one in past if one.job not in starts or (one.end and one.start != starts[one.job])]
+        return sorted(earlier + present, key=lambda one: one.start or math.inf)
 
     def standing(self, node: str) -> Standing:
         name = self._names.theirs(node)
@@ -94,6 +93,13 @@ class SlurmScheduler:
 
     def _update(self, node: str, *changes: str) -> None:
         self._run("scontrol", "update", f"NodeName={self._names.theirs(node)}", *changes)
+
+    def _runs(self, harmless: str, *command: str) -> tuple[list[JobRun], Unreachable | None]:
+        try:
+            lines = self._run(*command)
+        except Unreachable as error:
+            return [], None if harmless in str(error) else error
+        return [self._job_run(*row) for line in lines if len(row := line.split("|", 5)) == 6], None
 
     def _job_run(self, job: str, state: str, start: str, end: str, nodes: str, name: str) -> JobRun:
         state = state.partition(" ")[0]  # "CANCELLED by 1000"

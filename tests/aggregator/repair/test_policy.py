@@ -250,6 +250,10 @@ def test_a_node_that_is_resolved_but_does_not_read_clean_stays_out_and_that_is_s
     fleet.world.stir(fleet.machine, 60)
     fleet.wait(60)
     assert (fleet.machine.in_service, fleet.done[Stage.RETURN]) == (False, 0)
+    assert (
+        attempts.health(fleet.centre.fleet, False).detail
+        == "It cannot return 1 node whose incident has ended."
+    )
 
 
 def test_a_retired_node_stays_drained_and_frees_its_place(fleet):
