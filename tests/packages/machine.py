@@ -1,4 +1,4 @@
-"""A Debian guest under QEMU's software emulation, with no network, driven over a serial port."""
+"""A Debian system to install the packages in: as a chroot, and booted under QEMU's software emulation."""
 
 import base64
 import json
@@ -10,31 +10,56 @@ import time
 from pathlib import Path
 
 IMAGE = Path(__file__).parents[2] / ".venv/guest"
-# For one command. Emulated on a busy machine, unpacking the aggregator can take minutes.
+# For one command. Emulated on a busy machine, starting the aggregator can take minutes.
 PATIENCE = 600
+# Where programs load at the same address each time, QEMU need not translate them again.
+_FASTER = "norandmaps mitigations=off init_on_alloc=0 apparmor=0 audit=0"
+
+
+class Root:
+    """A copy of the system, not booted, as an image builder has it. Commands run in it with no network."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        subprocess.run(["cp", "-a", IMAGE / "root", folder], check=True)
+
+    def add(self, path):
+        shutil.copy(path, self.folder / "mnt")
+        return f"/mnt/{path.name}"
+
+    def run(self, script):
+        alone = ("unshare", "--net", "--pid", "--fork", "--mount-proc", f"--root={self.folder}")
+        done = subprocess.run(
+            [*alone, "bash", "-eo", "pipefail", "-c", script],
+            env={"PATH": "/usr/sbin:/usr/bin"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        assert done.returncode == 0, f"`{script}` gave {done.returncode}:\n{done.stdout}"
+        return done.stdout.strip()
 
 
 class Guest:
-    """The payload folder is at /mnt. Whatever the guest writes is thrown away."""
+    """A root, booted."""
 
-    def __init__(self, payload, scratch):
-        self._console, disk = scratch / "console.log", scratch / "payload.img"
+    def __init__(self, root, scratch):
+        self._console, self._disk = scratch / "console.log", scratch / "disk.img"
         mkfs = shutil.which("mkfs.ext4", path=f"{os.environ['PATH']}:/usr/sbin")
-        subprocess.run([mkfs, "-q", "-O", "^has_journal", "-d", payload, disk, "1G"], check=True)
+        subprocess.run([mkfs, "-q", "-O", "^has_journal", "-d", root.folder, self._disk, "3G"], check=True)
         ours, theirs = socket.socketpair()
         ours.settimeout(PATIENCE)
         with ours, theirs:
             self._line = ours.makefile("rw")
             self._process = subprocess.Popen(
                 [
-                    *"qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 1 -m 2048 -nodefaults".split(),
-                    *("-display", "none", "-nic", "none", "-snapshot", "-serial", f"file:{self._console}"),
+                    *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-m", "2048"),
+                    *("-nodefaults", "-display", "none", "-nic", "none", "-serial", f"file:{self._console}"),
                     *("-chardev", f"socket,id=test,fd={theirs.fileno()}", "-serial", "chardev:test"),
-                    *("-drive", f"id=root,if=none,format=raw,file={IMAGE / 'root.img'}"),
-                    *("-drive", f"id=payload,if=none,format=raw,file={disk}"),
-                    *("-device", "nvme,serial=disks", "-device", "nvme-ns,drive=root,nsid=1"),
-                    *("-device", "nvme-ns,drive=payload,nsid=2", "-kernel", IMAGE / "vmlinuz", "-append"),
-                    "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet mitigations=off",
+                    *("-drive", f"id=root,if=none,format=raw,cache=unsafe,file={self._disk}"),
+                    *("-device", "nvme,serial=root,drive=root", "-kernel", IMAGE / "vmlinuz"),
+                    *("-append", f"root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet {_FASTER}"),
                 ],
                 pass_fds=[theirs.fileno()],
             )
@@ -43,6 +68,7 @@ class Guest:
         self._process.kill()
         self._process.wait()
         self._line.close()
+        self._disk.unlink()
 
     def wait_for_boot(self):
         while self._read() != "ready":
