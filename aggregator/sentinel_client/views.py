@@ -167,7 +167,7 @@ def incident(detail: api.IncidentDetail, added: Sequence[str] = ()) -> Iterator[
     yield from added
     yield from _section("Attempts", attempts(api.Page(detail.attempts[:_LISTED], None)))
     if any(attempt.out for attempt in detail.attempts):
-        yield "  Automation has drained it already. If you drain or resume it yourself, it is yours to return."
+        yield "  Automation has drained it. If you drain or resume it yourself, it is yours to return."
     for action in sorted({attempt.action for attempt in detail.attempts if attempt.awaits_approval}):
         yield f"  To go ahead: sentinel approve {one.id} {action}"
     if len(detail.findings.items) > 1:

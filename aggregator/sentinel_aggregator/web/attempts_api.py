@@ -1,6 +1,7 @@
 """The API's routes for attempts, and for stopping and starting automation."""
 
 import time
+from collections.abc import Callable
 
 from litestar import Router
 from litestar.di import NamedDependency
@@ -8,6 +9,7 @@ from litestar.params import FromPath, JSONBody
 from litestar.response import File
 
 from sentinel_aggregator.core import Core
+from sentinel_aggregator.fleet import Fleet
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Filter, Missing
 from sentinel_aggregator.repair import controls
@@ -65,9 +67,7 @@ def stop(
     visitor: NamedDependency[Visitor],
     data: JSONBody[api.Remark],
 ) -> Automation:
-    with core.writing(time.time()) as fleet:
-        controls.stop(fleet, visitor.name, data.note)
-    return attempts.automation(core, settings.clusters, time.time())
+    return _change(core, settings, lambda fleet: controls.stop(fleet, visitor.name, data.note))
 
 
 @write("/automation/start", summary="Turn automation on, after a stop or a restore")
@@ -77,9 +77,7 @@ def start(
     visitor: NamedDependency[Visitor],
     data: JSONBody[api.Remark],
 ) -> Automation:
-    with core.writing(time.time()) as fleet:
-        controls.start(fleet, visitor.name, data.note)
-    return attempts.automation(core, settings.clusters, time.time())
+    return _change(core, settings, lambda fleet: controls.start(fleet, visitor.name, data.note))
 
 
 @write("/automation/reset", summary="Reset a cluster's breaker")
@@ -89,8 +87,12 @@ def reset(
     visitor: NamedDependency[Visitor],
     data: JSONBody[api.Resetting],
 ) -> Automation:
+    return _change(core, settings, lambda fleet: controls.reset_breaker(fleet, visitor.name, data))
+
+
+def _change(core: Core, settings: Settings, operation: Callable[[Fleet], None]) -> Automation:
     with core.writing(time.time()) as fleet:
-        controls.reset_breaker(fleet, visitor.name, data)
+        operation(fleet)
     return attempts.automation(core, settings.clusters, time.time())
 
 
