@@ -40,7 +40,9 @@ def failures(book: Rulebook) -> Iterator[str]:
     for rule in book.rules.values():
         for number, example in enumerate(() if rule.disabled else rule.examples, 1):
             deciders = [finding.verdict.rule for finding in findings_of(book, example)]
-            if (rule.id in deciders) != example.decides:
+            # A site's rule is meant to take the place of ours.
+            overruled = rule.id not in book.from_site and not book.from_site.isdisjoint(deciders)
+            if (rule.id in deciders) != example.decides and not overruled:
                 wanted = "should" if example.decides else "should not"
                 actual = ", ".join(deciders) or "no rule"
                 yield f"rule {rule.id}: example {number}: it {wanted} decide; decided by {actual}"

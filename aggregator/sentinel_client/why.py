@@ -106,7 +106,8 @@ def _run(run: Run, cluster: str) -> Iterator[str]:
     for position, reason in enumerate(run.reasons):
         yield from labelled("" if position else "Why", cited(reason))
     if run.failure and run.verdict:
-        yield from labelled("Output", cited(run.verdict.reasons[0]))
+        said = "The job's own error [quoted]" if run.culprit else cited(run.verdict.reasons[0])
+        yield from labelled("Output", said)
         yield from quoted(run.failure.evidence[:3])
         yield from describe_failure(run.failure)
         for position, step in enumerate(() if run.culprit else run.verdict.steps):

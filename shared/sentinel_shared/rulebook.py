@@ -80,10 +80,15 @@ class Rulebook:
             return (Cause("fatal", "job"),)
         return self.classes[failure_class].follows if failure_class in self.classes else ()
 
+    @cached_property
+    def from_site(self) -> set[str]:
+        """The ids of the rules that a site has added or changed."""
+        own = {name for name, path in self._files.items() if not path.is_relative_to(BUILT_IN)}
+        return own | {name for name in self._inherited if name.partition(".")[0] in own}
+
     @property
     def has_site_phrases(self) -> bool:
-        own = (rule for rule in self.outputs if not self._files[rule.id].is_relative_to(BUILT_IN))
-        return any(rule.output and rule.output.phrases for rule in own)
+        return any(rule.id in self.from_site and rule.output and rule.output.phrases for rule in self.outputs)
 
     @cached_property
     def hash(self) -> str:

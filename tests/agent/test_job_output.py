@@ -73,11 +73,25 @@ def test_each_launch_in_a_log_has_its_own_cause_and_repeats_are_counted():
     }
 
 
+def test_a_launch_after_a_good_one_has_its_own_version_and_layer():
+    logo = logged(
+        [" ▄▄ ▄█ \x1b[97;1m█     █     █ ▀▄▀ █\x1b[0m  version \x1b[97;1m0.19.1\x1b[0m"], level="INFO"
+    )
+    (found,) = scanned([BANNER, READY, *["GET /health"] * 9, *logo, *logged([KV])]).findings
+    assert (found.workload.engine_version, found.layer) == ("0.19.1", 3)
+
+
 def test_a_failure_deep_in_a_system_log_is_found_and_other_daemons_are_left_alone():
     noise = journal(["Started session 12 of user slurm."], program="systemd") * 4000
     other = journal(traceback("KeyError: 'eth0'", file="cloudinit/net.py"), program="cloud-init")
     (found,) = scanned([*noise, *other, *noise, *journal(launch(NEW), "gpu-07"), *noise]).findings
     assert found.node == "gpu-07" and found.workload.message == NEW
+
+
+def test_a_stray_traceback_in_a_bug_report_is_not_a_job():
+    stray = traceback("KeyError: 'eth0'", file="cloudinit/net.py")
+    assert not scanned([logs.LOAD, *stray]).findings
+    assert scanned([logs.LOAD], stray).findings
 
 
 def test_a_process_name_in_the_kernels_line_is_not_a_jobs_output():

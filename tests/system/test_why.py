@@ -22,7 +22,7 @@ def test_one_job_fails_of_its_own_mistake_and_the_next_of_a_lost_gpu(make_host, 
     with (
         tempfile.TemporaryDirectory() as folder,
         Slurm(Path(folder), ["gpu1"]) as slurm,
-        looping(tmp_path / "centre", host, "gpu1", "advise", toml(".slurm", conf=str(slurm.conf))) as loop,
+        looping(tmp_path / "centre", host, "gpu1", "observe", toml(".slurm", conf=str(slurm.conf))) as loop,
     ):
 
         def begin(error, flag):
@@ -48,5 +48,4 @@ def test_one_job_fails_of_its_own_mistake_and_the_next_of_a_lost_gpu(make_host, 
         eventually(lambda: loop.centre.get("/incidents")["items"])
         run = why(job, tmp_path / "second")
         assert (run["answer"], run["culprit"]) == ("yes", "stand-in")
-        print(loop.sentinel("why", job, "--log", f"{tmp_path}/second.out").decode())
         assert loop.sentinel("why", job).startswith(b"Yes, it was the hardware: stand-in.")

@@ -26,7 +26,7 @@ class JobLog:
         account: Account,
         observe: Callable[[Observation], None],
     ) -> None:
-        self._arguments = book, name, node, now, account, observe
+        self._arguments = book, name, node, now, account, observe, account.driver_lines
         self._sieve = Sieve(book)
         self._runs: SavedRuns | None = None
         # How far into the next chunk to read. A pasted excerpt may have lost every hint.

@@ -69,9 +69,12 @@ class SavedRuns:
         now: float,
         account: Account,
         observe: Callable[[Observation], None],
+        driver_lines: int,
     ) -> None:
+        """`driver_lines` is how many the account had before this log."""
         self._book, self._name, self._node, self._now = book, name, node, now
         self._account, self._observe = account, observe
+        self._driver_lines = driver_lines
         self._programs: dict[tuple[str | None, str | None], Runs] = {}
         self._last: tuple[str | None, str | None] = None, None
 
@@ -91,7 +94,8 @@ class SavedRuns:
     def _meet(self, host: str | None, program: str | None) -> Runs:
         def failed(failure: Failure, stamp: Stamp, run: str) -> None:
             # A system's log has the tracebacks of every daemon, and most have nothing to do with GPUs.
-            if program and not (failure.rule or runs.classifier.gpu_work):
+            mixed = program or self._account.driver_lines > self._driver_lines
+            if mixed and not (failure.rule or runs.classifier.gpu_work):
                 return
             seen = Observation(
                 self._book.rule_for(failure).id,

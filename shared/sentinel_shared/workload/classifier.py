@@ -66,8 +66,9 @@ class Classifier:
         self._stamp = Stamp()
 
     def is_over(self, line: Line) -> bool:
-        """True if this run has failed, and the line is the first of another."""
-        return any(banner in line.text[:80] for banner in progress.BANNERS) and self.failure() is not None
+        """True if this run has come up or failed, and the line is the first of another."""
+        begins = any(banner in line.text[:80] for banner in progress.BANNERS)
+        return begins and (self.ready or self.failure() is not None)
 
     def read(self, record: str) -> None:
         if self._sieve.passes(record):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sentinel_shared.workload.failures import Frame, Layer
 
 # The API server prints one of these first, so they part one launch from the next.
-BANNERS = ("vLLM API server version", "vLLM server version", "non-default args")
+BANNERS = ("vLLM API server version", "vLLM server version", "█  version ", "non-default args")
 _MILESTONES = {
     "Starting to load model": Layer.LOAD,
     "Loading safetensors checkpoint": Layer.LOAD,
@@ -18,7 +18,7 @@ _MILESTONES = {
 # uvicorn's. A program that embeds vLLM prints it before its engine has even begun.
 SERVER_READY = "Application startup complete"
 # Any line that says something here holds one of these.
-PROGRESS_WORDS = (*BANNERS, *_MILESTONES, SERVER_READY, "LLM engine (v", "█  version ")
+PROGRESS_WORDS = (*BANNERS, *_MILESTONES, SERVER_READY, "LLM engine (v", "█\x1b[0m  version ")
 
 _VERSION = re.compile(r"(?:vLLM (?:API )?server version |LLM engine \(v|█ +version )(\d[\w.+-]{0,60})")
 _FUNCTIONS = {

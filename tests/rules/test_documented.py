@@ -1,0 +1,31 @@
+"""The manual's rules load and hold, and its tables leave nothing out."""
+
+import re
+from pathlib import Path
+
+from logs import BOOK
+from sentinel_agent.examples import failures
+from sentinel_shared import rule_schema
+from sentinel_shared.observations import Message, Reading
+from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.workload.schema import Output
+
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = (DOCS / "rules.md").read_text("utf-8")
+
+
+def test_the_manuals_rules_load_and_their_examples_hold(tmp_path):
+    for number, block in enumerate(re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)):
+        (tmp_path / f"{number}.yaml").write_text(block, "utf-8")
+    book = Rulebook(tmp_path)
+    assert len(book.rules) == len(BOOK.rules) + 3 and not list(failures(book))
+
+
+def test_the_manual_names_every_field_signal_and_class():
+    shapes = (rule_schema.Rule, rule_schema.Conditions, rule_schema.Watch, rule_schema.Policy, Output)
+    names = [name for shape in shapes for name in shape.__struct_encode_fields__]
+    assert not [name for name in (*names, *Reading, *Message) if f"`{name}`" not in MANUAL]
+    listed = (DOCS / "workloads.md").read_text("utf-8")
+    assert not [
+        one.id for one in BOOK.outputs if one.failure_class and f"`{one.failure_class}`" not in listed
+    ]
