@@ -36,7 +36,8 @@ JobId = tuple[Scope, str]
 
 def is_fault(member: Member) -> bool:
     """It asks something of its node. A silence or a job's word does not: we do not know that it broke."""
-    return member.judgement.action not in PASSING and member.failure_class != SILENT and not member.from_job
+    hearsay = member.from_job and not member.judgement.drain  # only a person can have made it drain
+    return member.judgement.action not in PASSING and member.failure_class != SILENT and not hearsay
 
 
 class Fleet:
