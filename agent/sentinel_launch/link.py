@@ -1,6 +1,7 @@
 """Reaches the knowledge base through the agent on this node. Every way of failing is a `Refusal`."""
 
 import socket
+import struct
 from pathlib import Path
 from typing import TypeVar
 
@@ -36,9 +37,11 @@ class Link:
     def _call(self, call: relay.Call) -> relay.Relayed:
         try:
             with socket.socket(socket.AF_UNIX) as line:
-                line.settimeout(PATIENCE)
+                # With Python's own timeout, connecting fails at once while others have filled the queue.
+                line.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", int(PATIENCE), 0))
                 with address_in(self._folder, relay.SOCKET) as address:
                     line.connect(address)
+                line.settimeout(PATIENCE)
                 line.sendall(wire.encode(call))
                 line.shutdown(socket.SHUT_WR)
                 relayed = msgspec.msgpack.decode(

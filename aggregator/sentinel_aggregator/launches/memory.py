@@ -11,6 +11,7 @@ from sentinel_shared.launch.memory import PARTS, Figures, Measurement, Predictio
 MAX_BOOTS = 20
 # One GPU's share of another layout or quantization says nothing about this one's.
 _MUST_AGREE = {"artifact", "layout", "quantization"}
+_RANK = frozenset({"rank"})
 
 
 class _Example(Struct, frozen=True):
@@ -41,12 +42,16 @@ def look_up(wanted: Mapping[str, str], boots: Sequence[Boot]) -> Measurement | P
 def _examples(wanted: Mapping[str, str], boots: Sequence[Boot]) -> Iterator[_Example]:
     """A boot that never became ready has figures that were not final."""
     for boot in filter(lambda one: one.launch.attempts[-1].ready, boots):
-        shared = {part: value for part, value in boot.launch.execution.items() if part != "rank"}
+        seen = boot.launch.execution
+        known = (wanted.keys() & seen.keys()) - _RANK
+        differ = frozenset(part for part in known if wanted[part] != seen[part])
+        unknown = frozenset(PARTS) - known
         for profile in boot.launch.profiles:
-            seen = shared | ({"rank": profile.rank} if profile.rank else {})
-            known = wanted.keys() & seen.keys()
-            differ = frozenset(part for part in known if wanted[part] != seen[part])
-            yield _Example(boot.id, profile, differ, frozenset(PARTS) - known)
+            if profile.rank and "rank" in wanted:
+                other = frozenset() if profile.rank == wanted["rank"] else _RANK
+                yield _Example(boot.id, profile, differ | other, unknown - _RANK)
+            else:
+                yield _Example(boot.id, profile, differ, unknown)
 
 
 def _spread(name: str, examples: Sequence[_Example]) -> Spread | None:
