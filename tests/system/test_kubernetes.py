@@ -133,6 +133,7 @@ def test_a_fault_goes_all_the_way_round_and_then_a_person_takes_the_node_back(cl
 
         host.printk(OFF_BUS)
         loop.until(action="REBOOT_NODE", stage="reboot", held="ask")
+        assert loop.sentinel("why", "default/monitor").startswith(b"Probably the hardware: stand-in.")
         cluster.patch("/api/v1/nodes/worker-1", {"spec": {"unschedulable": None}})
         loop.until(held="overruled")
         assert [one["result"] for one in loop.attempts()] == ["relapsed", "overruled", None]

@@ -47,6 +47,15 @@ def test_a_units_error_joins_the_fault_and_its_copy_of_a_kernel_line_is_no_fault
     assert found.xids == (48,) and ECC in found.evidence[-1].lines
 
 
+def test_a_unit_that_floods_does_not_hold_up_a_fault(make_host):
+    host = make_host(units=["vllm"])
+    host.start()
+    write(host, ["ValueError: x\r" * 3000] * 300 + [BANNER, ECC])
+    host.printk(logs.xid(79))
+    status = host.until(lambda status: "gpu_off_bus" in counts(status))
+    assert not any(ECC in one.lines for found in status.findings for one in found.evidence)
+
+
 def test_without_a_journal_the_units_are_shown_as_unread_and_the_node_is_not_blind(make_host):
     host = make_host(units=["vllm"], journal=False)
     host.start()

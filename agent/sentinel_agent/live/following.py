@@ -4,6 +4,7 @@ A failure takes many lines, so it is told once its unit has paused. The saved po
 after a kill, the lines that had not been told of are read again.
 """
 
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -29,6 +30,9 @@ NAME = "units"
 PAUSE, LONGEST = 1.0, 10.0
 # Between reads, which with the batch's size limits the rate to 10,000 lines a second.
 _IDLE, _BUSY = 1.0, 0.1
+# Seconds of processor time after which the kernel's log gets its turn, whatever the units have written.
+_TURN = 0.025
+_MAX_ENTRY = 16 << 10  # characters, from its end, where a progress bar's error is
 _RETRY = 60.0
 # Further behind than this while we run, we skip ahead and say so.
 _MOST_BEHIND = 900.0
@@ -72,12 +76,7 @@ class Following:
         if self._book is not self._engine.book:
             self._tell()
             self._book, self._units = self._engine.book, {}
-        for line in self._read(now):
-            try:
-                if self._take(line):
-                    self._untold = (self._untold[0] if self._untold else now.uptime), now.uptime
-            except Exception as error:
-                self._reject(error, f"a line of {line.unit}")
+        self._read(now)
         untold = self._untold
         waits = untold and now.uptime - untold[1] < PAUSE and now.uptime - untold[0] < LONGEST
         # The end of a run is told at once, and the position must be committed with it.
@@ -101,7 +100,7 @@ class Following:
             self._journal.close()
         self._journal = None
 
-    def _read(self, now: Moment) -> list[UnitLine]:
+    def _read(self, now: Moment) -> None:
         state = self._state
         if self._behind_since is not None and now.uptime - self._behind_since > _MOST_BEHIND:
             self._tell()
@@ -113,29 +112,34 @@ class Following:
             self._journal = self._journal or UnitJournal(
                 self._folder, [*self._jobs], state.cursor, state.wall
             )
-            lines = self._journal.read()
+            began = time.thread_time()
+            for line in self._journal.read():
+                self._take(line, now)
+                if time.thread_time() - began > _TURN:
+                    break
         except Exception as error:
             self._tell()
             self.close()
             self._problem = str(error) if isinstance(error, Unavailable) else f"reading failed: {error!r}"
             self._due = now.uptime + _RETRY
-            return []
+            return
         behind = self._journal.behind
         self._behind_since = (self._behind_since or now.uptime) if behind else None
         self._problem, self._due = "", now.uptime + (_BUSY if behind else _IDLE)
-        return lines
 
-    def _take(self, entry: UnitLine) -> bool:
+    def _take(self, entry: UnitLine, now: Moment) -> None:
         self._latest = entry.at
-        unit = self._units.get(entry.unit) or self._meet(entry.unit)
-        if entry.run and entry.run != unit.run:
-            unit.run = entry.run
-            unit.runs.restart()
-        if not unit.sieve.passes(entry.text):
-            return False
-        for line in unpack(entry.text):
-            unit.runs.take(line, entry.at.stamp)
-        return True
+        try:
+            unit = self._units.get(entry.unit) or self._meet(entry.unit)
+            if entry.run and entry.run != unit.run:
+                unit.run = entry.run
+                unit.runs.restart()
+            if unit.sieve.passes(text := entry.text[-_MAX_ENTRY:]):
+                self._untold = (self._untold[0] if self._untold else now.uptime), now.uptime
+                for line in unpack(text):
+                    unit.runs.take(line, entry.at.stamp)
+        except Exception as error:
+            self._reject(error, f"a line of {entry.unit}")
 
     def _meet(self, name: str) -> _Unit:
         unit = self._units[name] = _Unit(Sieve(self._book), Runs(self._book, partial(self._failed, name)))

@@ -1,5 +1,6 @@
 """Reads what named systemd units write to the journal. A flood from them never holds up anything else."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -33,24 +34,26 @@ class UnitJournal:
             self.close()
             raise
 
-    def read(self) -> list[UnitLine]:
-        journal, lines = self._journal, []
+    def read(self) -> Iterator[UnitLine]:
+        """The cursor moves with each line that is taken, so the caller may stop at any."""
+        journal, before = self._journal, self.cursor
         journal.process()
-        for _ in range(BATCH):
-            self.behind = journal._next()
-            if not self.behind:
-                break
-            self.cursor = journal._get_cursor()
-            try:
-                unit, text = (journal._get(name).decode(errors="replace") for name in _FIELDS)
-            except KeyError:
-                continue
-            micros, boot = journal._get_monotonic()
-            at = Moment(journal._get_realtime() / 1e6, micros / 1e6, boot.hex())
-            lines.append(UnitLine(unit, text, at, self._invocation()))
-        if lines:
-            unmap_journal_files()
-        return lines
+        try:
+            for _ in range(BATCH):
+                self.behind = journal._next()
+                if not self.behind:
+                    break
+                self.cursor = journal._get_cursor()
+                try:
+                    unit, text = (journal._get(name).decode(errors="replace") for name in _FIELDS)
+                except KeyError:
+                    continue
+                micros, boot = journal._get_monotonic()
+                at = Moment(journal._get_realtime() / 1e6, micros / 1e6, boot.hex())
+                yield UnitLine(unit, text, at, self._invocation())
+        finally:
+            if self.cursor != before:
+                unmap_journal_files()
 
     def close(self) -> None:
         self._journal.close()

@@ -48,6 +48,7 @@ def add(book: Rulebook, node: Node, seen: Observation, failure: Failure) -> None
 def finding_of(book: Rulebook, node: Node, error: JobError) -> Finding:
     failure, rule = error.failure, book.rule_for(error.failure)
     title = rule.name or rule.id
+    details = () if failure.rule or failure.cause_missing else (f"fingerprint {failure.fingerprint}",)
     return Finding(
         id=error.id,
         node=node.name,
@@ -59,7 +60,9 @@ def finding_of(book: Rulebook, node: Node, error: JobError) -> Finding:
         first=error.first,
         last=error.last,
         evidence=(
-            Evidence(rule.id, title, None, error.occurrences, error.first, error.last, failure.evidence),
+            Evidence(
+                rule.id, title, None, error.occurrences, error.first, error.last, failure.evidence, details
+            ),
         ),
         symptom=True,
         processes=(error.process,) if error.process else (),
