@@ -6,8 +6,9 @@ from msgspec import Struct
 
 from sentinel_shared.vocabulary import Action, Origin, Source
 
-# Stands where a person's name would, as an incident's assignee or in its closing.
-AUTOMATION = "automation"
+# Stands where a person's name would, as an incident's assignee or in its closing. It is no name that
+# a site would give to the token of its own scripts.
+AUTOMATION = "Node Sentinel"
 # Whose verdicts can be acted on with nobody asked.
 RULES = frozenset({Source.CATALOG, Source.RULE})
 

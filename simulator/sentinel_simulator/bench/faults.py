@@ -72,7 +72,11 @@ def _on_postgres(folder: Path) -> Iterator[Figure]:
 
 
 def _campaign(name: str, site: Site, mishaps: list[Mishap], agents: int, centres: int) -> Iterator[Figure]:
-    steps: list[Mishap] = [*mishaps, *[partial(_kill_agent, site)] * agents, *[partial(_kill_centre, site)] * centres]
+    steps: list[Mishap] = [
+        *mishaps,
+        *[partial(_kill_agent, site)] * agents,
+        *[partial(_kill_centre, site)] * centres,
+    ]
     site.chance.shuffle(steps)
     for step in steps:
         site.log_for(site.chance.uniform(0.1, 1))
