@@ -1,6 +1,9 @@
+from sentinel_aggregator import desk, operations
 from sentinel_aggregator.queries import incidents, trends
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_client import views
+from sentinel_shared.api import Resolving
+from sentinel_shared.vocabulary import Action
 from sentinel_simulator import score
 from sentinel_simulator.world.automated_crew import AutomatedCrew
 from sentinel_simulator.world.faults import Cure, Fault, kinds
@@ -35,12 +38,17 @@ def test_faults_that_a_rack_shared_put_none_of_its_nodes_on_the_watch_list():
     def watched(struck):
         world = World(Layout(8))
         core = world.install().core
-        for day in range(4):
+        for _ in range(2):
             for machine in world.machines[:struck]:
-                world.plan(machine, fault("power-supply"), (30 * day + 1) * HOUR)
-                world.agenda.after((30 * day + 2) * HOUR, world.power_on, machine, Cure.REPAIR)
-                world.agenda.after((30 * day + 2) * HOUR - 1, world.power_off, machine, True)
-        world.agenda.run_until(world.agenda.now + 94 * HOUR)
+                world.plan(machine, fault("power-supply"), HOUR)
+                world.agenda.after(2 * HOUR - 1, world.power_off, machine, True)
+                world.agenda.after(2 * HOUR, world.power_on, machine, Cure.REPAIR)
+            world.agenda.run_until(world.agenda.now + 3 * HOUR)
+            [listed] = incidents.incidents(core, Filter(), world.agenda.now).items
+            desk.change(
+                core, listed.id, operations.resolve, "on-call", Resolving(Action.DRAIN_NODE), world.agenda.now
+            )
+            world.agenda.run_until(world.agenda.now + 27 * HOUR)
         return [one.node for one in trends.trends(core, Filter(), 0, world.agenda.now).watch_list]
 
     assert (watched(1), watched(4)) == (["gpu0001"], [])

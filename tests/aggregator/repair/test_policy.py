@@ -242,12 +242,10 @@ def test_a_node_that_does_not_come_back_goes_to_a_person_and_is_not_rebooted_aga
     assert (fleet.wait(DAY).held, pages(fleet), fleet.done[Stage.REBOOT]) == (Hold.NOT_BACK, [1], 1)
 
 
-def test_a_node_that_is_resolved_but_does_not_read_clean_stays_out_and_that_is_shown(fleet):
+def test_a_node_that_is_resolved_but_does_not_come_back_stays_out_and_that_is_shown(fleet):
     fleet.fail("power-supply", then=20)
-    fleet.machine.gpus.pop()
-    fleet.machine.faults.clear()
+    fleet.world.power_off(fleet.machine, cleanly=True)
     fleet.change(operations.resolve, Resolving(Action.DRAIN_NODE))
-    fleet.world.stir(fleet.machine, 60)
     fleet.wait(60)
     assert (fleet.machine.in_service, fleet.done[Stage.RETURN]) == (False, 0)
     assert (
