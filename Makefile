@@ -36,6 +36,7 @@ packages: $(READY)
 
 test-packages: $(READY)
 	.ci/packages
+	.ci/packages-guest
 	$(MAKE) packages
 	$(BIN)/pytest -q -m packages tests/packages
 
