@@ -38,7 +38,7 @@ test-packages: $(READY)
 	.ci/packages
 	.ci/packages-guest
 	$(MAKE) packages
-	$(BIN)/pytest -q -m packages tests/packages
+	$(BIN)/pytest -q -n 2 --dist worksteal -m packages tests/packages
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -107,7 +107,7 @@ def reboot(guest):
     key = guest.run(f"cat {STATE}/node.key")
     guest.run(f"systemctl stop {AGENT}; echo '{xid(79, gpus.slot(6))}' >/dev/nvidiactl")
     guest.reboot()
-    guest.run(f"systemctl is-active {AGENT} {AGGREGATOR}")
+    guest.until(f"systemctl is-active {AGENT} && systemctl is-active {AGGREGATOR}")
     connected(guest)
     assert at_the_centre(guest) == [gpus.slot(gpu) for gpu in range(7)]
     assert guest.run(f"cat {STATE}/node.key") == key
