@@ -219,7 +219,8 @@ class Fleet:
             return
         if before and not before.retired:
             self.label_sizes[before.origin, before.cluster].subtract(self.labels[name].items())
-        own = node.heartbeat.labels if node.heartbeat else {}
+        # A template with a variable unset leaves a label empty, and nodes do not share a rack by that.
+        own = {key: text for key, text in node.heartbeat.labels.items() if text} if node.heartbeat else {}
         self.labels[name] = {**own, **self._inventory.get(node.name, {}), CLUSTER: node.cluster}
         if not node.retired:
             self.label_sizes[node.origin, node.cluster].update(self.labels[name].items())

@@ -56,6 +56,14 @@ def test_a_rack_pages_once_though_its_nodes_report_one_by_one(centre):
     assert (alert.kind, alert.subject, alert.node_count) == (Kind.SHARED, "rack=r0", 8)
 
 
+def test_nodes_whose_rack_was_left_empty_share_no_rack(centre):
+    for node in range(64):
+        centre.beat(f"gpu-{node:02}", rack=f"r{node // 8}" if node > 3 else "")
+    for node in range(4):
+        centre.fault(f"gpu-{node:02}", OFF_BUS)
+    assert "rack=" not in [alert.subject for alert in due(centre).values()]
+
+
 def test_new_findings_do_not_prolong_the_hold_and_nor_does_a_clock_set_back(centre):
     number = centre.fault("gpu-01", OFF_BUS)
     centre.wait(19)
