@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby, islice
+from itertools import groupby, islice, product
+from math import prod
 from typing import Annotated
 
 from msgspec import Meta
@@ -24,24 +25,34 @@ def node_name(text: str) -> str:
 
 def expand(hostlist: str) -> list[str]:
     parts = re.findall(r"(?:[^,\s\[]|\[[^\]]*\]?)+", hostlist)
-    names = list(islice((name for part in parts for name in _expand(part)), MAX_NODES + 1))
-    if len(names) > MAX_NODES:
-        raise Refusal(f"the host list names more than {MAX_NODES:,} nodes")
-    return list(dict.fromkeys(map(node_name, names)))
+    names = list(islice((node_name(name) for part in parts for name in _expand(part)), MAX_NODES + 1))
+    _limit(len(names))
+    return list(dict.fromkeys(names))
 
 
 def _expand(part: str) -> Iterator[str]:
-    found = re.fullmatch(r"([^\[]*)\[([^\]]*)\](.{0,250})", part)
-    if not found:
-        yield part
-        return
-    for span in found[2].split(","):
-        ends = re.fullmatch(r"\s*([0-9]{1,9})(?:-([0-9]{1,9}))?\s*", span)
-        if not ends or int(ends[2] or ends[1]) < int(ends[1]):
-            raise Refusal(f"{span[:40]!r} is not a range; write it like gpu[001-004,009]")
-        for number in range(int(ends[1]), int(ends[2] or ends[1]) + 1):
-            for rest in _expand(found[3]):
-                yield f"{found[1]}{number:0{len(ends[1])}}{rest}"
+    # Text and the contents of brackets take turns.
+    pieces = re.split(r"\[([^\[\]]*)\]", part)
+    brackets = [[_span(span) for span in piece.split(",")] for piece in pieces[1::2]]
+    _limit(prod(sum(len(numbers) for numbers, _ in spans) for spans in brackets))
+    choices = [[piece] for piece in pieces]
+    choices[1::2] = (
+        [f"{number:0{width}}" for numbers, width in spans for number in numbers] for spans in brackets
+    )
+    return map("".join, product(*choices))
+
+
+def _span(text: str) -> tuple[range, int]:
+    """Its numbers, and how wide they are written."""
+    ends = re.fullmatch(r"\s*([0-9]{1,9})(?:-([0-9]{1,9}))?\s*", text)
+    if not ends or int(ends[2] or ends[1]) < int(ends[1]):
+        raise Refusal(f"{text[:40]!r} is not a range; write it like gpu[001-004,009]")
+    return range(int(ends[1]), int(ends[2] or ends[1]) + 1), len(ends[1])
+
+
+def _limit(count: int) -> None:
+    if count > MAX_NODES:
+        raise Refusal(f"the host list names more than {MAX_NODES:,} nodes")
 
 
 def compress(names: Iterable[str]) -> str:
