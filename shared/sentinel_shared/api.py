@@ -225,6 +225,8 @@ class Approving(_Body, frozen=True):
     note: Note = ""
     # A host list, to approve only the attempts on those nodes.
     nodes: Annotated[str, Meta(max_length=100_000)] = ""
+    # The names of the approvals that the person was shown.
+    seen: tuple[str, ...] = ()
 
 
 class Resetting(_Body, frozen=True):

@@ -1,5 +1,6 @@
 """Attempts: an action carried out on a node, step by step, and what holds one back."""
 
+import hashlib
 from enum import StrEnum
 
 from msgspec import Struct
@@ -46,6 +47,8 @@ class Hold(StrEnum):
     CAPPED = "capped"
     IN_HAND = "in_hand"
     OVERRULED = "overruled"
+    DECLINED = "declined"
+    UNTESTED = "untested"
     STOPPED = "stopped"
     BREAKER = "breaker"
     FLEET_LIMIT = "fleet_limit"
@@ -81,6 +84,8 @@ APPROVABLE = frozenset(
         Hold.CAPPED,
         Hold.IN_HAND,
         Hold.OVERRULED,
+        Hold.DECLINED,
+        Hold.UNTESTED,
         Hold.BLIND,
     }
 )
@@ -93,6 +98,7 @@ class Result(StrEnum):
     SUPERSEDED = "superseded"  # the verdict or the boot changed, so another attempt goes on
     UNNEEDED = "unneeded"  # the fault ended before anything was done
     OVERRULED = "overruled"  # a person resumed the node, or drained it for a reason of their own
+    REJECTED = "rejected"  # a person said no, and the fault ended with nothing done
 
 
 class Deed(Struct, frozen=True, omit_defaults=True):
@@ -111,6 +117,32 @@ class Deed(Struct, frozen=True, omit_defaults=True):
     status: int | None = None
     size: int = 0
     output: str = ""
+    # True if the command ran as it should, and found that the hardware fails.
+    convicts: bool = False
+
+
+class Objection(Struct, frozen=True):
+    """A hold that a person can lift. Its key changes when its subject or the planned commands do."""
+
+    hold: Hold
+    key: str
+    why: str
+
+
+class Planned(Struct, frozen=True):
+    """A step that is yet to be done. One with no command is asked of the scheduler."""
+
+    stage: Stage
+    text: str
+    command: tuple[str, ...] = ()
+
+
+class Stop(Struct, frozen=True):
+    """Why automation is off, why a breaker has tripped, or why a person said no to an attempt."""
+
+    text: str
+    at: float | None = None
+    by: str | None = None
 
 
 class Attempt(Struct, frozen=True, gc=False):
@@ -160,6 +192,13 @@ class Attempt(Struct, frozen=True, gc=False):
     result: Result | None = None
     ended: float | None = None
     outcome: str = ""
+    # While an approval could let it go on: all that the approval would lift, and what would then be done.
+    objections: tuple[Objection, ...] = ()
+    planned: tuple[Planned, ...] = ()
+    # The keys of the objections that people have lifted.
+    lifted: tuple[str, ...] = ()
+    # Set when a person rejects or cancels it. Only a later approval lets it go on.
+    declined: Stop | None = None
 
     def deed(self, stage: Stage) -> Deed | None:
         return next((one for one in reversed(self.deeds) if one.stage is stage), None)
@@ -170,7 +209,15 @@ class Attempt(Struct, frozen=True, gc=False):
 
     @property
     def awaits_approval(self) -> bool:
-        return self.held in APPROVABLE and not self.result
+        return self.held in APPROVABLE and self.needs_person and not self.result
+
+    @property
+    def approval(self) -> str | None:
+        """Names what an approval would allow now, so that nobody approves what they have not seen."""
+        if self.result or not self.objections:
+            return None
+        subject = " ".join([str(self.id), self.key, *(one.key for one in self.objections)])
+        return hashlib.blake2b(subject.encode(), digest_size=6).hexdigest()
 
     @property
     def status(self) -> str:
@@ -178,6 +225,8 @@ class Attempt(Struct, frozen=True, gc=False):
             return self.result.replace("_", " ")
         if self.awaits_approval:
             return "awaits approval"
+        if self.declined and not self.needs_person:
+            return "cancelled" if self.out else "rejected"
         if self.needs_person:
             return "needs a person"
         if self.held is Hold.OBSERVE:
@@ -185,14 +234,6 @@ class Attempt(Struct, frozen=True, gc=False):
         if self.stage is Stage.PROBATION:
             return "on probation"
         return "under way" if self.out else "held back"
-
-
-class Stop(Struct, frozen=True):
-    """Why automation is off, or why a breaker has tripped."""
-
-    text: str
-    at: float | None = None
-    by: str | None = None
 
 
 class ClusterStatus(Struct, frozen=True):

@@ -9,7 +9,7 @@ import time
 from msgspec.structs import replace
 
 from sentinel_aggregator import operations, service
-from sentinel_aggregator.repair import controls
+from sentinel_aggregator.repair import switches
 from sentinel_aggregator.settings import Settings, Web
 from sentinel_aggregator.store import transfer
 from sentinel_client.connection import DEFAULT_URL
@@ -44,7 +44,7 @@ def run(nodes: int, port: int, seed: int) -> None:
         with service.started(settings) as (core, listener, stop):
             world.centre.core = core
             with core.writing(time.time()) as fleet:
-                controls.start(fleet, OPERATOR, "")
+                switches.start(fleet, OPERATOR, "")
             listening = threading.Thread(target=listener.run, args=(stop,))
             listening.start()
             try:

@@ -1,19 +1,13 @@
-"""What a person can do to automation: approve attempts, stop and start it, and reset a breaker."""
+"""What a person can do to automation: approve an attempt, or say no to it."""
 
 from msgspec.structs import replace
 
 from sentinel_aggregator.fleet import Fleet
 from sentinel_aggregator.repair import recording
-from sentinel_aggregator.repair.ledger import Breaker
-from sentinel_aggregator.store import tables
 from sentinel_shared import hostlist
-from sentinel_shared.api import Approving, Resetting
-from sentinel_shared.errors import Refusal
-from sentinel_shared.incidents import Change, Incident
+from sentinel_shared.api import Approving
+from sentinel_shared.incidents import Incident
 from sentinel_shared.repair import Attempt, Stop
-from sentinel_shared.vocabulary import Source
-
-KIND = "automation"
 
 
 def awaiting(fleet: Fleet, incident: Incident) -> list[Attempt]:
@@ -35,7 +29,9 @@ def approve(fleet: Fleet, incident: Incident, by: str, asked: Approving) -> bool
         if one.action is asked.action and (not asked.nodes or one.node in nodes)
     ]
     for one in chosen:
+        lifted = (*one.lifted, *(objection.key for objection in one.objections))
         approved = replace(one, approved_by=by, approved=fleet.now, incident=incident.id, since=fleet.now)
+        approved = replace(approved, lifted=lifted, objections=(), planned=(), declined=None)
         recording.put(fleet, replace(approved, held=None, why="", needs_person=False))
     if chosen:
         where = hostlist.compress(one.node for one in chosen)
@@ -43,26 +39,7 @@ def approve(fleet: Fleet, incident: Incident, by: str, asked: Approving) -> bool
     return bool(chosen)
 
 
-def stop(fleet: Fleet, by: str, note: str) -> None:
-    text = f"{by} stopped it" + (f": {note.strip()}" if note.strip() else ".")
-    fleet.ledger.set_stop(fleet.batch, Stop(text, fleet.now, by))
-    _log(fleet, f"Stopped all automation. {note}", by)
-
-
-def start(fleet: Fleet, by: str, note: str) -> None:
-    if fleet.ledger.stopped:
-        fleet.ledger.set_stop(fleet.batch, None)
-        _log(fleet, f"Turned automation on. {note}", by)
-
-
-def reset_breaker(fleet: Fleet, by: str, asked: Resetting) -> None:
-    if not fleet.ledger.breaker(asked.origin, asked.cluster).tripped:
-        raise Refusal(f"no breaker has tripped in a {asked.origin} cluster named {asked.cluster}")
-    fleet.ledger.set_breaker(fleet.batch, asked.origin, asked.cluster, Breaker(None, fleet.now))
-    _log(fleet, f"Reset the breaker of cluster {asked.cluster}. {asked.note}", by)
-
-
-def _log(fleet: Fleet, text: str, by: str) -> None:
-    fleet.batch.changes.append(
-        Change(fleet.next_id(tables.changes), fleet.now, KIND, text.strip(), Source.HUMAN, by)
-    )
+def decline(fleet: Fleet, attempt: Attempt, by: str, reason: str) -> None:
+    """Nothing more is done to the node until someone approves. If it is drained, it stays so."""
+    recording.put(fleet, replace(attempt, declined=Stop(reason, fleet.now, by), needs_person=False))
+    recording.log(fleet, attempt, f"{'Cancelled' if attempt.out else 'Rejected'}: {reason}", by)

@@ -23,6 +23,8 @@ class Standing(Struct, frozen=True):
     # Whether any of the marks that go with our drain is on it, such as a taint, and whether any is missing.
     marked: bool = False
     unmarked: bool = False
+    # The scheduler itself wrote the reason, over any that was there, as when it cannot kill a job's step.
+    rewritten: bool = False
 
 
 class JobRun(Struct, frozen=True):

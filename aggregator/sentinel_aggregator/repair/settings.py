@@ -58,6 +58,8 @@ class Diagnostics(Command, frozen=True):
 class Commands(_Table, frozen=True):
     evidence: Command | None = None
     reset: Command | None = None
+    # For a fault of an NVSwitch, which needs every GPU and switch of the node reset together.
+    reset_all: Command | None = None
     reboot: Command | None = None
     power_cycle: Command | None = None
     diagnostics: Diagnostics | None = None

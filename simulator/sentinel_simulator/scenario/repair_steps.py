@@ -4,7 +4,7 @@ from typing import Literal
 
 from sentinel_aggregator import desk, proposals
 from sentinel_aggregator.enrolment import DEFAULT_CLUSTER
-from sentinel_aggregator.repair import controls
+from sentinel_aggregator.repair import switches
 from sentinel_aggregator.store import transfer
 from sentinel_aggregator.store.database import Store
 from sentinel_shared import api
@@ -59,11 +59,11 @@ class Automation(Step, frozen=True, kw_only=True):
     def _do(self, world: World) -> None:
         with world.centre.core.writing(world.agenda.now) as fleet:
             if self.will == "reset-breaker":
-                controls.reset_breaker(
+                switches.reset_breaker(
                     fleet, OPERATOR, api.Resetting(DEFAULT_CLUSTER, origin=Origin.SIMULATED)
                 )
             else:
-                (controls.stop if self.will == "stop" else controls.start)(fleet, OPERATOR, "")
+                (switches.stop if self.will == "stop" else switches.start)(fleet, OPERATOR, "")
 
 
 class Approve(OnNodes, frozen=True, kw_only=True):

@@ -1,7 +1,7 @@
 """The people of a simulated fleet that has automation. They do only what it leaves to them."""
 
 from sentinel_aggregator import proposals
-from sentinel_aggregator.repair import controls
+from sentinel_aggregator.repair import switches
 from sentinel_aggregator.repair.settings import Cluster, Waits
 from sentinel_shared.api import Approving, Resetting
 from sentinel_shared.repair import Attempt, Hold, Mode
@@ -64,7 +64,7 @@ class AutomatedCrew(SentinelCrew):
         elif attempt.held is Hold.BREAKER:
             with self._centre.core.writing(self.world.agenda.now) as fleet:
                 if fleet.ledger.breaker(attempt.origin, attempt.cluster).tripped:
-                    controls.reset_breaker(fleet, OPERATOR, Resetting(attempt.cluster, origin=attempt.origin))
+                    switches.reset_breaker(fleet, OPERATOR, Resetting(attempt.cluster, origin=attempt.origin))
         elif attempt.out or (machine.in_service and attempt.urgent):
             self._at_work.add(machine.name)
             self.take_out(machine)

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from sentinel_aggregator import proposals
-from sentinel_aggregator.repair import controls
+from sentinel_aggregator.repair import switches
 from sentinel_shared.api import Approving
 from sentinel_shared.repair import Stage
 from sentinel_simulator.scenario.steps import restart
@@ -86,7 +86,7 @@ def something_happens(fleet, watch, chance):
             world.agenda.after(chance.uniform(1, 900), setattr, fleet.scheduler, "down", False)
         case "switch":
             with fleet.writing() as held:
-                (controls.stop if chance.random() < 0.3 else controls.start)(held, "on-call", "")
+                (switches.stop if chance.random() < 0.3 else switches.start)(held, "on-call", "")
         case "approve":
             with fleet.writing() as held:
                 for one in [one for one in held.ledger.attempts.values() if one.awaits_approval][:1]:

@@ -10,7 +10,7 @@ from sentinel_aggregator.knowledge.base import Unavailable
 from sentinel_aggregator.paging import alerts
 from sentinel_aggregator.paging.settings import Paging
 from sentinel_aggregator.queries import attempts, rma
-from sentinel_aggregator.repair import controls
+from sentinel_aggregator.repair import switches
 from sentinel_aggregator.repair.commands import Ran
 from sentinel_aggregator.repair.plant import Plant
 from sentinel_aggregator.repair.repairer import Repairer
@@ -195,7 +195,7 @@ def blindness(fleet):
 
 def stop(fleet):
     with fleet.writing() as held:
-        controls.stop(held, "on-call", "")
+        switches.stop(held, "on-call", "")
 
 
 def in_hand(fleet):
