@@ -8,6 +8,7 @@ from sentinel_aggregator import ingest
 from sentinel_aggregator.fleet import SILENT, Fleet, NodeId, is_fault
 from sentinel_aggregator.store.database import pack
 from sentinel_shared.durations import seconds, spoken, utc
+from sentinel_shared.expected import Expected
 from sentinel_shared.findings import SATISFIED_BY, Finding, Remedy, Statement, Step, Verdict, Window
 from sentinel_shared.heartbeat import Heartbeat, SourceState
 from sentinel_shared.incidents import Closing, Member
@@ -212,3 +213,9 @@ def _silence(fleet: Fleet, node: NodeRecord) -> Window:
     since = Stamp(fleet.now if fleet.in_maintenance(node.origin, node.name, heard) else heard)
     finding = Finding(name, node.name, None, "The node is silent", SILENT, verdict, 1, since, since, ())
     return Window(finding, 1, node.origin)
+
+
+def correction(node: NodeRecord) -> Expected | None:
+    """What the node should have, if its agent goes by something else."""
+    believed = node.heartbeat.expected if node.heartbeat else None
+    return None if believed in (None, node.expected) else node.expected

@@ -123,6 +123,8 @@ class Finding(Struct, frozen=True):
     state: FindingState = FindingState.OPEN
     merged_into: FindingId | None = None
     ending: Ending | None = None
+    # True if a reset must take in more than its own GPU, as after a fault of an NVSwitch.
+    reset_all: bool = False
 
 
 class Series(Struct, frozen=True):

@@ -5,8 +5,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from sentinel_shared.expected import Expected, Level, LevelName
 from sentinel_shared.findings import FindingId
 from sentinel_shared.observations import Count, Gpu, Time
+
+MAX_DOUBTS = 64
 
 Word = Annotated[str, Meta(max_length=253)]
 Labels = Annotated[dict[Word, Word], Meta(max_length=32)]
@@ -23,6 +26,28 @@ class SourceHealth(Struct, frozen=True, omit_defaults=True):
     name: Word
     state: SourceState
     detail: Annotated[str, Meta(max_length=1000)] = ""
+
+
+class Condition(StrEnum):
+    """Whether a node or a device is well, from best to worst."""
+
+    CLEAN = "clean"
+    NOT_MEASURED = "not_measured"
+    FAULTY = "faulty"
+
+
+class Doubt(Struct, frozen=True, omit_defaults=True):
+    """One reason why a node is not clean."""
+
+    condition: Condition
+    text: Annotated[str, Meta(max_length=1000)]
+    device: Word | None = None
+    # The rule that says so, if it is a rule.
+    rule: Word | None = None
+    # If the node may have less than it should: the name of that level in `Expected`, and what it has.
+    shortfall: tuple[LevelName, Level] | None = None
+    # True if the reading can be judged only while the GPU is under load.
+    needs_load: bool = False
 
 
 class Heartbeat(Struct, frozen=True, omit_defaults=True):
@@ -44,3 +69,8 @@ class Heartbeat(Struct, frozen=True, omit_defaults=True):
     backlog: Count = 0
     dropped: Count = 0
     rejected: Count = 0
+    # Why it does not read clean, and what the readings were compared with. A released agent sends neither.
+    doubts: Annotated[tuple[Doubt, ...], Meta(max_length=MAX_DOUBTS)] = ()
+    expected: Expected | None = None
+    # It changes whenever the agent starts with no saved state, and so has forgotten its findings.
+    state_id: Word | None = None

@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from sentinel_shared.findings import Remedy, Statement
+from sentinel_shared.repair import AUTOMATION
 from sentinel_shared.vocabulary import RANK, Action, Blame, Origin, Source
 
 
@@ -94,6 +95,7 @@ class Member(Struct, frozen=True, gc=False):
     # Zero for a finding from before the agent's installation, which makes no incident.
     incident: int = 0
     window: int = 0
+    reset_all: bool = False
 
 
 class Suspect(Struct, frozen=True):
@@ -107,6 +109,15 @@ class Proposal(Struct, frozen=True):
     action: Action
     confidence: float
     statement: Statement
+
+
+class Rejection(Struct, frozen=True):
+    """A person said no to a proposed action, so no source proposes it again for that incident."""
+
+    action: Action
+    by: str
+    at: float
+    reason: str
 
 
 class Incident(Struct, frozen=True, gc=False):
@@ -146,9 +157,22 @@ class Incident(Struct, frozen=True, gc=False):
     assignee: str | None = None
     snoozed_until: float | None = None
     closing: Closing | None = None
+    # None on probation while automation still has one of its nodes out.
     probation_until: float | None = None
     relapse_of: int | None = None
     merged_into: int | None = None
+    rejected: tuple[Rejection, ...] = ()
+    # When a person began its repair, or was assigned it. They hold its nodes until they resolve it.
+    taken: float | None = None
+
+    @property
+    def holder(self) -> str | None:
+        """The person who holds its nodes, so that automation leaves those alone."""
+        if self.state not in ACTIVE or self.assignee == AUTOMATION:
+            return None
+        if self.state is IncidentState.IN_REPAIR or self.taken:
+            return self.assignee or "Someone"
+        return None
 
 
 class Change(Struct, frozen=True, gc=False):

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from sentinel_shared.expected import Expected
+from sentinel_shared.health import Health
 from sentinel_shared.heartbeat import Heartbeat
 from sentinel_shared.vocabulary import Origin
 
@@ -11,8 +13,8 @@ from sentinel_shared.vocabulary import Origin
 class NodeState(StrEnum):
     FAILED = "failed"  # a finding says to drain it
     SILENT = "silent"  # its heartbeats have stopped
-    BLIND = "blind"  # its agent runs but cannot read; neither healthy nor broken
-    DEGRADED = "degraded"  # it has a fault that it can work with
+    BLIND = "blind"  # its agent runs, but something is not measured; neither healthy nor broken
+    DEGRADED = "degraded"  # it is faulty, and no finding says to drain it
     MAINTENANCE = "maintenance"
     HEALTHY = "healthy"
 
@@ -34,6 +36,14 @@ class NodeRecord(Struct, frozen=True, gc=False):
     # What to add to the node's clock to get the aggregator's.
     clock_offset: float = 0.0
     retired: bool = False
+    # What it should have, and how it compares with that.
+    expected: Expected = Expected()
+    health: Health | None = None
+    # When a GPU was last seen in a slot that another had, and the UUIDs of those that are now out of sight.
+    swapped: float | None = None
+    absent: dict[str, str] = {}
+    # Since when its agent has had the state that it has now, and so knows how each finding ended.
+    remembers_since: float | None = None
 
 
 class Maintenance(Struct, frozen=True):

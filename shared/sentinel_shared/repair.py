@@ -49,6 +49,7 @@ class Hold(StrEnum):
     OVERRULED = "overruled"
     DECLINED = "declined"
     UNTESTED = "untested"
+    UNCONFIRMED = "unconfirmed"
     STOPPED = "stopped"
     BREAKER = "breaker"
     FLEET_LIMIT = "fleet_limit"
@@ -86,6 +87,7 @@ APPROVABLE = frozenset(
         Hold.OVERRULED,
         Hold.DECLINED,
         Hold.UNTESTED,
+        Hold.UNCONFIRMED,
         Hold.BLIND,
     }
 )
@@ -199,6 +201,8 @@ class Attempt(Struct, frozen=True, gc=False):
     lifted: tuple[str, ...] = ()
     # Set when a person rejects or cancels it. Only a later approval lets it go on.
     declined: Stop | None = None
+    # The names of the approvals that were given, so that repeating one does nothing.
+    approvals: tuple[str, ...] = ()
 
     def deed(self, stage: Stage) -> Deed | None:
         return next((one for one in reversed(self.deeds) if one.stage is stage), None)

@@ -5,6 +5,7 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from sentinel_shared.expected import Expected
 from sentinel_shared.findings import FindingId
 from sentinel_shared.heartbeat import Heartbeat
 from sentinel_shared.hostlist import NodeName
@@ -67,6 +68,8 @@ class Resolution(Struct, frozen=True):
     finding: FindingId
     by: str
     text: str
+    # How often the fault had come by then. If it has come again since, the finding stays open.
+    occurrences: Count | None = None
 
 
 class Ack(_Message, frozen=True, kw_only=True, tag="ack"):
@@ -78,6 +81,8 @@ class Ack(_Message, frozen=True, kw_only=True, tag="ack"):
     # Why each window that can never be stored was not.
     bad: tuple[str, ...] = ()
     resolved: tuple[Resolution, ...] = ()
+    # What the node should have, if its heartbeat said otherwise.
+    expected: Expected | None = None
     # To an errand.
     answer: bytes = b""
 

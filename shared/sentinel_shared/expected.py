@@ -1,0 +1,48 @@
+"""What a node should have, kept apart from what it reads now.
+
+The agent and the aggregator each keep a copy and merge the other's, so the expectation outlasts the loss of
+either. It rises with the best that the node has shown. Only a person's order lowers it.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from sentinel_shared.observations import Count
+
+# Far more than a node has: each GPU has two levels, and each network port has one.
+MAX_LEVELS = 512
+GPUS = "gpus"
+
+LevelName = Annotated[str, Meta(max_length=253)]
+Level = Annotated[float, Meta(ge=0, lt=2**53)]
+
+
+class Expected(Struct, frozen=True, omit_defaults=True):
+    # `gpus`, and each slot's readings under names such as `0000:18:00 nvlinks_up`.
+    levels: Annotated[dict[LevelName, Level], Meta(max_length=MAX_LEVELS)] = {}
+    # How often it has been lowered. The copy that has had more orders replaces the other.
+    orders: Count = 0
+
+    @property
+    def gpus(self) -> int:
+        return int(self.levels.get(GPUS, 0))
+
+    def merged(self, other: "Expected") -> "Expected":
+        if self.orders != other.orders:
+            return self if self.orders > other.orders else other
+        if self == other:
+            return other
+        names = sorted(self.levels.keys() | other.levels.keys())[:MAX_LEVELS]
+        levels = {name: max(self.levels.get(name, 0), other.levels.get(name, 0)) for name in names}
+        return Expected(levels, self.orders)
+
+    def lowered(self, levels: Mapping[str, float]) -> "Expected":
+        return Expected(
+            {name: kept for name, kept in {**self.levels, **levels}.items() if kept}, self.orders + 1
+        )
+
+
+def level_name(device: str | None, reading: str) -> str:
+    return f"{device or ''} {reading}"
