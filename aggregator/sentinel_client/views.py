@@ -255,6 +255,9 @@ def node(detail: api.NodeDetail) -> Iterator[str]:
 def gpu(detail: api.GpuDetail) -> Iterator[str]:
     one = detail.gpu
     yield f"{mark(detail.origin)}{one.model or 'GPU'} {one.uuid}, serial {one.serial or 'not known'}"
+    for twin in detail.twins:
+        other = f"{twin.gpu.uuid or 'a GPU'} at {twin.gpu.device}"
+        yield f"Same serial: {other}, with {counted(twin.faults, 'fault')}"
     yield f"In {detail.node} {one.device}" if detail.node else "No longer fitted"
     yield from _section("Its faults, in any slot", faults(detail.faults) or ["None."])
     yield from _section("Faults of other GPUs in this slot", faults(detail.slot_faults))

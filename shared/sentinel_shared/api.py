@@ -127,6 +127,13 @@ class NodeDetail(Struct, frozen=True):
     attempts: list[Attempt] = []
 
 
+class Twin(Struct, frozen=True):
+    """Another GPU with the same serial number, as on a GB200 or GB300 board. `faults` counts its own."""
+
+    gpu: Gpu
+    faults: int
+
+
 class GpuDetail(Struct, frozen=True):
     origin: Origin
     gpu: Gpu
@@ -136,6 +143,7 @@ class GpuDetail(Struct, frozen=True):
     # Those of other GPUs that have been in its slot.
     slot_faults: list[Member]
     timeline: list[Change]
+    twins: list[Twin] = []
 
 
 class IncidentDetail(Struct, frozen=True):

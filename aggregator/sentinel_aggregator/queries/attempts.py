@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet import CLUSTER, Fleet
 from sentinel_aggregator.queries.filters import Filter, Missing, page
@@ -61,6 +63,15 @@ def of_incident(core: Core, number: int) -> list[Attempt]:
         tables.attempts, Attempt, tables.attempts.c.incident == number, newest=MAX_LISTED
     )
     return sorted(found, key=_urgency)
+
+
+def without_commands(one: Attempt) -> Attempt:
+    """For a viewer. A site command's arguments and output can hold passwords and users' data."""
+    return replace(
+        one,
+        deeds=tuple(replace(deed, command=(), kept=None, output="") for deed in one.deeds),
+        planned=tuple(replace(step, command=()) for step in one.planned),
+    )
 
 
 def of_node(core: Core, origin: Origin, node: str) -> list[Attempt]:
