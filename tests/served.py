@@ -32,6 +32,7 @@ from sentinel_shared.observations import Gpu, Process, Reading, Stamp
 from sentinel_shared.vocabulary import Action, Origin, Source
 from sentinel_simulator.processes import free_ports
 
+OPERATOR = "someone"
 UNKNOWN_XID = 999
 SLOTS = (logs.A, logs.B, logs.C)
 # Markup, a quote that would end an attribute, a terminal escape, and a mark that reverses text.
@@ -60,9 +61,16 @@ class Site:
         self.settings = Settings(state=File(str(folder)), web=Web(port=free_ports(1)[0], **web))
         self.core = Core(open_store(self.settings), rules(), {}, time.time())
         self.url = f"{'https' if 'tls_key' in web else 'http'}://127.0.0.1:{self.settings.web.port}"
-        self.http = httpx.Client(base_url=self.url, trust_env=False, verify=False)
+        self.secret = self.token(OPERATOR)
+        self.http = httpx.Client(base_url=self.url, trust_env=False, verify=False, auth=self._log_in)
         self.base, self.server = GraphDown(), ExitStack()
         self._numbers = count(1)
+
+    def _log_in(self, request):
+        """`http` is an operator, unless a request brings its own token or `secret` is set to None."""
+        if self.secret and "cookie" not in request.headers:
+            request.headers.setdefault("authorization", f"Bearer {self.secret}")
+        return request
 
     def start(self):
         self.server.enter_context(serving(self.core, self.settings, self.base))

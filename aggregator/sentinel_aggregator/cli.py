@@ -20,6 +20,7 @@ from sentinel_shared import hostlist
 from sentinel_shared.credentials import JoinToken, write_secret
 from sentinel_shared.durations import seconds, utc
 from sentinel_shared.errors import Refusal
+from sentinel_shared.local_login import SETTINGS_FILE
 from sentinel_shared.terminal import Commands, Handler, aligned, counted, show, show_json
 
 
@@ -69,9 +70,7 @@ def _add(
     commands: Commands, name: str, summary: str, handler: Handler, reports: bool = True
 ) -> ArgumentParser:
     parser = commands.add(name, summary, handler, reports)
-    parser.add_argument(
-        "--config", type=Path, metavar="FILE", help=f"settings (default: {settings.DEFAULT_FILE})"
-    )
+    parser.add_argument("--config", type=Path, metavar="FILE", help=f"settings (default: {SETTINGS_FILE})")
     return parser
 
 

@@ -7,13 +7,14 @@ from collections.abc import Iterable
 from enum import StrEnum
 
 import zmq
-from msgspec import Struct
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
-from sqlalchemy import delete
+from sqlalchemy import delete, select
 
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store, pack, upsert
+from sentinel_shared import local_login
 from sentinel_shared.credentials import Credentials, write_secret
 from sentinel_shared.errors import Refusal
 from sentinel_shared.vocabulary import Origin
@@ -56,6 +57,8 @@ class Token(Struct, frozen=True):
     created: float
     expires: float | None = None
     cluster: str = DEFAULT_CLUSTER
+    # The aggregator made it for the administrators of its own host, who share it.
+    local: bool = False
 
 
 def add_keys(store: Store, keys: Iterable[Key]) -> None:
@@ -88,11 +91,34 @@ def find_token(store: Store, secret: str, now: float) -> Token | None:
 
 
 def revoke_token(store: Store, name: str) -> None:
-    named = [pack(token) for token in store.records(tables.tokens, Token) if token.name == name]
+    named = {digest: token for digest, token in tokens_by_digest(store).items() if token.name == name}
     if not named:
         raise Refusal(f"there is no token named {name}; `sentinel-aggregator tokens list` shows them")
-    with store.engine.begin() as connection:
-        connection.execute(delete(tables.tokens).where(tables.tokens.c.record.in_(named)))
+    for digest, token in named.items():
+        if token.local:
+            # Its record stays, so that the next start does not take it for lost and make another.
+            store.put(tables.tokens, key=digest, record=pack(replace(token, expires=token.created)))
+        else:
+            with store.engine.begin() as connection:
+                connection.execute(delete(tables.tokens).where(tables.tokens.c.key == digest))
+
+
+def tokens_by_digest(store: Store) -> dict[str, Token]:
+    with store.engine.connect() as connection:
+        rows = connection.execute(select(tables.tokens))
+        return {row.key: msgpack.decode(row.record, type=Token) for row in rows}
+
+
+def keep_local_token(store: Store, settings: Settings, now: float) -> None:
+    """Leaves an operator's token in the state folder, unless the store knows the one that is there."""
+    path = settings.home / local_login.TOKEN_FILE
+    held = path.read_text(errors="replace").strip() if path.exists() else ""
+    if store.record(tables.tokens, Token, _digest(held)) is None:
+        # Each host of a standby pair has its own, and a restored store may hold an earlier one.
+        name = f"local-{socket.gethostname().partition('.')[0]}-{secrets.token_hex(2)}"
+        secret = create_token(store, Token(name, Purpose.OPERATOR, now, local=True))
+        write_secret(path, f"{secret}\n".encode())
+    local_login.record_addresses(settings.home, settings.web.own_addresses)
 
 
 def join(store: Store, public_key: str, known: Key | None, node: str, secret: str, now: float) -> Key | None:

@@ -15,9 +15,11 @@ from sentinel_shared.credentials import aggregator_home
 from sentinel_shared.documents import File, read_toml
 from sentinel_shared.durations import Duration
 from sentinel_shared.hostlist import NodeName
+from sentinel_shared.local_login import SETTINGS_FILE
+from sentinel_shared.transport import is_cleartext, is_loopback
 
-DEFAULT_FILE = Path("/etc/node-sentinel/aggregator.toml")
-LOOPBACK = frozenset({"127.0.0.1", "::1", "localhost"})
+_LOOPBACK_NAMES = ("127.0.0.1", "::1", "localhost")
+_EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
 Endpoint = Annotated[str, Meta(pattern=r"\Atcp://\S+:\d{1,5}\Z")]
 
@@ -29,31 +31,51 @@ class Web(Struct, frozen=True, forbid_unknown_fields=True):
     url: Annotated[str, Meta(pattern=r"\Ahttps?://[^/\s@]+/?\Z")] | None = None
     tls_certificate: File | None = None
     tls_key: File | None = None
-    # Demand a login on loopback too, as on a machine that others share.
-    login: bool = False
+    # Lets tokens cross a network unencrypted, as from a proxy on another host that ends TLS.
+    allow_cleartext: bool = False
+    # Settings files may have it, so `true` is accepted.
+    login: bool = True
 
     def __post_init__(self) -> None:
+        if not self.login:
+            raise ValueError(
+                "a login is always needed, so remove `login = false`; on this host, "
+                "`sentinel` finds the operator's token in the state folder by itself"
+            )
         if bool(self.tls_certificate) != bool(self.tls_key):
             raise ValueError("`tls_certificate` and `tls_key` go together")
-        if self.host not in LOOPBACK and not (self.url or "").startswith("https://"):
+        if not (is_loopback(self.host) or self.url):
+            raise ValueError("beyond loopback, set `url` to the https address that people use")
+        if not (is_loopback(self.host) or self.tls_key or self.allow_cleartext):
             raise ValueError(
-                "beyond loopback, tokens need TLS: set `url` to an https address, "
-                "served by `tls_certificate` or by a proxy"
+                f"tokens would reach {self.host} unencrypted; set `tls_certificate` and `tls_key`, "
+                "or set `allow_cleartext = true` if you trust the network between a proxy and this host"
+            )
+        if self.url and is_cleartext(self.url) and not self.allow_cleartext:
+            raise ValueError(
+                f"tokens would reach {self.url} unencrypted; "
+                "use an https `url`, or set `allow_cleartext = true` if you trust that network"
             )
 
     @property
     def address(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return (self.url or f"{'https' if self.tls_key else 'http'}://{host}:{self.port}").rstrip("/")
+        return (self.url or self._address_on(self.host)).rstrip("/")
+
+    @property
+    def own_addresses(self) -> list[str]:
+        """Where `sentinel` on this host may send the operator's token. It uses the first by default."""
+        host = _EVERY_INTERFACE.get(self.host, self.host)
+        direct = self._address_on(host)
+        # A certificate is made out to the name in `url`.
+        addresses = [self.address, direct] if self.tls_key else [direct, self.address]
+        return list(dict.fromkeys(addresses))
 
     @property
     def names(self) -> set[str | None]:
-        return {*LOOPBACK, self.host, urlsplit(self.address).hostname}
+        return {*_LOOPBACK_NAMES, self.host, urlsplit(self.address).hostname}
 
-    @property
-    def needs_login(self) -> bool:
-        """Also on loopback if there is an outside address, since a proxy then brings others here."""
-        return self.login or not self.names <= LOOPBACK
+    def _address_on(self, host: str) -> str:
+        return f"{'https' if self.tls_key else 'http'}://{f'[{host}]' if ':' in host else host}:{self.port}"
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -81,6 +103,6 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def load(path: Path | None) -> Settings:
-    if path is None and not DEFAULT_FILE.exists():
+    if path is None and not SETTINGS_FILE.exists():
         return Settings()
-    return read_toml(path or DEFAULT_FILE, Settings)
+    return read_toml(path or SETTINGS_FILE, Settings)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
+from sentinel_shared import local_login
 from sentinel_shared.api import MAX_PAGE, PREFIX, Page
 from sentinel_shared.documents import read_text
 from sentinel_shared.errors import Refusal
@@ -20,9 +21,9 @@ DEFAULT_URL = "http://127.0.0.1:7431"
 
 
 def _user() -> str:
-    """Who to put changes down to where there is no login. In a container we may have no name."""
+    """Who is using the host's shared token. In a container, the user may have no name."""
     try:
-        return re.sub(r"[^\w.@-]", "", getpass.getuser(), flags=re.ASCII)
+        return re.sub(r"[^\w.@-]", "", os.environ.get("SUDO_USER") or getpass.getuser(), flags=re.ASCII)
     except (KeyError, OSError):
         return ""
 
@@ -33,6 +34,8 @@ class Connection:
         token = (
             read_text(arguments.token_file) if arguments.token_file else os.environ.get("SENTINEL_TOKEN", "")
         ).strip()
+        if not token and (found := local_login.token_file_for(self.url)):
+            token = read_text(found).strip()
         if not (token.isascii() and token.isprintable()):
             raise Refusal(
                 "that is not a token; it is one word, as `sentinel-aggregator tokens create` prints it"

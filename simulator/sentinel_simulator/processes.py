@@ -5,11 +5,13 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 import httpx
 
+from sentinel_shared import local_login
 from sentinel_shared.api import PREFIX
 from sentinel_shared.credentials import LOCAL_IMPORTER
 from sentinel_shared.errors import Refusal
@@ -46,7 +48,7 @@ class Aggregator:
         folder.mkdir(parents=True, exist_ok=True)
         lines = ['state = "state"', f'listen = "{self.endpoint}"', settings]
         self.config.write_text("\n".join([*lines, "[web]", f"port = {web_port or spare}", web]))
-        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False, auth=self._log_in)
         self.process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -56,6 +58,16 @@ class Aggregator:
     def __exit__(self, *_: object) -> None:
         self.stop()
         self.http.close()
+
+    @property
+    def token(self) -> str:
+        """The operator's token that its first start left."""
+        return (self.state / local_login.TOKEN_FILE).read_text().strip()
+
+    def _log_in(self, request: httpx.Request) -> httpx.Request:
+        with suppress(FileNotFoundError):
+            request.headers.setdefault("authorization", f"Bearer {self.token}")
+        return request
 
     @property
     def is_active(self) -> bool:
@@ -81,6 +93,7 @@ class Aggregator:
         if self.process:
             (self.process.kill if kill else self.process.terminate)()
             self.process.wait()
+            local_login.state_link(self.http.base_url.port or 0).unlink(missing_ok=True)
 
     def admin(self, *arguments: str) -> Any:
         """Runs an administration command, and returns its JSON."""

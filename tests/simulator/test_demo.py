@@ -14,7 +14,9 @@ def test_the_demo_serves_a_simulated_fleet_with_history_and_work_waiting_and_lea
     ) as demo:
         try:
             assert demo.stdout.readline() == f"A SIMULATED fleet is at http://127.0.0.1:{port}\n"
+            (token,) = (one.read_text().strip() for one in tmp_path.glob("sentinel-demo-*/operator.token"))
             with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as web:
+                web.headers["authorization"] = f"Bearer {token}"
                 fleet, trends = web.get("/api/v1/fleet").json(), web.get("/api/v1/trends").json()
                 assert "SIMULATED" in web.get("/").text
         finally:

@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from sentinel_shared.documents import read_text
 from sentinel_shared.errors import Refusal
+from sentinel_shared.transport import is_cleartext
 
 Url = Annotated[str, Meta(pattern=r"\Ahttps?://[!-~]+\Z")]
 
@@ -18,6 +19,15 @@ def check_url(url: str, secret_setting: str) -> None:
         raise ValueError(f"`url` must hold no password, since settings are shown; use `{secret_setting}`")
     if not parts.hostname or parts.port == 0:
         raise ValueError("`url` needs a host, and a port from 1 to 65535 if it has one")
+
+
+def check_encrypted(url: str, secret_setting: str, allow_cleartext: bool) -> None:
+    """Call it when the secret that `secret_setting` names would be sent to `url`."""
+    if is_cleartext(url) and not allow_cleartext:
+        raise ValueError(
+            f"the secret in `{secret_setting}` would cross the network unencrypted; "
+            "use an https `url`, or set `allow_cleartext = true` if you trust that network"
+        )
 
 
 def read_secret(path: str) -> str:

@@ -20,13 +20,11 @@ USER_HEADER = "x-sentinel-user"
 AnyRequest = Request[Any, Any, Any]
 
 _READING = ("GET", "HEAD")
-_PROXIED = ("forwarded", "x-forwarded-for", "x-real-ip")
 
 
 class Visitor(Struct, frozen=True):
     name: str
     may_change: bool
-    logged_in: bool
 
 
 def check_site(request: AnyRequest, web: Web) -> None:
@@ -41,8 +39,6 @@ def check_site(request: AnyRequest, web: Web) -> None:
         raise PermissionDeniedException(
             f"this aggregator is not called {host[:100]}; see the setting `web.url`"
         )
-    if not web.needs_login and any(header in request.headers for header in _PROXIED):
-        raise PermissionDeniedException("behind a proxy, set `web.url`, so that its visitors must log in")
     if request.method in _READING:
         return
     origin = request.headers.get("origin")
@@ -54,15 +50,13 @@ def check_site(request: AnyRequest, web: Web) -> None:
 def identify(request: AnyRequest, web: Web, store: Store) -> Visitor:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     secret = secret.strip() if scheme.lower() == "bearer" else request.cookies.get(COOKIE, "")
-    visitor = holder(store, secret) if secret else None
-    if visitor is None and web.needs_login:
+    if not secret:
         raise NotAuthorizedException(
             "log in with a token; `sentinel-aggregator tokens create --role` makes one"
         )
+    visitor = holder(store, secret, request.headers.get(USER_HEADER, ""))
     if visitor is None:
-        # Anyone on this machine can claim any name, so the audit trail says that it is only a claim.
-        claimed = re.sub(r"[^\w.@-]", "", request.headers.get(USER_HEADER, ""))[:64]
-        visitor = Visitor(f"{claimed or 'someone'} (no login)", may_change=True, logged_in=False)
+        raise NotAuthorizedException("that token is unknown, revoked or expired")
     return visitor
 
 
@@ -71,8 +65,10 @@ def check_role(request: AnyRequest, visitor: Visitor) -> None:
         raise PermissionDeniedException(f"{visitor.name} is a viewer; changes take an operator's token")
 
 
-def holder(store: Store, secret: str) -> Visitor | None:
+def holder(store: Store, secret: str, user: str = "") -> Visitor | None:
     token = enrolment.find_token(store, secret, time.time())
     if token is None or token.purpose not in (Purpose.VIEWER, Purpose.OPERATOR):
         return None
-    return Visitor(token.name, token.purpose is Purpose.OPERATOR, logged_in=True)
+    # A host's administrators share its token, so the timeline also gets the user that `sentinel` names.
+    user = re.sub(r"[^\w.@-]", "", user)[:64] if token.local else ""
+    return Visitor(f"{user} ({token.name})" if user else token.name, token.purpose is Purpose.OPERATOR)

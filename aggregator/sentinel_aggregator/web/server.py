@@ -2,21 +2,25 @@
 
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
 
+from sentinel_aggregator import enrolment
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.web.app import application
+from sentinel_shared import local_login
 from sentinel_shared.errors import Refusal
 
 
 @contextmanager
 def serving(core: Core, settings: Settings, base: KnowledgeBase) -> Iterator[None]:
     web = settings.web
+    enrolment.keep_local_token(core.store, settings, time.time())
     config = uvicorn.Config(
         application(core, settings, base),
         log_config=None,
@@ -48,7 +52,8 @@ def serving(core: Core, settings: Settings, base: KnowledgeBase) -> Iterator[Non
     thread = threading.Thread(target=server.run, args=([bound],), name="web", daemon=True)
     thread.start()
     try:
-        yield
+        with local_login.listening(settings.home, web.port):
+            yield
     finally:
         server.should_exit = True
         thread.join(5)

@@ -8,7 +8,6 @@ import pytest
 
 from sentinel_aggregator import enrolment
 from sentinel_aggregator.enrolment import Purpose
-from sentinel_aggregator.settings import Web
 from sentinel_aggregator.web.app import application
 from sentinel_client.cli import main
 from sentinel_shared.api import PREFIX
@@ -23,6 +22,7 @@ OUTSIDE = "sentinel.example.org"
 def proxied(tmp_path_factory):
     """On loopback with an outside address, as behind a proxy. Requests only name that address."""
     with served(tmp_path_factory.mktemp("proxied"), url=f"https://{OUTSIDE}") as running:
+        running.secret = None
         yield running
 
 
@@ -78,14 +78,6 @@ def test_a_change_is_put_down_to_the_token_not_to_a_claimed_name(proxied):
     assert (last["kind"], last["by"], last["source"]) == ("acknowledged", "on-call", "human")
 
 
-def test_with_no_login_a_name_is_marked_as_a_claim(site):
-    path = f"{PREFIX}/incidents/{site.fault()}/acknowledge"
-    assert (
-        site.http.post(path, json={}, headers={"x-sentinel-user": "<ops>"}).json()["assignee"]
-        == "ops (no login)"
-    )
-
-
 def test_the_login_returns_to_the_page_that_was_asked_for(proxied):
     assert 'name="next" value="/nodes?state=failed"' in proxied.page("/nodes?state=failed", 401)
     response = proxied.submit("/login", token=f" {proxied.token('night')}\n", next="/nodes?state=failed")
@@ -135,11 +127,6 @@ def test_a_change_through_the_proxy_is_ours(proxied):
         assert proxied.http.post(path, headers=headers | host).status_code == 303
 
 
-def test_a_proxy_that_nobody_declared_lets_no_visitor_in(site):
-    response = site.http.get(f"{PREFIX}/fleet", headers={"x-forwarded-for": "192.0.2.1"})
-    assert response.status_code == 403 and "web.url" in response.json()["error"]
-
-
 @pytest.mark.parametrize("host", ["example.org", "127.0.0.1.example.org:7431", "[bad"])
 def test_a_rebound_name_reads_nothing(site, host):
     for path in ("/", f"{PREFIX}/fleet", f"{PREFIX}/schema/openapi.json", "/login"):
@@ -155,19 +142,12 @@ def test_every_answer_forbids_inline_script_and_framing(site):
         assert (headers["cache-control"] == "no-store") != path.startswith("/static"), path
 
 
-def test_beyond_loopback_there_is_no_serving_without_tls_and_a_login():
-    with pytest.raises(ValueError, match="tokens need TLS"):
-        Web(host="0.0.0.0")
-    assert Web(host="0.0.0.0", url=f"https://{OUTSIDE}").needs_login
-    assert not Web().needs_login
-
-
 def test_tls_with_a_real_certificate(tmp_path, monkeypatch, capsys):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
     subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1"]
     make = ["openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
     subprocess.run([*make, *subject, "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    with served(tmp_path, tls_certificate=File(str(certificate)), tls_key=File(str(key)), login=True) as site:
+    with served(tmp_path, tls_certificate=File(str(certificate)), tls_key=File(str(key))) as site:
         secret = site.token("on-call")
         with httpx.Client(verify=ssl.create_default_context(cafile=certificate), trust_env=False) as client:
             assert "Secure" in client.post(f"{site.url}/login", data={"token": secret}).headers["set-cookie"]

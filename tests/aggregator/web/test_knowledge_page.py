@@ -54,7 +54,7 @@ def test_a_candidate_is_accepted_and_retired_by_form(learnt):
         assert f'action="{path}"' in site.page("/knowledge")
         assert site.submit(path, note=f"to {deed}").status_code == 303
         last = site.base.candidate(candidate.id).history[-1]
-        assert (last.state, last.by) == (state, "someone (no login)") and f"to {deed}" in last.text
+        assert (last.state, last.by) == (state, "someone") and f"to {deed}" in last.text
 
 
 def test_a_model_s_words_are_badged_and_stay_text(site):
