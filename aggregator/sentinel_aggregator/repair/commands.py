@@ -20,6 +20,8 @@ UNKNOWN = "unknown"
 # Nodes choose some of the values, and ssh hands its arguments to a shell.
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9:._-]{0,252}")
 _TAIL = 1000
+# DCGM's report on eight GPUs is some tens of kilobytes.
+_WHOLE = 4 << 20
 
 
 class Ran(Struct, frozen=True):
@@ -30,8 +32,11 @@ class Ran(Struct, frozen=True):
     # Why it has no status.
     trouble: str = ""
     size: int = 0
+    # The end of what it printed, if that is text.
     output: str = ""
     errors: str = ""
+    # All of its standard output, where `output` is only the end, unless that is too much to read.
+    whole: str = ""
 
 
 class Commands(Protocol):
@@ -86,7 +91,8 @@ class SiteCommands:
         except (OSError, msgspec.DecodeError):
             return Ran()
         (size, output), (_, errors) = _tail(folder / runner.OUTPUT), _tail(folder / runner.ERRORS)
-        return Ran(False, status, trouble, size, output, errors)
+        whole = (folder / runner.OUTPUT).read_bytes() if output and _TAIL < size <= _WHOLE else b""
+        return Ran(False, status, trouble, size, output, errors, whole.decode(errors="replace"))
 
     def expire(self, before: float) -> None:
         for folder in self._folder.glob("*"):

@@ -3,11 +3,16 @@
 It is the same after a crash as after any deed: we look, and take nothing on trust.
 """
 
+import re
+
 from msgspec.structs import replace
 
-from sentinel_aggregator.repair import checks
+from sentinel_aggregator.repair import checks, results
 from sentinel_aggregator.repair.situation import NEVER, Ask, Begin, End, Finish, Held, Move, Situation
-from sentinel_shared.repair import Deed, Hold, Result, Stage
+from sentinel_shared.repair import Attempt, Deed, Hold, Result, Stage
+
+# The reasons in the drain commands that a verdict's steps advise.
+_ADVISED = re.compile(r"sentinel: (?:incident (?P<incident>[0-9]+)|\S+ (?P<finding>[0-9a-f]{8}))")
 
 
 def ask_scheduler(here: Situation, jobs: bool = False) -> Held | Ask | None:
@@ -21,8 +26,29 @@ def ask_scheduler(here: Situation, jobs: bool = False) -> Held | Ask | None:
 
 
 def is_ours(here: Situation) -> bool:
+    """Whether the node is out for our reason, for the one that we advised, or for one written over ours."""
     standing = here.seen.standing
-    return bool(standing and standing.out and standing.reason == here.attempt.reason)
+    if not (standing and standing.out):
+        return False
+    if standing.rewritten:
+        return _had_it_out(here.attempt)
+    return standing.reason == here.attempt.reason or _was_advised(here, standing.reason)
+
+
+def _had_it_out(attempt: Attempt) -> bool:
+    """While a drain or a return is in flight, the node may have been in service when the scheduler wrote."""
+    last = attempt.deeds[-1] if attempt.deeds else None
+    return attempt.out and not (last and last.ended is None and last.stage in (Stage.DRAIN, Stage.RETURN))
+
+
+def _was_advised(here: Situation, reason: str) -> bool:
+    """A reason that names some earlier fault is a person's, who has kept the node out since."""
+    if not (found := _ADVISED.fullmatch(reason)):
+        return False
+    attempt, faults = here.attempt, [one for one in here.faults if not one.closing]
+    if found["incident"]:
+        return found["incident"] in {str(one.incident) for one in (attempt, *faults)}
+    return found["finding"] in {one.finding[:8] for one in (attempt, *faults)}
 
 
 def in_flight(here: Situation) -> Move | None:
@@ -46,6 +72,8 @@ def in_flight(here: Situation) -> Move | None:
         # If the scheduler took it and the node is in service, a person was quick to resume it.
         made = is_ours(here) or (not standing.out and (asked or standing.marked))
         return End(replace(done, text=f"Drained, with the reason: {here.attempt.reason}") if made else None)
+    if standing.out and standing.rewritten:
+        return Held(Hold.FOREIGN_DRAIN, f"The scheduler took it out as we returned it: {standing.reason}.")
     if is_ours(here) or standing.marked:
         refused = Held(Hold.SCHEDULER_DOWN, "The scheduler accepted the node's return, and still has it out.")
         return refused if asked else End(None)
@@ -75,12 +103,4 @@ def _command(here: Situation, deed: Deed) -> Move:
         return Ask.COMMAND
     if ran.running:
         return Held(Hold.RUNNING, f"{deed.text}: the command is running.", NEVER)
-    if ran.status is None and not ran.trouble:
-        ok, how = None, "how the command ended is not known"
-    else:
-        ok, how = ran.status == 0, ran.trouble or (f"exit status {ran.status}" if ran.status else "done")
-    output = "\n".join(filter(None, [ran.output, ran.errors]))
-    text = f"{deed.text}: {how}."
-    return End(
-        replace(deed, ended=here.now, ok=ok, text=text, status=ran.status, size=ran.size, output=output)
-    )
+    return End(results.judged(replace(deed, ended=here.now), ran, here.policy.commands))

@@ -62,11 +62,14 @@ class Scheduler(Protocol):
     def drain(self, node: str, reason: str) -> None:
         """Reads first, and leaves alone a node that is out for another reason."""
 
+    def reclaim(self, node: str, was: str, reason: str) -> None:
+        """If the node is still out for the reason `was`, gives it ours, and every mark of our drain."""
+
     def evict(self, node: str) -> None:
         """Only if `evicts`. Asks its jobs to leave, as far as their owners allow."""
 
     def reboot(self, node: str) -> None:
-        """Only if `reboots`. The node stays drained."""
+        """Only if `reboots`. The node stays out, however long the reboot takes."""
 
     def resume(self, node: str, reason: str) -> None:
         """Undoes what `drain` did with this reason, and nothing that anyone else did."""

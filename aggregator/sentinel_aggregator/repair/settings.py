@@ -18,6 +18,8 @@ FIELDS = frozenset(
     {"node", "scheduler_node", "cluster", "device", "uuid", "serial", "action", "incident", "url", "key"}
 )
 
+Statuses = frozenset[Annotated[int, Meta(ge=1, le=255)]]
+
 
 class _Table(Struct, frozen=True, forbid_unknown_fields=True):
     def _require_time(self, *names: str) -> None:
@@ -35,6 +37,10 @@ class Kubernetes(_Table, frozen=True):
     # Without it, the service account of the pod that we run in.
     kubeconfig: File | None = None
     evict: bool = True
+    # As with `kubectl drain`, pods whose work would be lost are waited for, unless these say to evict them:
+    # pods that no controller would start again, and pods with data in an emptyDir.
+    force: bool = False
+    delete_emptydir_data: bool = False
 
 
 class Command(_Table, frozen=True):
@@ -49,17 +55,23 @@ class Command(_Table, frozen=True):
             raise ValueError(f"there is no field {{{min(unknown)}}}, only {', '.join(sorted(FIELDS))}")
 
 
+class Reset(Command, frozen=True):
+    # nvidia-smi's statuses for a GPU that fails: power cables, interrupts, a corrupt infoROM, off the bus.
+    # The others are refusals: 1 is sudo's, 3 is "not supported", and 255 is "in use" as well as ssh's own.
+    fails_with: Statuses = frozenset({8, 10, 14, 15})
+
+
 class Diagnostics(Command, frozen=True):
     timeout: Duration = "2h"
-    # What `dcgmi diag` exits with when a test fails. Any other failure is the command's, not the node's.
-    fails_with: frozenset[Annotated[int, Meta(ge=1, le=255)]] = frozenset({205, 226})
+    # What a site's own script exits with when the hardware fails. `dcgmi diag` is judged by its report.
+    fails_with: Statuses = frozenset()
 
 
 class Commands(_Table, frozen=True):
     evidence: Command | None = None
-    reset: Command | None = None
+    reset: Reset | None = None
     # For a fault of an NVSwitch, which needs every GPU and switch of the node reset together.
-    reset_all: Command | None = None
+    reset_all: Reset | None = None
     reboot: Command | None = None
     power_cycle: Command | None = None
     diagnostics: Diagnostics | None = None

@@ -16,8 +16,36 @@ _JOB = re.compile(r"(?:slurm:)?([1-9][0-9]{0,9}(?:[_+][0-9]{1,10})?)")
 _APPENDED = re.compile(
     r"( : (reboot (issued|complete|timed out)|Not responding|Node unexpectedly rebooted))+\Z", re.IGNORECASE
 )
-_OUT = frozenset({"drain", "drained", "draining", "down", "fail", "failing"})
+# What Slurm writes over a reason that is there, from 22.05 to 26.05. The reason's user does not tell: it is
+# root or SlurmUser, as it is for many a person, and also when Slurm only appends to a person's reason.
+# "Prolog error", "Not responding" and their like are not here, as they never replace a reason.
+_REWRITES = (
+    # slurmd and slurmstepd drain a node as a person would.
+    r"(Kill task failed|Job step not running)( \(JobId=[^()]*\))?",
+    r"SlurmdSpoolDir is full|switch_g_job_postfini failed|Cannot collect energy data\.",
+    # Where the reason holds these words already, 22.05 replaces it and does not append.
+    r"reboot (issued|complete|timed out)",
+    # From 23.02.7, a node that registers with less than it should have. Several may be joined.
+    r"\S+ (count (reported lower than configured|too low) \(|type \(\S+\) reported but not configured).*",
+    r"\S+ ((count|type) changed and jobs are using them|GRES core specification ).*",
+    r"(Low (RealMemory|TmpDisk|CPUs|socket\*core\*thread count)|CoreSpec differ)(( \(reported:|, ).*)?",
+    r"(Could not unpack gres data|Reported active features \(|RestrictedCoresPerGPU[=:]).*",
+    r"Failed to (parse dynamic_conf nodeline|set topology ').*",
+)
+_REWRITTEN = re.compile("|".join(_REWRITES))
+_FAIL = frozenset({"fail", "failing"})
+# DOWN alone does not keep a node out: with ReturnToService=2 it ends when the node registers.
+_KEPT_OUT = _FAIL | {"drain", "drained", "draining"}
 _UNENDED = frozenset({"PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED", "RESIZING"})
+
+
+def standing_of(state: str, reason: str) -> Standing:
+    """From sinfo's StateComplete and Reason."""
+    flags = set(re.findall(r"[a-z_]+", state.lower()))
+    reason = "" if reason.strip() == "none" else _APPENDED.sub("", reason.strip())
+    out, rebooting = bool(flags & {"down", *_KEPT_OUT}), any(one.startswith("reboot") for one in flags)
+    unmarked = out and not flags & (_FAIL if rebooting else _KEPT_OUT)
+    return Standing(out, reason, rebooting, unmarked=unmarked, rewritten=bool(_REWRITTEN.fullmatch(reason)))
 
 
 class SlurmScheduler:
@@ -60,10 +88,7 @@ class SlurmScheduler:
             "sinfo", "-ahN", f"--nodes={name}", "--Format=NodeList:|,StateComplete:|,Reason:"
         ):
             if line.startswith(f"{name}|"):
-                _, state, reason = line.split("|", 2)
-                flags = set(re.findall(r"[a-z_]+", state.lower()))
-                reason = "" if reason.strip() == "none" else _APPENDED.sub("", reason.strip())
-                return Standing(bool(flags & _OUT), reason, any(one.startswith("reboot") for one in flags))
+                return standing_of(*line.split("|", 2)[1:])
         raise UnknownNode(f"Slurm has no node {name} in any partition")
 
     def jobs(self, node: str) -> list[str]:
@@ -76,10 +101,21 @@ class SlurmScheduler:
         if not self.standing(node).out:
             self._update(node, "State=DRAIN", f"Reason={reason}")
 
+    def reclaim(self, node: str, was: str, reason: str) -> None:
+        standing = self.standing(node)
+        if standing.out and standing.reason == was:
+            self._update(node, "State=FAIL" if standing.rebooting else "State=DRAIN", f"Reason={reason}")
+
     def evict(self, node: str) -> None:
         """Slurm can only kill a job, so jobs run to their end."""
 
     def reboot(self, node: str) -> None:
+        standing = self.standing(node)
+        if not standing.out:
+            raise Unreachable(f"{node} has just been resumed, so it was not rebooted")
+        # When a reboot outlasts ResumeTimeout, Slurm 22.05 and 23.02 clear DRAIN. They leave FAIL, which
+        # keeps jobs off in the same way. This also drops what an earlier reboot appended to the reason.
+        self._update(node, "State=FAIL", f"Reason={standing.reason}")
         # With ASAP or nextstate, Slurm would itself return the node, before we have verified it.
         self._run("scontrol", "reboot", self._names.theirs(node))
 

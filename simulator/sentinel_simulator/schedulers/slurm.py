@@ -31,7 +31,7 @@ MailProg=/bin/true
 SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 RebootProgram={folder}/reboot
-ResumeTimeout=600
+ReturnToService={return_to_service}
 MessageTimeout=5
 {nodes}
 PartitionName=all Nodes=ALL Default=YES State=UP
@@ -39,8 +39,11 @@ PartitionName=all Nodes=ALL Default=YES State=UP
 
 
 class Slurm:
-    def __init__(self, folder: Path, nodes: Sequence[str]) -> None:
-        """The folder's path must be short enough for the sockets in it."""
+    def __init__(self, folder: Path, nodes: Sequence[str], return_to_service: int = 2) -> None:
+        """The folder's path must be short enough for the sockets in it.
+
+        With `ReturnToService=2`, Slurm is at its most eager to give a node jobs again.
+        """
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.nodes, self.daemons = folder, nodes, Daemons(folder)
         self.conf, self._reboots = folder / "slurm.conf", folder / "reboots"
@@ -49,9 +52,8 @@ class Slurm:
             f"NodeName={name} NodeHostname=localhost NodeAddr=127.0.0.1 Port={one} CPUs=1"
             for name, one in zip(nodes, ports, strict=True)
         )
-        self.conf.write_text(
-            _CONF.format(port=port, user=getpass.getuser(), folder=folder, nodes="\n".join(listed))
-        )
+        values = {"port": port, "user": getpass.getuser(), "folder": folder, "nodes": "\n".join(listed)}
+        self.conf.write_text(_CONF.format(**values, return_to_service=return_to_service))
         self._reboots.write_text("")
         (folder / "reboot").write_text(f"#!/bin/sh\necho asked >> '{self._reboots}'\n")
         (folder / "reboot").chmod(0o700)
@@ -83,9 +85,13 @@ class Slurm:
         )
         return done.stdout.decode().strip()
 
+    def queue(self, node: str, script: str, *options: str) -> str:
+        """Returns the job's number at once."""
+        return self.run("sbatch", "--parsable", f"--nodelist={node}", f"--wrap={script}", *options)
+
     def submit(self, node: str, script: str, *options: str) -> str:
         """Returns the job's number once it runs."""
-        job = self.run("sbatch", "--parsable", f"--nodelist={node}", f"--wrap={script}", *options)
+        job = self.queue(node, script, *options)
         eventually(lambda: self.job_state(job) != "PENDING")
         return job
 
@@ -100,7 +106,8 @@ class Slurm:
         self.daemons.start("slurmctld", "slurmctld", "-D", "-f", self.conf)
 
     def boot(self, node: str) -> None:
-        self.daemons.stop(node)
+        if node in self.daemons.running:
+            self.daemons.stop(node)
         self.daemons.start(node, "slurmd", "-D", "-b", "-N", node, "-f", self.conf)
 
     def _start(self) -> None:

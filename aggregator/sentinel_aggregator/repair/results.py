@@ -1,0 +1,49 @@
+"""Says what a site command's ending means: it worked, it found that the hardware fails, or neither."""
+
+import re
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.repair import dcgm
+from sentinel_aggregator.repair.commands import Ran
+from sentinel_aggregator.repair.settings import FIELD, Command, Commands
+from sentinel_shared.repair import Deed, Stage
+
+_DCGMI = re.compile(r"\bdcgmi\s+diag\b")
+
+
+def judged(deed: Deed, ran: Ran, commands: Commands) -> Deed:
+    """The deed, with all that its command's ending says."""
+    output = "\n".join(filter(None, [ran.output, ran.errors]))
+    deed = replace(deed, status=ran.status, size=ran.size, output=output)
+    if ran.status is None:
+        how = ran.trouble or "how the command ended is not known"
+        return replace(deed, ok=False if ran.trouble else None, text=f"{deed.text}: {how}.")
+    how = f"exit status {ran.status}" if ran.status else "done"
+    if deed.stage is Stage.DIAGNOSE:
+        if report := dcgm.judge(ran.whole or ran.output):
+            how = f"no test failed, but it ended with {how}" if report.passed and ran.status else report.text
+            return replace(
+                deed,
+                ok=report.passed and not ran.status,
+                convicts=report.convicts,
+                text=f"{deed.text}: {how}.",
+                output=report.details or output,
+            )
+        if _DCGMI.search(" ".join(deed.command)):
+            how = f"exit status {ran.status}, with no JSON report to judge by (`dcgmi diag` needs -j)"
+            return replace(deed, ok=False, text=f"{deed.text}: {how}.")
+    convicts = ran.status in _fails_with(deed, commands)
+    return replace(deed, ok=not ran.status, convicts=convicts, text=f"{deed.text}: {how}.")
+
+
+def _fails_with(deed: Deed, commands: Commands) -> frozenset[int]:
+    """Of the command that ran. If the settings have changed since, no status convicts."""
+    testing = {Stage.RESET: (commands.reset, commands.reset_all), Stage.DIAGNOSE: (commands.diagnostics,)}
+    ran = [one.fails_with for one in testing.get(deed.stage, ()) if one and _is_from(deed.command, one)]
+    return frozenset.intersection(*ran) if ran else frozenset()
+
+
+def _is_from(words: tuple[str, ...], command: Command) -> bool:
+    patterns = [r"\S+".join(map(re.escape, FIELD.split(one)[::2])) for one in command.run]
+    return len(words) == len(patterns) and all(map(re.fullmatch, patterns, words))
