@@ -1,5 +1,6 @@
 """Against a real kube-apiserver, with only the rights of our manifest. The tests stand in for the kubelet."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ pytestmark = pytest.mark.system
 MANIFEST = Path(__file__).parents[2] / "packaging/kubernetes/rbac.yaml"
 PODS = "/api/v1/namespaces/default/pods"
 OURS = "node-sentinel: gpu_off_bus https://sentinel.example.org/incidents/12"
+JOB = {"apiVersion": "batch/v1", "kind": "Job", "name": "work", "uid": "2", "controller": True}
 
 
 @pytest.fixture
@@ -31,12 +33,21 @@ def cluster(tmp_path_factory):
         yield cluster
 
 
-def backend(kubeconfig):
-    return scheduler_of(settings.Cluster(kubernetes=settings.Kubernetes(File(str(kubeconfig)))))
+def backend(kubeconfig, timeout="10s", **more):
+    kubernetes = settings.Kubernetes(File(str(kubeconfig)), **more)
+    return scheduler_of(settings.Cluster(kubernetes=kubernetes, waits=settings.Waits(scheduler=timeout)))
 
 
-def run_pod(cluster, name, node, **metadata):
-    spec = {"nodeName": node, "containers": [{"name": "work", "image": "none"}]}
+def run_pod(cluster, name, node, empty_dirs=None, **metadata):
+    """It is a Job's, unless it is given other owners. `empty_dirs` has the medium for each path."""
+    metadata = {"ownerReferences": [JOB], **metadata}
+    volumes = [(f"v{index}", *one) for index, one in enumerate((empty_dirs or {}).items())]
+    mounts = [{"name": volume, "mountPath": path} for volume, path, _ in volumes]
+    spec = {
+        "nodeName": node,
+        "containers": [{"name": "work", "image": "none", "volumeMounts": mounts}],
+        "volumes": [{"name": volume, "emptyDir": {"medium": medium}} for volume, _, medium in volumes],
+    }
     cluster.create(
         [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, **metadata}, "spec": spec}]
     )
@@ -153,7 +164,13 @@ def test_a_fault_goes_all_the_way_round_and_then_a_person_takes_the_node_back(cl
     with pytest.raises(Refusal):
         ours.runs("../nodes")
 
+
+def test_the_back_end_by_itself(cluster, tmp_path):
+    """These share a server, which is slow to start."""
+    ours = backend(cluster.ours)
     check_other_peoples_cordons(cluster, ours)
+    check_pods_whose_work_would_be_lost(cluster, ours)
+    check_credential_plugins(cluster, tmp_path)
     check_what_is_refused(cluster, ours, tmp_path)
 
 
@@ -170,12 +187,79 @@ def check_other_peoples_cordons(cluster, ours):
         assert marks(cluster, name) == (True, set(), set(), None)
 
 
+def check_pods_whose_work_would_be_lost(cluster, ours):
+    cluster.add_nodes(["busy"])
+    pods = {
+        "plain": {},
+        "shm": {"empty_dirs": {"/dev/shm": "Memory"}},
+        "bare": {"ownerReferences": []},
+        "scratch": {"empty_dirs": {"/dev/shm": "Memory", "/scratch": ""}},
+        "ramdisk": {"empty_dirs": {"/checkpoints": "Memory"}},
+    }
+    for name, more in pods.items():
+        run_pod(cluster, name, "busy", **more)
+
+    def staying(scheduler):
+        scheduler.evict("busy")
+        return [name for name in pods if not is_leaving(cluster, name)]
+
+    assert staying(ours) == ["bare", "scratch", "ramdisk"]
+    assert ours.jobs("busy")[:3] == [
+        "default/bare (not evicted: it has no controller)",
+        "default/plain",
+        "default/ramdisk (not evicted: it has data in an emptyDir)",
+    ]
+    assert staying(backend(cluster.ours, delete_emptydir_data=True)) == ["bare"]
+    assert staying(backend(cluster.ours, force=True)) == []
+
+
+def check_credential_plugins(cluster, folder):
+    config, plugin = json.loads(cluster.ours.read_text()), folder / "plugin"
+    token = config["users"][0]["user"]["token"]
+
+    def with_plugin(script, version="v1", timeout="10s"):
+        plugin.write_text(f"#!/bin/sh\n{script}\n")
+        plugin.chmod(0o700)
+        named = {"apiVersion": f"client.authentication.k8s.io/{version}", "command": "./plugin"}
+        config["users"][0]["user"] = {"exec": named | {"interactiveMode": "Never"}}
+        (folder / "kubeconfig").write_text(json.dumps(config))
+        return backend(folder / "kubeconfig", timeout)
+
+    def giving(**status):
+        return f"echo \"$KUBERNETES_EXEC_INFO\" >> {folder}/asked; echo '{json.dumps({'status': status})}'"
+
+    for version, expires, calls in [("v1", "2999", 1), ("v1beta1", "2999", 1), ("v1", "2000", 2)]:
+        ours = with_plugin(giving(token=token, expirationTimestamp=f"{expires}-01-01T00:00:00Z"), version)
+        assert ours.standing("theirs").out and ours.standing("taken").out
+        asked = [json.loads(line)["apiVersion"] for line in (folder / "asked").read_text().splitlines()]
+        assert asked == [f"client.authentication.k8s.io/{version}"] * calls
+        (folder / "asked").unlink()
+
+    ours = with_plugin(giving(token="revoked"))
+    with pytest.raises(Unreachable, match="Unauthorized"):
+        ours.ping()
+    with_plugin(giving(token=token))
+    assert ours.standing("theirs").out
+
+    for script, cause in [
+        ("echo hunter2 >&2; exit 3", "failed with status 3"),
+        ("echo hunter2", "printed no ExecCredential"),
+        ("exec sleep 30", "no answer within 1 s"),
+    ]:
+        with pytest.raises(Unreachable, match=cause) as failure:
+            with_plugin(script, timeout="1s").ping()
+        assert "hunter2" not in str(failure.value)
+    plugin.unlink()
+    with pytest.raises(Unreachable, match="cannot be run"):
+        backend(folder / "kubeconfig").ping()
+
+
 def check_what_is_refused(cluster, ours, tmp_path):
     with pytest.raises(UnknownNode):
         ours.standing("nowhere")
     token = {"authorization": f"Bearer {cluster.token_of('node-sentinel', 'node-sentinel')}"}
     for method, path in [
-        ("DELETE", f"{PODS}/monitor"),
+        ("DELETE", f"{PODS}/bare"),
         ("DELETE", "/api/v1/nodes/taken"),
         ("GET", "/api/v1/secrets"),
     ]:

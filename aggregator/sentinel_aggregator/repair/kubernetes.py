@@ -1,7 +1,9 @@
 """Kubernetes, through its API, with the rights in packaging/kubernetes/rbac.yaml and no more."""
 
+import math
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -9,10 +11,11 @@ from http import HTTPStatus
 from typing import Any
 
 import httpx2
-from lightkube import ApiError, Client, KubeConfig
+from lightkube import ApiError, Client, ConfigError, KubeConfig
 from lightkube.models.meta_v1 import DeleteOptions, ObjectMeta, Preconditions
 from lightkube.resources.core_v1 import Node, Pod
 
+from sentinel_aggregator.repair.kube_login import logged_in
 from sentinel_aggregator.repair.names import Names
 from sentinel_aggregator.repair.scheduler import JobRun, Standing, UnknownNode, Unreachable
 from sentinel_aggregator.repair.settings import Kubernetes
@@ -38,6 +41,7 @@ class KubernetesScheduler:
         self._settings, self._names, self._timeout = settings, names, timeout
         self.evicts = settings.evict
         self._client: Client | None = None
+        self._expires = -math.inf
         self._connecting = threading.Lock()
 
     def ping(self) -> None:
@@ -60,11 +64,18 @@ class KubernetesScheduler:
         return _standing(self._node(node))
 
     def jobs(self, node: str) -> list[str]:
-        return [_pod_name(pod) for pod in self._workload(node)]
+        waits = ((pod, self.evicts and self._spared(pod)) for pod in self._workload(node))
+        return [_pod_name(pod) + (f" (not evicted: {why})" if why else "") for pod, why in waits]
 
     def drain(self, node: str, reason: str) -> None:
+        self._cordon(node, reason, lambda standing: not standing.out)
+
+    def reclaim(self, node: str, was: str, reason: str) -> None:
+        self._cordon(node, reason, lambda standing: standing.out and standing.reason == was)
+
+    def _cordon(self, node: str, reason: str, wanted: Callable[[Standing], bool]) -> None:
         def cordon(seen: Json) -> Json | None:
-            if _standing(seen).out:
+            if not wanted(_standing(seen)):
                 return None
             taints = [*_other_taints(seen), {"key": MARK, "effect": "NoSchedule"}]
             return _patch(seen, reason, {"unschedulable": True, "taints": taints})
@@ -80,7 +91,7 @@ class KubernetesScheduler:
     def evict(self, node: str) -> None:
         for pod in self._workload(node):
             about = pod["metadata"]
-            if "deletionTimestamp" in about:
+            if self._spared(pod) or "deletionTimestamp" in about:
                 continue
             # By its UID, since a StatefulSet's next pod has the same name and may be on another node.
             eviction = Pod.Eviction(
@@ -114,6 +125,19 @@ class KubernetesScheduler:
     def close(self) -> None:
         if self._client:
             self._client.close()
+
+    def _spared(self, pod: Json) -> str | None:
+        """Why evicting it would lose work, unless the settings accept that loss or it is leaving anyway."""
+        about = pod["metadata"]
+        if "deletionTimestamp" in about:
+            return None
+        if not (
+            self._settings.force or any(one.get("controller") for one in about.get("ownerReferences", []))
+        ):
+            return "it has no controller"
+        if not self._settings.delete_emptydir_data and _has_local_data(pod["spec"]):
+            return "it has data in an emptyDir"
+        return None
 
     def _node(self, node: str) -> Json:
         name = self._names.theirs(node)
@@ -170,21 +194,33 @@ class KubernetesScheduler:
     @contextmanager
     def _api(self) -> Iterator[Client]:
         with self._connecting:
-            self._client = self._client or self._connect()
+            if not self._client or time.time() >= self._expires:
+                self._client, self._expires = self._connect()
+            client = self._client
         try:
-            yield self._client
+            yield client
         except httpx2.TimeoutException:
             raise Unreachable(f"Kubernetes gave no answer within {self._timeout:g} s") from None
-        except (httpx2.HTTPError, OSError, ValueError) as error:
+        except (httpx2.HTTPError, ConfigError, OSError, ValueError) as error:
+            if (
+                isinstance(error, httpx2.HTTPStatusError)
+                and error.response.status_code == HTTPStatus.UNAUTHORIZED
+            ):
+                self._expires = -math.inf
             raise Unreachable(f"Kubernetes: {error}"[:500]) from None
 
-    def _connect(self) -> Client:
+    def _connect(self) -> tuple[Client, float]:
+        """With the time at which its credential expires."""
         path = self._settings.kubeconfig
         try:
             config = KubeConfig.from_file(path) if path else KubeConfig.from_service_account()
-            return Client(
-                config, timeout=httpx2.Timeout(self._timeout), field_manager=MANAGER, trust_env=False
-            )
+            if not (chosen := config.get()):
+                raise ConfigError("there is no current context")
+            chosen, expires = logged_in(chosen, self._timeout)
+            timeout = httpx2.Timeout(self._timeout)
+            return Client(chosen, timeout=timeout, field_manager=MANAGER, trust_env=False), expires
+        except Unreachable:
+            raise
         except Exception as error:  # a bad file raises whatever its reader runs into
             # Not the error's text, which may quote a line that holds a token.
             where = path or "the service account"
@@ -231,6 +267,17 @@ def _must_leave(pod: Json) -> bool:
     return not (daemon or "kubernetes.io/config.mirror" in about.get("annotations", {}) or _has_ended(pod))
 
 
+def _has_local_data(spec: Json) -> bool:
+    """Nearly every GPU pod has an emptyDir in memory as /dev/shm, which holds no work of its own."""
+    containers = [*spec.get("initContainers", []), *spec.get("containers", [])]
+    mounts = [mount for one in containers for mount in one.get("volumeMounts", [])]
+    elsewhere = {mount["name"] for mount in mounts if mount["mountPath"].rstrip("/") != "/dev/shm"}
+    return any(
+        "emptyDir" in volume and (volume["emptyDir"].get("medium") != "Memory" or volume["name"] in elsewhere)
+        for volume in spec.get("volumes", [])
+    )
+
+
 def _has_ended(pod: Json) -> bool:
     return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
@@ -239,5 +286,5 @@ def _pod_name(pod: Json) -> str:
     return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
 
 
-def _seconds(time: str | datetime | None) -> float | None:
-    return (datetime.fromisoformat(time) if isinstance(time, str) else time).timestamp() if time else None
+def _seconds(at: str | datetime | None) -> float | None:
+    return (datetime.fromisoformat(at) if isinstance(at, str) else at).timestamp() if at else None
