@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from sentinel_aggregator.repair import dcgm
 from sentinel_aggregator.repair.commands import Ran
-from sentinel_aggregator.repair.settings import FIELD, Command, Commands
+from sentinel_aggregator.repair.settings import FIELD, Command, Commands, Diagnostics, Reset
 from sentinel_shared.repair import Deed, Stage
 
 _DCGMI = re.compile(r"\bdcgmi\s+diag\b")
@@ -40,7 +40,8 @@ def judged(deed: Deed, ran: Ran, commands: Commands) -> Deed:
 def _fails_with(deed: Deed, commands: Commands) -> frozenset[int]:
     """Of the command that ran. If the settings have changed since, no status convicts."""
     testing = {Stage.RESET: (commands.reset, commands.reset_all), Stage.DIAGNOSE: (commands.diagnostics,)}
-    ran = [one.fails_with for one in testing.get(deed.stage, ()) if one and _is_from(deed.command, one)]
+    named = (one for one in testing.get(deed.stage, ()) if isinstance(one, Reset | Diagnostics))
+    ran = [one.fails_with for one in named if _is_from(deed.command, one)]
     return frozenset.intersection(*ran) if ran else frozenset()
 
 
