@@ -1,5 +1,7 @@
 """Decides when a finding is worth a new window, and adds the corroboration. It has no I/O."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from sentinel_agent.triage.engine import Engine
@@ -44,6 +46,15 @@ class Reporter:
             if sent.waiting and (flush or not 0 <= now - sent.at < sent.pause):
                 due.append(self._window(sent.waiting, now, min(2 * sent.pause, LONGEST_PAUSE)))
         return due
+
+    def open_findings(self) -> list[Finding]:
+        """Those that have had a window, and that the aggregator should therefore know."""
+        return [sent.finding for sent in self.sent.values() if sent.finding.state is FindingState.OPEN]
+
+    def again(self, findings: Iterable[Finding], now: float) -> list[Window]:
+        """New windows for open findings whose last one was lost."""
+        lost = [self.sent[finding.id] for finding in findings]
+        return [self._window(sent.waiting or sent.finding, now, sent.pause) for sent in lost]
 
     def _window(self, finding: Finding, now: float, pause: float) -> Window:
         node = self._engine.nodes[finding.node or ""]

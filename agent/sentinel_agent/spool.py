@@ -2,14 +2,20 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
+from sentinel_agent.triage.need import Need, need
 from sentinel_shared import wire
 from sentinel_shared.findings import FindingState, Window
+from sentinel_shared.vocabulary import Action
 
 KEEP_ACKNOWLEDGED = 86400.0
+# A full spool spares this many of its newest windows, so that a window which is sent again gets through.
+SPARED = 10
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value BLOB NOT NULL);
@@ -24,30 +30,42 @@ CREATE INDEX IF NOT EXISTS windows_of_finding ON windows (finding);
 CREATE INDEX IF NOT EXISTS windows_waiting ON windows (position) WHERE acknowledged IS NULL;
 """
 _SUPERSEDED = "position < (SELECT max(position) FROM windows AS later WHERE later.finding = windows.finding)"
+_OPEN_DRAIN = f"(open AND need(content) = {Need.DRAIN:d})"
 # What a full spool gives up, in order: what a later revision repeats, what the aggregator already has,
-# findings that have ended, and only then open ones.
-_EXPENDABLE = (_SUPERSEDED, "acknowledged IS NOT NULL", "NOT open", "open")
+# and then unsent windows, harmless ones first. An open finding that drains always keeps its last window.
+_EXPENDABLE = (
+    f"{_SUPERSEDED} ORDER BY position",
+    f"acknowledged IS NOT NULL AND length(content) AND NOT {_OPEN_DRAIN} ORDER BY open, position",
+    f"acknowledged IS NULL AND NOT {_OPEN_DRAIN} ORDER BY need(content), open, position",
+)
+_LATEST = f"length(content) AND NOT {_SUPERSEDED}"
 
 Row = tuple[str, bool, bytes]
 
 
 class Spool:
-    def __init__(self, path: Path | None, cap: int | None = None, frozen: bool = False) -> None:
+    def __init__(
+        self, path: Path | None, cap: int | None = None, frozen: bool = False, create: bool = True
+    ) -> None:
         """With no path it lives in memory. `cap` is in bytes.
 
         `frozen` reads a file on a disk that cannot be written, as it was at its last checkpoint.
+        Without `create`, a file that has lost its tables is left so, and using it raises an error.
         """
         self._cap = cap
-        if path and frozen:
-            self._db = sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)
+        options = "mode=ro&immutable=1" if frozen else "mode=rwc" if create else "mode=rw"
+        self._db = sqlite3.connect(f"{path.absolute().as_uri()}?{options}" if path else ":memory:", uri=True)
+        self._db.create_function("need", 1, _need_of_window, deterministic=True)
+        if frozen:
             return
-        self._db = sqlite3.connect(path or ":memory:")
         try:
             # The page cache is kept small: after days without an aggregator it would otherwise be full.
             self._db.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -256;"
-                " PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 1048576;" + _SCHEMA
+                "PRAGMA synchronous = FULL; PRAGMA cache_size = -256;"
+                " PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 1048576;"
             )
+            if create:
+                self._db.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
         except sqlite3.Error:
             self.close()
             raise
@@ -65,8 +83,37 @@ class Spool:
 
     def latest(self) -> Iterator[Row]:
         """Each finding's last window, for another spool to take over."""
-        query = f"SELECT finding, open, content FROM windows WHERE NOT {_SUPERSEDED} ORDER BY position"
+        query = f"SELECT finding, open, content FROM windows WHERE {_LATEST} ORDER BY position"
         return self._db.execute(query)
+
+    def salvage(self, room: int) -> list[Row]:
+        """The last windows that fit in `room` bytes and can still be read, oldest first.
+
+        Open findings that drain are chosen first, then unsent windows, then other open findings.
+        """
+        query = (
+            f"SELECT {_OPEN_DRAIN}, acknowledged IS NULL, open, need(content), position, length(content)"
+            f" FROM windows WHERE {_LATEST}"
+        )
+        candidates: list[tuple[int, ...]] = []
+        with suppress(sqlite3.Error):
+            candidates.extend(self._db.execute(query))
+        chosen = []
+        for *_, position, size in sorted(candidates, reverse=True):
+            if size <= room:
+                room -= size
+                chosen.append(position)
+        rows: list[Row] = []
+        for position in sorted(chosen):
+            with suppress(sqlite3.Error):
+                rows += self._db.execute(
+                    "SELECT finding, open, content FROM windows WHERE position = ?", (position,)
+                )
+        return rows
+
+    def holds(self, finding: str) -> bool:
+        """True if a window of this finding waits here, or is known to have reached the aggregator."""
+        return bool(self._db.execute("SELECT 1 FROM windows WHERE finding = ?", (finding,)).fetchone())
 
     def dropped(self) -> int:
         """How many windows were given up before the aggregator had them."""
@@ -114,8 +161,13 @@ class Spool:
         """A restarted aggregator may have been restored from a backup, so it gets all that we kept."""
         if self.state("epoch") != epoch.encode():
             with self._db:
+                self._db.execute("DELETE FROM windows WHERE NOT length(content)")
                 self._db.execute("UPDATE windows SET acknowledged = NULL")
                 self._db.execute("REPLACE INTO state VALUES ('epoch', ?)", (epoch.encode(),))
+
+    def checkpoint(self) -> None:
+        """Moves every commit into the file itself. Closing does so too, but hides a failure."""
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._db.close()
@@ -124,13 +176,21 @@ class Spool:
         if self._cap is None or self._size() <= self._cap:
             return 0
         dropped = 0
+        [(newest,)] = self._db.execute("SELECT coalesce(max(position), 0) FROM windows")
         for expendable in _EXPENDABLE:
-            query = f"SELECT position, acknowledged IS NULL FROM windows WHERE {expendable} ORDER BY position"
-            for position, unsent in self._db.execute(query).fetchall():
+            query = (
+                f"SELECT position, acknowledged IS NULL, open AND NOT {_SUPERSEDED} FROM windows"
+                f" WHERE position <= ? AND {expendable}"
+            )
+            for position, unsent, is_open in self._db.execute(query, (newest - SPARED,)).fetchall():
                 # Going a tenth further keeps this search from running at every commit.
                 if self._size() <= self._cap * 0.9:
                     return dropped
-                self._db.execute("DELETE FROM windows WHERE position = ?", (position,))
+                if is_open and not unsent:
+                    # The empty row records that the aggregator has this finding, so it is not sent again.
+                    self._db.execute("UPDATE windows SET content = x'' WHERE position = ?", (position,))
+                else:
+                    self._db.execute("DELETE FROM windows WHERE position = ?", (position,))
                 dropped += unsent
         return dropped
 
@@ -144,6 +204,29 @@ class Spool:
     def _count_dropped(self, count: int) -> None:
         if count:
             self._db.execute("REPLACE INTO state VALUES ('dropped', ?)", (b"%d" % (self.dropped() + count),))
+
+
+class _Verdict(Struct):
+    action: Action
+    drain: bool
+
+
+class _Finding(Struct):
+    verdict: _Verdict
+
+
+class _Window(Struct):
+    """Only the verdict is decoded, because a full spool reads every window that it holds."""
+
+    finding: _Finding
+
+
+def _need_of_window(content: bytes) -> int:
+    try:
+        verdict = msgspec.msgpack.decode(content, type=_Window).finding.verdict
+    except (*wire.DECODE_ERRORS, TypeError):
+        return Need.NOTHING
+    return need(verdict.action, verdict.drain)
 
 
 def _is_whole(content: bytes) -> bool:

@@ -4,14 +4,21 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
+from sentinel_agent.sources.lines import Position
 from sentinel_shared.errors import Refusal
 from sentinel_shared.observations import Time
+
+# What only a running agent, or a command that saved its state, leaves behind. Enrolling leaves none of them.
+_SIGNS_OF_A_RUN = (
+    *("agent.db", "agent.db-wal", "agent.db.damaged", "last-boot.json"),
+    *("audit.log", "pause.json", "agent.sock", "boots", "launch"),
+)
 
 
 class Pause(Struct, frozen=True):
@@ -28,6 +35,28 @@ class Home:
         self.audit = self.folder / "audit.log"
         # Apart from the rest of the state, so that it binds a user who may not read that.
         self._pause = self.folder / "pause.json"
+        # Apart from agent.db, so that it outlives a loss of that file.
+        self._last_boot = self.folder / "last-boot.json"
+
+    def has_run(self) -> bool:
+        """True if an agent has had state here, so that to find none is a loss and not a first start."""
+        try:
+            return any((self.folder / sign).exists() for sign in _SIGNS_OF_A_RUN)
+        except OSError:
+            return True
+
+    def last_boot(self) -> Position | None:
+        """The start of the last boot whose log the agent read."""
+        try:
+            return msgspec.json.decode(self._last_boot.read_bytes(), type=Position)
+        except (OSError, ValueError, RecursionError):
+            return None
+
+    def save_last_boot(self, position: Position) -> None:
+        # The sequence number tells the journal's reader that /dev/kmsg was in use. The first one is 0.
+        sequence = None if position.sequence is None else -1
+        with suppress(OSError):
+            _publish(self._last_boot, Position(position.boot, sequence=sequence, finished=position.finished))
 
     def pause(self) -> Pause | None:
         try:
@@ -38,14 +67,8 @@ class Home:
     def save_pause(self, pause: Pause | None) -> None:
         if pause is None:
             self._pause.unlink(missing_ok=True)
-            return
-        draft = self._pause.with_suffix(".new")
-        with draft.open("wb") as file:
-            os.fchmod(file.fileno(), 0o644)
-            file.write(msgspec.json.encode(pause))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._pause)
+        else:
+            _publish(self._pause, pause)
 
     def create(self) -> None:
         if not self.folder.is_dir():
@@ -87,6 +110,17 @@ class Home:
             return _take(fd, patience)
         finally:
             os.close(fd)
+
+
+def _publish(path: Path, record: Struct) -> None:
+    """Replaces the file in one step. Every user may read it."""
+    draft = path.with_suffix(".new")
+    with draft.open("wb") as file:
+        os.fchmod(file.fileno(), 0o644)
+        file.write(msgspec.json.encode(record))
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
 
 
 def _take(fd: int, patience: float) -> bool:

@@ -5,6 +5,7 @@ from msgspec import Struct, field
 
 from sentinel_agent.live.echoes import Heard
 from sentinel_agent.live.inventory import Known
+from sentinel_agent.live.keeper import Keeper
 from sentinel_agent.reporter import Sent
 from sentinel_agent.sources.clock import Moment
 from sentinel_agent.sources.kernel_log import LogState
@@ -34,6 +35,19 @@ class Memory(Struct):
     followed: Followed = field(default_factory=Followed)
     drills: list[Window] = []
     rejected: int = 0
+
+
+def restore(keeper: Keeper, name: str, now: Moment) -> Memory:
+    """The saved memory, or a new one at a first start or after a loss."""
+    saved = keeper.saved()
+    if memory := recall(saved, name):
+        return memory
+    keeper.damaged |= saved is not None
+    last = keeper.last_boot() if keeper.damaged else None
+    if last and last.boot not in (None, now.boot):
+        # The aggregator may have heard of nothing since that boot, so all of it is read as live.
+        return Memory(Node(name, None, Timeline()), None, LogState(last))
+    return blank(name, now, installed_before=keeper.damaged)
 
 
 def recall(saved: bytes | None, name: str) -> Memory | None:

@@ -9,13 +9,17 @@ An observation goes to the first of these that exists:
 A finding then absorbs those that have only just begun and turn out to be its consequences.
 
 Grouping uses only what each signal means alone, never a verdict, so it cannot depend on when we judge.
+The one exception is a node at its limit of findings, where a verdict decides which of them gives way.
 """
 
 import hashlib
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from sentinel_agent.triage import history
+from sentinel_agent.triage.judge import judge
+from sentinel_agent.triage.need import Need, need
 from sentinel_agent.triage.state import (
     MAX_FINDINGS,
     MAX_LINES,
@@ -27,6 +31,7 @@ from sentinel_agent.triage.state import (
     key,
 )
 from sentinel_shared.durations import seconds
+from sentinel_shared.findings import Ending
 from sentinel_shared.observations import Observation, Process
 from sentinel_shared.rule_schema import Rule
 from sentinel_shared.rulebook import Rulebook
@@ -40,8 +45,9 @@ class Full(Exception):
 
 
 class Grouping:
-    def __init__(self, book: Rulebook) -> None:
-        self._book = book
+    def __init__(self, book: Rulebook, end: Callable[[Node, Draft, Ending], None] | None = None) -> None:
+        """`end` ends a finding that has to give way to a graver one."""
+        self._book, self._end = book, end
         self._quiet = seconds(book.policy.quiet)
 
     def add(self, node: Node, seen: Observation) -> list[tuple[Draft, Draft]]:
@@ -127,7 +133,7 @@ class Grouping:
         )
 
     def _open(self, node: Node, seen: Observation) -> Draft:
-        if len(node.drafts) >= MAX_FINDINGS:
+        if len(node.drafts) >= MAX_FINDINGS and not self._make_room(node, seen):
             raise Full(f"one node cannot have more than {MAX_FINDINGS} findings")
         stamp, line = seen.stamp, node.timeline
         # A live line's wall time is derived, and would differ on a second reading.
@@ -138,6 +144,25 @@ class Grouping:
         draft = Draft(name, seen.device, seen.signal, line.clock, line.now, line.now, seen.historic)
         draft.running = gauge.running if gauge else ()
         return node.drafts.setdefault(name, draft)
+
+    def _make_room(self, node: Node, seen: Observation) -> bool:
+        """Ends the finding that asks least and has been quiet longest, if it asks less than this signal."""
+        wanted = self._need(seen.signal)
+        if not (self._end and wanted):
+            return False
+        lesser = [draft for draft in node.drafts.values() if self._need(draft.lead) < wanted]
+        for draft in sorted(lesser, key=lambda draft: (self._need(draft.lead), draft.at)):
+            # A signal that is harmless alone can have earned a graver verdict by its repeats.
+            verdict = judge(self._book, node, draft).verdict
+            if need(verdict.action, verdict.drain) < wanted:
+                text = f"It gave way to a graver finding, because a node holds at most {MAX_FINDINGS}."
+                self._end(node, draft, Ending(text, seen.stamp))
+                return True
+        return False
+
+    def _need(self, signal: str) -> Need:
+        rule = self._book.meaning(signal)
+        return need(rule.action, rule.drain)
 
     def _count(self, node: Node, draft: Draft, tally: Tally, seen: Observation) -> None:
         """This runs for every line of a flood."""

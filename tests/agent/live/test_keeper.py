@@ -1,6 +1,7 @@
 """The spool's cap, and what happens when its file cannot be trusted."""
 
 import sqlite3
+import time
 from contextlib import closing
 
 import msgspec
@@ -8,18 +9,21 @@ import pytest
 from msgspec.structs import replace
 
 from sentinel_agent.live import drill
-from sentinel_agent.live.keeper import RETRY_AFTER, Keeper
+from sentinel_agent.live.keeper import LOSS_SHOWN_FOR, RETRY_AFTER, Keeper
 from sentinel_agent.sources.clock import Moment
 from sentinel_agent.spool import Spool
 from sentinel_shared.findings import FindingState, Window
 from sentinel_shared.heartbeat import SourceState
+from sentinel_shared.vocabulary import Action
 
 CAP = 200_000
 
 
-def window(number, revision=0, state=FindingState.OPEN):
+def window(number, revision=0, state=FindingState.OPEN, action=Action.NONE):
     one = drill.begin("n", "x" * 1000, Moment(1e9, 1, "boot"))
-    return replace(one, finding=replace(one.finding, id=f"{number:016x}", state=state), revision=revision)
+    verdict = replace(one.finding.verdict, action=action, drain=action is Action.REBOOT_NODE)
+    finding = replace(one.finding, id=f"{number:016x}", state=state, verdict=verdict)
+    return replace(one, finding=finding, revision=revision)
 
 
 def drained(spool):
@@ -90,3 +94,123 @@ def test_what_was_kept_in_memory_reaches_the_disk_when_it_can(tmp_path):
         assert keeper.health().state is SourceState.OK
     with closing(Keeper(path, CAP, print)) as keeper:
         assert (keeper.saved(), keeper.use(drained)) == (b"second", [(1, 0), (2, 0)])
+
+
+def test_a_full_spool_drops_harmless_windows_before_those_that_ask_for_something():
+    spool = Spool(None, CAP)
+    spool.commit(
+        [
+            window(0, action=Action.REBOOT_NODE),
+            window(1, state=FindingState.CLEARED, action=Action.REBOOT_NODE),
+            window(2, action=Action.NEEDS_HUMAN_REVIEW),
+        ]
+    )
+    spool.commit(map(window, range(3, 200)))
+    kept = drained(spool)
+    assert (kept[:3], (3, 0) in kept) == ([(0, 0), (1, 0), (2, 0)], False)
+
+
+def test_an_open_finding_that_drains_keeps_its_last_window_whatever_the_cap():
+    spool = Spool(None, 1)
+    for revision in (0, 1):
+        spool.commit(window(number, revision, action=Action.REBOOT_NODE) for number in range(30))
+    assert drained(spool) == [(number, 1) for number in range(30)]
+    spool.commit(map(window, range(30, 60)))
+    spool.meet("an aggregator that was restored from a backup")
+    assert drained(spool)[:30] == [(number, 1) for number in range(30)]
+
+
+def test_every_open_finding_gets_through_a_spool_with_no_room_and_is_then_left_alone():
+    keeper, windows = Keeper(None, 1, print), {one.finding.id: one for one in map(window, range(45))}
+    findings = [one.finding for one in windows.values()]
+
+    def delivered():
+        numbers = []
+        for _ in findings:
+            numbers += [number for number, _ in keeper.use(drained)]
+            keeper.commit([windows[one.id] for one in keeper.lacking(findings)], b"", 0)
+        return sorted(numbers)
+
+    keeper.commit(windows.values(), b"", 0)
+    assert (keeper.dropped(), keeper.lacking(findings)) == (35, [])
+    assert delivered() == list(range(45))
+    keeper.use(lambda spool: spool.meet("an aggregator that was restored from a backup"))
+    assert delivered() == list(range(45))
+
+
+def test_when_the_disk_fails_open_and_unsent_findings_are_kept_first(path):
+    def failing(spool):
+        if keeper.durable:
+            raise sqlite3.OperationalError("disk I/O error")
+
+    with closing(Keeper(path, 64 << 20, print)) as keeper:
+        keeper.commit([], b"memory", 0)
+        keeper.commit([window(number, state=FindingState.CLEARED) for number in range(1500)], b"memory", 0)
+        keeper.use(drained)
+        keeper.commit([window(1500, action=Action.REBOOT_NODE), window(1501)], b"memory", 0)
+        keeper.commit([window(1502, state=FindingState.CLEARED)], b"memory", 0)
+        keeper.use(failing)
+        kept = keeper.use(drained)
+        assert (keeper.saved(), keeper.durable) == (b"memory", False)
+    assert kept[-3:] == [(1500, 0), (1501, 0), (1502, 0)]
+    assert len(kept) < 1500, "not all of it fits in memory"
+
+
+def run_sql(script):
+    def harm(path):
+        with closing(sqlite3.connect(path)) as db:
+            db.executescript(script)
+
+    return harm
+
+
+LOSSES = {
+    "emptied": lambda path: path.write_bytes(b""),
+    "deleted": lambda path: path.unlink(),
+    "tables dropped": run_sql("DROP TABLE state; DROP TABLE windows"),
+    "rows deleted": run_sql("DELETE FROM state"),
+    "spool dropped": run_sql("DROP TABLE windows"),
+}
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_loss_is_noticed_after_any_number_of_looks_and_shown_for_a_day(path, loss, monkeypatch):
+    with closing(Keeper(path, CAP, print)) as keeper:
+        keeper.commit([window(1)], b"old", 0)
+    path.with_name("boots").mkdir()
+    LOSSES[loss](path)
+    for _ in range(2):
+        looking = Keeper(None, CAP, print)
+        with pytest.raises(sqlite3.Error):
+            looking.borrow(path)
+        assert looking.health().state is SourceState.DEGRADED
+    with closing(Keeper(path, CAP, print)) as keeper:
+        assert (keeper.damaged, keeper.saved()) == (True, b"old" if loss == "spool dropped" else None)
+        keeper.commit([], b"new", 0)
+    with closing(Keeper(path, CAP, print)) as keeper:
+        assert (keeper.saved(), keeper.durable) == (b"new", True)
+        assert "damaged or deleted" in keeper.health().detail
+        tomorrow = time.time() + LOSS_SHOWN_FOR
+        monkeypatch.setattr(time, "time", lambda: tomorrow)
+        assert keeper.health().state is SourceState.OK
+
+
+@pytest.mark.parametrize("loss", ["emptied", "deleted"])
+def test_a_file_that_is_lost_while_in_use_is_written_again(path, loss):
+    with closing(Keeper(path, CAP, print)) as keeper:
+        keeper.commit([], b"old", 0)
+        LOSSES[loss](path)
+        keeper.commit([window(1)], b"new", 0)
+    with closing(Keeper(path, CAP, print)) as keeper:
+        assert (keeper.saved(), keeper.use(drained)) == (b"new", [(1, 0)])
+        assert keeper.health().state is SourceState.DEGRADED
+
+
+def test_a_key_and_a_first_start_that_was_cut_short_are_no_loss(path):
+    for name in ("node.key", "agent.lock", "draft.db"):
+        path.with_name(name).write_text("half of it")
+    Keeper(path, CAP, print).close()
+    assert Keeper(None, CAP, print).borrow(path) == 0
+    with closing(Keeper(path, CAP, print)) as keeper:
+        keeper.commit([], b"first", 0)
+        assert (keeper.durable, keeper.health().state) == (True, SourceState.OK)
