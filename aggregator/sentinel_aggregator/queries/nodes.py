@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet import CLUSTER, Fleet
-from sentinel_aggregator.queries import attempts, trends
+from sentinel_aggregator.queries import attempts, gpus, trends
 from sentinel_aggregator.queries.filters import Filter, Missing, counted_origin, page
 from sentinel_aggregator.queries.incidents import MAX_TIMELINE, incidents
 from sentinel_aggregator.queries.roster import Roster
@@ -17,7 +17,6 @@ from sentinel_shared.api import GpuDetail, NodeDetail, NodeRow, Page, Rack
 from sentinel_shared.heartbeat import SourceState
 from sentinel_shared.incidents import Change
 from sentinel_shared.nodes import NodeRecord, NodeState
-from sentinel_shared.observations import Gpu
 from sentinel_shared.vocabulary import PASSING, Blame, Origin
 
 RACK = "rack"
@@ -147,33 +146,5 @@ def node_detail(core: Core, name: str, origin: Origin | None, now: float) -> Nod
 
 
 def gpu_detail(core: Core, name: str, origin: Origin | None, now: float) -> GpuDetail:
-    """By UUID or by serial number."""
-    with core.reading(now) as fleet:
-        listed, known = list(fleet.nodes.values()), list(fleet.all_faults())
-    fitted = [
-        (node, gpu)
-        for node in listed
-        if node.heartbeat and not node.retired and origin in (None, node.origin)
-        for gpu in node.heartbeat.gpus
-        if gpu.uuid == name or gpu.serial == name
-    ]
-    # A node that is switched off still lists a GPU that has since been fitted elsewhere.
-    node, gpu = min(fitted, key=lambda pair: pair[0].silent, default=(None, None))
-    uuid, origin = (gpu and gpu.uuid) or name, node.origin if node else origin
-    faults = [
-        one for one in known if origin in (None, one.origin) and (one.uuid == uuid or one.serial == name)
-    ]
-    faults.sort(key=lambda one: -one.at)
-    if gpu is None:
-        if not faults:
-            raise Missing(f"there is no GPU {name}")
-        last = faults[0]
-        gpu = Gpu(last.device or "", last.uuid, last.serial, last.model, last.vbios)
-        faults = [one for one in faults if one.origin is last.origin]
-    origin = origin or faults[0].origin
-    slot = origin, node.name if node else faults[0].node, gpu.device
-    others = [one for one in known if (one.origin, one.node, one.device) == slot and one.uuid != gpu.uuid]
-    timeline = core.store.records(
-        tables.changes, Change, tables.changes.c.uuid == (gpu.uuid or name), newest=MAX_TIMELINE
-    )
-    return GpuDetail(origin, gpu, node.name if node else None, faults, others, timeline)
+    """By UUID or by serial number. Of GPUs that share a serial, it is the one with the gravest fault."""
+    return gpus.details(core, name, origin, now)[0]

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from sentinel_aggregator.core import Core
+from sentinel_aggregator.queries import gpus
 from sentinel_aggregator.queries.attempts import of_node
 from sentinel_aggregator.queries.incidents import window_of
-from sentinel_aggregator.queries.nodes import gpu_detail
+from sentinel_shared.api import GpuDetail
 from sentinel_shared.describe import cited, labelled, summary
 from sentinel_shared.durations import utc
 from sentinel_shared.findings import Window
@@ -16,13 +17,21 @@ from sentinel_shared.vocabulary import Origin
 
 
 def report(core: Core, name: str, origin: Origin | None, now: float) -> str:
-    detail = gpu_detail(core, name, origin, now)
-    gpu = detail.gpu
+    """For a serial number that several GPUs share, it covers each of them that has a fault."""
+    first, *rest = gpus.details(core, name, origin, now)
     lines = [f"GPU fault report, {utc(now)}"]
-    if detail.origin is not Origin.LIVE:
-        lines.append(f"{detail.origin.upper()}: these records did not come from an agent on a real host.")
+    if first.origin is not Origin.LIVE:
+        lines.append(f"{first.origin.upper()}: these records did not come from an agent on a real host.")
+    for detail in [first, *(one for one in rest if one.faults)]:
+        lines += _gpu(core, detail)
+    lines += ["", "Attach nvidia-bug-report.log.gz and the field diagnostic's log, which decides an RMA."]
+    return "".join(f"{printable(line)}\n" for line in lines)
+
+
+def _gpu(core: Core, detail: GpuDetail) -> list[str]:
+    gpu = detail.gpu
     facts = {"Model": gpu.model, "Serial": gpu.serial, "UUID": gpu.uuid, "VBIOS": gpu.vbios}
-    lines += ["", *(line for label, value in facts.items() for line in labelled(label, value or "not known"))]
+    lines = ["", *(line for label, value in facts.items() for line in labelled(label, value or "not known"))]
     lines += labelled("Slot", f"{detail.node} {gpu.device}" if detail.node else "no longer fitted")
     lines += labelled(
         "Faults", f"{len(detail.faults)} on this GPU; {len(detail.slot_faults)} on other GPUs in its slot"
@@ -31,7 +40,7 @@ def report(core: Core, name: str, origin: Origin | None, now: float) -> str:
         lines += labelled("Moved", f"{utc(change.at)}: {change.text}")
     nodes = {fault.node for fault in detail.faults}
     attempts = [one for node in sorted(nodes) for one in reversed(of_node(core, detail.origin, node))]
-    if tickets := dict.fromkeys(one.ticket for one in attempts if one.ticket and one.uuid == gpu.uuid):
+    if tickets := dict.fromkeys(one.ticket for one in attempts if one.ticket and _is_for(one, detail)):
         lines += labelled("Tickets", ", ".join(tickets))
     for number, fault in enumerate(reversed(detail.faults), 1):
         lines += [
@@ -41,8 +50,13 @@ def report(core: Core, name: str, origin: Origin | None, now: float) -> str:
         ]
         for attempt in attempts:
             lines += _done(attempt) if (attempt.node, attempt.finding) == (fault.node, fault.finding) else ()
-    lines += ["", "Attach nvidia-bug-report.log.gz and the field diagnostic's log, which decides an RMA."]
-    return "".join(f"{printable(line)}\n" for line in lines)
+    return lines
+
+
+def _is_for(attempt: Attempt, detail: GpuDetail) -> bool:
+    if attempt.uuid:
+        return attempt.uuid == detail.gpu.uuid
+    return any((attempt.node, attempt.finding) == (one.node, one.finding) for one in detail.faults)
 
 
 def _done(attempt: Attempt) -> Iterator[str]:

@@ -1,0 +1,97 @@
+"""Finds the GPUs that a UUID or serial number names. The GPUs of a GB200 or GB300 board share one serial."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.queries.filters import Missing
+from sentinel_aggregator.queries.incidents import MAX_TIMELINE
+from sentinel_aggregator.store import tables
+from sentinel_shared.api import GpuDetail
+from sentinel_shared.incidents import Change, Member
+from sentinel_shared.nodes import NodeRecord
+from sentinel_shared.observations import Gpu
+from sentinel_shared.vocabulary import Origin
+
+
+class _History(Struct, frozen=True):
+    """One GPU and its own faults, newest first. `node` is None if it is no longer fitted."""
+
+    origin: Origin
+    gpu: Gpu
+    node: str | None
+    faults: list[Member]
+
+
+def details(core: Core, name: str, origin: Origin | None, now: float) -> list[GpuDetail]:
+    """One for a UUID, and for a serial number one for each GPU that has it."""
+    with core.reading(now) as fleet:
+        nodes, faults = list(fleet.nodes.values()), list(fleet.all_faults())
+    if origin:
+        nodes = [one for one in nodes if one.origin is origin]
+        faults = [one for one in faults if one.origin is origin]
+    found = _named(nodes, faults, name)
+    if not found:
+        raise Missing(f"there is no GPU {name}")
+    return [_detail(core, one, faults) for one in found]
+
+
+def _detail(core: Core, history: _History, faults: Sequence[Member]) -> GpuDetail:
+    gpu = history.gpu
+    slot = history.origin, history.node or history.faults[0].node, gpu.device
+    others = [
+        one for one in faults if (one.origin, one.node, one.device) == slot and one not in history.faults
+    ]
+    about = tables.changes.c.uuid == gpu.uuid
+    timeline = core.store.records(tables.changes, Change, about, newest=MAX_TIMELINE) if gpu.uuid else []
+    return GpuDetail(history.origin, gpu, history.node, history.faults, others, timeline)
+
+
+def _named(nodes: Sequence[NodeRecord], faults: Sequence[Member], name: str) -> list[_History]:
+    """All are of one origin. The GPU with the gravest open fault comes first, and those with none last."""
+    found = _histories(nodes, faults, name)
+    origin = next((one.origin for one in found), None)
+    return sorted((one for one in found if one.origin is origin), key=_urgency, reverse=True)
+
+
+def _histories(nodes: Sequence[NodeRecord], faults: Sequence[Member], name: str) -> list[_History]:
+    fitted = [
+        (node, gpu)
+        for node in nodes
+        if node.heartbeat and not node.retired
+        for gpu in node.heartbeat.gpus
+        if gpu.uuid == name or gpu.serial == name
+    ]
+    found: list[_History] = []
+    # A node that is switched off still lists a GPU that has since been fitted elsewhere.
+    for node, gpu in sorted(fitted, key=lambda pair: pair[0].silent):
+        if not any(gpu.uuid and (one.origin, one.gpu.uuid) == (node.origin, gpu.uuid) for one in found):
+            found.append(_History(node.origin, gpu, node.name, []))
+    uuids = {name, *(one.gpu.uuid for one in found if one.gpu.uuid)}
+    serials = {name, *(one.gpu.serial for one in found if one.gpu.serial)}
+    related = [one for one in faults if one.uuid in uuids or one.serial in serials]
+    for fault in sorted(related, key=lambda one: -one.at):
+        if owner := _owner(found, fault):
+            owner.faults.append(fault)
+        elif name in (fault.uuid, fault.serial):
+            gpu = Gpu(fault.device or "", fault.uuid, fault.serial, fault.model, fault.vbios)
+            found.append(_History(fault.origin, gpu, None, [fault]))
+    return found
+
+
+def _owner(found: Iterable[_History], fault: Member) -> _History | None:
+    """The UUID decides. Where one was not read, the serial and the slot must both agree."""
+    for one in found:
+        if fault.uuid and one.gpu.uuid:
+            same = fault.uuid == one.gpu.uuid
+        else:
+            slot = one.node or one.faults[0].node, one.gpu.device
+            same = (fault.serial, fault.node, fault.device) == (one.gpu.serial, *slot)
+        if same and one.origin is fault.origin:
+            return one
+    return None
+
+
+def _urgency(history: _History) -> list[tuple[bool, tuple[bool, int], float]]:
+    return sorted(((not one.closing, one.judgement.gravity, one.at) for one in history.faults), reverse=True)
