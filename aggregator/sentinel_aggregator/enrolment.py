@@ -60,6 +60,9 @@ class Token(Struct, frozen=True):
     # The aggregator made it for the administrators of its own host, who share it.
     local: bool = False
 
+    def works_at(self, now: float) -> bool:
+        return self.expires is None or now < self.expires
+
 
 def add_keys(store: Store, keys: Iterable[Key]) -> None:
     rows = [{"key": key.public_key, "name": key.name, "record": pack(key)} for key in keys]
@@ -81,26 +84,26 @@ def create_token(store: Store, token: Token) -> str:
     if any(other.name == token.name for other in store.records(tables.tokens, Token)):
         raise Refusal(f"there is already a token named {token.name}; revoke it, or choose another name")
     secret = secrets.token_urlsafe(24)
-    store.put(tables.tokens, key=_digest(secret), record=pack(token))
+    store.put(tables.tokens, key=digest(secret), record=pack(token))
     return secret
 
 
 def find_token(store: Store, secret: str, now: float) -> Token | None:
-    token = store.record(tables.tokens, Token, _digest(secret))
-    return token if token and (token.expires is None or now < token.expires) else None
+    token = store.record(tables.tokens, Token, digest(secret))
+    return token if token and token.works_at(now) else None
 
 
 def revoke_token(store: Store, name: str) -> None:
-    named = {digest: token for digest, token in tokens_by_digest(store).items() if token.name == name}
+    named = {key: token for key, token in tokens_by_digest(store).items() if token.name == name}
     if not named:
         raise Refusal(f"there is no token named {name}; `sentinel-aggregator tokens list` shows them")
-    for digest, token in named.items():
+    for key, token in named.items():
         if token.local:
             # Its record stays, so that the next start does not take it for lost and make another.
-            store.put(tables.tokens, key=digest, record=pack(replace(token, expires=token.created)))
+            store.put(tables.tokens, key=key, record=pack(replace(token, expires=0.0)))
         else:
             with store.engine.begin() as connection:
-                connection.execute(delete(tables.tokens).where(tables.tokens.c.key == digest))
+                connection.execute(delete(tables.tokens).where(tables.tokens.c.key == key))
 
 
 def tokens_by_digest(store: Store) -> dict[str, Token]:
@@ -113,7 +116,7 @@ def keep_local_token(store: Store, settings: Settings, now: float) -> None:
     """Leaves an operator's token in the state folder, unless the store knows the one that is there."""
     path = settings.home / local_login.TOKEN_FILE
     held = path.read_text(errors="replace").strip() if path.exists() else ""
-    if store.record(tables.tokens, Token, _digest(held)) is None:
+    if store.record(tables.tokens, Token, digest(held)) is None:
         # Each host of a standby pair has its own, and a restored store may hold an earlier one.
         name = f"local-{socket.gethostname().partition('.')[0]}-{secrets.token_hex(2)}"
         secret = create_token(store, Token(name, Purpose.OPERATOR, now, local=True))
@@ -168,6 +171,6 @@ def endpoints(settings: Settings) -> tuple[str, ...]:
     return settings.advertise or (f"tcp://{socket.getfqdn() if everywhere else host}:{port}",)
 
 
-def _digest(secret: str) -> str:
+def digest(secret: str) -> str:
     """The secrets are random and long, so a fast hash is enough."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,7 +1,6 @@
 """Who is asking, and whether they may: logins, roles, and the guards against other sites."""
 
 import re
-import time
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,10 +8,10 @@ from litestar import Request
 from litestar.exceptions import NotAuthorizedException, PermissionDeniedException
 from msgspec import Struct
 
-from sentinel_aggregator import enrolment
 from sentinel_aggregator.enrolment import Purpose
 from sentinel_aggregator.settings import Web
 from sentinel_aggregator.store.database import Store
+from sentinel_aggregator.web.logins import Logins
 
 COOKIE = "sentinel_token"
 USER_HEADER = "x-sentinel-user"
@@ -25,6 +24,17 @@ _READING = ("GET", "HEAD")
 class Visitor(Struct, frozen=True):
     name: str
     may_change: bool
+
+
+def admit(request: AnyRequest, web: Web) -> None:
+    check_site(request, web)
+    # The login page and its files ignore the cookie, since they are how a stale one is replaced.
+    if request.route_handler.opt.get("public"):
+        if _bearer(request) is not None:
+            identify(request)
+        return
+    request.state.visitor = identify(request)
+    check_role(request, request.state.visitor)
 
 
 def check_site(request: AnyRequest, web: Web) -> None:
@@ -47,14 +57,20 @@ def check_site(request: AnyRequest, web: Web) -> None:
         raise PermissionDeniedException("a change must come from this aggregator's own pages")
 
 
-def identify(request: AnyRequest, web: Web, store: Store) -> Visitor:
+def _bearer(request: AnyRequest) -> str | None:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-    secret = secret.strip() if scheme.lower() == "bearer" else request.cookies.get(COOKIE, "")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def identify(request: AnyRequest, *_: Web | Store) -> Visitor:
+    secret = _bearer(request)
+    if secret is None:
+        secret = request.cookies.get(COOKIE)
     if not secret:
         raise NotAuthorizedException(
             "log in with a token; `sentinel-aggregator tokens create --role` makes one"
         )
-    visitor = holder(store, secret, request.headers.get(USER_HEADER, ""))
+    visitor = holder(request, secret)
     if visitor is None:
         raise NotAuthorizedException("that token is unknown, revoked or expired")
     return visitor
@@ -65,10 +81,11 @@ def check_role(request: AnyRequest, visitor: Visitor) -> None:
         raise PermissionDeniedException(f"{visitor.name} is a viewer; changes take an operator's token")
 
 
-def holder(store: Store, secret: str, user: str = "") -> Visitor | None:
-    token = enrolment.find_token(store, secret, time.time())
-    if token is None or token.purpose not in (Purpose.VIEWER, Purpose.OPERATOR):
+def holder(request: AnyRequest, secret: str) -> Visitor | None:
+    logins: Logins = request.app.state.logins
+    token = logins.find(secret)
+    if token is None:
         return None
     # A host's administrators share its token, so the timeline also gets the user that `sentinel` names.
-    user = re.sub(r"[^\w.@-]", "", user)[:64] if token.local else ""
+    user = re.sub(r"[^\w.@-]", "", request.headers.get(USER_HEADER, ""))[:64] if token.local else ""
     return Visitor(f"{user} ({token.name})" if user else token.name, token.purpose is Purpose.OPERATOR)

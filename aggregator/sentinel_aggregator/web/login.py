@@ -8,7 +8,6 @@ from litestar.datastructures import Cookie
 from litestar.di import NamedDependency
 from litestar.params import QueryParameter
 
-from sentinel_aggregator.core import Core
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.web import access
 from sentinel_aggregator.web.access import AnyRequest
@@ -28,12 +27,11 @@ def ask(request: AnyRequest, back: Annotated[str, QueryParameter(name="next")] =
 @submit("/login")
 def log_in(
     request: AnyRequest,
-    core: NamedDependency[Core],
     settings: NamedDependency[Settings],
     typed: NamedDependency[dict[str, str]],
 ) -> Response[Any]:
     secret, back = typed.get("token", "").strip(), ours(typed.get("next", "/"))
-    if access.holder(core.store, secret) is None:
+    if access.holder(request, secret) is None:
         return render(request, "login", 401, back=back, refusal="that token is unknown, revoked or expired")
     return see_other(back, cookies=[_cookie(settings, secret, _REMEMBER)])
 
@@ -47,6 +45,11 @@ def _cookie(settings: Settings, value: str, age: int) -> Cookie:
     # Lax, not strict, so that the link in an alert opens logged in.
     secure = settings.web.address.startswith("https://")
     return Cookie(access.COOKIE, value=value, max_age=age, secure=secure, httponly=True, samesite="lax")
+
+
+def link(address: str, secret: str) -> str:
+    """A link that logs a browser in; see static/login.js."""
+    return f"{address}/login#token={secret}"
 
 
 def ours(address: str) -> str:

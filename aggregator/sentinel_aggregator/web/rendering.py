@@ -24,7 +24,12 @@ from sentinel_shared.nodes import NodeState
 from sentinel_shared.terminal import counted, printable
 from sentinel_shared.vocabulary import Action, Origin
 
-ASSETS = {"sentinel.css": "text/css", "sentinel.js": "text/javascript", "icon.svg": "image/svg+xml"}
+ASSETS = {
+    "sentinel.css": "text/css",
+    "sentinel.js": "text/javascript",
+    "login.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+}
 
 _ORDERS: dict[str, str] = {
     Action.NONE: "Nothing to do",

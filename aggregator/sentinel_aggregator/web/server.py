@@ -13,6 +13,7 @@ from sentinel_aggregator.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.web.app import application
+from sentinel_aggregator.web.logins import Logins
 from sentinel_shared import local_login
 from sentinel_shared.errors import Refusal
 
@@ -21,8 +22,10 @@ from sentinel_shared.errors import Refusal
 def serving(core: Core, settings: Settings, base: KnowledgeBase) -> Iterator[None]:
     web = settings.web
     enrolment.keep_local_token(core.store, settings, time.time())
+    app = application(core, settings, base)
+    app.state.logins = logins = Logins(core.store)
     config = uvicorn.Config(
-        application(core, settings, base),
+        app,
         log_config=None,
         access_log=False,
         server_header=False,
@@ -52,7 +55,7 @@ def serving(core: Core, settings: Settings, base: KnowledgeBase) -> Iterator[Non
     thread = threading.Thread(target=server.run, args=([bound],), name="web", daemon=True)
     thread.start()
     try:
-        with local_login.listening(settings.home, web.port):
+        with local_login.listening(settings.home, web.port), logins.refreshed():
             yield
     finally:
         server.should_exit = True
