@@ -1,4 +1,4 @@
-"""What a scenario expects to see, compared with what the aggregator's own queries answer."""
+"""What a scenario expects to see, compared with the aggregator's own queries and with the truth."""
 
 from collections.abc import Iterator
 
@@ -82,6 +82,8 @@ class Expect(Step, frozen=True, kw_only=True):
     incidents: tuple[Wanted, ...] | None = None
     # Exactly the nodes that are in each of these states.
     states: dict[NodeState, str] = {}
+    # Exactly the machines that truly have a fault which should keep them out.
+    faulty: str | None = None
     # Since the start.
     pages: int | None = None
     windows_at_most: int | None = None
@@ -106,6 +108,9 @@ class Expect(Step, frozen=True, kw_only=True):
         rows = nodes.nodes(core, _ALL, now).items
         for state, names in self.states.items():
             yield from _same_nodes(f"{state} nodes", [row.name for row in rows if row.state is state], names)
+        if self.faulty is not None:
+            faulty = [one.name for one in world.machines if any(f.kind.drain_worthy for f in one.showing())]
+            yield from _same_nodes("faulty machines", faulty, self.faulty)
         if self.pages not in (None, centre.pages):
             yield f"there were {centre.pages} pages, not {self.pages}"
         sent = sum(node.windows_sent for node in world.nodes.values())

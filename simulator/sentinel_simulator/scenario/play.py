@@ -22,6 +22,7 @@ from sentinel_simulator.scenario.repair_steps import Repairing, Restore
 from sentinel_simulator.scenario.steps import Happening, RestartAggregator
 from sentinel_simulator.world.automation import Automation
 from sentinel_simulator.world.machine import Layout
+from sentinel_simulator.world.referee import Referee
 from sentinel_simulator.world.world import EPOCH, World
 
 BUILT_IN = Path(__file__).parent.parent / "scenarios"
@@ -78,6 +79,7 @@ def play(name: str, rules: Path | None = None) -> Result:
         world.install(folder)
     if scenario.automation:
         world.automation = Automation(world, scenario.automation)
+        Referee(world)
     failures: list[str] = []
 
     def check(step: Expect) -> None:
@@ -93,6 +95,7 @@ def play(name: str, rules: Path | None = None) -> Result:
             world.agenda.run_until(EPOCH + max(seconds(step.at) for step in scenario.steps))
     except Refusal as error:
         raise Refusal(f"{name}: {error}") from None
+    failures += (f"at {_clock(at).strip()}: {text}" for at, text in world.broken)
     story = world.centre.core.store.records(tables.changes, Change, tables.changes.c.incident.is_not(None))
     return Result(name, scenario.about, not failures, failures, story)
 
@@ -109,14 +112,17 @@ def _rule_folder(scenario: Scenario, site: Path | None) -> Iterator[Path | None]
         yield Path(folder)
 
 
+def _clock(at: float) -> str:
+    minutes, second = divmod(round(at - EPOCH), 60)
+    return f"{minutes // 60:3}:{minutes % 60:02}:{second:02}"
+
+
 def as_text(result: Result, in_full: bool) -> Iterator[str]:
     yield f"{'passed' if result.passed else 'FAILED'}  {result.name}"
     if in_full:
         yield f"  SIMULATED: {result.about}"
         for change in result.story[:_SHOWN]:
-            minutes, second = divmod(round(change.at - EPOCH), 60)
-            clock = f"{minutes // 60:3}:{minutes % 60:02}:{second:02}"
-            yield f"  {clock}  incident {change.incident}: {change.text}"
+            yield f"  {_clock(change.at)}  incident {change.incident}: {change.text}"
         if len(result.story) > _SHOWN:
             yield f"  ... and {len(result.story) - _SHOWN:,} more; --json has them all"
     yield from (f"  {failure}" for failure in result.failures)

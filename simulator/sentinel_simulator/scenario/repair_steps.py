@@ -1,17 +1,17 @@
-"""What can happen in a scenario that has `automation`. docs/actions.md explains each step."""
+"""What can happen in a scenario that has `automation`. docs/simulator.md explains each step."""
 
 from typing import Literal
 
-from sentinel_aggregator import desk, proposals
 from sentinel_aggregator.enrolment import DEFAULT_CLUSTER
 from sentinel_aggregator.repair import switches
-from sentinel_aggregator.store import transfer
 from sentinel_aggregator.store.database import Store
 from sentinel_shared import api
 from sentinel_shared.durations import Duration, seconds
 from sentinel_shared.errors import Refusal
+from sentinel_shared.rule_schema import Text
 from sentinel_shared.vocabulary import Origin
 from sentinel_simulator.scenario.steps import OnNodes, Step, named, restart
+from sentinel_simulator.world import people
 from sentinel_simulator.world.machine import Machine
 from sentinel_simulator.world.scheduler import SimulatedScheduler
 from sentinel_simulator.world.world import OPERATOR, World
@@ -32,7 +32,7 @@ class EndJob(OnNodes, frozen=True, kw_only=True):
 class Scheduler(Step, frozen=True, kw_only=True):
     """What befalls the scheduler, or what a person does in it."""
 
-    will: Literal["drain", "resume", "go-down", "come-back"]
+    will: Literal["drain", "resume", "rewrite-reason", "go-down", "come-back"]
     nodes: str = ""
     reason: str = "drained by hand"
 
@@ -44,8 +44,10 @@ class Scheduler(Step, frozen=True, kw_only=True):
             scheduler.down = self.will == "go-down"
             return
         for machine in machines:
-            machine.in_service = self.will == "resume"
-            scheduler.reasons[machine.name] = "" if machine.in_service else self.reason
+            if self.will == "rewrite-reason":
+                scheduler.rewrite(machine, self.reason)
+            else:
+                scheduler.by_hand(machine, self.reason if self.will == "drain" else None)
 
 
 class Automation(Step, frozen=True, kw_only=True):
@@ -68,11 +70,19 @@ class Automation(Step, frozen=True, kw_only=True):
 
 class Approve(OnNodes, frozen=True, kw_only=True):
     def on(self, world: World, machine: Machine) -> None:
-        centre = world.centre
-        for one in centre.fleet.ledger.unfinished(Origin.SIMULATED, machine.name):
-            if one.awaits_approval:
-                asked = api.Approving(one.action, nodes=machine.name)
-                desk.change(centre.core, one.incident, proposals.approve, OPERATOR, asked, world.agenda.now)
+        for one in people.attempts_on(world, machine):
+            if one.awaits_approval or one.approval:
+                people.approve(world, one)
+
+
+class Decline(OnNodes, frozen=True, kw_only=True):
+    """Rejects the node's attempt, or cancels it if the node is out."""
+
+    reason: Text = "Not now."
+
+    def on(self, world: World, machine: Machine) -> None:
+        for one in people.attempts_on(world, machine):
+            people.decline(world, one, self.reason)
 
 
 class Restore(Step, frozen=True, kw_only=True):
@@ -86,13 +96,8 @@ class Restore(Step, frozen=True, kw_only=True):
 
     def plan(self, world: World) -> None:
         copy = Store(None)
-
-        def back_up() -> None:
-            lines = [line.encode() for line in transfer.export(world.centre.core.store)]
-            transfer.import_rows(copy, lines, "the backup")
-
-        world.agenda.after(seconds(self.backup), back_up)
+        world.agenda.after(seconds(self.backup), people.back_up, world, copy)
         world.agenda.after(seconds(self.at), restart, world, copy)
 
 
-Repairing = EndJob | Scheduler | Automation | Approve | Restore
+Repairing = EndJob | Scheduler | Automation | Approve | Decline | Restore

@@ -6,14 +6,13 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from sentinel_agent.live import orders
-from sentinel_aggregator import desk, operations
+from sentinel_aggregator import operations
 from sentinel_aggregator.store.database import Store
 from sentinel_shared import api, hostlist
 from sentinel_shared.durations import Duration, seconds
 from sentinel_shared.errors import Refusal
-from sentinel_shared.incidents import ACTIVE
-from sentinel_shared.vocabulary import Action, Origin
-from sentinel_simulator.world import faults
+from sentinel_shared.vocabulary import Action
+from sentinel_simulator.world import faults, people
 from sentinel_simulator.world.faults import Cure, Printed
 from sentinel_simulator.world.machine import SLOTS, Job, Machine
 from sentinel_simulator.world.node import POLL
@@ -76,6 +75,7 @@ class Fault(OnNodes, frozen=True, kw_only=True):
     # The name of a built-in kind, or one spelt out in the same form.
     kind: str | faults.Kind
     gpu: Index = 3
+    hidden_by: Cure | None = None
     needs: Cure | None = None
     foreseen = True
 
@@ -85,6 +85,7 @@ class Fault(OnNodes, frozen=True, kw_only=True):
 
     def on(self, world: World, machine: Machine) -> None:
         name, kind = (self.kind, faults.kinds()[self.kind]) if isinstance(self.kind, str) else ("", self.kind)
+        kind = replace(kind, hidden_by=self.hidden_by or kind.hidden_by)
         world.strike(machine, faults.Fault(name, kind, self.gpu, self.needs or kind.hidden_by))
 
 
@@ -107,8 +108,12 @@ class Reboot(OnNodes, frozen=True, kw_only=True):
 
 
 class Reset(OnNodes, frozen=True, kw_only=True):
+    """Of one GPU, or else of every GPU and switch."""
+
+    gpu: Index | None = None
+
     def on(self, world: World, machine: Machine) -> None:
-        world.reset(machine)
+        world.reset(machine, self.gpu)
 
 
 class SwapGpu(OnNodes, frozen=True, kw_only=True):
@@ -151,6 +156,8 @@ class Agent(OnNodes, frozen=True, kw_only=True):
             case "resolve":
                 for finding in node.agent.engine.findings() if node.agent else ():
                     node.order(orders.Resolve(finding.id, OPERATOR, "It was repaired."))
+        if machine.showing():
+            world.alert(machine)
 
 
 class Change(OnNodes, frozen=True, kw_only=True):
@@ -158,11 +165,17 @@ class Change(OnNodes, frozen=True, kw_only=True):
     clock_ahead: Annotated[float, Meta(ge=-1e9, le=1e9)] | None = None
     nvml_permitted: bool | None = None
     rotate_journal: bool = False
+    persistence_mode: bool | None = None
+    diagnostics_miss: bool | None = None
 
     def on(self, world: World, machine: Machine) -> None:
         machine.driver = self.driver or machine.driver
         machine.skew = machine.skew if self.clock_ahead is None else self.clock_ahead
         machine.shut_out = machine.shut_out if self.nvml_permitted is None else not self.nvml_permitted
+        if self.persistence_mode is not None:
+            machine.persistence_mode = self.persistence_mode
+        if self.diagnostics_miss is not None:
+            machine.diagnostics_miss = self.diagnostics_miss
         if self.rotate_journal:
             machine.rotate()
         world.stir(machine, 4 * POLL * (self.nvml_permitted is not None))
@@ -173,16 +186,30 @@ class Resolve(OnNodes, frozen=True, kw_only=True):
     """At the centre, as `sentinel resolve` does."""
 
     did: Action
+    # The scenario fails unless the aggregator refuses.
+    refused: bool = False
 
     def on(self, world: World, machine: Machine) -> None:
-        centre = world.centre
-        for member in list(centre.fleet.open_on(Origin.SIMULATED, machine.name)):
-            if centre.fleet.incidents[member.incident].state in ACTIVE:
-                asked = api.Resolving(self.did)
-                desk.change(
-                    centre.core, member.incident, operations.resolve, OPERATOR, asked, world.agenda.now
-                )
-        world.beat([machine])
+        try:
+            people.resolve(world, machine, self.did)
+        except Refusal:
+            if not self.refused:
+                raise
+        else:
+            if self.refused:
+                world.complain(f"resolving {machine.name} was not refused")
+
+
+class Technician(OnNodes, frozen=True, kw_only=True):
+    """Takes the node's oldest incident, and is at work on the node until a `resolve` is accepted."""
+
+    will: Literal["start-repair", "be-assigned"]
+
+    def on(self, world: World, machine: Machine) -> None:
+        if not (open_now := people.incidents_on(world, machine)):
+            world.complain(f"{machine.name} has no incident for a technician to take")
+        else:
+            people.take(world, machine, open_now[0], assigned=self.will == "be-assigned")
 
 
 class Maintenance(Step, frozen=True, kw_only=True):
@@ -225,6 +252,7 @@ Happening = (
     | Agent
     | Change
     | Resolve
+    | Technician
     | Maintenance
     | RestartAggregator
 )

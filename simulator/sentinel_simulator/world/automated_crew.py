@@ -1,11 +1,11 @@
 """The people of a simulated fleet that has automation. They do only what it leaves to them."""
 
-from sentinel_aggregator import proposals
 from sentinel_aggregator.repair import switches
 from sentinel_aggregator.repair.settings import Cluster, Waits
-from sentinel_shared.api import Approving, Resetting
+from sentinel_shared.api import Resetting
 from sentinel_shared.repair import Attempt, Hold, Mode
 from sentinel_shared.vocabulary import Action
+from sentinel_simulator.world import people
 from sentinel_simulator.world.automation import Automation
 from sentinel_simulator.world.crews import RESPONDS_IN, SentinelCrew
 from sentinel_simulator.world.jobs import Jobs
@@ -59,8 +59,7 @@ class AutomatedCrew(SentinelCrew):
             return
         machine = self.world.nodes[attempt.node].machine
         if attempt.awaits_approval and attempt.held is not Hold.FAILS_HERE:
-            incident = self._centre.fleet.incidents[attempt.incident]
-            self._change(incident, proposals.approve, Approving(attempt.action, nodes=attempt.node))
+            people.approve(self.world, attempt)
         elif attempt.held is Hold.BREAKER:
             with self._centre.core.writing(self.world.agenda.now) as fleet:
                 if fleet.ledger.breaker(attempt.origin, attempt.cluster).tripped:

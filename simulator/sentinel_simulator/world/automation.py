@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sentinel_aggregator.repair.plant import Plant
 from sentinel_aggregator.repair.repairer import Repairer
-from sentinel_aggregator.repair.settings import Cluster, Command, Commands, Diagnostics
+from sentinel_aggregator.repair.settings import Cluster, Command, Commands, Diagnostics, Reset
 from sentinel_shared.repair import Attempt
 from sentinel_shared.vocabulary import Origin
 from sentinel_simulator.world.scheduler import SimulatedCommands, SimulatedScheduler
@@ -16,7 +16,11 @@ from sentinel_simulator.world.world import World
 ADDRESS = "http://simulated"
 _RUN = ("simulated", "{node}")
 _COMMANDS = Commands(
-    evidence=Command(_RUN), reset=Command(_RUN), diagnostics=Diagnostics(_RUN), ticket=Command(_RUN)
+    evidence=Command(_RUN),
+    reset=Reset((*_RUN, "--gpu-reset", "-i", "{device}")),
+    reset_all=Reset((*_RUN, "--gpu-reset")),
+    diagnostics=Diagnostics(_RUN),
+    ticket=Command(_RUN),
 )
 
 

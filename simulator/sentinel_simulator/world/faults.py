@@ -23,9 +23,13 @@ _REPAIR_MEDIAN, _REPAIR_SPREAD = 20 * 3600.0, 2.1
 class Cure(StrEnum):
     """Each does all that those before it do."""
 
+    # Of the fault's own GPU, and then of every GPU and switch together.
     RESET = "reset"
+    RESET_ALL = "reset-all"
     REBOOT = "reboot"
+    # A new GPU, cable or fan, and then a new board, for a fault of the slot.
     REPAIR = "repair"
+    NEW_BOARD = "new-board"
 
     def covers(self, other: "Cure") -> bool:
         return list(Cure).index(self) >= list(Cure).index(other)
@@ -58,6 +62,14 @@ class Kind(Strict, frozen=True):
     # The least that makes it stop showing, and the odds on the least that keeps it from coming back.
     hidden_by: Cure = Cure.REPAIR
     needs: dict[Cure, float] = {}
+    # Of those that need a repair, the share that nothing less hides.
+    lasting: Annotated[float, Meta(ge=0, le=1)] = 0
+    # Its reading says nothing while the GPU is idle.
+    under_load: bool = False
+    # If it outlasts a boot, NVML does not list its GPU at all.
+    vanishes: bool = False
+    # What `dcgmi diag` reports it as, if it can find it. 95 is a failure of the vendor's own test.
+    error_id: int | None = 95
 
 
 class Fault(Struct, eq=False):
@@ -81,7 +93,7 @@ class Fault(Struct, eq=False):
         chance = random.Random(f"{self.seed} {self.strikes} diagnostics")
         takes = _REPAIR_MEDIAN * chance.lognormvariate(0, _REPAIR_SPREAD)
         found = self.since is not None or chance.random() < _FINDS_HIDDEN
-        return takes if self.needs is Cure.REPAIR and found else None
+        return takes if self.needs.covers(Cure.REPAIR) and found else None
 
 
 @cache

@@ -2,7 +2,8 @@
 #
 # `weight` is a fault's share. The shares follow the 419 interruptions of Llama 3's training
 # (arXiv:2407.21783, table 5), with cables, fans and power supplies raised towards the InfiniteHBD trace.
-# Neither source splits "faulty GPU" or says what cured a fault, so that split and `needs` are our estimates.
+# Neither source splits "faulty GPU" or says what cured a fault, so that split, `needs` and `lasting` are our
+# estimates.
 
 off-bus:
   weight: 55
@@ -15,6 +16,9 @@ off-bus:
   sets: {gpu_lost: 1}
   hidden_by: reboot
   needs: {reboot: 6, repair: 4}
+  lasting: 0.3
+  vanishes: true
+  error_id: 120
 
 gsp-timeout:
   weight: 45
@@ -37,6 +41,7 @@ double-bit:
   sets: {remap_pending: 1}
   hidden_by: reset
   needs: {reset: 68, repair: 32}
+  error_id: 4
 
 sram:
   weight: 19
@@ -47,6 +52,7 @@ sram:
   adds: {ecc_uncorrected: 1}
   hidden_by: reset
   needs: {reset: 7, repair: 3}
+  error_id: 4
 
 uncontained-flood:
   weight: 10
@@ -58,16 +64,19 @@ uncontained-flood:
   sets: {reset_required: 1}
   hidden_by: reset
   needs: {reset: 5, repair: 5}
+  error_id: 4
 
 remap-failure:
   weight: 7
   lines:
     - {text: "NVRM: Xid (PCI:{gpu}): 64, pid={pid}, name={program}, Row Remapper: (0x0000000001f00a40) - All reserved rows for bank are remapped"}
   sets: {remap_failed: 1}
+  error_id: 80
 
 corrected-storm:
   weight: 5
   rates: {ecc_corrected: 17657}
+  error_id: 103
 
 nvlink:
   weight: 25
@@ -79,12 +88,26 @@ nvlink:
   adds: {nvlink_errors: 900}
   hidden_by: reset
   needs: {reset: 5, reboot: 2, repair: 3}
+  lasting: 0.5
+  error_id: 14
+
+# A switch's port fails, and no GPU says anything. Neither source counts these, so only scenarios have them.
+switch-port:
+  ends_job: true
+  lines:
+    - {text: "nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 12 LTSSM Fault Up"}
+  hidden_by: reset-all
+  needs: {reset-all: 1}
+  error_id: 109
 
 narrow-pcie:
   weight: 15
   sets: {pcie_width: 8}
   hidden_by: reboot
   needs: {reboot: 6, repair: 4}
+  lasting: 0.5
+  under_load: true
+  error_id: 46
 
 # The driver asks for a reset, and logs nothing.
 quiet-reset-request:
@@ -108,6 +131,7 @@ bad-core:
   lines:
     - {text: "NVRM: Xid (PCI:{gpu}): 13, Graphics SM Warp Exception on (GPC 5, TPC 3, SM 0): Illegal Instruction"}
     - {after: 0.1, text: "NVRM: Xid (PCI:{gpu}): 43, pid={pid}, name={program}, Ch 00000008"}
+  error_id: 52
 
 bad-mmu:
   weight: 5
@@ -128,22 +152,26 @@ unknown-xid:
 # Wrong answers, with no line and no reading.
 silent-corruption:
   weight: 6
+  error_id: 52
 
 fan:
   weight: 22
   unfolds: 5m
   rates: {temperature_c: 0.2}
   caps: {temperature_c: 93}
+  error_id: 10
 
 power-supply:
   weight: 16
   sets: {power_brake: 1}
+  error_id: 12
 
 cable:
   weight: 25
   ends_job: true
   sets: {port_up: 0}
   adds: {port_downs: 1}
+  error_id: null
 
 flapping-cable:
   weight: 10
@@ -151,12 +179,14 @@ flapping-cable:
   unfolds: 12m
   adds: {port_downs: 1}
   rates: {port_downs: 0.004}
+  error_id: null
 
 fabric-manager:
   weight: 4
   sets: {fabric_manager_down: 1}
   hidden_by: reboot
   needs: {reboot: 1}
+  error_id: 112
 
 # The rest need no drain: the scheduler sees a dead host for itself, and the others do no harm.
 host-crash:

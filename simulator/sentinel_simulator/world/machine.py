@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -49,6 +49,8 @@ class Layout(Strict, frozen=True):
     nvlinks: Annotated[int, Meta(ge=0, le=64)] = 18
     # A diskless node loses its journal and its agent's state at every boot.
     diskless: bool = False
+    # Whether the agents' settings say how many GPUs a node has.
+    gpus_set: bool = True
 
     def labels(self, number: int) -> dict[str, str]:
         return {
@@ -83,7 +85,15 @@ class Machine:
         self.gpus = [new_gpu(f"{self.name} {index}", index, layout.model) for index in range(len(SLOTS))]
         self.driver = layout.driver
         self.faults: list[Fault] = []
-        self.job: Job | None = None
+        self._job: Job | None = None
+        self._testing = False
+        self.loaded_since: float | None = None
+        # Called when a job or a test starts or ends.
+        self.on_load: Callable[[Machine], None] = lambda machine: None
+        # Whoever is truly at work on it, whatever the aggregator believes.
+        self.technician: str | None = None
+        # Without persistence mode, diagnostics fail on a healthy GPU.
+        self.persistence_mode, self.diagnostics_miss = True, False
         self.in_service = self.up = True
         # How far its wall clock is ahead, and whether its agent is shut out of NVML.
         self.skew, self.shut_out = 0.0, False
@@ -93,12 +103,43 @@ class Machine:
         self._boots = 0
         self.boot(booted)
 
+    @property
+    def job(self) -> Job | None:
+        return self._job
+
+    @job.setter
+    def job(self, job: Job | None) -> None:
+        self._job = job
+        self.on_load(self)
+
+    @property
+    def testing(self) -> bool:
+        return self._testing
+
+    @testing.setter
+    def testing(self, testing: bool) -> None:
+        self._testing = testing
+        self.on_load(self)
+
+    @property
+    def busy(self) -> bool:
+        return self._job is not None or self._testing
+
+    def listed(self) -> list[int]:
+        """The slots whose GPU came up at the last boot."""
+        gone = {one.gpu for one in self.showing() if one.kind.vanishes and (one.since or 0) < self.booted}
+        return [index for index in range(len(SLOTS)) if index not in gone]
+
     def boot(self, now: float) -> None:
         self._boots += 1
         self.up, self.booted, self.boot_id = True, now, f"{self.number:016x}{self._boots:016x}"
         self._counters: Counter[tuple[int | None, Reading]] = Counter()
         if self.layout.diskless:
             self.rotate()
+
+    def restart_counters(self, gpu: int) -> None:
+        """A reset zeroes a GPU's volatile counts, and a new GPU has none."""
+        self._counters = Counter({key: count for key, count in self._counters.items() if key[0] != gpu})
 
     def rotate(self) -> None:
         self.rotated += len(self.journal)
@@ -131,7 +172,7 @@ class Machine:
             self._counters[_owner(fault, reading), reading] += int(rise)
 
     def readings(self, gpu: int, now: float) -> dict[Reading, float]:
-        busy, sway = self.job is not None, math.sin(now / 47 + gpu * 1.7 + self.number)
+        busy, sway = self.busy, math.sin(now / 47 + gpu * 1.7 + self.number)
         readings = _CLEAN | {
             Reading.TEMPERATURE_C: float(round((62 if busy else 34) + gpu % 4 * 2 + 2 * sway)),
             Reading.POWER_W: float(round(655 + 45 * sway if busy else 74)),

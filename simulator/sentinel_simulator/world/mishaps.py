@@ -4,6 +4,8 @@ import random
 from collections.abc import Iterator
 from itertools import accumulate
 
+from msgspec.structs import replace
+
 from sentinel_simulator.world.faults import Cure, Fault, kinds
 from sentinel_simulator.world.machine import SLOTS, Machine
 from sentinel_simulator.world.node import DAY
@@ -24,7 +26,10 @@ _BURSTS = {
 def draw(chance: random.Random, name: str, gpu: int, burst: int | None = None) -> Fault:
     kind = kinds()[name]
     needs = chance.choices(list(kind.needs), list(kind.needs.values()))[0] if kind.needs else Cure.REPAIR
-    return Fault(name, kind, gpu, needs, chance.randrange(1, 2**32), burst)
+    seed = chance.randrange(1, 2**32)
+    if needs is Cure.REPAIR and random.Random(f"{seed} lasting").random() < kind.lasting:
+        kind = replace(kind, hidden_by=Cure.REPAIR)
+    return Fault(name, kind, gpu, needs, seed, burst)
 
 
 def plan_faults(world: World, seed: int, span: float, pace: float = 1) -> None:

@@ -8,11 +8,14 @@ import msgspec
 from sentinel_aggregator.repair.commands import Ran
 from sentinel_aggregator.repair.scheduler import JobRun, Standing, Unreachable
 from sentinel_shared.repair import Attempt, Stage
-from sentinel_simulator.world.machine import Machine
+from sentinel_simulator.world.diagnostics import diagnose
+from sentinel_simulator.world.machine import SLOTS, Machine
 from sentinel_simulator.world.world import DIAGNOSTICS_TAKE, RESET_TAKES, World
 
 _EVIDENCE_TAKES = 60.0
-_TEST_FAILED = 226
+# How ssh and nvidia-smi fail. To nvidia-smi, the address of a switch is that of no device.
+_NO_ROUTE = Ran(status=255, errors="SIMULATED: no route to host")
+_NO_SUCH_GPU = Ran(status=6, output="SIMULATED: No devices were found")
 
 
 class SimulatedScheduler:
@@ -24,6 +27,8 @@ class SimulatedScheduler:
         self._world = world
         self._machines = {machine.name: machine for machine in world.machines}
         self.reasons: dict[str, str] = {}
+        # The nodes whose reason the scheduler wrote itself.
+        self.rewritten: set[str] = set()
         self.down = False
         # What automation has had it, and the site commands, do.
         self.done: Counter[Stage] = Counter()
@@ -44,7 +49,18 @@ class SimulatedScheduler:
 
     def standing(self, node: str) -> Standing:
         out = not self._machine(node).in_service
-        return Standing(out, self.reasons.get(node, "drained by hand") if out else "")
+        reason = self.reasons.get(node, "drained by hand") if out else ""
+        return Standing(out, reason, rewritten=out and node in self.rewritten)
+
+    def by_hand(self, machine: Machine, reason: str | None) -> None:
+        """A person drains the machine, or with no reason resumes it."""
+        self.rewritten.discard(machine.name)
+        machine.in_service, self.reasons[machine.name] = reason is None, reason or ""
+
+    def rewrite(self, machine: Machine, reason: str) -> None:
+        """The scheduler drains the machine itself, as Slurm does when it cannot kill a job's step."""
+        self.by_hand(machine, reason)
+        self.rewritten.add(machine.name)
 
     def jobs(self, node: str) -> list[str]:
         job = self._machine(node).job
@@ -53,24 +69,30 @@ class SimulatedScheduler:
     def drain(self, node: str, reason: str) -> None:
         machine = self._machine(node)
         if machine.in_service:
-            self.done[Stage.DRAIN] += 1
+            _announce(self._world, self.done, machine, Stage.DRAIN)
             self.on_drain(machine)
             machine.in_service, self.reasons[node] = False, reason
+
+    def reclaim(self, node: str, was: str, reason: str) -> None:
+        if self.standing(node).out and self.standing(node).reason == was:
+            self.rewritten.discard(node)
+            self.reasons[node] = reason
 
     def evict(self, node: str) -> None:
         if self.on_evict:
             self.on_evict(self._machine(node))
 
     def reboot(self, node: str) -> None:
-        self._world.reboot(self._machine(node))
-        self.done[Stage.REBOOT] += 1
+        machine = self._machine(node)
+        _announce(self._world, self.done, machine, Stage.REBOOT)
+        self._world.reboot(machine)
 
     def resume(self, node: str, reason: str) -> None:
         machine = self._machine(node)
         if self.reasons.get(node) == reason:
+            _announce(self._world, self.done, machine, Stage.RETURN)
             del self.reasons[node]
             machine.in_service = True
-            self.done[Stage.RETURN] += 1
             self.on_resume(machine)
 
     def close(self) -> None:
@@ -90,23 +112,43 @@ class SimulatedCommands:
 
     def start(self, name: str, command: tuple[str, ...], timeout: float, given: bytes) -> None:
         attempt = msgspec.json.decode(given, type=Attempt)
-        machine, takes, ran = self._world.nodes[attempt.node].machine, 1.0, Ran(status=0)
-        if not machine.up and attempt.stage is not Stage.TICKET:
-            ran = Ran(status=255, errors="SIMULATED: no route to host")
-        elif attempt.stage is Stage.EVIDENCE:
-            takes = _EVIDENCE_TAKES
-        elif attempt.stage is Stage.RESET:
-            self._world.reset(machine)
-            takes = RESET_TAKES
-        elif attempt.stage is Stage.DIAGNOSE:
-            found = ", ".join(fault.name or "a fault" for fault in machine.faults if fault.repair_takes)
-            takes = DIAGNOSTICS_TAKE
-            ran = Ran(status=_TEST_FAILED if found else 0, output=f"SIMULATED: {found or 'passed'}")
-        elif attempt.stage is Stage.TICKET:
-            ran = Ran(status=0, output=f"SIMULATED-{attempt.id}")
-        self._done[attempt.stage] += 1
+        machine, stage = self._world.nodes[attempt.node].machine, attempt.stage
+        _announce(self._world, self._done, machine, stage)
         self._ran[name] = Ran(running=True)
-        self._world.agenda.after(takes, self._ran.update, {name: ran})
+        if stage is Stage.TICKET:
+            self._end(name, 1, Ran(status=0, output=f"SIMULATED-{attempt.id}"))
+        elif not machine.up:
+            self._end(name, 1, _NO_ROUTE)
+        elif stage is Stage.RESET:
+            self._reset(name, machine, command[command.index("-i") + 1] if "-i" in command else None)
+        elif stage is Stage.DIAGNOSE:
+            machine.testing = True
+            self._world.agenda.after(DIAGNOSTICS_TAKE, self._end_diagnostics, name, machine, machine.boot_id)
+        else:
+            self._end(name, _EVIDENCE_TAKES, Ran(status=0))
 
     def ran(self, name: str) -> Ran:
         return self._ran.get(name, Ran())
+
+    def _reset(self, name: str, machine: Machine, target: str | None) -> None:
+        gpus = {SLOTS[index]: index for index in machine.listed()}
+        if target is not None and target not in gpus:
+            self._end(name, 1, _NO_SUCH_GPU)
+        else:
+            self._world.reset(machine, None if target is None else gpus[target])
+            self._end(name, RESET_TAKES, Ran(status=0))
+
+    def _end_diagnostics(self, name: str, machine: Machine, boot: str) -> None:
+        if machine.up and machine.boot_id == boot:
+            self._ran[name], machine.testing = diagnose(machine), False
+        else:
+            self._ran[name] = _NO_ROUTE
+
+    def _end(self, name: str, takes: float, ran: Ran) -> None:
+        self._world.agenda.after(takes, self._ran.update, {name: ran})
+
+
+def _announce(world: World, done: Counter[Stage], machine: Machine, stage: Stage) -> None:
+    done[stage] += 1
+    for witness in world.witnesses:
+        witness.automating(machine, stage)

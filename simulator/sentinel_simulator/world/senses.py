@@ -26,7 +26,9 @@ class SimulatedSenses(Senses):
 
     def __init__(self, machine: Machine) -> None:
         labels = machine.layout.labels(machine.number)
-        self.settings = Settings(machine.name, labels=labels, gpus=len(SLOTS))
+        self.settings = Settings(
+            machine.name, labels=labels, gpus=len(SLOTS) if machine.layout.gpus_set else None
+        )
         self.home, self.owners = _Home(), _Owners(machine)
         self.nvml, self.host = _Nvml(machine), _Host(self.settings, machine)
         self._machine = machine
@@ -75,8 +77,9 @@ class _Nvml(Nvml):
         if machine.host_readings(now).get(Reading.NVML_HUNG):
             return Round(Access.HUNG, "a call missed its deadline", machine.driver)
         polled = []
-        for index, gpu in enumerate(machine.gpus):
-            readings, process = machine.readings(index, now), machine.process(index)
+        for index, slot in enumerate(machine.listed()):
+            gpu = machine.gpus[slot] if index == slot else replace(machine.gpus[slot], index=index)
+            readings, process = machine.readings(slot, now), machine.process(slot)
             one = Polled(index, GpuState.OK, gpu, readings, pids=(process.pid or 0,) if process else ())
             polled.append(
                 replace(one, state=GpuState.LOST, readings={}, pids=())
@@ -98,7 +101,7 @@ class _Host(Host):
         read = self._machine.host_readings(self._machine.booted + uptime)
         port = {name: read[name] for name in (Reading.PORT_UP, Reading.PORT_DOWNS)}
         manager_down = bool(read[Reading.FABRIC_MANAGER_DOWN]) if self._machine.layout.nvlinks else None
-        return HostFacts({PORT: port}, manager_down, list(SLOTS))
+        return HostFacts({PORT: port}, manager_down, [SLOTS[slot] for slot in self._machine.listed()])
 
     def health(self) -> SourceHealth:
         return SourceHealth(NAME, SourceState.OK, "1 port")

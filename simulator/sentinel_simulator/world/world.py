@@ -13,6 +13,7 @@ from sentinel_agent.sources.lines import Line
 from sentinel_aggregator.fleet_rules import FleetRules
 from sentinel_aggregator.store.database import Store
 from sentinel_shared.durations import seconds
+from sentinel_shared.repair import Stage
 from sentinel_simulator.world.agenda import Agenda
 from sentinel_simulator.world.centre import Centre
 from sentinel_simulator.world.faults import Cure, Fault, Printed
@@ -28,6 +29,8 @@ EPOCH = 1_772_409_600.0
 RESET_TAKES, REBOOT_TAKES, AGENT_STARTS, DIAGNOSTICS_TAKE = 120.0, 420.0, 30.0, 7200.0
 # An agent gets every poll for this long before a fault, so that rates and plots have something to go by.
 LEAD = 120.0
+# Long enough for every rule that wants several polls in a row.
+NOTICES = 8 * POLL
 # InfiniteHBD: of faults that came back within 30 days, half did within a day, at a median of 85 minutes.
 _SOON, _SOON_MEDIAN, _LATER_MEAN = 0.52, 85 * 60, 10 * DAY
 # The share of repairs that miss the cause. With it, relapses in all come near the trace's 22% in a day.
@@ -35,13 +38,17 @@ _BOTCHED = 0.25
 
 
 class Witness:
-    """Whoever follows the truth. Each method is called just after what it names."""
+    """Whoever follows the truth. Each method but `automating` is called just after what it names."""
 
     def struck(self, machine: Machine, fault: Fault) -> None: ...
 
     def printed(self, machine: Machine, text: str, of_job: bool) -> None: ...
 
     def treated(self, machine: Machine) -> None: ...
+
+    def loaded(self, machine: Machine) -> None: ...
+
+    def automating(self, machine: Machine, stage: Stage) -> None: ...
 
 
 class World:
@@ -51,12 +58,20 @@ class World:
         self.nodes: dict[str, Node] = {}
         self.witnesses: list[Witness] = []
         self.automation: Automation | None = None
+        # What happened that never should, with the time of each.
+        self.broken: list[tuple[float, str]] = []
+        # How long after a boot the rules overlook links that are down.
+        self.grace = 0.0
+        self._seen_busy: set[str] = set()
+        for machine in self.machines:
+            machine.on_load = self._load_changed
 
     def install(self, rules: Path | None = None, store: Store | None = None) -> Centre:
         """Starts an aggregator, and an agent on every machine."""
         names = [machine.name for machine in self.machines]
         self.centre = Centre(self.agenda, FleetRules(rules), store or Store(None), names)
         book = Rules(rules)
+        self.grace = seconds(book.book.policy.grace_after_boot)
         for machine in self.machines:
             node = self.nodes[machine.name] = Node(machine, self.agenda, self.centre, book)
             node.connected = False
@@ -75,6 +90,13 @@ class World:
     def stir(self, machine: Machine, span: float = 0) -> None:
         if node := self.nodes.get(machine.name):
             node.stir(span)
+
+    def complain(self, text: str) -> None:
+        self.broken.append((self.agenda.now, text))
+
+    def alert(self, machine: Machine) -> None:
+        """Gives the agent a poll, or enough of them to judge a fault if one shows."""
+        self.stir(machine, NOTICES if machine.showing() else POLL)
 
     def foresee(self, machine: Machine, delay: float) -> None:
         self.agenda.after(delay - LEAD, self.stir, machine, LEAD)
@@ -105,45 +127,62 @@ class World:
     def power_off(self, machine: Machine, cleanly: bool) -> None:
         if node := self.nodes.get(machine.name):
             node.stop(cleanly)
-        machine.up = False
+        machine.up = machine.testing = False
 
     def power_on(self, machine: Machine, cure: Cure = Cure.REBOOT, agent_after: float = AGENT_STARTS) -> None:
         machine.boot(self.agenda.now)
+        self._seen_busy.discard(machine.name)
         self._treat(machine, cure)
         if node := self.nodes.get(machine.name):
             if machine.layout.diskless:
                 node.wipe()
-            grace = seconds(self.centre.core.rules.book.policy.grace_after_boot)
             self.agenda.after(agent_after, node.start)
             self.agenda.after(agent_after, node.stir, SETTLES)
-            self.agenda.after(grace, node.stir, 7 * POLL if machine.showing() else 0)
+            self.agenda.after(self.grace, self.alert, machine)
 
     def reboot(self, machine: Machine, cleanly: bool = True, agent_after: float = AGENT_STARTS) -> None:
         self.power_off(machine, cleanly)
         self.agenda.after(REBOOT_TAKES, self.power_on, machine, Cure.REBOOT, agent_after)
 
-    def reset(self, machine: Machine) -> None:
-        """Of every GPU, in the way that a verdict's steps say."""
+    def reset(self, machine: Machine, gpu: int | None = None) -> None:
+        """Of one GPU, or else of every GPU and switch, in the way that a verdict's steps say."""
         if node := self.nodes.get(machine.name):
             node.order(PauseFor(600, OPERATOR, "reset"))
-        self.agenda.after(RESET_TAKES, self._finish_reset, machine)
+        self.agenda.after(RESET_TAKES, self._finish_reset, machine, gpu)
 
     def swap(self, machine: Machine, index: int) -> None:
+        machine.restart_counters(index)
         machine.gpus[index] = new_gpu(
             f"{machine.name} {index} {self.agenda.now}", index, machine.layout.model
         )
 
     def exchange(self, one: Machine, other: Machine, index: int) -> None:
+        one.restart_counters(index)
+        other.restart_counters(index)
         one.gpus[index], other.gpus[index] = other.gpus[index], replace(one.gpus[index], device=SLOTS[index])
 
-    def _finish_reset(self, machine: Machine) -> None:
-        self._treat(machine, Cure.RESET)
-        if node := self.nodes.get(machine.name):
-            node.order(Resume(OPERATOR, after_reset=True))
-            node.stir(7 * POLL * bool(machine.showing()))
+    def _load_changed(self, machine: Machine) -> None:
+        """A healthy machine's agent learns something from the first load of a boot, and from no later one."""
+        if machine.busy == (machine.loaded_since is not None):
+            return
+        machine.loaded_since = self.agenda.now if machine.busy else None
+        if machine.showing() or not machine.in_service or machine.name not in self._seen_busy:
+            self._seen_busy.add(machine.name)
+            self.agenda.after(0, self.alert, machine)
+        for witness in self.witnesses:
+            witness.loaded(machine)
 
-    def _treat(self, machine: Machine, cure: Cure) -> None:
-        for fault in list(machine.faults):
+    def _finish_reset(self, machine: Machine, gpu: int | None) -> None:
+        for index in range(len(SLOTS)) if gpu is None else [gpu]:
+            machine.restart_counters(index)
+        self._treat(machine, Cure.RESET_ALL if gpu is None else Cure.RESET, gpu)
+        self._seen_busy.discard(machine.name)
+        if node := self.nodes.get(machine.name):
+            node.order(Resume(OPERATOR, after_reset=True, devices=() if gpu is None else (SLOTS[gpu],)))
+            self.alert(machine)
+
+    def _treat(self, machine: Machine, cure: Cure, gpu: int | None = None) -> None:
+        for fault in [one for one in machine.faults if gpu in (None, one.gpu)]:
             botched = (
                 cure is Cure.REPAIR
                 and random.Random(f"{fault.seed} {fault.strikes} repair").random() < _BOTCHED

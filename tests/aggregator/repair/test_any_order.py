@@ -41,9 +41,9 @@ class Watch:
         self._may_repair(machine)
         self._reboot(machine)
 
-    def reset(self, machine):
+    def reset(self, machine, gpu):
         self._may_repair(machine)
-        self._reset(machine)
+        self._reset(machine, gpu)
 
     def resumed(self, machine):
         self._may_act(machine)

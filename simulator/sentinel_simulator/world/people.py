@@ -1,0 +1,70 @@
+"""What a simulated person does at the aggregator, through the operations that the API and the pages use."""
+
+from collections.abc import Callable
+
+from sentinel_aggregator import desk, operations, proposals
+from sentinel_aggregator.fleet import Fleet
+from sentinel_aggregator.repair import controls
+from sentinel_aggregator.store import transfer
+from sentinel_aggregator.store.database import Store
+from sentinel_shared.api import Approving, Resolving
+from sentinel_shared.incidents import ACTIVE, Incident
+from sentinel_shared.repair import Attempt, Stage
+from sentinel_shared.vocabulary import Action, Origin
+from sentinel_simulator.world.machine import Machine
+from sentinel_simulator.world.world import OPERATOR, World
+
+TECHNICIAN = "simulated technician"
+
+
+def change(
+    world: World, number: int, operation: Callable[[Fleet, Incident, str, desk.T], None], asked: desk.T
+) -> None:
+    desk.change(world.centre.core, number, operation, OPERATOR, asked, world.agenda.now)
+
+
+def incidents_on(world: World, machine: Machine) -> list[Incident]:
+    """Those that have yet to end, oldest first, even if their findings have cleared."""
+    fleet = world.centre.fleet
+    numbers = {one.incident for one in fleet.on_node.get((Origin.SIMULATED, machine.name), {}).values()}
+    held = (fleet.incidents.get(number) for number in sorted(numbers))
+    return [one for one in held if one and one.state in ACTIVE]
+
+
+def attempts_on(world: World, machine: Machine) -> list[Attempt]:
+    unfinished = world.centre.fleet.ledger.unfinished(Origin.SIMULATED, machine.name)
+    return [one for one in unfinished if one.stage is not Stage.PROBATION]
+
+
+def take(world: World, machine: Machine, incident: Incident, assigned: bool) -> None:
+    if assigned:
+        change(world, incident.id, operations.assign, TECHNICIAN)
+    else:
+        desk.change(world.centre.core, incident.id, operations.start_repair, TECHNICIAN, "", world.agenda.now)
+    machine.technician = TECHNICIAN
+
+
+def resolve(world: World, machine: Machine, did: Action) -> None:
+    """Resolves every incident of the machine. Its technician leaves, unless that raises `Refusal`."""
+    world.beat([machine])
+    for incident in incidents_on(world, machine):
+        change(world, incident.id, operations.resolve, Resolving(did))
+    machine.technician = None
+    world.beat([machine])
+    world.alert(machine)
+
+
+def approve(world: World, shown: Attempt) -> None:
+    """Approves the attempt as the person saw it, which may be out of date."""
+    seen = (shown.approval,) if shown.approval else ()
+    change(world, shown.incident, proposals.approve, Approving(shown.action, nodes=shown.node, seen=seen))
+
+
+def decline(world: World, attempt: Attempt, reason: str) -> None:
+    with world.centre.core.writing(world.agenda.now) as fleet:
+        controls.decline(fleet, attempt, OPERATOR, reason)
+
+
+def back_up(world: World, copy: Store) -> None:
+    lines = [line.encode() for line in transfer.export(world.centre.core.store)]
+    transfer.import_rows(copy, lines, "the backup")
