@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from sentinel_shared.workload.secrets import MASK, hide_secrets
+from sentinel_shared.secrets.names import Suspicion, suspicion
+from sentinel_shared.secrets.text import MASK, hide_secrets
 
 # Whole words of a name, so that `--max-num-batched-tokens` and `--tokenizer` are none.
 _SECRET_NAME = re.compile(
@@ -19,7 +20,9 @@ _SHORTEST = 6
 
 
 def is_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
+    """PWD and OLDPWD are the shell's working directories."""
+    strong = suspicion(name) is Suspicion.STRONG and name not in ("PWD", "OLDPWD")
+    return strong or bool(_SECRET_NAME.search(name))
 
 
 class Secrets:

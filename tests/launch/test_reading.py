@@ -251,7 +251,7 @@ def test_only_installed_modules_are_read_for_the_model(machine):
     )
     found = excerpts([Frame(str(one), 1, "f") for one in files], "", Secrets([]))
     assert [one.source for one in found] == [
-        "1: def f():\n2:     token = [secret]\n3:     raise X",
+        "1: def f():\n2:     token = '[secret]'\n3:     raise X",
         "",
         "",
         "",

@@ -230,6 +230,20 @@ def test_a_secret_in_an_error_is_not_kept(secret):
     assert value not in repr(found) and "at all" in found.message
 
 
+@pytest.mark.parametrize(
+    ("said", "name"),
+    [
+        ("['vllm', 'serve', '--api-key', 'q7Zx2Lm9Rt4Vb8Nc']", "3718997e5f83a665"),
+        ("DB_PASS=swordfish", "c2bb8eec5df0fa63"),
+        ("eos_token='</s>' and HF_TOKEN='swordfish'", "7f7567156f77eb31"),
+    ],
+)
+def test_masking_does_not_change_the_fingerprint_that_rules_name(said, name):
+    found = failure(f"OSError: the server refused {said} at its start")
+    assert found.fingerprint == name
+    assert "[secret]" in found.message
+
+
 def test_a_real_interpreters_traceback_is_read():
     code = "def create_weights(): raise RuntimeError('CUDA out of memory.')\ntry: create_weights()\nexcept Exception as e: raise ExceptionGroup('workers', [e])"
     printed = subprocess.run([sys.executable, "-SI", "-c", code], capture_output=True, text=True).stderr

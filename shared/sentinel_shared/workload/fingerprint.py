@@ -18,9 +18,30 @@ _ID = re.compile(r"(?:0x|GPU-)[0-9a-fA-F-]+|(?=[a-f-]*\d)[0-9a-f-]{6,}|[0-9a-f]*
 _KIND_OF_NUMBER = re.compile(r"(?:b?float|u?int|fp|bf)\d|[A-Z]\w*[a-z]\d\w*For[A-Z]")
 _UNIT = re.compile(r"[KMGT]i?B|[Bb]ytes?|B|[mun]?s|(?:milli)?seconds?|minutes?")
 
+# The credentials that a fingerprint leaves out. Rules and stored cases name fingerprints, so this pattern is
+# fixed, while what `hide_secrets` masks can grow.
+_NAME = (
+    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|signature"
+    r"|(?:api|access|secret|private|account)[_-]?key(?:[_-]?id)?)"
+)
+_CREDENTIALS = re.compile(
+    # what follows a secret's name, in a command, a header, JSON or Python's repr
+    rf"(?P<name>{_NAME}['\"]?\s{{0,3}}[=:]\s{{0,3}}|--[\w-]{{0,40}}{_NAME} +(?!-))"
+    r"(?:\[[^\]]{0,2000}\]|\\?'[^']{0,2000}'?|\\?\"[^\"]{0,2000}\"?|[^\s,;&)}]+)"
+    r"|(?P<scheme>\b(?:Bearer|Basic) +)[\w.~+/=-]{8,}"
+    # a URL's user and password, and its query, where signed URLs keep their signature
+    r"|(?P<url>://)[^\s/]+(?=@)|(?P<query>(?<=[\w/])\?)[\w.%-]+=[^\s'\"]*"
+    # tokens that tell their kind
+    r"|(?<![a-z0-9])(?:hf_[a-z0-9]{16,}|sk-[\w-]{16,}|gh[opsur]_\w{16,}|github_pat_\w{16,}|glpat-[\w-]{16,}"
+    r"|xox[abprs]-[\w-]{10,}|nvapi-[\w-]{16,}|(?-i:A[KS]IA[A-Z0-9]{12,}|AIza[\w-]{20,}|eyJ[\w-]{8,}\.[\w.-]{8,}))"
+    r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----.*",
+    re.IGNORECASE | re.ASCII,
+)
+
 
 def fingerprint(message: str, frames: Sequence[Frame], typed: bool) -> str:
     """`typed` says that the message opens with its exception's type, which a wrapper would have dropped."""
+    message = _CREDENTIALS.sub(lambda one: "".join(filter(None, one.groups())) + "[secret]", message)
     found = _TYPE.match(message) if typed else None
     words = _words(message[found.end() :] if found else message)[:_WORDS]
     if len(words) < _FEW:

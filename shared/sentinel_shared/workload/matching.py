@@ -9,13 +9,13 @@ from msgspec import Struct
 from sentinel_shared.observations import Stamp
 from sentinel_shared.rule_schema import Rule
 from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.secrets.text import hide_secrets
 from sentinel_shared.vocabulary import Blame
 from sentinel_shared.workload import numbers
 from sentinel_shared.workload.failures import Failure, Frame, Layer
 from sentinel_shared.workload.fingerprint import fingerprint
 from sentinel_shared.workload.lines import Line
 from sentinel_shared.workload.schema import Output, Role, plain
-from sentinel_shared.workload.secrets import hide_secrets
 
 MAX_TEXT = 600  # characters of a line that are kept
 
@@ -51,6 +51,7 @@ class Match(Struct, frozen=True):
     error: Error
     role: Role
     rule: Rule | None
+    # As it was logged, secrets and all.
     message: str
     fingerprint: str
 
@@ -68,7 +69,6 @@ class Matcher:
     def match(self, error: Error, version: str | None) -> Match | None:
         """None for a line that turns out to be no error."""
         message, typed = _message(error)
-        message = hide_secrets(message)
         name = fingerprint(message, error.frames, typed)
         text = _packed("".join(error.texts))
         named = [pair for pair in self._rules if name in pair[1].fingerprints]
@@ -105,7 +105,7 @@ def failure_of(found: Match, evidence: Iterable[str], version: str | None) -> Fa
         layer = Layer.RUNTIME
     return Failure(
         fingerprint=found.fingerprint,
-        message=found.message[:MAX_TEXT],
+        message=hide_secrets(found.message)[:MAX_TEXT],
         evidence=tuple(hide_secrets(line.strip())[:MAX_TEXT] for line in evidence),
         rule=rule.id if rule else None,
         failure_class=rule.failure_class if rule else None,
