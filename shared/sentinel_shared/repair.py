@@ -33,6 +33,8 @@ class Stage(StrEnum):
     PROBATION = "probation"
     # In no plan: we take our marks off a node that a person has taken over.
     LET_GO = "let go"
+    # In no plan: we put our reason and marks back on a node that is ours.
+    RECLAIM = "reclaim"
 
 
 class Hold(StrEnum):

@@ -28,7 +28,7 @@ _REPAIRS = {
     Action.RUN_DIAGNOSTICS: (Stage.REBOOT, Stage.DIAGNOSE),
 }
 # These deeds can be done again at no cost, so they are not waited for.
-_AT_ONCE = (Stage.WAIT, Stage.LET_GO)
+_AT_ONCE = (Stage.WAIT, Stage.LET_GO, Stage.RECLAIM)
 # These are one wait, or a node that keeps coming and going would never need a person.
 _FOR_THE_NODE = frozenset({Hold.NO_HEARTBEAT, Hold.BACKLOG, Hold.MAINTENANCE, Hold.NOT_BACK, Hold.NOT_CLEAN})
 
