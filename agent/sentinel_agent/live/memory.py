@@ -13,6 +13,7 @@ from sentinel_agent.sources.lines import Position
 from sentinel_agent.triage.state import Node
 from sentinel_agent.triage.timeline import Timeline
 from sentinel_shared.findings import Window
+from sentinel_shared.secrets.records import masked
 from sentinel_shared.wire import DECODE_ERRORS
 
 
@@ -56,6 +57,9 @@ def recall(saved: bytes | None, name: str) -> Memory | None:
         memory = msgspec.msgpack.decode(saved or b"", type=Memory)
     except (*DECODE_ERRORS, TypeError):
         return None
+    # The release that saved it may have known fewer shapes of secrets.
+    memory.node.job_errors, memory.node.ended = masked(memory.node.job_errors), masked(memory.node.ended)
+    memory.sent = {key: masked(sent) if sent.finding.workload else sent for key, sent in memory.sent.items()}
     if memory.node.name != name:
         # The open findings go out again, under the new name.
         memory.node.name, memory.sent, memory.drills = name, {}, []
