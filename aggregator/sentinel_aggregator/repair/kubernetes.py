@@ -20,6 +20,7 @@ from sentinel_aggregator.repair.names import Names
 from sentinel_aggregator.repair.scheduler import JobRun, Standing, UnknownNode, Unreachable
 from sentinel_aggregator.repair.settings import Kubernetes
 from sentinel_shared.errors import Refusal
+from sentinel_shared.transport import is_cleartext
 
 MANAGER = "node-sentinel"
 # The key of both our taint and the annotation that holds our reason.
@@ -216,6 +217,11 @@ class KubernetesScheduler:
             config = KubeConfig.from_file(path) if path else KubeConfig.from_service_account()
             if not (chosen := config.get()):
                 raise ConfigError("there is no current context")
+            if is_cleartext(chosen.cluster.server) and not self._settings.allow_cleartext:
+                raise Unreachable(
+                    f"the server in {path} is not https, so its token would cross the network unencrypted;"
+                    " use https, or set `allow_cleartext = true` if you trust that network"
+                )
             chosen, expires = logged_in(chosen, self._timeout)
             timeout = httpx2.Timeout(self._timeout)
             return Client(chosen, timeout=timeout, field_manager=MANAGER, trust_env=False), expires

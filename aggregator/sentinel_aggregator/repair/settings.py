@@ -36,6 +36,8 @@ class Slurm(_Table, frozen=True):
 class Kubernetes(_Table, frozen=True):
     # Without it, the service account of the pod that we run in.
     kubeconfig: File | None = None
+    # Lets the kubeconfig's token cross a network unencrypted.
+    allow_cleartext: bool = False
     evict: bool = True
     # As with `kubectl drain`, pods whose work would be lost are waited for, unless these say to evict them:
     # pods that no controller would start again, and pods with data in an emptyDir.
