@@ -71,13 +71,16 @@ class Errands:
             except OSError as error:
                 return Seen(ran=Ran(trouble=f"it cannot be started: {error.strerror}"))
             return Seen()
-        plant.call(lambda scheduler: _tell(scheduler, attempt, move.stage))
+        plant.call(lambda scheduler: _tell(scheduler, attempt, move.stage, seen))
         return Seen(asked=seen.asked | {move.stage})
 
 
-def _tell(scheduler: Scheduler, attempt: Attempt, stage: Stage) -> None:
+def _tell(scheduler: Scheduler, attempt: Attempt, stage: Stage, seen: Seen) -> None:
     if stage is Stage.DRAIN:
         scheduler.drain(attempt.node, attempt.reason)
+    elif stage is Stage.RECLAIM:
+        assert seen.standing
+        scheduler.reclaim(attempt.node, seen.standing.reason, attempt.reason)
     elif stage is Stage.WAIT:
         scheduler.evict(attempt.node)
     elif stage is Stage.REBOOT:

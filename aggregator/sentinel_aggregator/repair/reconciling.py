@@ -89,12 +89,24 @@ def still_ours(here: Situation) -> Move | None:
     standing = here.seen.standing
     assert standing
     if is_ours(here):
-        return None
+        return _reclaim(here)
     # Our taint would keep a node empty that a person has uncordoned.
     if standing.marked and Stage.LET_GO not in here.seen.asked:
         return checks.switched_on(here) or Begin(Stage.LET_GO, "Took our marks off the node.")
     what = f"has it out for a reason of their own: {standing.reason}" if standing.out else "resumed it"
     return Finish(Result.OVERRULED, f"Someone else {what}.")
+
+
+def _reclaim(here: Situation) -> Begin | None:
+    standing = here.seen.standing
+    assert standing
+    if Stage.RECLAIM in here.seen.asked or checks.switched_on(here):
+        return None
+    if standing.rewritten:
+        return Begin(Stage.RECLAIM, f"Put our reason back, over the scheduler's own: {standing.reason}")
+    if standing.reason != here.attempt.reason:
+        return Begin(Stage.RECLAIM, f"Took over the drain that a person made as advised: {standing.reason}")
+    return Begin(Stage.RECLAIM, "Renewed our drain, to keep the node out.") if standing.unmarked else None
 
 
 def _command(here: Situation, deed: Deed) -> Move:

@@ -1,0 +1,104 @@
+"""A node stays ours when Slurm writes over our reason, and becomes ours when it was drained as we advised."""
+
+import shlex
+
+import pytest
+
+from sentinel_aggregator.queries.incidents import detail
+from sentinel_aggregator.repair.slurm import standing_of
+from sentinel_shared.repair import Hold, Result, Stage, Stop
+
+KILL = "Kill task failed"
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        KILL,
+        f"{KILL} (JobId=12 StepId=batch) : Not responding",
+        "SlurmdSpoolDir is full",
+        "reboot issued : reboot timed out",
+        "gres/gpu count reported lower than configured (7 < 8)",
+        "gres/gpu:h100 count too low (7 < 8)",
+        "Low RealMemory (reported:900 < 100.00% of configured:1000), Low TmpDisk",
+    ],
+)
+def test_slurms_own_reasons_are_known(reason):
+    assert standing_of("idle+drain", reason).rewritten
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        f"{KILL}, leave it to me",
+        "Low CPUs again?",
+        "cabling : reboot issued",
+        "Prolog error",
+        "Not responding",
+    ],
+)
+def test_a_persons_reason_is_not_slurms_nor_is_one_that_only_fills_a_blank(reason):
+    assert not standing_of("down+drain", reason).rewritten
+
+
+def test_a_node_that_slurm_could_return_by_itself_lacks_our_mark():
+    states = ["down", "down+drain+reboot_issued", "down+fail+reboot_issued", "down+drain", "idle"]
+    assert [standing_of(state, "ours").unmarked for state in states] == [True, True, False, False, False]
+
+
+def test_the_repair_goes_on_when_the_scheduler_writes_over_our_reason(fleet):
+    fleet.busy()
+    ours = fleet.fail().reason
+    fleet.scheduler.rewrite(fleet.machine, KILL)
+    waiting = fleet.wait(5)
+    assert (waiting.held, fleet.scheduler.reasons[fleet.machine.name]) == (Hold.JOBS, ours)
+    assert KILL in waiting.deed(Stage.RECLAIM).text
+    fleet.busy(False)
+    fleet.wait(60)
+    assert fleet.machine.in_service and not fleet.machine.showing()
+
+
+def test_while_automation_is_stopped_the_node_stays_ours_and_is_left_as_it_is(fleet):
+    fleet.busy()
+    fleet.fail()
+    with fleet.writing() as state:
+        state.ledger.set_stop(state.batch, Stop("a test"))
+    fleet.scheduler.rewrite(fleet.machine, KILL)
+    assert fleet.wait(5).result is None
+    assert fleet.scheduler.reasons[fleet.machine.name] == KILL
+
+
+def test_a_node_that_we_never_had_out_is_not_adopted(fleet):
+    fleet.scheduler.rewrite(fleet.machine, KILL)
+    assert fleet.fail(then=60).held is Hold.FOREIGN_DRAIN
+    assert not fleet.done and fleet.scheduler.reasons[fleet.machine.name] == KILL
+
+
+def test_a_node_that_a_person_took_over_is_not_adopted(fleet):
+    fleet.busy()
+    fleet.fail()
+    fleet.scheduler.by_hand(fleet.machine, "cabling")
+    fleet.wait(5)
+    fleet.scheduler.rewrite(fleet.machine, KILL)
+    fleet.busy(False)
+    fleet.wait(60)
+    assert fleet.attempts()[0].result is Result.OVERRULED
+    assert not fleet.done[Stage.REBOOT] and fleet.scheduler.reasons[fleet.machine.name] == KILL
+
+
+def test_a_drain_made_with_the_advised_command_is_carried_on(fleet_of):
+    fleet = fleet_of(mode="ask")
+    attempt = fleet.fail()
+    advised = detail(fleet.centre.core, attempt.incident, fleet.now).verdict.steps[0].command
+    fleet.scheduler.by_hand(fleet.machine, shlex.split(advised.splitlines()[0])[-1].removeprefix("Reason="))
+    fleet.wait(5)
+    fleet.approve()
+    fleet.wait(60)
+    assert fleet.machine.in_service and not fleet.machine.showing()
+
+
+@pytest.mark.parametrize("reason", ["sentinel: gpu-off-bus 0123abcd", "sentinel: incident 77"])
+def test_a_drain_advised_for_another_fault_is_a_persons(fleet, reason):
+    fleet.scheduler.by_hand(fleet.machine, reason)
+    assert fleet.fail(then=60).held is Hold.FOREIGN_DRAIN
+    assert not fleet.done
