@@ -141,7 +141,7 @@ def test_nothing_in_the_shipped_rules_is_taken_for_a_secret():
 
 
 def test_a_masked_record_keeps_within_the_limits_of_its_type():
-    full = BootFailure("new", "x" * (MAX_LINE - 10) + " DB_PASS=a", Layer.LOAD)
+    full = BootFailure("sk-0123456789abcdef", "x" * (MAX_LINE - 10) + " DB_PASS=a", Layer.LOAD)
     hidden = msgspec.json.decode(msgspec.json.encode(masked(full)), type=BootFailure)
     assert hidden.message.endswith("DB_PASS=[")
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 # Raise it when the same cases would project differently. A change of the schema is noticed by itself.
-PROJECTION = 1
+PROJECTION = 2
 
 _SCHEMA = resources.files(__package__) / "schema.surql"
 

@@ -30,6 +30,7 @@ from sentinel_aggregator.knowledge.layout import (
     scopes,
 )
 from sentinel_shared.knowledge import Attempt, Case, Outcome
+from sentinel_shared.secrets.records import masked
 
 MAX_ATTEMPTS = 64  # of one case
 
@@ -103,7 +104,7 @@ def project(graph: Graph, records: Sequence[tuple[int, bytes]]) -> Progress:
 
 def _decoded(record: bytes) -> Case | None:
     try:
-        return _read(record)
+        return masked(_read(record))
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
 

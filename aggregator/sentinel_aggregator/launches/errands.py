@@ -18,6 +18,7 @@ from sentinel_shared.allowance import Allowance
 from sentinel_shared.errors import Refusal
 from sentinel_shared.launch.boots import Launch
 from sentinel_shared.launch.questions import Message, Question
+from sentinel_shared.secrets.records import masked
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,8 @@ class Errands:
         return key
 
     def _answer(self, key: Key, errand: wire.Errand, now: float) -> object:
-        message, origin = _MESSAGES.decode(errand.body), key.origins[0]
+        # An older launcher knows fewer shapes of secrets.
+        message, origin = masked(_MESSAGES.decode(errand.body)), key.origins[0]
         if isinstance(message, Launch):
             logbook.record(self._core, key, errand.user, message, now)
             return None

@@ -11,7 +11,7 @@ from sentinel_aggregator.launches.experience import Experience, is_same
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import pack
 from sentinel_aggregator.synthesis.consultation import Call
-from sentinel_aggregator.synthesis.masking import Mask
+from sentinel_aggregator.synthesis.masking import mask_for
 from sentinel_aggregator.synthesis.prompt import Question
 from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.allowance import Allowance
@@ -95,7 +95,9 @@ class Puzzles:
 
     def _consult(self, name: str, waiting: _Waiting, call: Callable[[Question], Call]) -> None:
         model, store, puzzle = self._model, self._core.store, waiting.puzzle
-        mask = Mask([waiting.node] * ("hosts" in model.mask), [waiting.user] * ("users" in model.mask))
+        with self._core.reading(self._clock()) as fleet:
+            hosts = [waiting.node, *(node for _, node in fleet.nodes)]
+        mask = mask_for(model, hosts, [waiting.user], [repr(puzzle)])
         tried = self._tried(waiting.origin, puzzle)
         asked = hypothesis.question(puzzle, tried, mask, model)
         made = call(asked)

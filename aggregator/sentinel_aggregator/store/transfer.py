@@ -24,6 +24,7 @@ from sentinel_shared.launch.boots import Boot
 from sentinel_shared.launch.questions import Hypothesis
 from sentinel_shared.nodes import Maintenance, NodeRecord
 from sentinel_shared.repair import Attempt
+from sentinel_shared.secrets.records import masked
 from sentinel_shared.synthesis import Synthesis
 
 FORMAT = 1
@@ -73,7 +74,7 @@ def export(store: Store) -> Iterator[str]:
     yield json.dumps({"node_sentinel_export": FORMAT})
     count = 0
     for table, row in _all_rows(store):
-        record = msgspec.msgpack.decode(row["record"], type=_SHAPES[table])
+        record = _without_secrets(table, msgspec.msgpack.decode(row["record"], type=_SHAPES[table]))
         plain = msgspec.to_builtins(record, str_keys=True, order="deterministic")
         count += 1
         yield json.dumps({"table": table.name, **row, "record": plain})
@@ -99,7 +100,8 @@ def rows(lines: Iterable[bytes], name: str) -> Iterator[Row]:
                 if row.keys() != set(table.c.keys()):
                     raise ValueError(f"its columns are not those of the table {table.name}")
                 count, ended = count + 1, False
-                yield table, row | {"record": msgspec.convert(row["record"], _SHAPES[table], str_keys=True)}
+                record = msgspec.convert(row["record"], _SHAPES[table], str_keys=True)
+                yield table, row | {"record": _without_secrets(table, record)}
         except (
             ValueError,
             KeyError,
@@ -120,6 +122,11 @@ def import_rows(store: Store, lines: Iterable[bytes], name: str) -> int:
 
 def mark_restored(store: Store) -> None:
     store.put(tables.followers, **_MARK)
+
+
+def _without_secrets(table: Table, record: object) -> object:
+    """A key or token is kept exact, as it is found by its name and holds no job's text."""
+    return record if table in (tables.keys, tables.tokens) else masked(record)
 
 
 def _all_rows(store: Store) -> Iterator[Row]:

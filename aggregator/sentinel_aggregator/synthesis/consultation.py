@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from sentinel_aggregator.synthesis import contract, loading, prompt
 from sentinel_aggregator.synthesis.dossier import Dossier
 from sentinel_aggregator.synthesis.evidence import Fact
-from sentinel_aggregator.synthesis.masking import Mask
+from sentinel_aggregator.synthesis.masking import Mask, mask_for
 from sentinel_aggregator.synthesis.provider import ProviderError, Reply
 from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.durations import seconds
@@ -48,9 +48,7 @@ class Consultant:
 
     def ask(self, dossier: Dossier, facts: Sequence[Fact], actions: Sequence[Action], now: float) -> Outcome:
         model, incident = self._model, dossier.detail.incident
-        mask = Mask(
-            dossier.hosts if "hosts" in model.mask else (), dossier.users if "users" in model.mask else ()
-        )
+        mask = mask_for(model, dossier.hosts, dossier.users, (fact.text for fact in facts))
         question = prompt.write(facts, actions, mask, model)
         record = Synthesis(
             id=0,

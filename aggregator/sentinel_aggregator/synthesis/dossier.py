@@ -54,7 +54,7 @@ def gather(core: Core, base: Past | None, number: int, now: float) -> Dossier:
     }
     processes = (*detail.window.finding.processes, *detail.window.running) if detail.window else ()
     lines = [line for one in detail.window.finding.evidence for line in one.lines] if detail.window else []
-    people = [one.by.removesuffix(" (no login)") for one in detail.timeline if one.by]
+    people = [name for one in detail.timeline if one.by for name in _names(one.by)]
     return Dossier(
         detail=detail,
         basis=basis,
@@ -64,6 +64,11 @@ def gather(core: Core, base: Past | None, number: int, now: float) -> Dossier:
         hosts=frozenset([*(name for _, name in nodes), *_LOGGED_HOST.findall("\n".join(lines))]),
         users=frozenset(filter(None, [*(one.user for one in processes), *people])),
     )
+
+
+def _names(by: str) -> list[str]:
+    """A change can be signed by a person and the token that they used, as `ada (local-head-3f2a)`."""
+    return by.removesuffix(" (no login)").removesuffix(")").split(" (")
 
 
 def _advice(base: Past, number: int, now: float) -> Advice | None:

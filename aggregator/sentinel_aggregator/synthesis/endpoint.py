@@ -41,12 +41,18 @@ class Endpoint:
         # With no key, the client would send the one in the environment to whatever endpoint this is.
         # It does not retry, so that the breaker and the budget see every request.
         self._client = openai.OpenAI(
-            base_url=model.url, api_key=key or "none", timeout=self._timeout, max_retries=0
+            base_url=model.url,
+            api_key=key or "none",
+            timeout=self._timeout,
+            max_retries=0,
+            # A proxy from the environment would get a local model's key and unmasked prompt.
+            http_client=openai.DefaultHttpxClient(trust_env=False) if model.is_local else None,
         )
+        self._defaults = {"temperature": 0} if model.send_temperature else {}
 
     def complete(self, prompt: Prompt) -> Reply:
         try:
-            completion = msgspec.json.decode(self._post(prompt), type=_Completion)
+            completion = msgspec.json.decode(self._ask(prompt), type=_Completion)
         except openai.APITimeoutError:
             raise TimeoutError from None
         except openai.APIConnectionError as error:
@@ -64,10 +70,24 @@ class Endpoint:
         text = choice.message.content or choice.message.refusal or ""
         return Reply(text, choice.finish_reason == "length", usage.prompt_tokens, usage.completion_tokens)
 
-    def _post(self, prompt: Prompt) -> bytes:
+    def _ask(self, prompt: Prompt) -> bytes:
+        """Reasoning models refuse a temperature. One that has is asked again without it, from then on."""
+        deadline = time.monotonic() + self._timeout
+        try:
+            return self._post(prompt, deadline, self._defaults)
+        except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+            ours = self._defaults and "temperature" not in self._model.options
+            if not ours or "temperature" not in str(error.body).lower():
+                raise
+        content = self._post(prompt, deadline, {})
+        # Only now is it sure that the temperature was the cause: an error can also just quote the prompt.
+        self._defaults = {}
+        return content
+
+    def _post(self, prompt: Prompt, deadline: float, defaults: dict[str, int]) -> bytes:
         """Read piece by piece, since the client bounds neither the size nor the time of the whole."""
-        model, deadline, content = self._model, time.monotonic() + self._timeout, bytearray()
-        fields: dict[str, Any] = {"temperature": 0, **model.options, model.limit_field: prompt.max_tokens}
+        model, content = self._model, bytearray()
+        fields: dict[str, Any] = {**defaults, **model.options, model.limit_field: prompt.max_tokens}
         if model.response_format == "json_schema":
             shape = {"name": "synthesis", "strict": True, "schema": prompt.schema}
             fields["response_format"] = {"type": "json_schema", "json_schema": shape}

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared import hostlist
 from sentinel_shared.errors import Refusal
 
@@ -12,6 +13,7 @@ HOST_LIST = re.compile(r"(?<![\w.-])[\w.-]{1,253}\[[0-9,-]{1,2000}\]")
 _ALIAS = re.compile(r"\b(?:hosts?|user)-\d+\b", re.IGNORECASE)
 _PART = re.compile(r"[^\W_]+")
 _DOMAIN = re.compile(r"(?:\.[a-z0-9-]+){2,}", re.IGNORECASE)
+_HOME = re.compile(r"/(?:home\d*|[Uu]sers)/([A-Za-z][\w.-]{1,63})")
 # A name is looked for in runs of up to this many parts, such as the three of `gpu-a01.example`.
 _MOST_PARTS = 12
 
@@ -59,6 +61,12 @@ class Mask:
             alias = self._aliases[name.lower()] = f"{kind}-{self._given[kind]}"
             self._names[alias] = name
         return self._aliases[name.lower()]
+
+
+def mask_for(model: Model, hosts: Iterable[str], users: Iterable[str], texts: Iterable[str]) -> Mask:
+    """`texts` will be sent. A home directory in them names a user even where no process does."""
+    owners = (name for text in texts for name in _HOME.findall(text))
+    return Mask(hosts if model.masks("hosts") else (), [*users, *owners] if model.masks("users") else ())
 
 
 def expanded(listed: str) -> list[str]:

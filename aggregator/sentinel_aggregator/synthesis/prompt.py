@@ -12,6 +12,7 @@ from sentinel_aggregator.synthesis import contract
 from sentinel_aggregator.synthesis.evidence import Fact
 from sentinel_aggregator.synthesis.masking import Mask
 from sentinel_aggregator.synthesis.settings import Model
+from sentinel_shared.secrets.text import hide_secrets
 from sentinel_shared.synthesis import Exhibit, Prompt
 from sentinel_shared.terminal import printable
 from sentinel_shared.vocabulary import Action
@@ -85,7 +86,7 @@ def _inert(fact: Fact, mask: Mask, most_quoted: int) -> str:
     """One line, without the brackets of which chat templates make their role markers."""
     most = MAX_STATED if fact.source else most_quoted
     # Masked before the last cut, which could otherwise leave half a name.
-    text = printable(mask.hide(fact.text[: 8 * most]))
+    text = printable(mask.hide(hide_secrets(fact.text[: 8 * most])))
     text = _CONTROL_WORD.sub(r"(\1)", _BRACKET.sub(lambda found: _ROUND[found[0]], text))
     return text if len(text) <= most else f"{text[: most - 3]}..."
 

@@ -196,10 +196,11 @@ def _apply(fleet: Fleet, record: Synthesis, model: Model) -> Synthesis:
         or record.result is not Result.PROPOSED
     ):
         return record
-    because = (
-        "it drains, and no one node is at fault"
-        if current
-        else "the incident changed while it was being asked"
-    )
+    if not current:
+        because = "the incident changed while it was being asked"
+    elif any(one.action is record.action for one in fleet.incidents[record.incident].rejected):
+        because = "a person has rejected it for this incident"
+    else:
+        because = "it drains, and no one node is at fault"
     why = f"The model would choose {record.action}, which is not proposed: {because}."
     return replace(record, result=Result.UNUSED, why=why)

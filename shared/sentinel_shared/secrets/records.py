@@ -1,5 +1,6 @@
 """Masks the secrets in all the text of a record, whatever its type, so that a new field is covered too."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, TypeVar
@@ -99,7 +100,8 @@ def _text_fields(shape: type[Struct]) -> list[tuple[str, int | None]]:
 def _limits(kind: inspect.Type) -> Iterator[int | None]:
     """One for each place in this type where there can be text."""
     match kind:
-        case inspect.StrType(max_length=most):
+        # A name of a fixed form would be invalid with a mask in it.
+        case inspect.StrType(max_length=most, pattern=form) if not form or re.search(form, MASK):
             yield most
         case inspect.StructType() | inspect.AnyType():
             yield None

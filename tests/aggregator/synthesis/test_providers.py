@@ -6,10 +6,12 @@ import textwrap
 
 import pytest
 
-from receivers import answer, saying
+import logs
+from receivers import Receiver, answer, saying
 from reporting import OFF_BUS, UNKNOWN, eventually, send_live
 from sentinel_aggregator import settings
 from sentinel_aggregator.synthesis import service
+from sentinel_aggregator.synthesis.settings import Model
 from sentinel_client.cli import main
 from sentinel_shared.errors import Refusal
 from sentinel_shared.synthesis import Breach, Result
@@ -97,6 +99,65 @@ def test_a_request_has_the_fields_that_the_settings_choose(bench):
     )
 
 
+def reasoning_model(post):
+    if "temperature" not in post.json:
+        return saying()(post)
+    said = "Unsupported value: 'temperature' does not support 0 with this model."
+    return 400, json.dumps({"error": {"message": said, "param": "temperature"}}).encode(), {}
+
+
+@pytest.mark.parametrize(
+    ("chosen", "sent"), [({}, [0, None, None]), ({"send_temperature": False}, [None, None])]
+)
+def test_a_model_that_refuses_a_temperature_is_asked_without_one(bench, chosen, sent):
+    bench.start(**chosen).server.answer = reasoning_model
+    assert bench.ask(UNKNOWN).result is Result.PROPOSED
+    assert bench.ask(OFF_BUS, node="gpu-02").answer
+    assert [post.json.get("temperature") for post in bench.server.posts] == sent
+
+
+def test_a_temperature_that_the_site_chose_is_not_dropped_in_silence(bench):
+    bench.start(options={"temperature": 0.2}).server.answer = reasoning_model
+    assert "'temperature' does not support" in bench.ask(UNKNOWN).why
+    assert len(bench.server.posts) == 1
+
+
+@pytest.mark.parametrize(
+    ("chosen", "masks"),
+    [
+        ({"url": "https://models.example.org/v1"}, True),
+        ({"url": "http://localhost.example.org/v1"}, True),
+        ({"url": "https://models.example.org/v1", "mask": frozenset()}, False),
+        ({"url": "http://[::1]:8000/v1"}, False),
+        ({"url": "http://localhost:8000/v1"}, False),
+    ],
+)
+def test_names_are_masked_unless_the_model_is_local_or_the_site_says_otherwise(chosen, masks):
+    model = Model(name="m", **chosen)
+    assert (model.masks("hosts"), model.masks("users")) == (masks, masks)
+
+
+def test_a_provider_gets_no_host_or_user_name_by_default(provide):
+    source = """
+        from sentinel_aggregator.synthesis.provider import Reply
+
+        class make:
+            def complete(self, prompt):
+                return Reply(prompt.user)
+    """
+    sent = provide(source).ask(logs.xid(999, body="/home/carol/run on gpu-01")).reply
+    assert "/home/user-1/run on host-1" in sent and "gpu-01" not in sent
+
+
+def test_a_local_model_is_not_reached_through_a_proxy(bench, monkeypatch):
+    with Receiver() as proxy:
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy.url)
+        assert bench.start().ask(UNKNOWN).result is Result.PROPOSED
+        assert proxy.posts == []
+
+
 @pytest.mark.parametrize(
     ("text", "error"),
     [
@@ -105,6 +166,7 @@ def test_a_request_has_the_fields_that_the_settings_choose(bench):
         (ENDPOINT + 'provider = "a:b"', "not both"),
         (ENDPOINT + 'api_key = "x"', "unknown field `api_key`"),
         (ENDPOINT + 'options = {headers = {api_key = "x"}}', "looks like a secret"),
+        ('url = "http://models.example.org"\nname = "m"\napi_key_file = "k"', "unencrypted"),
         (ENDPOINT + 'mask = ["racks"]', "racks"),
         (ENDPOINT + "daily_tokens = 100", "must allow one call"),
         ('provider = "no_such_module:make"', "cannot be made: ModuleNotFoundError"),
