@@ -8,7 +8,7 @@ from sentinel_aggregator.core import Core
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.queries.incidents import MAX_TIMELINE
 from sentinel_aggregator.store import tables
-from sentinel_shared.api import GpuDetail
+from sentinel_shared.api import GpuDetail, Twin
 from sentinel_shared.incidents import Change, Member
 from sentinel_shared.nodes import NodeRecord
 from sentinel_shared.observations import Gpu
@@ -34,10 +34,14 @@ def details(core: Core, name: str, origin: Origin | None, now: float) -> list[Gp
     found = _named(nodes, faults, name)
     if not found:
         raise Missing(f"there is no GPU {name}")
-    return [_detail(core, one, faults) for one in found]
+    board, first = found, found[0]
+    if first.gpu.serial and first.gpu.serial != name:
+        siblings = _histories(nodes, faults, first.gpu.serial)
+        board = [one for one in siblings if one.origin is first.origin and one.gpu.uuid != first.gpu.uuid]
+    return [_detail(core, one, faults, board) for one in found]
 
 
-def _detail(core: Core, history: _History, faults: Sequence[Member]) -> GpuDetail:
+def _detail(core: Core, history: _History, faults: Sequence[Member], board: Sequence[_History]) -> GpuDetail:
     gpu = history.gpu
     slot = history.origin, history.node or history.faults[0].node, gpu.device
     others = [
@@ -45,7 +49,8 @@ def _detail(core: Core, history: _History, faults: Sequence[Member]) -> GpuDetai
     ]
     about = tables.changes.c.uuid == gpu.uuid
     timeline = core.store.records(tables.changes, Change, about, newest=MAX_TIMELINE) if gpu.uuid else []
-    return GpuDetail(history.origin, gpu, history.node, history.faults, others, timeline)
+    twins = [Twin(one.gpu, len(one.faults)) for one in board if one is not history]
+    return GpuDetail(history.origin, gpu, history.node, history.faults, others, timeline, twins)
 
 
 def _named(nodes: Sequence[NodeRecord], faults: Sequence[Member], name: str) -> list[_History]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.queries import gpus
-from sentinel_aggregator.queries.attempts import of_node
+from sentinel_aggregator.queries.attempts import of_node, without_commands
 from sentinel_aggregator.queries.incidents import window_of
 from sentinel_shared.api import GpuDetail
 from sentinel_shared.describe import cited, labelled, summary
@@ -16,23 +16,26 @@ from sentinel_shared.terminal import counted, printable
 from sentinel_shared.vocabulary import Origin
 
 
-def report(core: Core, name: str, origin: Origin | None, now: float) -> str:
+def report(core: Core, name: str, origin: Origin | None, now: float, with_output: bool = True) -> str:
     """For a serial number that several GPUs share, it covers each of them that has a fault."""
     first, *rest = gpus.details(core, name, origin, now)
     lines = [f"GPU fault report, {utc(now)}"]
     if first.origin is not Origin.LIVE:
         lines.append(f"{first.origin.upper()}: these records did not come from an agent on a real host.")
     for detail in [first, *(one for one in rest if one.faults)]:
-        lines += _gpu(core, detail)
+        lines += _gpu(core, detail, with_output)
     lines += ["", "Attach nvidia-bug-report.log.gz and the field diagnostic's log, which decides an RMA."]
     return "".join(f"{printable(line)}\n" for line in lines)
 
 
-def _gpu(core: Core, detail: GpuDetail) -> list[str]:
+def _gpu(core: Core, detail: GpuDetail, with_output: bool) -> list[str]:
     gpu = detail.gpu
     facts = {"Model": gpu.model, "Serial": gpu.serial, "UUID": gpu.uuid, "VBIOS": gpu.vbios}
     lines = ["", *(line for label, value in facts.items() for line in labelled(label, value or "not known"))]
     lines += labelled("Slot", f"{detail.node} {gpu.device}" if detail.node else "no longer fitted")
+    for twin in detail.twins:
+        other = f"{twin.gpu.uuid or 'a GPU'} at {twin.gpu.device}, with {counted(twin.faults, 'fault')}"
+        lines += labelled("Board", f"the same serial is on {other}")
     lines += labelled(
         "Faults", f"{len(detail.faults)} on this GPU; {len(detail.slot_faults)} on other GPUs in its slot"
     )
@@ -40,6 +43,8 @@ def _gpu(core: Core, detail: GpuDetail) -> list[str]:
         lines += labelled("Moved", f"{utc(change.at)}: {change.text}")
     nodes = {fault.node for fault in detail.faults}
     attempts = [one for node in sorted(nodes) for one in reversed(of_node(core, detail.origin, node))]
+    if not with_output:
+        attempts = [without_commands(one) for one in attempts]
     if tickets := dict.fromkeys(one.ticket for one in attempts if one.ticket and _is_for(one, detail)):
         lines += labelled("Tickets", ", ".join(tickets))
     for number, fault in enumerate(reversed(detail.faults), 1):

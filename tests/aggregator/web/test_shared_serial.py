@@ -38,9 +38,12 @@ def test_a_serial_leads_to_the_gpu_that_has_the_fault(site, board, uuid_was_read
     assert (found["gpu"]["uuid"], len(found["faults"]), found["slot_faults"]) == (faulty.uuid, 1, [])
     assert f"UUID {faulty.uuid}" in words(site.page(f"/gpus/{faulty.serial}"))
     text = report(site, faulty.serial)
-    assert f"UUID {faulty.uuid} VBIOS not known Slot {node} {faulty.device} Faults 1 on this GPU" in text
+    assert f"UUID {faulty.uuid} VBIOS not known Slot {node} {faulty.device}" in text
+    assert f"{healthy.uuid} at {healthy.device}, with 0 faults Faults 1 on this GPU" in text
     assert f"UUID {healthy.uuid}" not in text
     assert site.get(f"/gpus/{healthy.uuid}")["faults"] == []
+    page = words(site.page(f"/gpus/{healthy.uuid}"))
+    assert f"Same serial {faulty.uuid} at {faulty.device}, with 1 fault" in page
 
 
 def test_each_of_two_faulty_gpus_keeps_its_own_faults(site, board):
