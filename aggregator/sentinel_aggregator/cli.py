@@ -1,17 +1,18 @@
 """The `sentinel-aggregator` command line: `serve`, and the administration that goes with it."""
 
 import logging
+import math
 import secrets
 import sys
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
 import msgspec
 
-from sentinel_aggregator import enrolment, service, settings
+from sentinel_aggregator import checkup, enrolment, revocations, service, settings
 from sentinel_aggregator.enrolment import Key, Purpose, Token
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.store import tables, transfer
@@ -21,7 +22,10 @@ from sentinel_shared.credentials import JoinToken, write_secret
 from sentinel_shared.durations import seconds, utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.local_login import SETTINGS_FILE
-from sentinel_shared.terminal import Commands, Handler, aligned, counted, show, show_json
+from sentinel_shared.terminal import Commands, Handler, aligned, counted, explain, show, show_json
+
+# A join token has to last through a rollout, and a login token between two reviews of who has access.
+_JOIN_LIFETIME, _LOGIN_LIFETIME = "7d", "90d"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,7 +41,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     tokens = commands.group("tokens", "join tokens for nodes, and login tokens for people")
     create = _add(tokens, "create", "make a token and print it, once", _create_token)
     create.add_argument("--name", help="what to call it; a login token's name goes into the audit trail")
-    create.add_argument("--expires", metavar="SPAN", type=seconds, help="such as 24h (default: never)")
+    create.add_argument(
+        "--expires",
+        metavar="SPAN",
+        type=_lifetime,
+        help=f"such as 24h, or never (default: {_JOIN_LIFETIME}, and {_LOGIN_LIFETIME} for a login token)",
+    )
     create.add_argument(
         "--cluster", default=enrolment.DEFAULT_CLUSTER, help="the cluster that its nodes join"
     )
@@ -60,8 +69,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     _add(commands, "backup", "copy the state while running", _back_up).add_argument("folder", type=Path)
     _add(commands, "export", "print the store as JSON Lines", _export, reports=False)
-    _add(commands, "import", "fill an empty store", _import).add_argument(
+    restore = _add(commands, "import", "fill an empty store", _import)
+    restore.add_argument(
         "source", type=Path, help="an export, a backup's folder, or a state folder with a SQLite store"
+    )
+    restore.add_argument(
+        "--replaces",
+        type=Path,
+        metavar="OLD",
+        help="keep the revocations of the store that this replaces: its state folder, or an export of it",
     )
     return commands.run(argv)
 
@@ -72,6 +88,13 @@ def _add(
     parser = commands.add(name, summary, handler, reports)
     parser.add_argument("--config", type=Path, metavar="FILE", help=f"settings (default: {SETTINGS_FILE})")
     return parser
+
+
+def _lifetime(text: str) -> float:
+    try:
+        return math.inf if text == "never" else seconds(text)
+    except ValueError as error:
+        raise ArgumentTypeError(f"{error}; or write `never`") from None
 
 
 def _open(arguments: Namespace, existing: bool = False) -> tuple[Settings, "closing[Store]"]:
@@ -97,10 +120,19 @@ def _serve(arguments: Namespace) -> None:
 def _check(arguments: Namespace) -> None:
     chosen = settings.load(arguments.config)
     rules, inventory = service.site_files(chosen)
-    text = (
+    checkup.check_files(chosen, rules)
+    lines = [
         f"The settings are good: rules {rules.book.hash}, {counted(len(inventory), 'node')} in the inventory."
-    )
-    _say(arguments, {"settings": chosen, "rules_hash": rules.book.hash, "inventory": inventory}, text)
+    ]
+    mismatch = None
+    if inventory:
+        try:
+            mismatch = checkup.compare_inventory(chosen, inventory)
+            lines += mismatch.lines()
+        except (Refusal, OSError) as error:
+            lines.append(f"The inventory was not compared with the enrolled nodes: {explain(error)}")
+    report = {"settings": chosen, "rules_hash": rules.book.hash, "inventory": inventory}
+    _say(arguments, report | {"inventory_mismatch": mismatch}, *lines)
 
 
 def _create_token(arguments: Namespace) -> None:
@@ -109,28 +141,31 @@ def _create_token(arguments: Namespace) -> None:
     purpose = Purpose(arguments.role or (Purpose.REJOIN if arguments.rejoin else Purpose.JOIN))
     name = hostlist.node_name(arguments.name or f"{purpose}-{secrets.token_hex(3)}")
     now = time.time()
-    token = Token(
-        name,
-        purpose,
-        now,
-        None if arguments.expires is None else now + arguments.expires,
-        hostlist.node_name(arguments.cluster),
-    )
+    default = seconds(_LOGIN_LIFETIME if arguments.role else _JOIN_LIFETIME)
+    lifetime = default if arguments.expires is None else arguments.expires
+    expires = None if lifetime == math.inf else now + lifetime
+    token = Token(name, purpose, now, expires, hostlist.node_name(arguments.cluster))
     chosen, opened = _open(arguments)
     with opened as store:
         text = enrolment.create_token(store, token)
     if not arguments.role:
         text = JoinToken(enrolment.endpoints(chosen), enrolment.server_keys(chosen)[0], text).text()
     _say(arguments, {"token": text, **msgspec.structs.asdict(token)}, text)
+    if expires and arguments.expires is None and not arguments.json:
+        print(f"It expires at {utc(expires)}. For another lifetime, pass --expires.", file=sys.stderr)
 
 
 def _list_tokens(arguments: Namespace) -> None:
     with _open(arguments, existing=True)[1] as store:
         listed = sorted(store.records(tables.tokens, Token), key=lambda token: token.created)
-    rows = [
-        [one.name, one.purpose, one.cluster, utc(one.expires) if one.expires else "never"] for one in listed
-    ]
+    rows = [[one.name, one.purpose, one.cluster, _expiry(one)] for one in listed]
     _say(arguments, listed, *aligned([["NAME", "FOR", "CLUSTER", "EXPIRES"], *rows]))
+
+
+def _expiry(token: Token) -> str:
+    if token.expires is None:
+        return "never"
+    return "revoked" if token.local else utc(token.expires)
 
 
 def _revoke_token(arguments: Namespace) -> None:
@@ -197,6 +232,8 @@ def _import(arguments: Namespace) -> None:
     source: Path = arguments.source
     if source.is_dir() and not (source / FILE_NAME).exists():
         raise Refusal(f"there is no {FILE_NAME} in {source}")
+    now = time.time()
+    standing = revocations.read_standing(arguments.replaces, now) if arguments.replaces else None
     chosen, opened = _open(arguments)
     with opened as store, service.sole_writer(chosen):
         if source.is_dir():
@@ -205,8 +242,11 @@ def _import(arguments: Namespace) -> None:
         else:
             with source.open("rb") as file:
                 count = transfer.import_rows(store, file, str(source))
+        revoked = revocations.revoke_again(store, standing, now) if standing else None
+        working = revocations.working(store, now)
     _say(
         arguments,
-        {"rows": count},
+        {"rows": count, "revoked": revoked, "working": working},
         f"Imported {counted(count, 'row')}. Agents connect only if server.key is the old one too.",
+        f"Revoked again, as in {arguments.replaces}: {revoked}." if revoked else revocations.warning(working),
     )

@@ -81,8 +81,11 @@ def revoke(store: Store, name: str, now: float) -> int:
 
 
 def create_token(store: Store, token: Token) -> str:
-    if any(other.name == token.name for other in store.records(tables.tokens, Token)):
+    named = {key: other for key, other in tokens_by_digest(store).items() if other.name == token.name}
+    if any(other.local or other.works_at(token.created) for other in named.values()):
         raise Refusal(f"there is already a token named {token.name}; revoke it, or choose another name")
+    if named:
+        revoke_token(store, token.name)
     secret = secrets.token_urlsafe(24)
     store.put(tables.tokens, key=digest(secret), record=pack(token))
     return secret

@@ -2,13 +2,54 @@
 
 import csv
 import io
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+from msgspec import Struct
 
 from sentinel_shared import hostlist
 from sentinel_shared.documents import read_text
 from sentinel_shared.errors import Refusal
+from sentinel_shared.terminal import counted
 
 Inventory = dict[str, dict[str, str]]
+
+_MOST_CHARACTERS = 200
+
+
+class Mismatch(Struct, frozen=True):
+    """Where the inventory and the enrolled nodes differ. A misspelt name leaves a node with no rack."""
+
+    not_enrolled: list[str]
+    not_listed: list[str]
+    # Enrolled names, by the inventory's name that differs only in case or domain.
+    near: dict[str, str]
+
+    def lines(self) -> Iterator[str]:
+        if self.not_enrolled:
+            count = counted(len(self.not_enrolled), "name")
+            yield f"No enrolled node matches {count} in the inventory: {_listed(self.not_enrolled)}."
+        if self.not_listed:
+            count = counted(len(self.not_listed), "enrolled node")
+            yield f"The inventory has no row for {count}: {_listed(self.not_listed)}."
+        for written, enrolled in list(self.near.items())[:3]:
+            yield f"If the inventory's {written} is the node {enrolled}, write it as {enrolled}."
+
+
+def compare(inventory: Inventory, enrolled: set[str]) -> Mismatch:
+    not_enrolled, not_listed = sorted(inventory.keys() - enrolled), sorted(enrolled - inventory.keys())
+    by_stem = {_stem(name): name for name in not_listed}
+    near = {name: by_stem[_stem(name)] for name in not_enrolled if _stem(name) in by_stem}
+    return Mismatch(not_enrolled, not_listed, near)
+
+
+def _stem(name: str) -> str:
+    return name.partition(".")[0].lower()
+
+
+def _listed(names: Iterable[str]) -> str:
+    text = hostlist.compress(names)
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}.."
 
 
 def read_inventory(path: Path) -> Inventory:
@@ -20,14 +61,24 @@ def read_inventory(path: Path) -> Inventory:
 
 def _table(text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
     """The header, wherever it is and whichever separator it uses, and the numbered rows below it."""
+    # Each line is parsed alone, so that an unclosed quote cannot swallow the rows below it.
+    lines = [line.rstrip("\n") + "\n" for line in io.StringIO(text, newline=None)]
     for separator in ",;\t":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        rows = [
+            (number, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+            for number, line in enumerate(lines, 1)
+        ]
         for position, (_, row) in enumerate(rows):
-            header = [cell.lower() for cell in row]
+            header = [cell.strip().lower() for cell in row]
             if "node" in header and len(header) > 1:
-                return header, rows[position + 1 :]
+                return header, [(number, _cells(number, row)) for number, row in rows[position:]][1:]
     raise ValueError("no header row with a `node` column and at least one label, such as `node,rack`")
+
+
+def _cells(line: int, row: list[str]) -> list[str]:
+    if row and row[-1].endswith("\n") and not row[0].startswith("#"):
+        raise ValueError(f"line {line}: a quote is not closed; a cell must end on its own line")
+    return [cell.strip() for cell in row]
 
 
 def _labels(header: list[str], rows: list[tuple[int, list[str]]]) -> Inventory:

@@ -5,7 +5,9 @@ import os
 import re
 import ssl
 from argparse import Namespace
+from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import httpx
 import msgspec
@@ -14,6 +16,7 @@ from sentinel_shared import local_login
 from sentinel_shared.api import MAX_PAGE, PREFIX, Page
 from sentinel_shared.documents import read_text
 from sentinel_shared.errors import Refusal
+from sentinel_shared.transport import is_cleartext, is_loopback
 
 T = TypeVar("T")
 
@@ -28,14 +31,39 @@ def _user() -> str:
         return ""
 
 
+def default_url() -> str:
+    return local_login.default_address() or DEFAULT_URL
+
+
+def _check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username:
+            return
+    except ValueError:
+        pass
+    raise Refusal(
+        "the aggregator's address must be like https://sentinel.example.org:7431, with no user name"
+    )
+
+
 class Connection:
     def __init__(self, arguments: Namespace) -> None:
-        self.url = (arguments.url or os.environ.get("SENTINEL_URL") or DEFAULT_URL).rstrip("/")
+        self.url = (arguments.url or os.environ.get("SENTINEL_URL") or default_url()).rstrip("/")
+        _check_url(self.url)
         token = (
             read_text(arguments.token_file) if arguments.token_file else os.environ.get("SENTINEL_TOKEN", "")
         ).strip()
-        if not token and (found := local_login.token_file_for(self.url)):
-            token = read_text(found).strip()
+        self._local_token: Path | None = None
+        if not token and not arguments.token_file:
+            self._local_token = local_login.token_file_for(self.url)
+            token = read_text(self._local_token).strip() if self._local_token else ""
+        allowed = arguments.allow_cleartext or os.environ.get("SENTINEL_ALLOW_CLEARTEXT") == "1"
+        if token and is_cleartext(self.url) and not allowed:
+            raise Refusal(
+                f"your token would reach {self.url} unencrypted; use an https address, or, if you "
+                "trust that network, pass --allow-cleartext or set SENTINEL_ALLOW_CLEARTEXT=1"
+            )
         if not (token.isascii() and token.isprintable()):
             raise Refusal(
                 "that is not a token; it is one word, as `sentinel-aggregator tokens create` prints it"
@@ -45,7 +73,9 @@ class Connection:
             self._headers["authorization"] = f"Bearer {token}"
         # The system's own authorities, where a site's private one will be.
         trust = self.url.startswith("https") and ssl.create_default_context()
-        self._http = httpx.Client(timeout=30, verify=trust)
+        # A proxy in the environment would carry a request for this host over the network.
+        proxied = not is_loopback(urlsplit(self.url).hostname)
+        self._http = httpx.Client(timeout=30, verify=trust, trust_env=proxied)
 
     def get(self, shape: type[T], path: str, **query: Any) -> T:
         return self.send(shape, "GET", path, None, **query)
@@ -94,4 +124,11 @@ class Connection:
             reason = response.json()["error"]
         except (ValueError, KeyError, TypeError):
             reason = f"{self.url} answered with HTTP {response.status_code}"
-        raise Refusal(f"{reason}; put it in SENTINEL_TOKEN" if response.status_code == 401 else reason)
+        raise Refusal(f"{reason}; {self._how_to_log_in()}" if response.status_code == 401 else reason)
+
+    def _how_to_log_in(self) -> str:
+        if self._local_token:
+            return f"for a new one, delete {self._local_token} and restart the aggregator"
+        if "authorization" in self._headers:
+            return "`sentinel-aggregator tokens create --role` makes a new one"
+        return "put it in SENTINEL_TOKEN, or run this with sudo on the aggregator's host"

@@ -16,9 +16,17 @@ T = TypeVar("T")
 
 def add(commands: Commands, name: str, summary: str, handler: Handler) -> ArgumentParser:
     parser = commands.add(name, summary, handler)
-    parser.add_argument("--url", help=f"the aggregator (default: SENTINEL_URL, or {DEFAULT_URL})")
     parser.add_argument(
-        "--token-file", type=Path, metavar="FILE", help="a login token (default: SENTINEL_TOKEN)"
+        "--url", help=f"the aggregator (default: SENTINEL_URL, this host's, or {DEFAULT_URL})"
+    )
+    parser.add_argument(
+        "--token-file",
+        type=Path,
+        metavar="FILE",
+        help="a login token (default: SENTINEL_TOKEN, or this host's)",
+    )
+    parser.add_argument(
+        "--allow-cleartext", action="store_true", help="send the token to an http address on another host"
     )
     return parser
 

@@ -12,9 +12,11 @@ from sentinel_aggregator import operations, service
 from sentinel_aggregator.repair import switches
 from sentinel_aggregator.settings import Settings, Web
 from sentinel_aggregator.store import transfer
-from sentinel_client.connection import DEFAULT_URL
+from sentinel_aggregator.web import login
+from sentinel_client.connection import default_url
 from sentinel_shared.api import Planning
 from sentinel_shared.documents import File
+from sentinel_shared.local_login import TOKEN_FILE
 from sentinel_shared.terminal import show
 from sentinel_simulator.processes import command, free_ports
 from sentinel_simulator.world import mishaps
@@ -121,10 +123,11 @@ def _keep_failing(world: World, chance: random.Random) -> None:
 
 def _welcome(settings: Settings) -> None:
     url = settings.web.address
-    sentinel = command("sentinel") + " fleet" + ("" if url == DEFAULT_URL else f" --url {url}")
+    sentinel = command("sentinel") + " fleet" + ("" if url == default_url() else f" --url {url}")
+    link = login.link(url, (settings.home / TOKEN_FILE).read_text().strip())
     show(
         [
-            f"A SIMULATED fleet is at {url}",
+            f"A SIMULATED fleet is at {link}",
             f"From another terminal: {sentinel}",
             "A new fault comes every minute or two. Ctrl-C stops the demo, and nothing is kept.",
         ]

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.packages
 AGENT, ENROL, AGGREGATOR = "sentinel-agent", "sentinel-agent-enroll", "sentinel-aggregator"
 STATE, SETTINGS = "/var/lib/sentinel-agent", "/etc/node-sentinel/agent.toml"
 NEXT = f"{__version__}+next"
+TOKEN = "/var/lib/sentinel-aggregator/operator.token"
 AS_A_USER = "setpriv --reuid nobody --regid nogroup --clear-groups"
 
 
@@ -83,7 +84,9 @@ def report_xids(guest):
     delays = [float(guest.run(f"{measure} '{xid(119, gpus.slot(gpu))}'")) for gpu in range(5)]
     assert faults(guest) == at_the_centre(guest) == [gpus.slot(gpu) for gpu in range(5)]
     assert "Xid 119" in guest.run(f"{AS_A_USER} sentinel-agent status")
-    assert "gpu-a01" in guest.run(f"{AS_A_USER} sentinel incidents")
+    assert "gpu-a01" in guest.run("sentinel incidents")
+    assert "log in with a token" in guest.run(f"! {AS_A_USER} sentinel incidents 2>&1")
+    assert guest.run(f"stat -c '%U %a' {TOKEN}") == f"{AGGREGATOR} 600"
     each = ", ".join(f"{delay:.2f}" for delay in delays)
     return f"printk to incident: median {statistics.median(delays):.2f} s of {each}"
 
@@ -181,5 +184,5 @@ def node(guest):
 
 def request(path):
     """The shell asks, because each start of `sentinel` takes the guest seconds."""
-    head = f"GET {path} HTTP/1.0\\r\\nHost: 127.0.0.1:7431\\r\\n\\r\\n"
-    return f"exec 3<>/dev/tcp/127.0.0.1/7431; printf '{head}' >&3; cat <&3"
+    head = f"GET {path} HTTP/1.0\\r\\nHost: 127.0.0.1:7431\\r\\nAuthorization: Bearer %s\\r\\n\\r\\n"
+    return f"exec 3<>/dev/tcp/127.0.0.1/7431; printf '{head}' $(cat {TOKEN}) >&3; cat <&3"

@@ -1,3 +1,4 @@
+import shlex
 import signal
 import subprocess
 
@@ -9,12 +10,13 @@ from sentinel_simulator.processes import command, free_ports
 def test_the_demo_serves_a_simulated_fleet_with_history_and_work_waiting_and_leaves_nothing(tmp_path):
     (port,) = free_ports(1)
     line = [command("sentinel-sim"), "demo", "--nodes", "48", "--port", str(port)]
-    with subprocess.Popen(
-        line, stdout=subprocess.PIPE, text=True, cwd="/", env={"TMPDIR": str(tmp_path)}
-    ) as demo:
+    environment = {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, cwd="/", env=environment) as demo:
         try:
-            assert demo.stdout.readline() == f"A SIMULATED fleet is at http://127.0.0.1:{port}\n"
-            (token,) = (one.read_text().strip() for one in tmp_path.glob("sentinel-demo-*/operator.token"))
+            link, _, token = demo.stdout.readline().strip().partition("#token=")
+            assert link == f"A SIMULATED fleet is at http://127.0.0.1:{port}/login"
+            suggested = shlex.split(demo.stdout.readline().removeprefix("From another terminal: "))
+            assert "SIMULATED" in subprocess.check_output(suggested, env=environment, text=True)
             with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as web:
                 web.headers["authorization"] = f"Bearer {token}"
                 fleet, trends = web.get("/api/v1/fleet").json(), web.get("/api/v1/trends").json()

@@ -1,6 +1,7 @@
 """Runs the web application on a thread of its own."""
 
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Iterator
@@ -11,16 +12,25 @@ import uvicorn
 from sentinel_aggregator import enrolment
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
-from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.settings import Settings, Web
 from sentinel_aggregator.web.app import application
 from sentinel_aggregator.web.logins import Logins
 from sentinel_shared import local_login
 from sentinel_shared.errors import Refusal
 
 
+def check_certificate(web: Web) -> None:
+    if web.tls_certificate:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(web.tls_certificate, web.tls_key, "")
+        except OSError as error:
+            raise Refusal(f"cannot use web.tls_certificate and web.tls_key: {error}") from None
+
+
 @contextmanager
 def serving(core: Core, settings: Settings, base: KnowledgeBase) -> Iterator[None]:
     web = settings.web
+    check_certificate(web)
     enrolment.keep_local_token(core.store, settings, time.time())
     app = application(core, settings, base)
     app.state.logins = logins = Logins(core.store)
@@ -37,10 +47,7 @@ def serving(core: Core, settings: Settings, base: KnowledgeBase) -> Iterator[Non
         ssl_certfile=web.tls_certificate,
         ssl_keyfile=web.tls_key,
     )
-    try:
-        config.load()
-    except OSError as error:
-        raise Refusal(f"cannot use web.tls_certificate and web.tls_key: {error}") from None
+    config.load()
     try:
         bound = socket.create_server(
             (web.host, web.port), family=socket.AF_INET6 if ":" in web.host else socket.AF_INET

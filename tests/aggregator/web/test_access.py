@@ -8,7 +8,10 @@ import pytest
 
 from sentinel_aggregator import enrolment
 from sentinel_aggregator.enrolment import Purpose
+from sentinel_aggregator.repair.ledger import SWITCHES
+from sentinel_aggregator.store import tables
 from sentinel_aggregator.web.app import application
+from sentinel_aggregator.web.logins import Logins
 from sentinel_client.cli import main
 from sentinel_shared.api import PREFIX
 from sentinel_shared.documents import File
@@ -76,6 +79,45 @@ def test_a_change_is_put_down_to_the_token_not_to_a_claimed_name(proxied):
     proxied.http.post(f"{PREFIX}/incidents/{number}/acknowledge", json={}, headers=headers)
     last = proxied.http.get(f"{PREFIX}/incidents/{number}", headers=headers).json()["timeline"][-1]
     assert (last["kind"], last["by"], last["source"]) == ("acknowledged", "on-call", "human")
+
+
+@pytest.mark.parametrize("path", ["/metrics", f"{PREFIX}/fleet"])
+def test_a_bad_token_is_refused_on_loopback_and_on_public_routes(site, path):
+    assert site.http.get(path).status_code == 200
+    assert site.http.get(path, headers=bearer("guess")).status_code == 401
+
+
+def test_loopback_needs_a_login_and_a_revoked_viewer_does_not_become_an_operator(site):
+    stop, viewer = f"{PREFIX}/automation/stop", bearer(site.token("wall", Purpose.VIEWER))
+    assert site.http.post(stop, json={}, auth=None).status_code == 401
+    assert site.http.post(stop, json={}, headers=viewer).status_code == 403
+    enrolment.revoke_token(site.core.store, "wall")
+    assert site.http.post(stop, json={}, headers=viewer).status_code == 401
+    assert site.core.store.record(tables.followers, dict, SWITCHES) is None
+
+
+def test_a_stale_cookie_does_not_stand_in_the_way_of_a_new_login(site):
+    stale = {"cookie": "sentinel_token=stale"}
+    assert site.http.get("/", headers=stale).status_code == 401
+    assert site.http.get("/static/sentinel.css", headers=stale).status_code == 200
+    assert site.http.post("/login", data={"token": site.secret}, headers=stale).status_code == 303
+    site.http.cookies.clear()
+
+
+def test_while_the_store_cannot_be_read_only_the_tokens_that_worked_do(tmp_path):
+    with served(tmp_path) as site:
+        logins, store = Logins(site.core.store), site.core.store
+        gone = site.token("gone")
+        with logins.refreshed():
+            assert logins.find(gone)
+            enrolment.revoke_token(store, "gone")
+            late, old = site.token("late"), site.token("old", expires=time.time() - 1)
+            time.sleep(1.5)
+        with store.engine.begin() as connection:
+            connection.exec_driver_sql("DROP TABLE tokens")
+        assert logins.find(late).name == "late"
+        assert [logins.find(secret) for secret in (gone, old, "guess")] == [None] * 3
+        assert site.http.get("/metrics").status_code == 200
 
 
 def test_the_login_returns_to_the_page_that_was_asked_for(proxied):

@@ -1,0 +1,69 @@
+"""What `config check` verifies beyond the settings' types, and what `serve` warns of when it starts."""
+
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+from msgspec import msgpack
+from sqlalchemy import select
+from sqlalchemy.exc import SQLAlchemyError
+
+from sentinel_aggregator import revocations
+from sentinel_aggregator.enrolment import Key
+from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_aggregator.inventory import Inventory, Mismatch, compare
+from sentinel_aggregator.paging import service as paging
+from sentinel_aggregator.repair.ledger import RESTORED
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.store import engines, tables
+from sentinel_aggregator.store.database import FILE_NAME, Store, why
+from sentinel_aggregator.synthesis import service as synthesis
+from sentinel_aggregator.web.server import check_certificate
+from sentinel_shared.documents import read_text
+from sentinel_shared.errors import Refusal
+
+log = logging.getLogger(__name__)
+
+
+def check_files(settings: Settings, rules: FleetRules) -> None:
+    """Reads the certificate and the secrets that the settings name, as `serve` does."""
+    check_certificate(settings.web)
+    paging.check(settings.paging, rules)
+    synthesis.check(settings.model)
+    if settings.postgres and settings.postgres.password_file:
+        read_text(Path(settings.postgres.password_file))
+
+
+def compare_inventory(settings: Settings, inventory: Inventory) -> Mismatch:
+    """Reads the store without migrating it, because an older aggregator may still be serving it."""
+    where = settings.postgres or settings.home / FILE_NAME
+    if isinstance(where, Path) and not where.exists():
+        return compare(inventory, set())
+    engine = engines.connect(where)
+    try:
+        with engine.connect() as connection:
+            records = connection.scalars(select(tables.keys.c.record)).all()
+    except SQLAlchemyError as error:
+        raise Refusal(f"{where} cannot be read: {why(error)}") from None
+    finally:
+        engine.dispose()
+    return compare(inventory, _enrolled([msgpack.decode(record, type=Key) for record in records]))
+
+
+def warn_of_inventory(store: Store, inventory: Inventory) -> None:
+    if inventory:
+        for line in compare(inventory, _enrolled(store.records(tables.keys, Key))).lines():
+            log.warning("%s", line)
+
+
+def warn_of_restore(store: Store) -> None:
+    """Call it before the core starts, which marks the restore as seen."""
+    if store.record(tables.followers, dict[str, Any], RESTORED) == {}:
+        names = revocations.working(store, time.time())
+        if names.keys or names.tokens:
+            log.warning("The store was restored from a copy. %s", revocations.warning(names))
+
+
+def _enrolled(keys: list[Key]) -> set[str]:
+    return {key.name for key in keys if not key.revoked and not key.importer}
