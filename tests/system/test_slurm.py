@@ -1,6 +1,7 @@
 """Against a real slurmctld with real jobs. The GPUs are stand-ins, and a reboot restarts the node's daemons."""
 
 import gzip
+import json
 import shutil
 import signal
 import tempfile
@@ -30,7 +31,8 @@ kill_if() {{
     kill -9 "$(cat "{folder}/pid")"
     rm "{folder}/$1"
 }}
-case "$*" in *State=DRAIN*) step=drain;; *State=RESUME*) step=resume;; reboot*) step=reboot;; *) step=evidence;; esac
+case "$*" in *State=DRAIN*) step=drain;; *State=RESUME*) step=resume;; *State=FAIL*) step=fail;;
+    reboot*) step=reboot;; *) step=evidence;; esac
 kill_if "before-$step" && exit 1
 echo "$step" >> "{folder}/calls"
 {program} "$@" || exit
@@ -40,8 +42,12 @@ exit 0
 
 
 @pytest.fixture
-def slurm():
-    with tempfile.TemporaryDirectory() as folder, Slurm(Path(folder), ["gpu1", "gpu2"]) as slurm:
+def slurm(request):
+    return_to_service = getattr(request, "param", 2)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Slurm(Path(folder), ["gpu1", "gpu2"], return_to_service) as slurm,
+    ):
         yield slurm
 
 
@@ -120,7 +126,7 @@ def test_a_fault_goes_all_the_way_round_though_the_aggregator_is_killed_at_every
         revive("after-resume")
         done = loop.until(stage="probation")
 
-        assert (programs / "calls").read_text().split() == ["drain", "evidence", "reboot", "resume"]
+        assert (programs / "calls").read_text().split() == ["drain", "evidence", "fail", "reboot", "resume"]
         assert (slurm.reboots, len(loop.attempts())) == (1, 1)
         assert [(deed["stage"], deed["ok"]) for deed in done["deeds"]] == [
             (stage, True) for stage in ("drain", "collect evidence", "reboot", "return to service")
@@ -131,6 +137,79 @@ def test_a_fault_goes_all_the_way_round_though_the_aggregator_is_killed_at_every
     eventually(lambda: slurm.job_state(again) == "COMPLETED")
 
 
+def test_no_job_starts_on_a_node_whose_reboots_are_slow_until_it_is_verified(slurm, make_host, tmp_path):
+    host, report = make_host(heartbeat="1s"), tmp_path / "report"
+    passed = {"category": "Hardware", "tests": [{"name": "memory", "results": [{"status": "Pass"}]}]}
+    tables = [
+        toml(".slurm", conf=str(slurm.conf)),
+        toml(".commands.diagnostics", run=["sh", "-c", f"{until_told(report)}; cat {report}"]),
+    ]
+    with looping(tmp_path / "centre", host, "gpu1", "automatic", *tables) as loop:
+        running = slurm.submit("gpu1", until_told(tmp_path / "finish"))
+        host.printk(OFF_BUS)
+        ours = loop.until(held="jobs")["reason"]
+        waiting = slurm.queue("gpu1", "true")
+
+        # This is the request that slurmstepd makes when it cannot kill a step.
+        slurm.run("scontrol", "update", "NodeName=gpu1", "State=DRAIN", "Reason=Kill task failed")
+        eventually(lambda: slurm.state("gpu1") == f"allocated+drain|{ours}")
+        (tmp_path / "finish").touch()
+        eventually(lambda: slurm.reboots)
+        assert slurm.job_state(running) == "COMPLETED"
+
+        # The aggregator is dead from here until after the boot, so only Slurm can keep the job off.
+        loop.until(held="not_back")
+        loop.centre.stop(kill=True)
+        slurm.daemons.stop("gpu1")
+        eventually(lambda: "reboot timed out" in slurm.state("gpu1"), 150)
+        slurm.daemons.stop("slurmctld")
+        slurm.start_controller()
+        slurm.boot("gpu1")
+        eventually(lambda: not slurm.state("gpu1").startswith(("down", "unknown")))
+        # Slurm has gone through its queue once a later job has run.
+        slurm.submit("gpu2", "true", "--nice=100")
+        assert slurm.job_state(waiting) == "PENDING"
+
+        # The fault outlasts the first reboot, so the ladder calls for a second.
+        host.reboot()
+        host.printk(OFF_BUS)
+        host.start()
+        eventually(lambda: host.run("check").returncode == 2)
+        loop.centre.start()
+        eventually(lambda: slurm.reboots == 2)
+        assert slurm.state("gpu1").endswith(f"|{ours} : reboot issued")
+        host.reboot()
+        host.start()
+        slurm.boot("gpu1")
+        loop.until(stage="diagnose", held="running")
+        assert slurm.job_state(waiting) == "PENDING"
+        (tmp_path / "draft").write_text(json.dumps({"DCGM Diagnostic": {"test_categories": [passed]}}))
+        (tmp_path / "draft").rename(report)
+        eventually(lambda: slurm.job_state(waiting) == "COMPLETED")
+        assert "overruled" not in [one["result"] for one in loop.attempts()]
+
+
+def test_slurms_own_reason_is_replaced_only_while_it_still_stands(slurm):
+    ours = backend(slurm)
+    ours.drain("gpu1", OURS)
+    for count in (1, 2):
+        slurm.run("scontrol", "reboot", "gpu1")
+        eventually(lambda count=count: slurm.reboots == count)
+        assert ours.standing("gpu1").unmarked
+        slurm.boot("gpu1")
+        eventually(lambda: not ours.standing("gpu1").rebooting)
+    # Later versions of Slurm leave the reason.
+    standing = ours.standing("gpu1")
+    assert (standing.reason, standing.rewritten) in [("reboot issued", True), (OURS, False)]
+    ours.reclaim("gpu1", standing.reason, OURS)
+    assert slurm.state("gpu1") == f"idle+drain|{OURS}"
+    slurm.run("scontrol", "update", "NodeName=gpu1", "State=DRAIN", "Reason=cabling")
+    ours.reclaim("gpu1", "reboot issued", OURS)
+    ours.reclaim("gpu2", "", OURS)
+    assert [slurm.state(node) for node in slurm.nodes] == ["idle+drain|cabling", "idle|none"]
+
+
+@pytest.mark.parametrize("slurm", [0], indirect=True, ids=["ReturnToService=0"])
 def test_it_reads_jobs_leaves_other_peoples_drains_alone_and_tells_an_outage(slurm, tmp_path):
     ours = backend(slurm, names={"first.example.org": "gpu1"}, waits=settings.Waits(scheduler="2s"))
     began = time.time()
