@@ -23,7 +23,7 @@ drain_steps:
   - text: Stop scheduling onto the node, with whichever of these is your scheduler.
     command: |-
       scontrol update NodeName={node} State=DRAIN Reason={reason}
-      kubectl cordon {node}
+      kubectl patch node {node} --field-manager=node-sentinel -p '{"spec":{"unschedulable":true},"metadata":{"annotations":{"node-sentinel/drained":"'{reason}'"}}}'
 
 steps:
   NONE: []
@@ -41,10 +41,12 @@ steps:
   DRAIN_NODE:
     - text: Keep the node out until someone has inspected it.
   RESET_GPU:
-    - text: When the GPU's jobs have ended, make the agent (if it runs) and other monitors let go, then reset.
+    - text: When the GPU's jobs have ended, make the agent (if it runs) and other monitors let go, then reset. Persistence mode can block a reset, so it is off meanwhile.
       command: |-
         sudo sentinel-agent pause --for 10m
+        sudo nvidia-smi -pm 0{reset}
         sudo nvidia-smi --gpu-reset{reset} && sudo sentinel-agent resume --after-reset{reset}
+        sudo nvidia-smi -pm 1{reset}
     - text: Return the node to service if the GPU reads clean. If the reset fails, reboot.
       command: sentinel-agent check
   REBOOT_NODE:
