@@ -27,7 +27,7 @@ class Senses:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.home = Home(settings.state)
-        self.owners = Owners(settings.proc, unit_jobs(settings))
+        self.owners = Owners(settings.proc, unit_jobs(settings), settings.sys)
         self.nvml = Nvml(seconds(settings.deadline), settings.state)
         self.host = Host(settings)
 

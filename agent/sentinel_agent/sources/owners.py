@@ -1,4 +1,4 @@
-"""Finds whose a process is. It never reads a command line or an environment."""
+"""Finds whose a process is. It never reads an environment, or the command line of a user's process."""
 
 import pwd
 import re
@@ -9,12 +9,18 @@ from pathlib import Path
 import psutil
 
 from sentinel_agent.sources.clock import Moment
+from sentinel_agent.sources.files import text
 from sentinel_shared.observations import Process
 from sentinel_shared.terminal import printable
 
 MAX_REMEMBERED = 1024
 
-_SLURM = re.compile(r"/slurm[^\n]*?/job_(\d+)(?:/|$)|/\S*slurmstepd\.scope/job_(\d+)(?:/|$)", re.MULTILINE)
+# Under cgroup v2 a job's folder is `job_` and its number, or from Slurm 26.05 on, its SLUID.
+_SLURM_V2 = re.compile(
+    r":(/\S*?slurmstepd\.scope/(?!system\b)(?:job_)?(\w{1,64}))(?:/|$)", re.MULTILINE | re.ASCII
+)
+_SLURM_V1 = re.compile(r"/slurm[^\n]*?/job_(\d+)(?:/|$)", re.MULTILINE)
+_STEP_TITLE = re.compile(r"slurmstepd: \[([0-9]{1,10})\.")
 _POD = re.compile(r"kubepods[^\n]*?pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})")
 _UNIT = re.compile(r"/([^/\n]{1,200}\.(?:service|scope))(?=/|$)", re.MULTILINE)
 # A process's start is known only to the second, because the boot's is.
@@ -23,8 +29,10 @@ _SLACK = 2.0
 
 def job_in(cgroups: str) -> str | None:
     """The job that a process's /proc/PID/cgroup names, under either version of cgroups."""
-    if found := _SLURM.search(cgroups):
-        return f"slurm:{found[1] or found[2]}"
+    if found := _SLURM_V2.search(cgroups):
+        return f"slurm:{found[2]}"
+    if found := _SLURM_V1.search(cgroups):
+        return f"slurm:{found[1]}"
     if found := _POD.search(cgroups):
         return f"pod:{found[1].replace('_', '-')}"
     units = _UNIT.findall(cgroups)
@@ -42,10 +50,13 @@ def user_name(uid: int) -> str:
 class Owners:
     """A process that faults is often gone before its line is read, so those seen at a poll are remembered."""
 
-    def __init__(self, proc: str, units: Mapping[str, str] | None = None) -> None:
+    def __init__(self, proc: str, units: Mapping[str, str] | None = None, sys: str = "/sys") -> None:
         """`units` has the job that each followed unit is."""
         self._jobs = {f"unit:{unit}": job for unit, job in (units or {}).items()}
         psutil.PROCFS_PATH = self._proc = proc
+        self._cgroups = f"{sys}/fs/cgroup"
+        # The job that each SLUID was found to be. It stays that job after its steps have ended.
+        self._numbered: dict[str, str] = {}
         self._recent: dict[int, tuple[float, Process] | None] = {}
         self._earlier: dict[int, tuple[float, Process] | None] = {}
 
@@ -78,8 +89,27 @@ class Owners:
             process = psutil.Process(pid)
             # psutil's own `name` reads the command line to lengthen a long one.
             name = (folder / "comm").read_text(errors="replace").removesuffix("\n")
-            job = job_in((folder / "cgroup").read_text(errors="replace"))
+            cgroups = (folder / "cgroup").read_text(errors="replace")
+            job = self._numbered_job(cgroups) or job_in(cgroups)
             job = self._jobs.get(job or "", job)
             return process.create_time(), Process(pid, name, user_name(process.uids().real), job)
         except (psutil.Error, OSError, OverflowError):
             return None
+
+    def _numbered_job(self, cgroups: str) -> str | None:
+        """A SLUID does not hold the job's number, but the title of each of the job's slurmstepd does.
+
+        Only root can put a process in a step's `slurm` folder, so a job cannot claim another's number.
+        """
+        found = _SLURM_V2.search(cgroups)
+        if not found or found[2].isdecimal():
+            return None
+        job, sluid = Path(f"{self._cgroups}{found[1]}"), found[2]
+        if sluid not in self._numbered:
+            pids = (pid for file in job.glob("step_*/slurm/cgroup.procs") for pid in text(str(file)).split())
+            titles = (_STEP_TITLE.match(text(f"{self._proc}/{pid}/cmdline")) for pid in pids)
+            if title := next(filter(None, titles), None):
+                self._numbered[sluid] = f"slurm:{title[1]}"
+            if len(self._numbered) > MAX_REMEMBERED:
+                del self._numbered[next(iter(self._numbered))]
+        return self._numbered.get(sluid)
