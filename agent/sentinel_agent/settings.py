@@ -14,6 +14,7 @@ from sentinel_shared.hostlist import NodeName, node_name
 DEFAULT_FILE = Path("/etc/node-sentinel/agent.toml")
 
 UnitName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9:_.@\\-]{0,199}\Z")]
+AdapterName = Annotated[str, Meta(pattern=r"\A[^/\s]{1,64}\Z")]
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -23,6 +24,10 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     labels: Labels = {}
     gpus: Annotated[int, Meta(ge=0, le=64)] | None = None
     fabric_manager: bool | None = None
+    # Fabric Manager's own settings, which say whether the fabric is shared. By default, the usual places.
+    fabric_manager_config: str | None = None
+    # InfiniBand and RoCE adapters that are never read, by name or by a pattern such as `mlx5_[2-5]`.
+    exclude_adapters: Annotated[tuple[AdapterName, ...], Meta(max_length=64)] = ()
     kernel_log: Literal["auto", "journal", "kmsg"] = "auto"
     journal: str | None = None
     # Services whose output is read for a workload's failures, and the name of the job that they make
@@ -44,7 +49,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
         for name in ("poll", "deadline", "heartbeat"):
             if not 0 < seconds(getattr(self, name)) <= 3600:
                 raise ValueError(f"`{name}` must be more than 0s and at most 1h")
-        for name in ("state", "rules", "journal", "kmsg", "proc", "sys"):
+        for name in ("state", "rules", "journal", "kmsg", "proc", "sys", "fabric_manager_config"):
             path = getattr(self, name)
             if path is not None and not (path.startswith("/") and path.isprintable()):
                 raise ValueError(f"`{name}` must be an absolute path, not {path!r}")

@@ -28,7 +28,10 @@ class Stamp(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Process(Struct, frozen=True, omit_defaults=True, gc=False):
-    """Who was using the GPU. `job` is `slurm:ID`, `pod:UID`, `unit:NAME` or `shared:NAME`."""
+    """Who was using the GPU. `job` is `slurm:ID`, `pod:UID`, `unit:NAME` or `shared:NAME`.
+
+    A Slurm job's ID is its number, or its SLUID where the number cannot be read.
+    """
 
     pid: int | None = None
     name: str | None = None
@@ -118,16 +121,22 @@ class Reading(StrEnum):
     PAGES_RETIRED = "pages_retired"
     RETIREMENT_PENDING = "retirement_pending"
     SRAM_THRESHOLD_EXCEEDED = "sram_threshold_exceeded"
+    MEMORY_UNREPAIRABLE = "memory_unrepairable"
     NVLINKS_UP = "nvlinks_up"
     NVLINK_ERRORS = "nvlink_errors"
+    NVLINK_REPLAYS = "nvlink_replays"
+    NVLINK_UNCORRECTED = "nvlink_uncorrected"
     NVLINK_RECOVERIES = "nvlink_recoveries"
     FABRIC_FAILED = "fabric_failed"
+    FABRIC_DEGRADED = "fabric_degraded"
     PCIE_WIDTH = "pcie_width"
     PCIE_GENERATION = "pcie_generation"
     PCIE_REPLAYS = "pcie_replays"
     RECOVERY_ACTION = "recovery_action"
     MIG = "mig"
     GPU_LOST = "gpu_lost"
+    GPU_UNREADABLE = "gpu_unreadable"
+    GPU_UNDERPOWERED = "gpu_underpowered"
     RESET_REQUIRED = "reset_required"
     GPUS_MISSING = "gpus_missing"
     NVML_HUNG = "nvml_hung"

@@ -8,6 +8,7 @@ import psutil
 import pynvml as nvml
 import pytest
 
+from polled import decided, polls, source
 from sentinel_agent.sources.nvml.messages import GpuState
 from sentinel_shared.heartbeat import SourceState
 from sentinel_shared.observations import Reading
@@ -18,23 +19,6 @@ from sentinel_simulator.standin.host import eventually
 pytestmark = pytest.mark.system
 
 _PTRACE_DETACH, _PTRACE_SEIZE, _STOP_AT_EXIT = 17, 0x4206, 0x40
-
-
-def source(status, name="nvml"):
-    return next(one for one in status.sources if one.name == name)
-
-
-def decided(status):
-    return {(finding.verdict.rule, finding.device) for finding in status.findings}
-
-
-def polls(host, count):
-    """Waits until this many more polls have been taken, by changing what they read."""
-    for _ in range(count):
-        watts = host.gpus.get(7, Row.POWER) // 1000 + 1
-        host.gpus.set(7, Row.POWER, watts * 1000)
-        status = host.until(lambda now, wanted=watts: now.gpus[-1].readings.get(Reading.POWER_W) == wanted)
-    return status
 
 
 def children(host):

@@ -50,7 +50,7 @@ _STATUS = re.compile(
 _SRAM = re.compile(r"detected on GPU in the .{0,60}(?:cache|unit|SRAM)")
 _EXHAUSTED = re.compile(r"All reserved rows for bank|Row Remapping table is full|remap a reserved row")
 # By number, because the labels change between drivers.
-_REQUESTS = ("withdrawn", "reset", "reboot", "drain-p2p", "drain-reset", "imex")
+_REQUESTS = ("withdrawn", "reset", "reboot", "drain-p2p", "drain-reset", "imex", "bus-reset", "reboot")
 
 
 @lru_cache(maxsize=1024)

@@ -1,14 +1,15 @@
 """Reads what the host knows besides NVML: InfiniBand ports, Fabric Manager, and the driver's slots."""
 
-import os
+import re
 import threading
-from contextlib import suppress
 
 import psutil
 from msgspec import Struct
 
 from sentinel_agent.parsers.xid import address
 from sentinel_agent.settings import Settings
+from sentinel_agent.sources.files import listed, text
+from sentinel_agent.sources.ports import Ports
 from sentinel_shared.durations import seconds
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.observations import Reading
@@ -17,6 +18,13 @@ from sentinel_shared.terminal import counted
 NAME = "host"
 _FABRIC_MANAGER = "nv-fabricmanage"  # the kernel keeps 15 characters of a name
 _PATIENCE = 0.25
+# Where the GPU Operator's driver has Fabric Manager's settings, and where its package does.
+_FABRIC_CONFIGS = [
+    f"{root}/usr/share/nvidia/nvswitch/fabricmanager.cfg" for root in ("/run/nvidia/driver", "")
+]
+_MAX_CONFIG = 1 << 16
+# Mode 1 shares the NVSwitches among partitions, and mode 2 does so for vGPUs.
+_SHARED_MODE = re.compile(r"^[ \t]*FABRIC_MODE[ \t]*=[ \t]*[12]\b", re.MULTILINE)
 
 
 class HostFacts(Struct, frozen=True):
@@ -25,6 +33,16 @@ class HostFacts(Struct, frozen=True):
     fabric_manager_down: bool | None
     # The addresses that the driver is bound to, which can name a GPU that NVML no longer can.
     slots: list[str]
+    # The PCI function of each port in `ports`, such as `0000:0c:00.1`.
+    functions: dict[str, str] = {}
+    # The PCI functions whose adapter may be with a pod or a guest, if it is not in `ports`.
+    lendable: frozenset[str] = frozenset()
+    # The addresses of the devices that are handed to virtual machines.
+    passed_through: frozenset[str] = frozenset()
+    # The setting `exclude_adapters`.
+    excluded: tuple[str, ...] = ()
+    # Whether a GPU joins the fabric only once a partition that has it is activated.
+    shared_fabric: bool = False
 
 
 class Host:
@@ -32,6 +50,7 @@ class Host:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._ports = Ports(settings.sys, settings.exclude_adapters)
         self._thread: threading.Thread | None = None
         self._began = 0.0
         self._facts: HostFacts | None = None
@@ -59,8 +78,10 @@ class Host:
 
     def _read(self) -> None:
         try:
-            ports = self._ports()
+            ports, functions = self._ports.read()
             state, notes = SourceState.OK, [counted(len(ports), "InfiniBand port")]
+            if uncounted := self._ports.uncounted():
+                notes.append(f"link_downed cannot be read on {', '.join(uncounted)}")
             down = None
             if self._needs_fabric_manager():
                 down = self._fabric_manager_down()
@@ -69,30 +90,41 @@ class Host:
                     notes.append("cannot see the host's processes, so not Fabric Manager")
                 else:
                     notes.append(f"Fabric Manager is {'not ' * down}running")
-            self._facts = HostFacts(ports, down, self._bound_to("nvidia"))
-            self._health = SourceHealth(NAME, state, "; ".join(notes))
+            if shared := self._fabric_is_shared():
+                notes.append("the NVLink fabric is in shared mode")
+            guests = self._passed_through()
+            self._facts = HostFacts(
+                ports,
+                down,
+                self._bound_to("nvidia"),
+                functions,
+                frozenset([*guests, *self._movable()]),
+                frozenset(filter(None, map(address, guests))),
+                self._settings.exclude_adapters,
+                shared,
+            )
+            self._health = SourceHealth(NAME, state, "; ".join(notes)[:1000])
         except Exception as error:
             self._health = SourceHealth(NAME, SourceState.BLIND, f"reading failed: {error!r}"[:1000])
 
-    def _ports(self) -> dict[str, dict[Reading, float]]:
-        ports = {}
-        adapters = f"{self._settings.sys}/class/infiniband"
-        for adapter in _listed(adapters):
-            # A virtual function comes and goes with the pod or guest that has it.
-            if os.access(f"{adapters}/{adapter}/device/physfn", os.F_OK):
-                continue
-            for port in _listed(f"{adapters}/{adapter}/ports"):
-                folder = f"{adapters}/{adapter}/ports/{port}"
-                readings: dict[Reading, float] = {}
-                if state := _text(f"{folder}/state"):
-                    readings[Reading.PORT_UP] = float("ACTIVE" in state)
-                if (downs := _text(f"{folder}/counters/link_downed")).isdecimal():
-                    readings[Reading.PORT_DOWNS] = float(downs)
-                ports[f"{adapter}/{port}"] = readings
-        return ports
-
     def _bound_to(self, driver: str) -> list[str]:
-        return list(filter(None, map(address, _listed(f"{self._settings.sys}/bus/pci/drivers/{driver}"))))
+        return list(filter(None, map(address, listed(f"{self._settings.sys}/bus/pci/drivers/{driver}"))))
+
+    def _passed_through(self) -> list[str]:
+        """The PCI functions that are bound to vfio-pci, or to a variant such as nvgrace_gpu_vfio_pci."""
+        drivers = f"{self._settings.sys}/bus/pci/drivers"
+        vfio = (name for name in listed(drivers) if "vfio" in name)
+        return [function for name in vfio for function in listed(f"{drivers}/{name}") if address(function)]
+
+    def _movable(self) -> list[str]:
+        """Every PCI function, unless the kernel shares RDMA devices, and so moves none to a namespace."""
+        shared = text(f"{self._settings.sys}/module/ib_core/parameters/netns_mode") == "Y"
+        return [] if shared else listed(f"{self._settings.sys}/bus/pci/devices")
+
+    def _fabric_is_shared(self) -> bool:
+        chosen = self._settings.fabric_manager_config
+        configs = (text(path, _MAX_CONFIG) for path in ([chosen] if chosen else _FABRIC_CONFIGS))
+        return bool(_SHARED_MODE.search(next(filter(None, configs), "")))
 
     def _needs_fabric_manager(self) -> bool:
         chosen = self._settings.fabric_manager
@@ -109,22 +141,4 @@ class Host:
         return True if self._name_of(2) == "kthreadd" else None
 
     def _name_of(self, pid: int) -> str:
-        return _text(f"{self._settings.proc}/{pid}/comm")
-
-
-def _listed(folder: str) -> list[str]:
-    try:
-        return sorted(os.listdir(folder))  # noqa: PTH208 - pathlib interns each name, at every poll
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
-def _text(path: str) -> str:
-    """Empty if it cannot be read. A file object would cost more than the read."""
-    with suppress(OSError):
-        fd = os.open(path, os.O_RDONLY)
-        try:
-            return os.read(fd, 256).decode(errors="replace").strip()
-        finally:
-            os.close(fd)
-    return ""
+        return text(f"{self._settings.proc}/{pid}/comm")

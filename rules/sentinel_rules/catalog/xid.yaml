@@ -341,6 +341,10 @@
     drain-reset:
       {severity: critical, action: RESET_GPU, drain: true, confidence: 0.85,
        note: "The driver asks that no new work start, and that the GPU be reset once current work has ended."}
+    bus-reset:
+      {severity: critical, action: RESET_GPU, drain: true, confidence: 0.8,
+       note: The driver asks for a reset of this GPU's PCIe bus. An ordinary reset may not be enough.,
+       steps: [{text: "In the reset below, write `--gpu-reset bus`. If this platform has no bus reset, reboot."}]}
     imex:
       {failure_class: host_configuration, action: FIX_HOST_SOFTWARE, blame: host_software, confidence: 0.8,
        note: The driver asks that the multi-node IMEX domain be restored.,

@@ -26,9 +26,27 @@ rules:
     drain: true
     blame: host_software
     confidence: 0.75
-    reason: The GPU's registration with the fabric failed or never finished, so it cannot reach its peers.
+    reason: The GPU's registration with the fabric failed or never finished, or its routes are broken, so it cannot reach its peers.
     source: NVML reference, GPU fabric info; DCGM's health rules
     steps:
       - {text: Read why in Fabric Manager's log., command: journalctl -u nvidia-fabricmanager -b}
+      - text: If this fabric is shared (FABRIC_MODE=1 or 2) and the GPU is idle, set `fabric_manager_config` so that the agent knows.
     examples:
       - given: [{at: 1000, readings: {fabric_failed: 1}, polls: 6}]
+
+  - id: fabric-degraded
+    name: The NVLink fabric is degraded
+    # A route that recovers within a minute is no fault.
+    watch: {reading: fabric_degraded, at_least: 1, polls: 6, grace: true, clears: true}
+    action: DRAIN_NODE
+    drain: true
+    blame: unknown
+    confidence: 0.8
+    reason: The GPU reaches its peers with less than its full bandwidth, which slows every job that includes it.
+    source: NVML reference, GPU fabric health; DCGM's health rules fail on degraded bandwidth and on route recovery
+    steps:
+      - text: Read the fabric's health, then check the NVLink switches and cables of this GPU's domain.
+        command: nvidia-smi -q -i {gpu} | grep -A 14 '^ *Fabric$'
+    examples:
+      - given: [{at: 1000, readings: {fabric_degraded: 1}, polls: 6}]
+      - {decides: false, given: [{at: 1000, readings: {fabric_degraded: 1}, polls: 5}]}

@@ -28,6 +28,24 @@ rules:
     examples:
       - given: [{at: 1000, readings: {gpu_lost: 1}}]
 
+  - id: gpu-unreadable
+    name: A GPU stays unreadable
+    # A minute outlasts a reset. If no GPU is readable the reading is left out, because the agent is blind.
+    watch: {reading: gpu_unreadable, at_least: 1, polls: 6, clears: true}
+    action: REBOOT_NODE
+    drain: true
+    blame: hardware
+    confidence: 0.8
+    reason: NVML gives only errors for this GPU, while it reads the others. A GPU that is off the bus often answers so.
+    source: NVML reference, nvmlDeviceGetHandleByIndex; NVIDIA open GPU kernel modules, issue 387
+    examples:
+      - given: [{at: 1000, readings: {gpu_unreadable: 1}, polls: 6}]
+      - given: [{at: 1000, device: null, readings: {gpu_unreadable: 1}, polls: 6}]
+      - decides: false
+        given:
+          - {at: 1000, readings: {gpu_unreadable: 1}, polls: 5}
+          - {at: 1050, readings: {gpu_unreadable: 0}}
+
   - id: gpu-missing
     name: A GPU is missing
     watch: {reading: gpus_missing, at_least: 1, polls: 3, grace: true}

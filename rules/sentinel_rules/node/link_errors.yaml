@@ -5,7 +5,7 @@ follows:
 rules:
   - id: nvlink-errors
     name: An NVLink is seeing many errors
-    # DCGM fails a link at 100 CRC errors a second. These are corrected by replay, so we only watch.
+    # DCGM fails a link at 100 CRC errors a second. Each is corrected by a replay, and replays have their own rules.
     watch: {reading: nvlink_errors, measure: per_minute, at_least: 6000, polls: 2, grace: true}
     action: MONITOR
     drain: false
@@ -18,6 +18,20 @@ rules:
           - {at: 1000, readings: {nvlink_errors: 0}}
           - {at: 1010, readings: {nvlink_errors: 5000}}
           - {at: 1020, readings: {nvlink_errors: 9000}}
+
+  - id: nvlink-replayed
+    name: An NVLink had to resend a packet
+    watch: {reading: nvlink_replays, measure: rise, at_least: 1, grace: true}
+    action: MONITOR
+    drain: false
+    blame: hardware
+    confidence: 0.7
+    reason: A packet arrived damaged and was sent again. Nothing was lost, but a sound link does not do that.
+    source: DCGM's health rules
+    examples:
+      - given:
+          - {at: 1000, readings: {nvlink_replays: 0}}
+          - {at: 1010, readings: {nvlink_replays: 1}}
 
   - id: nvlink-recovered
     name: An NVLink had to retrain
@@ -32,3 +46,25 @@ rules:
       - given:
           - {at: 1000, readings: {nvlink_recoveries: 4}}
           - {at: 1010, readings: {nvlink_recoveries: 5}}
+
+  - id: nvlink-keeps-failing
+    signals: [nvlink-replayed, nvlink-recovered]
+    # DCGM fails a link at its first replay or recovery. Neither loses data, so one burst is only watched.
+    when:
+      lines: {at_least: 3}
+    action: RESET_GPU
+    drain: true
+    blame: hardware
+    confidence: 0.8
+    reason: A link has had to resend or retrain in three separate polls. A reset trains it afresh.
+    source: DCGM's health rules fail on any replay or recovery; the count is this project's
+    examples:
+      - given:
+          - {at: 1000, readings: {nvlink_replays: 0}}
+          - {at: 1010, readings: {nvlink_replays: 1}}
+          - {at: 1300, readings: {nvlink_replays: 2}}
+          - {at: 1900, readings: {nvlink_replays: 3}}
+      - decides: false
+        given:
+          - {at: 1000, readings: {nvlink_replays: 0}}
+          - {at: 1010, readings: {nvlink_replays: 40}, polls: 9}

@@ -25,6 +25,19 @@ rules:
     examples:
       - given: [{at: 1000, readings: {sram_threshold_exceeded: 1}}]
 
+  - id: memory-unrepairable
+    name: The GPU's memory cannot be repaired
+    watch: {reading: memory_unrepairable, at_least: 1}
+    action: RUN_DIAGNOSTICS
+    drain: true
+    blame: hardware
+    confidence: 0.95
+    reason: The unrepairable memory flag is set. NVIDIA asks for its field diagnostic, which decides a replacement.
+    source: DCGM's health rules
+    examples:
+      - given: [{at: 1000, readings: {memory_unrepairable: 1}}]
+      - {decides: false, given: [{at: 1000, readings: {memory_unrepairable: 0}}]}
+
   - id: pages-exhausted
     name: The table of retired pages is nearly full
     watch: {reading: pages_retired, at_least: 60}

@@ -37,3 +37,18 @@ rules:
         given:
           - {at: 20, readings: {nvlinks_up: 18}}
           - {at: 30, readings: {nvlinks_up: 0}, polls: 9}
+
+  - id: nvlink-uncorrected
+    name: An NVLink had errors that it could not correct
+    watch: {reading: nvlink_uncorrected, measure: rise, at_least: 1, grace: true}
+    action: RESET_GPU
+    drain: true
+    blame: hardware
+    confidence: 0.8
+    reason: A link's error correction or its recovery failed. A sound link has no such errors.
+    source: DCGM's health rules fail on any symbol, receive or integrity error of NVLink 5
+    examples:
+      - given:
+          - {at: 1000, readings: {nvlink_uncorrected: 0}}
+          - {at: 1010, readings: {nvlink_uncorrected: 1}}
+      - {decides: false, given: [{at: 1000, readings: {nvlink_uncorrected: 40}, polls: 9}]}

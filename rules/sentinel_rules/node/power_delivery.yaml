@@ -15,3 +15,17 @@ rules:
     examples:
       - given: [{at: 1000, readings: {power_brake: 1}, polls: 3}]
       - {decides: false, given: [{at: 1000, readings: {power_capped: 1, power_brake: 0}, polls: 9}]}
+
+  - id: gpu-underpowered
+    name: A GPU lacks its external power
+    watch: {reading: gpu_underpowered, at_least: 1, polls: 6, clears: true}
+    action: DRAIN_NODE
+    drain: true
+    blame: hardware
+    confidence: 0.85
+    reason: NVML cannot use this GPU because its power cables are not properly attached. A reboot does not help.
+    source: NVML reference, NVML_ERROR_INSUFFICIENT_POWER
+    steps:
+      - text: Check the GPU's seating and its power cables.
+    examples:
+      - given: [{at: 1000, readings: {gpu_underpowered: 1}, polls: 6}]

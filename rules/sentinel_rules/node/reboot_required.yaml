@@ -28,3 +28,15 @@ rules:
     source: NVML reference, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION
     examples:
       - given: [{at: 1000, readings: {recovery_action: 2}}]
+
+  - id: recovery-system-reboot
+    name: NVML says that the system needs a reboot
+    watch: {reading: recovery_action, at_least: 7, at_most: 7}
+    action: REBOOT_NODE
+    drain: true
+    blame: unknown
+    confidence: 0.85
+    reason: The driver's recovery action calls for a reboot of the whole system.
+    source: NVML reference, NVML_GPU_RECOVERY_ACTION_SYSTEM_REBOOT
+    examples:
+      - given: [{at: 1000, readings: {recovery_action: 7}}]

@@ -19,6 +19,20 @@ rules:
     examples:
       - given: ["NVRM: nvCheckOkFailedNoLog: Check failed: Reset required [NV_ERR_RESET_REQUIRED] (0x00000062)"]
 
+  - id: recovery-bus-reset
+    name: NVML says that the GPU's bus needs a reset
+    watch: {reading: recovery_action, at_least: 6, at_most: 6}
+    action: RESET_GPU
+    drain: true
+    blame: unknown
+    confidence: 0.9
+    reason: The driver's recovery action calls for a reset of this GPU's PCIe bus. An ordinary reset may not be enough.
+    source: NVML reference, NVML_GPU_RECOVERY_ACTION_BUS_RESET
+    steps:
+      - text: In the reset below, write `--gpu-reset bus`. If this platform has no bus reset, reboot.
+    examples:
+      - given: [{at: 1000, readings: {recovery_action: 6, reset_required: 1}}]
+
   - id: recovery-reset
     name: NVML says that the GPU needs a reset
     watch: {reading: reset_required, at_least: 1}
@@ -31,10 +45,25 @@ rules:
     examples:
       - given: [{at: 1000, readings: {reset_required: 1}}]
 
+  - id: recovery-imex
+    name: NVML asks that the IMEX domain be restored
+    failure_class: host_configuration
+    watch: {reading: recovery_action, at_least: 5, at_most: 5, polls: 3, clears: true}
+    action: FIX_HOST_SOFTWARE
+    drain: false
+    blame: host_software
+    confidence: 0.8
+    reason: The driver asks that the multi-node IMEX domain be restored. It does not always log that.
+    source: NVML reference, NVML_GPU_RECOVERY_ACTION_RECOVER_IMEX_DOMAIN
+    steps:
+      - {text: Check IMEX on every node of the domain., command: systemctl status nvidia-imex}
+    examples:
+      - given: [{at: 1000, readings: {recovery_action: 5}, polls: 3}]
+
   - id: recovery-unknown
     name: NVML asks for a recovery that we do not carry out
-    # 3 asks only that peer traffic stop, and often passes by itself. Above 4 the driver's meanings vary.
-    watch: {reading: recovery_action, at_least: 5, polls: 3, clears: true}
+    # NVML defines the actions up to 7.
+    watch: {reading: recovery_action, at_least: 8, polls: 3, clears: true}
     action: NEEDS_HUMAN_REVIEW
     drain: false
     blame: unknown
@@ -44,10 +73,11 @@ rules:
     steps:
       - {text: Read it in the driver's own words., command: "nvidia-smi -q -i {gpu} | grep 'Recovery Action'"}
     examples:
-      - given: [{at: 1000, readings: {recovery_action: 5}, polls: 3}]
+      - given: [{at: 1000, readings: {recovery_action: 8}, polls: 3}]
 
   - id: recovery-drain-p2p
     name: NVML keeps asking that peer traffic stop
+    # This request often passes by itself.
     watch: {reading: recovery_action, at_least: 3, at_most: 3, polls: 6, clears: true}
     action: RESET_GPU
     drain: false

@@ -15,6 +15,8 @@ from sentinel_shared.errors import Refusal
 Generation = Literal["ampere", "hopper", "blackwell", "pcie"]
 
 BUSES = (0x17, 0x2A, 0x3D, 0x5D, 0x9A, 0xAB, 0xBA, 0xDB)
+# A health mask whose four flags are false, and whose configuration is correct.
+HEALTHY_FABRIC = 0x1AA
 # These four and `Row` are as in libnvml.c.
 _GPUS, _ROWS, _SCOPES, _FAILS = 8, 352, 18, -1_000_000
 
@@ -39,9 +41,11 @@ class Row(IntEnum):
     REASONS = auto()
     MIG = auto()
     SRAM = auto()
-    FABRIC = auto()
+    FABRIC = auto()  # its scopes are the state, the status, the health summary and the health mask
     PID = auto()
     EVENT_TYPES = auto()
+    UNREPAIRABLE = auto()
+    FABRIC_FORM = auto()
     LINK_STATE = auto()
     LINK_COUNTER = auto()  # and the three rows after it
 
@@ -52,6 +56,7 @@ _HEALTHY = {
     **dict.fromkeys((3, 4, 5, 6, 11, 12, 142, 143, 144, 145, 94, 230), 0),
     nvml.NVML_FI_DEV_MEMORY_TEMP: 44,
     Row.PRESENT: 1,
+    Row.FABRIC_FORM: 3,
     Row.TEMPERATURE: 38,
     Row.POWER: 71_500,
     Row.POWER_LIMIT: 700_000,
@@ -65,7 +70,7 @@ _HEALTHY = {
 _LINKS: dict[Generation, tuple[int, list[int]]] = {
     "ampere": (12, [Row.LINK_COUNTER + counter for counter in range(4)]),
     "hopper": (18, [161, 162, 163]),
-    "blackwell": (18, [*range(206, 216), 221]),
+    "blackwell": (18, [*range(206, 216), 219, 221]),
     "pcie": (0, []),
 }
 
@@ -119,13 +124,15 @@ class Gpus:
         for row, value in {**_HEALTHY, **identity}.items():
             self.set(gpu, row, value)
         if generation == "blackwell":
+            self.set(gpu, Row.UNREPAIRABLE, 0)
             self.set(gpu, Row.MARGIN, 49)
             self.set(gpu, nvml.NVML_FI_DEV_TEMPERATURE_SLOWDOWN_TLIMIT, -2)
         else:
             self.set(gpu, Row.THRESHOLD, 89, nvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN)
             self.set(gpu, Row.THRESHOLD, 95, nvml.NVML_TEMPERATURE_THRESHOLD_MEM_MAX)
         if generation in ("hopper", "blackwell"):
-            for scope, value in enumerate((nvml.NVML_GPU_FABRIC_STATE_COMPLETED, nvml.NVML_SUCCESS, 1)):
+            joined = (nvml.NVML_GPU_FABRIC_STATE_COMPLETED, nvml.NVML_SUCCESS, 1, HEALTHY_FABRIC)
+            for scope, value in enumerate(joined):
                 self.set(gpu, Row.FABRIC, value, scope)
         links, counters = _LINKS[generation]
         if links:

@@ -90,6 +90,20 @@ class Host:
         self.put(f"{port}/state", "4: ACTIVE\n" if up else "1: DOWN\n")
         self.put(f"{port}/counters/link_downed", f"{downs}\n")
 
+    def add_adapter(self, adapter: str, address: str) -> None:
+        """An active port, with the PCI function that it belongs to."""
+        function = self.folder / "sys/bus/pci/devices" / address
+        folder = self.folder / "sys/class/infiniband" / adapter
+        for one in (function, folder):
+            one.mkdir(parents=True, exist_ok=True)
+        (folder / "device").symlink_to(function)
+        self.add_port(adapter)
+
+    def remove_adapter(self, adapter: str) -> None:
+        """Its PCI function stays, as when a pod takes it."""
+        (self.folder / "sys/class/infiniband" / adapter).rename(self.folder / "removed")
+        shutil.rmtree(self.folder / "removed")
+
     def reboot(self) -> None:
         """Stops the agent, and leaves it stopped."""
         self.stop()

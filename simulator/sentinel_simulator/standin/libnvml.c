@@ -6,6 +6,7 @@
  */
 #include <fcntl.h>
 #include <poll.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +18,7 @@ enum { OK, INVALID = 2, UNSUPPORTED, TOO_SMALL = 7, NO_DRIVER = 9, TIMEOUT, VERS
 enum {
     INIT = 320, PRESENT, ANSWERS, HANGS, REFUSED_CALLS, BUS, SERIAL, MODEL, TEMPERATURE, THRESHOLD, MARGIN,
     POWER, POWER_LIMIT, WIDTH, GENERATION, UTILIZATION, REASONS, MIG, SRAM, FABRIC, PID, EVENT_TYPES,
-    LINK_STATE, LINK_COUNTER
+    UNREPAIRABLE, FABRIC_FORM, LINK_STATE, LINK_COUNTER
 };
 
 typedef int64_t (*Device)[SCOPES];
@@ -123,10 +124,19 @@ int nvmlDeviceGetSramEccErrorStatus(Device gpu, Sram *out) {
 }
 
 int nvmlDeviceGetGpuFabricInfoV(Device gpu, Fabric *out) {
-    if (out->version != (3 << 24 | sizeof *out)) return VERSION;
+    /* Form 2 ends before the summary. FABRIC_FORM is the newest form that the driver knows. */
+    unsigned form = out->version >> 24, size = form == 2 ? offsetof(Fabric, summary) : sizeof *out;
+    if (form > gpu[FABRIC_FORM][0] || out->version != (form << 24 | size)) return VERSION;
     READ(FABRIC, 0, out->state);
     READ(FABRIC, 1, out->status);
-    READ(FABRIC, 2, out->summary);
+    if (form > 2) READ(FABRIC, 2, out->summary);
+    READ(FABRIC, 3, out->mask);
+    return OK;
+}
+
+int nvmlDeviceGetUnrepairableMemoryFlag_v1(Device gpu, unsigned out[2]) {
+    if (out[0] != (1 << 24 | 2 * sizeof *out)) return VERSION;
+    READ(UNREPAIRABLE, 0, out[1]);
     return OK;
 }
 

@@ -16,7 +16,7 @@ import pynvml as nvml
 
 from sentinel_agent.sources.nvml.device import Device
 from sentinel_agent.sources.nvml.messages import Access, Begun, Event, Finished, GpuState, Message, Polled
-from sentinel_agent.sources.nvml.probe import Lost
+from sentinel_agent.sources.nvml.probe import Lost, failure_of
 
 _ACCESS = {
     nvml.NVML_ERROR_LIBRARY_NOT_FOUND: Access.NO_LIBRARY,
@@ -69,7 +69,8 @@ class Session:
         except (Lost, nvml.NVMLError_GpuIsLost):
             return Polled(index, GpuState.LOST, device.gpu if device else None)
         except nvml.NVMLError as error:
-            return Polled(index, GpuState.UNREADABLE, device.gpu if device else None, problem=str(error))
+            gpu, failure = device.gpu if device else None, failure_of({error.value})
+            return Polled(index, GpuState.UNREADABLE, gpu, problem=str(error), failure=failure)
 
     def _subscribe(self, index: int, device: Device) -> None:
         """Each GPU has its own set and thread: a lost GPU fails every wait on the set that it is in."""

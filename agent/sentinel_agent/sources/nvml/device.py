@@ -6,9 +6,10 @@ from typing import Any
 
 import pynvml as nvml
 
+from sentinel_agent.sources.nvml.fabric import Fabric, read_fabric
 from sentinel_agent.sources.nvml.links import link_counters, link_states
 from sentinel_agent.sources.nvml.messages import GpuState, Polled
-from sentinel_agent.sources.nvml.probe import Probe
+from sentinel_agent.sources.nvml.probe import Probe, failure_of
 from sentinel_shared.observations import Gpu, Reading
 
 MAX_PIDS = 32
@@ -44,7 +45,14 @@ _CLOCK_REASONS = {
     Reading.POWER_BRAKE: nvml.nvmlClocksEventReasonHwPowerBrakeSlowdown,
 }
 # Recovery actions. A request for a reboot hides whether a reset is wanted too.
-_WANTS_RESET, _WANTS_REBOOT = (1, 4), 2
+_WANTS_RESET = (
+    nvml.NVML_GPU_RECOVERY_ACTION_GPU_RESET,
+    nvml.NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET,
+    nvml.NVML_GPU_RECOVERY_ACTION_BUS_RESET,
+)
+_WANTS_REBOOT = (nvml.NVML_GPU_RECOVERY_ACTION_NODE_REBOOT, nvml.NVML_GPU_RECOVERY_ACTION_SYSTEM_REBOOT)
+# Only the GPU itself can give these. The driver may answer other questions from its own memory.
+_LIVE = {Reading.TEMPERATURE_C, Reading.POWER_W, Reading.UTILIZATION}
 
 
 class Device:
@@ -71,6 +79,8 @@ class Device:
         mig = self._mig_mode()
         fields = probe.fields("ECC and memory state", _ASKED)
         found = [*self._counters(fields), *self._temperatures(), *self._load(), *self._flags()]
+        if fabric := read_fabric(probe, bool(mig)):
+            found += self._fabric_flags(fabric)
         up, links = self._links(int(fields.get(_LINK_COUNT, nvml.NVML_NVLINK_MAX_LINKS)))
         # Turning MIG on takes some GPUs' links down, on purpose.
         found += [(Reading.MIG, mig), (Reading.NVLINKS_UP, None if mig else up)]
@@ -79,7 +89,9 @@ class Device:
         action = readings.get(Reading.RECOVERY_ACTION)
         if nvml.NVML_ERROR_RESET_REQUIRED in probe.errors or action in _WANTS_RESET:
             readings[Reading.RESET_REQUIRED] = 1
-        elif readings and action != _WANTS_REBOOT and not (action is None and probe.errors):
+        elif not action and probe.errors and not _LIVE & readings.keys():
+            readings, links = {}, {}
+        elif readings and action not in _WANTS_REBOOT and not (action is None and probe.errors):
             readings[Reading.RESET_REQUIRED] = 0
         return Polled(
             self._index,
@@ -91,6 +103,8 @@ class Device:
             tuple(process.pid for process in running[:MAX_PIDS]),
             tuple(sorted(probe.not_permitted)),
             ", ".join(sorted(str(nvml.NVMLError(error)) for error in probe.errors)),
+            failure_of(probe.errors),
+            bool(fabric and fabric.waiting and not running),
         )
 
     def _mig_mode(self) -> float | None:
@@ -150,27 +164,14 @@ class Device:
         sram = nvml.c_nvmlEccSramErrorStatus_v1_t()
         if self.probe.call("SRAM threshold", nvml.nvmlDeviceGetSramEccErrorStatus, byref(sram)) is not None:
             yield Reading.SRAM_THRESHOLD_EXCEEDED, bool(sram.bThresholdExceeded)
-        fabric = self._fabric()
-        if fabric is None or fabric.state == nvml.NVML_GPU_FABRIC_STATE_NOT_SUPPORTED:
-            return
-        if fabric.state != nvml.NVML_GPU_FABRIC_STATE_COMPLETED:
-            self._details[Reading.FABRIC_FAILED] = "registration has not finished"
-        elif fabric.status != nvml.NVML_SUCCESS:
-            self._details[Reading.FABRIC_FAILED] = f"registration failed: {nvml.NVMLError(fabric.status)}"
-        elif getattr(fabric, "healthSummary", None) == nvml.NVML_GPU_FABRIC_HEALTH_SUMMARY_UNHEALTHY:
-            self._details[Reading.FABRIC_FAILED] = "the fabric calls itself unhealthy"
-        yield Reading.FABRIC_FAILED, Reading.FABRIC_FAILED in self._details
+        unrepairable = self.probe.call("unrepairable memory", nvml.nvmlDeviceGetUnrepairableMemoryFlag_v1)
+        yield Reading.MEMORY_UNREPAIRABLE, unrepairable
 
-    def _fabric(self) -> Any:
-        """The newest form that this driver knows."""
-        for what, function, shape in (
-            ("fabric health", nvml.nvmlDeviceGetGpuFabricInfoV, nvml.c_nvmlGpuFabricInfo_v3_t),
-            ("fabric state", nvml.nvmlDeviceGetGpuFabricInfo, nvml.c_nvmlGpuFabricInfo_t),
-        ):
-            fabric = shape()
-            if self.probe.call(what, function, byref(fabric)) is not None:
-                return fabric
-        return None
+    def _fabric_flags(self, fabric: Fabric) -> _Readings:
+        for name, why in ((Reading.FABRIC_FAILED, fabric.failed), (Reading.FABRIC_DEGRADED, fabric.degraded)):
+            yield name, None if why is None else bool(why)
+            if why:
+                self._details[name] = why
 
     def _links(self, count: int) -> tuple[int | None, dict[Reading, dict[int, int]]]:
         earlier, self.probe.errors = self.probe.errors, set()

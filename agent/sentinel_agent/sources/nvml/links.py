@@ -5,23 +5,39 @@ import pynvml as nvml
 from sentinel_agent.sources.nvml.probe import Probe
 from sentinel_shared.observations import Reading
 
-_FIELDS = {
+# The readings that each counter adds to.
+_ERROR = (Reading.NVLINK_ERRORS,)
+_REPLAY = (Reading.NVLINK_ERRORS, Reading.NVLINK_REPLAYS)
+_UNCORRECTED = (Reading.NVLINK_ERRORS, Reading.NVLINK_UNCORRECTED)
+_RECOVERY = (Reading.NVLINK_RECOVERIES,)
+_FIELDS: dict[int, tuple[Reading, ...]] = {
     # Hopper
-    nvml.NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY: Reading.NVLINK_ERRORS,
-    nvml.NVML_FI_DEV_NVLINK_ERROR_DL_CRC: Reading.NVLINK_ERRORS,
-    nvml.NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY: Reading.NVLINK_RECOVERIES,
+    nvml.NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY: _REPLAY,
+    nvml.NVML_FI_DEV_NVLINK_ERROR_DL_CRC: _ERROR,
+    nvml.NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY: _RECOVERY,
     # Blackwell. The errors that FEC corrects are routine, and are not among these.
-    nvml.NVML_FI_DEV_NVLINK_COUNT_RCV_ERRORS: Reading.NVLINK_ERRORS,
-    nvml.NVML_FI_DEV_NVLINK_COUNT_LOCAL_LINK_INTEGRITY_ERRORS: Reading.NVLINK_ERRORS,
-    nvml.NVML_FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS: Reading.NVLINK_ERRORS,
-    nvml.NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS: Reading.NVLINK_RECOVERIES,
+    nvml.NVML_FI_DEV_NVLINK_COUNT_RCV_ERRORS: _UNCORRECTED,
+    nvml.NVML_FI_DEV_NVLINK_COUNT_LOCAL_LINK_INTEGRITY_ERRORS: _UNCORRECTED,
+    nvml.NVML_FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS: _UNCORRECTED,
+    nvml.NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS: _RECOVERY,
+    **dict.fromkeys(
+        (
+            nvml.NVML_FI_DEV_NVLINK_COUNT_MALFORMED_PACKET_ERRORS,
+            nvml.NVML_FI_DEV_NVLINK_COUNT_BUFFER_OVERRUN_ERRORS,
+            nvml.NVML_FI_DEV_NVLINK_COUNT_RCV_REMOTE_ERRORS,
+            nvml.NVML_FI_DEV_NVLINK_COUNT_RCV_GENERAL_ERRORS,
+            nvml.NVML_FI_DEV_NVLINK_COUNT_EFFECTIVE_ERRORS,
+            nvml.NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS,
+        ),
+        (Reading.NVLINK_UNCORRECTED,),
+    ),
 }
 # Ampere and older
-_COUNTERS = {
-    nvml.NVML_NVLINK_ERROR_DL_REPLAY: Reading.NVLINK_ERRORS,
-    nvml.NVML_NVLINK_ERROR_DL_CRC_FLIT: Reading.NVLINK_ERRORS,
-    nvml.NVML_NVLINK_ERROR_DL_CRC_DATA: Reading.NVLINK_ERRORS,
-    nvml.NVML_NVLINK_ERROR_DL_RECOVERY: Reading.NVLINK_RECOVERIES,
+_COUNTERS: dict[int, tuple[Reading, ...]] = {
+    nvml.NVML_NVLINK_ERROR_DL_REPLAY: _REPLAY,
+    nvml.NVML_NVLINK_ERROR_DL_CRC_FLIT: _ERROR,
+    nvml.NVML_NVLINK_ERROR_DL_CRC_DATA: _ERROR,
+    nvml.NVML_NVLINK_ERROR_DL_RECOVERY: _RECOVERY,
 }
 
 
@@ -43,13 +59,15 @@ def link_counters(probe: Probe, links: list[int]) -> dict[Reading, dict[int, int
     values = [(_FIELDS[field], link, value) for (field, link), value in fields.items()]
     if not values and not any(probe.supports((field, link)) for field in _FIELDS for link in links):
         values = [
-            (reading, link, probe.call("NVLink errors", nvml.nvmlDeviceGetNvLinkErrorCounter, link, counter))
-            for counter, reading in _COUNTERS.items()
+            (names, link, probe.call("NVLink errors", nvml.nvmlDeviceGetNvLinkErrorCounter, link, counter))
+            for counter, names in _COUNTERS.items()
             for link in links
         ]
     counters: dict[Reading, dict[int, int]] = {}
-    for reading, link, value in values:
-        if value is not None:
+    for names, link, value in values:
+        if value is None:
+            continue
+        for reading in names:
             by_link = counters.setdefault(reading, {})
             by_link[link] = by_link.get(link, 0) + int(value)
     return counters

@@ -46,6 +46,10 @@ class Polled(Struct, frozen=True, tag=True, omit_defaults=True):
     pids: tuple[int, ...] = ()
     not_permitted: tuple[str, ...] = ()
     problem: str = ""
+    # What it means that the GPU is unreadable, if others are readable. None if its errors blame no GPU.
+    failure: Reading | None = Reading.GPU_UNREADABLE
+    # It is idle and has not joined the fabric, which is normal only if the fabric is shared.
+    awaits_partition: bool = False
 
 
 class Finished(Struct, frozen=True, tag=True):

@@ -6,6 +6,8 @@ from typing import Any
 
 import pynvml as nvml
 
+from sentinel_shared.observations import Reading
+
 # A field's id, and its scope: the link, for those that have one.
 Field = tuple[int, int]
 
@@ -16,6 +18,14 @@ _NEVER = {
     nvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH,
     nvml.NVML_ERROR_DEPRECATED,
 }
+# These say that the GPU is withheld or busy, or that our own process lacks something.
+_BLAMELESS = {
+    nvml.NVML_ERROR_NO_PERMISSION,
+    nvml.NVML_ERROR_OPERATING_SYSTEM,
+    nvml.NVML_ERROR_IN_USE,
+    nvml.NVML_ERROR_MEMORY,
+    *_NEVER,
+}
 # nvmlFieldValue_t's type, result and value. The binding's own attributes are ten times slower to read.
 _FIELD_VALUE = struct.Struct("24xii8s")
 # By nvmlValueType_t.
@@ -24,6 +34,13 @@ _VALUE_TYPES = dict(enumerate(struct.Struct(code).unpack_from for code in "dILQq
 
 class Lost(Exception):
     """The GPU has fallen off the bus. Any call can say so."""
+
+
+def failure_of(errors: set[int]) -> Reading | None:
+    """The reading for a GPU that gives these errors in place of answers."""
+    if nvml.NVML_ERROR_INSUFFICIENT_POWER in errors:
+        return Reading.GPU_UNDERPOWERED
+    return Reading.GPU_UNREADABLE if errors - _BLAMELESS else None
 
 
 class Probe:

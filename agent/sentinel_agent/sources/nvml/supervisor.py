@@ -9,7 +9,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from sentinel_agent.sources.nvml.messages import Access, Begun, Event, Finished, Message, Polled
+from sentinel_agent.sources.nvml.messages import Access, Begun, Event, Finished, GpuState, Message, Polled
 
 # Without persistence mode, starting NVML starts every GPU, which takes this many deadlines at worst.
 _SLOW_START = 4
@@ -30,6 +30,15 @@ class Round(Struct):
     listed: int = 0
     # The index of the GPU whose call has not returned.
     stuck: int | None = None
+    # How many polls in a row this round stands for, for the GPUs that failed in every one of them.
+    tries: int = 1
+
+    @property
+    def failing(self) -> list[Polled]:
+        """The GPUs that are unreadable beside a readable one. If none is readable, the agent is blind."""
+        if not any(one.state is GpuState.OK for one in self.polled):
+            return []
+        return [one for one in self.polled if one.state is GpuState.UNREADABLE and one.failure]
 
 
 class Nvml:
