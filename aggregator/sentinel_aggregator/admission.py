@@ -10,6 +10,7 @@ from sentinel_aggregator.enrolment import Key
 from sentinel_shared import hostlist, wire
 from sentinel_shared.allowance import Allowance
 from sentinel_shared.findings import Window
+from sentinel_shared.secrets.records import masked
 from sentinel_shared.vocabulary import Origin
 
 # Windows or messages a second from one node, and how many it may send at once after a quiet spell.
@@ -57,7 +58,10 @@ class Admission:
         windows, bad = [], []
         for raw in request.windows:
             try:
-                windows.append((_read(key, raw), bytes(raw)))
+                sent = _read(key, raw)
+                # An older agent knows fewer shapes of secrets.
+                window = masked(sent)
+                windows.append((window, bytes(raw) if window is sent else wire.encode(window)))
             except (ValueError, *wire.DECODE_ERRORS) as error:
                 self._counts["windows bad"] += 1
                 bad.append(str(error)[:200])

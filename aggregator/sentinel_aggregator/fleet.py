@@ -84,6 +84,31 @@ class Fleet:
         self._last[table] += 1
         return self._last[table]
 
+    def keep_deadlines(self, earlier: "Fleet") -> None:
+        """For a fleet that was read back while nodes could be heard. Their silences go on counting."""
+        for name in self.due.keys() & earlier.nodes.keys():
+            node, was = self.nodes[name], earlier.nodes[name]
+            # A silence that was noted and not stored is still overdue.
+            self.due[name] = earlier.due.get(name, self.now if was.silent else self.due[name])
+            if (was.heartbeat, was.boot) == (node.heartbeat, node.boot):
+                self.nodes[name] = replace(node, heard=was.heard)
+
+    def pull_back_dates(self) -> None:
+        """After the clock was corrected backwards, so that nothing which has happened lies in the future."""
+        now = self.now
+        for node in [one for one in self.nodes.values() if max(one.since, one.booted or 0) > now]:
+            self.put_node(
+                replace(node, since=min(node.since, now), booted=node.booted and min(node.booted, now))
+            )
+        for member in [one for held in self.on_node.values() for one in held.values()]:
+            closing = member.closing and replace(member.closing, at=min(member.closing.at, now))
+            dated = replace(member, at=min(member.at, now), arrived=min(member.arrived, now), closing=closing)
+            if dated != member:
+                self.put_member(dated)
+        for incident in [one for one in self.incidents.values() if one.updated > now]:
+            self.put_incident(incident)
+        self.ledger.pull_back_resets(self.batch, now)
+
     def scope(self, origin: Origin, node: str) -> Scope:
         return origin, self.nodes[origin, node].cluster
 

@@ -4,7 +4,6 @@ import contextlib
 import os
 import resource
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -99,7 +98,7 @@ class Listener:
                 if (size := size + len(data)) >= MAX_BATCH_BYTES:
                     break
         if messages:
-            for route, reply in zip(routes, self._core.receive_all(messages, time.time()), strict=True):
+            for route, reply in zip(routes, self._core.receive_all(messages, self._core.now()), strict=True):
                 self._agents.send_multipart([route, reply])
 
     def _reply_later(self, route: bytes, reply: bytes) -> None:

@@ -1,8 +1,10 @@
 """The running aggregator, assembled in one place: core, listener, periodic work and web server."""
 
+import errno
 import fcntl
 import gc
 import logging
+import os
 import signal
 import threading
 import time
@@ -15,19 +17,28 @@ import msgspec
 from apscheduler.schedulers.background import BackgroundScheduler
 from msgspec.structs import replace
 
-from sentinel_aggregator import enrolment
+from sentinel_aggregator import checkup, enrolment, identity
+from sentinel_aggregator.clock import SteadyClock
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet_rules import FleetRules
 from sentinel_aggregator.inventory import Inventory, read_inventory
 from sentinel_aggregator.knowledge import service as knowledge
 from sentinel_aggregator.launches import service as launches
 from sentinel_aggregator.listener import Listener, raise_file_limit
-from sentinel_aggregator.pace import Pace
 from sentinel_aggregator.paging import service as paging
+from sentinel_aggregator.paging.alarm import Alarm
 from sentinel_aggregator.repair import service as repair
+from sentinel_aggregator.repair.stopping import PendingStop
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.standby import Seat
-from sentinel_aggregator.store.database import FILE_NAME, OUTAGES, Store
+from sentinel_aggregator.store.database import (
+    FILE_NAME,
+    OUTAGES,
+    Damaged,
+    Store,
+    StoreRefusal,
+    explain_outage,
+)
 from sentinel_aggregator.store.lease import STANDBY
 from sentinel_aggregator.synthesis import service as synthesis
 from sentinel_aggregator.web.server import serving
@@ -39,6 +50,8 @@ from sentinel_shared.terminal import explain
 
 log = logging.getLogger(__name__)
 
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
+
 
 class _StoppedInStandby(Exception):
     pass
@@ -49,6 +62,16 @@ def open_store(settings: Settings) -> Store:
     return Store(settings.postgres or settings.home / FILE_NAME)
 
 
+@contextmanager
+def store_errors(settings: Settings) -> Iterator[None]:
+    """Makes one line of a store that fails."""
+    name = settings.postgres or settings.home / FILE_NAME
+    try:
+        yield
+    except OUTAGES as error:
+        raise StoreRefusal(f"{name} cannot be used: {explain_outage(error)}") from None
+
+
 def site_files(settings: Settings) -> tuple[FleetRules, Inventory]:
     rules = FleetRules(Path(settings.rules) if settings.rules else None)
     return rules, read_inventory(Path(settings.inventory)) if settings.inventory else {}
@@ -56,7 +79,8 @@ def site_files(settings: Settings) -> tuple[FleetRules, Inventory]:
 
 @contextmanager
 def sole_writer(settings: Settings) -> Iterator[None]:
-    with (settings.home / "lock").open("w") as file:
+    # Opened for reading, which works on a disk that has turned read-only.
+    with os.fdopen(os.open(settings.home / "lock", os.O_RDONLY | os.O_CREAT, 0o600)) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -74,20 +98,38 @@ def serve(settings: Settings) -> None:
 def started(settings: Settings) -> Iterator[tuple[Core, Listener, threading.Event]]:
     """All runs but the listener. The event is set by a signal to stop."""
     site_files(settings)  # so that a standby refuses bad ones now, not when it is needed
-    store = open_store(settings)
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     stop, systemd = threading.Event(), Notifier()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     with ExitStack() as running:
-        running.callback(store.close)
         running.enter_context(sole_writer(settings))
-        seat = running.enter_context(_seated(store, settings, stop, systemd))
-        core = Core(store, *site_files(settings), time.time())
+        clock, pending = SteadyClock(settings.home), PendingStop(settings.home)
+        alarm = running.enter_context(_alarmed(settings, clock))
+        running.enter_context(store_errors(settings))
+        store = open_store(settings)
+        running.callback(store.close)
+        store.verify()
+        identity.check(store, settings)
+        alarm.store = store
+        if settings.postgres:  # a standby needs its token before it takes over
+            enrolment.keep_local_token(store, settings, clock.now())
+        seat = running.enter_context(_seated(store, settings, stop, systemd, pending))
+        identity.remember(store, settings)
+        rules, inventory = site_files(settings)
+        try:
+            checkup.warn_of_restore(store)
+            checkup.warn_of_inventory(store, inventory)
+            core = Core(store, rules, inventory, clock.now(), clock.now, pending)
+        except msgspec.DecodeError as error:
+            raise Damaged(None, None, error) from None
+        # A stop that waits is tried first, so that a full disk does not fail the parts that start below.
+        core.store_stop()
         _check_file_limit(core)
-        _keep_local_importer(store, settings)
+        _keep_local_importer(core, settings)
         listener = Listener(core, settings.listen, enrolment.server_keys(settings)[1])
-        scheduler = running.enter_context(_scheduling(core, settings, seat, systemd))
+        scheduler = running.enter_context(_scheduling(core, settings, seat, systemd, clock))
         running.enter_context(paging.running(core, settings, scheduler))
         base = running.enter_context(knowledge.running(core, settings, scheduler))
         running.enter_context(repair.running(core, settings, base, scheduler))
@@ -107,27 +149,49 @@ def started(settings: Settings) -> Iterator[tuple[Core, Listener, threading.Even
 
 
 @contextmanager
+def _alarmed(settings: Settings, clock: SteadyClock) -> Iterator[Alarm]:
+    """Pages while the store fails, and before the aggregator exits for that reason."""
+    alarm = Alarm(settings, clock.now)
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_is_no_outage)
+    with alarm.running():
+        try:
+            yield alarm
+        except (Refusal, OSError) as error:
+            if isinstance(error, StoreRefusal) or getattr(error, "errno", None) in _DISK_ERRORS:
+                alarm.fatal = explain(error)
+            elif alarm.store:
+                alarm.fatal = alarm.store.trouble
+            raise
+
+
+def _is_no_outage(record: logging.LogRecord) -> bool:
+    """The core logs an outage once. Every other part meets it too, and would log a traceback at each try."""
+    return not (record.exc_info and isinstance(record.exc_info[1], OUTAGES))
+
+
+@contextmanager
 def _seated(
-    store: Store, settings: Settings, stop: threading.Event, systemd: Notifier
+    store: Store, settings: Settings, stop: threading.Event, systemd: Notifier, pending: PendingStop
 ) -> Iterator[Seat | None]:
     """Stands by until the store is ours to write. SQLite is never shared, so there it always is."""
     if not settings.postgres:
         yield None
         return
     key = enrolment.server_keys(settings)[0]
-    seat = Seat(store, settings.home, key, seconds(settings.postgres.lease), stop)
+    seat = Seat(store, settings.home, key, seconds(settings.postgres.lease), stop, pending)
     if not seat.wait(lambda state: systemd.send(f"READY=1\nWATCHDOG=1\nSTATUS={state}")):
         raise _StoppedInStandby
     with seat.held():
+        pending.take_over(store)
         yield seat
 
 
 @contextmanager
 def _scheduling(
-    core: Core, settings: Settings, seat: Seat | None, systemd: Notifier
+    core: Core, settings: Settings, seat: Seat | None, systemd: Notifier, clock: SteadyClock
 ) -> Iterator[BackgroundScheduler]:
     def after_a_jump() -> None:
-        core.start_afresh()
         for job in scheduler.get_jobs():
             job.modify(next_run_time=datetime.now(UTC))
 
@@ -138,7 +202,9 @@ def _scheduling(
             core.parts.pop(STANDBY, None)
         # A store that fails is reported by the core, and a restart would not mend it.
         with suppress(*OUTAGES):
-            core.tick(pace.now())
+            core.tick(core.now())
+            if seat:
+                core.pending.take_over(core.store)
         systemd.feed_watchdog(time.monotonic())
 
     # By default a job that is a second late is skipped, and under load many are.
@@ -147,22 +213,24 @@ def _scheduling(
     )
     scheduler.add_job(tick, "interval", seconds=2, name="tick")
     scheduler.add_job(
-        lambda: core.find_patterns(time.time()),
+        lambda: core.find_patterns(core.now()),
         "interval",
         minutes=1,
         name="patterns",
         next_run_time=datetime.now(UTC),
     )
     keep = seconds(settings.keep_superseded)
-    scheduler.add_job(lambda: core.expire(time.time() - keep), "interval", minutes=10, name="expiry")
-    pace = Pace(after_a_jump)
-    with pace.kept():
+    scheduler.add_job(lambda: core.expire(core.now() - keep), "interval", minutes=10, name="expiry")
+    with clock.watched(after_a_jump, core.correct_dates):
         yield scheduler
 
 
 def _reload(core: Core, settings: Settings) -> None:
     try:
-        core.use(*site_files(settings))
+        rules, inventory = site_files(settings)
+        core.use(rules, inventory)
+        with suppress(*OUTAGES):
+            checkup.warn_of_inventory(core.store, inventory)
         log.info("Reloaded the rules and the inventory")
     except (Refusal, OSError) as error:
         log.error("Keeping the old rules and inventory: %s", explain(error))
@@ -170,7 +238,7 @@ def _reload(core: Core, settings: Settings) -> None:
 
 def _check_file_limit(core: Core) -> None:
     room = raise_file_limit()
-    with core.reading(time.time()) as fleet:
+    with core.reading(core.now()) as fleet:
         if len(fleet.due) > room:
             log.error(
                 "The limit on open files leaves room for %d of %d agents; raise LimitNOFILE",
@@ -179,13 +247,15 @@ def _check_file_limit(core: Core) -> None:
             )
 
 
-def _keep_local_importer(store: Store, settings: Settings) -> None:
+def _keep_local_importer(core: Core, settings: Settings) -> None:
     """So that `scan --send` works on this machine with no set-up. Revoking that key is respected."""
     path = settings.home / LOCAL_IMPORTER
     if path.exists():
         credentials = replace(read_credentials(path), endpoints=enrolment.endpoints(settings))
     else:
         credentials = enrolment.new_importer(
-            store, settings, "local-importer", enrolment.DEFAULT_CLUSTER, time.time()
+            core.store, settings, "local-importer", enrolment.DEFAULT_CLUSTER, core.now()
         )
-    write_secret(path, msgspec.json.encode(credentials))
+    content = msgspec.json.encode(credentials)
+    if not path.exists() or path.read_bytes() != content:  # the disk may be full
+        write_secret(path, content)

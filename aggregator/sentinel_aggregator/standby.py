@@ -12,6 +12,7 @@ from sqlalchemy.exc import OperationalError
 
 from sentinel_aggregator.knowledge.link import Child, Unavailable
 from sentinel_aggregator.knowledge.projector import Projector
+from sentinel_aggregator.repair.stopping import PendingStop
 from sentinel_aggregator.store import transfer
 from sentinel_aggregator.store.database import Store, why
 from sentinel_aggregator.store.lease import ACTIVE, STANDBY, Deposed, Holder, Lease
@@ -39,13 +40,23 @@ class Vigil:
 class Seat:
     """This aggregator's place at a shared store. `stop` is set when it must give that up."""
 
-    def __init__(self, store: Store, home: Path, server_key: str, span: float, stop: threading.Event) -> None:
+    def __init__(
+        self,
+        store: Store,
+        home: Path,
+        server_key: str,
+        span: float,
+        stop: threading.Event,
+        pending: PendingStop,
+    ) -> None:
+        self._pending = pending
         self._store, self._home, self._span, self._stop = store, home, span, stop
         self._lease = Lease(store, f"{socket.gethostname()}:{home}", server_key)
         # Outside the database, so that it tells when the database has gone back in time.
         self._highest = home / "lease-count"
         self.standby: SourceHealth | None = None
         self.lost: str | None = None
+        self._deposed = False
 
     def wait(self, alive: Callable[[str], None]) -> bool:
         """Until the lease is ours, or we are told to stop. `alive` is told how things are at each look."""
@@ -58,6 +69,8 @@ class Seat:
                     if self._lapsed(holder, vigil) and self._lease.take(holder):
                         return True
                     self._lease.stand_by()
+                    self._pending.hand_over(self._store)
+                    self._store.failure = None
                     state = f"Standing by for {holder.name if holder else 'another aggregator'}"
                 except OperationalError as error:
                     vigil, state = Vigil(), f"Standing by, and the database fails: {why(error)}"
@@ -81,6 +94,8 @@ class Seat:
             thread.join()
             with suppress(OperationalError):
                 self._lease.release()
+        if self._deposed:  # the store works, and another aggregator has it
+            self._store.failure = None
         if self.lost:
             raise Refusal(f"stopped being the active aggregator: {self.lost}. Started again, it stands by")
 
@@ -108,7 +123,7 @@ class Seat:
                 self._remember(self._lease.count)
                 self.standby = self._health(self._lease.holder(STANDBY), vigil)
             except Deposed as error:
-                self.lost = str(error)
+                self.lost, self._deposed = str(error), True
             except Exception as error:
                 # Agents turn to the standby only when we stop answering them.
                 if time.monotonic() - renewed > self._span:

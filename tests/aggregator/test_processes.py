@@ -1,6 +1,7 @@
 """From a saved log to the fleet list, and the administration commands, through real processes."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -44,6 +45,7 @@ def test_a_log_reaches_the_fleet_list_once_and_survives_a_kill_a_backup_and_an_e
         )
         incident = centre.get("/incidents/1")
     imported.admin("import", str(tmp_path / "export"))
+    shutil.copy(centre.state / "server.key", imported.state)
     for copy in (restored, imported):
         with copy:
             assert copy.get("/incidents/1") == incident

@@ -32,7 +32,7 @@ def rest_in_a_storm(core: Core, began: float) -> float:
     """Seconds for a thread to sleep after work that began at this `thread_time`, to leave ingest the rest."""
     worked = time.thread_time() - began
     # With the store down the fleet cannot be read, and then there is no storm to mind.
-    with suppress(SQLAlchemyError), core.reading(time.time()) as fleet:
+    with suppress(SQLAlchemyError), core.reading(core.now()) as fleet:
         if fleet.hurried:
             return min(worked / _SHARE_IN_A_STORM, _LONGEST_REST)
     return 0.0
@@ -54,7 +54,7 @@ def running(core: Core, settings: Settings, scheduler: BaseScheduler) -> Iterato
         while not stop.wait(pause):
             try:
                 began = time.thread_time()
-                more = learner.step(time.time())
+                more = learner.step(core.now())
                 pause, failures = max(0.0 if more else _PAUSE, rest_in_a_storm(core, began)), 0
                 report(None)
             except Exception as error:
@@ -65,7 +65,7 @@ def running(core: Core, settings: Settings, scheduler: BaseScheduler) -> Iterato
 
     def review() -> None:
         with suppress(Unavailable):  # it is reported already, and the next round tries again
-            learner.review(time.time())
+            learner.review(core.now())
 
     stop = threading.Event()
     learner.graph.on_trouble = report

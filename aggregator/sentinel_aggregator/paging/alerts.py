@@ -12,6 +12,8 @@ from sentinel_shared.incidents import Incident, IncidentState, Judgement, Kind, 
 from sentinel_shared.vocabulary import Origin
 
 WEIGHT = {severity: weight for weight, severity in enumerate(Severity)}
+# In place of an incident's number, in an alert about the aggregator itself.
+OWN = 0
 
 
 class Alert(Struct, frozen=True, gc=False):

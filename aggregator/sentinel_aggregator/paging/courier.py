@@ -2,11 +2,10 @@
 
 import logging
 import threading
-import time
 from typing import Protocol
 
 from sentinel_aggregator.core import Core
-from sentinel_aggregator.paging.outbox import Outbox
+from sentinel_aggregator.paging.outbox import Outbox, Queue
 from sentinel_aggregator.paging.posting import Undelivered
 from sentinel_shared.durations import utc
 from sentinel_shared.heartbeat import SourceHealth, SourceState
@@ -19,7 +18,7 @@ _IDLE = 1.0
 
 
 class Sender(Protocol):
-    def send(self, outbox: Outbox) -> bool: ...
+    def send(self, outbox: Queue) -> bool: ...
 
 
 class Courier:
@@ -64,7 +63,7 @@ class Courier:
                 foreseen = isinstance(error, Undelivered)
                 why = str(error) if foreseen else f"sending failed ({type(error).__name__})"
                 if since is None:
-                    since = time.time()
+                    since = self._core.now()
                     log.error("Alerts wait for %s: %s", self._part, why, exc_info=not foreseen)
                 self._core.counts["deliveries failed"] += 1
                 self._unsent = f"Alerts are not getting through, since {utc(since)}: {why}."

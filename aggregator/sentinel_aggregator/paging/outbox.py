@@ -8,8 +8,10 @@ Invariants:
 import secrets
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from itertools import islice
+from typing import Protocol
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select
@@ -20,7 +22,7 @@ from sentinel_aggregator.paging import alerts
 from sentinel_aggregator.paging.alerts import Alert, Quiet
 from sentinel_aggregator.paging.settings import Paging
 from sentinel_aggregator.store import tables
-from sentinel_aggregator.store.database import Store, pack, upsert
+from sentinel_aggregator.store.database import OUTAGES, Store, pack, upsert
 from sentinel_shared.incidents import Severity
 
 # Beyond this the oldest are dropped and counted, and a webhook sees the gap in their numbers.
@@ -50,6 +52,13 @@ class Notice(Struct, frozen=True, omit_defaults=True):
     merged_into: int | None = None
 
 
+class Queue(Protocol):
+    def peek(self, most: int) -> tuple[list[Notice], dict[int, Alert]]:
+        """The oldest notices that wait, and all alerts that stand."""
+
+    def taken(self, notices: Sequence[Notice]) -> None: ...
+
+
 class _Count(Struct, frozen=True):
     sequence: int = 0
 
@@ -57,6 +66,8 @@ class _Count(Struct, frozen=True):
 class Outbox:
     def __init__(self, core: Core, name: str, paging: Paging, at_least: Severity, now: float) -> None:
         self._core, self._name, self._paging, self._at_least = core, name, paging, at_least
+        # Taken, and still in the store because that failed.
+        self._unerased: list[Notice] = []
         with core.reading(now):
             store = core.store
             self._told = {one.incident: one for one in store.records(_TABLE, Alert, _under(name, "told"))}
@@ -82,19 +93,21 @@ class Outbox:
             self._core.counts[DROPPED] += len(dropped)
         return True
 
-    def peek(self, most: int, now: float) -> tuple[list[Notice], dict[int, Alert]]:
-        """The oldest notices that wait, and all alerts that stand."""
-        with self._core.reading(now):
+    def peek(self, most: int) -> tuple[list[Notice], dict[int, Alert]]:
+        with self._core.lock:
             return list(islice(self._waiting, most)), self._told
 
-    def taken(self, notices: Sequence[Notice], now: float) -> None:
+    def taken(self, notices: Sequence[Notice]) -> None:
         """They are the oldest, but for any that were dropped meanwhile."""
-        if notices:
-            with self._core.reading(now):
-                with self._core.store.engine.begin() as connection:
-                    self._erase(connection, notices)
-                while self._waiting and self._waiting[0].sequence <= notices[-1].sequence:
-                    self._waiting.popleft()
+        with self._core.lock:
+            while notices and self._waiting and self._waiting[0].sequence <= notices[-1].sequence:
+                self._waiting.popleft()
+            self._unerased += notices
+            if self._unerased and not self._core.store.failure:
+                with suppress(*OUTAGES):
+                    with self._core.store.engine.begin() as connection:
+                        self._erase(connection, self._unerased)
+                    self._unerased = []
 
     def _differences(self, fleet: Fleet, due: dict[int, Alert], now: float) -> Iterator[Notice]:
         """What fires comes before what ends, so that a merge never looks like an all-clear."""

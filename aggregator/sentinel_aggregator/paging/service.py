@@ -1,7 +1,7 @@
 """Assembles paging: for each destination an outbox, a sender and a courier."""
 
-import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from apscheduler.schedulers.base import BaseScheduler
@@ -32,6 +32,18 @@ def check(paging: Paging, rules: FleetRules) -> None:
             signing_key(chosen.secret_file)
 
 
+def sender_for(
+    chosen: Alertmanager | Webhook,
+    address: str,
+    poster: Poster,
+    counts: Counter[str],
+    clock: Callable[[], float],
+) -> Sender:
+    if isinstance(chosen, Alertmanager):
+        return AlertmanagerSender(chosen, address, poster, counts, clock)
+    return WebhookSender(chosen, address, poster, counts)
+
+
 @contextmanager
 def running(core: Core, settings: Settings, scheduler: BaseScheduler) -> Iterator[None]:
     paging, address = settings.paging, settings.web.address
@@ -40,19 +52,15 @@ def running(core: Core, settings: Settings, scheduler: BaseScheduler) -> Iterato
 
     def update() -> None:
         for courier in couriers:
-            courier.update(time.time())
+            courier.update(core.now())
 
     with ExitStack() as stack:
         for name, chosen in paging.destinations.items():
             poster = stack.enter_context(closing(Poster(chosen)))
-            sender: Sender = (
-                AlertmanagerSender(chosen, address, poster, core.counts)
-                if isinstance(chosen, Alertmanager)
-                else WebhookSender(chosen, address, poster, core.counts)
-            )
-            courier = Courier(core, name, Outbox(core, name, paging, chosen.at_least, time.time()), sender)
+            sender = sender_for(chosen, address, poster, core.counts, core.now)
+            courier = Courier(core, name, Outbox(core, name, paging, chosen.at_least, core.now()), sender)
             # Before anything is reposted: an alert may have stopped being due while we were down.
-            courier.update(time.time())
+            courier.update(core.now())
             stack.enter_context(courier)
             couriers.append(courier)
         if couriers:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from sentinel_aggregator.paging.endpoints import Url, check_url
+from sentinel_aggregator.paging.endpoints import Url, check_encrypted, check_url
 from sentinel_shared.documents import File
 from sentinel_shared.durations import Duration, seconds
 from sentinel_shared.findings import Name
@@ -20,12 +20,16 @@ class Destination(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True)
     url: Url
     # It holds the whole value of the Authorization header.
     authorization_file: File | None = None
+    # Lets the secret in `authorization_file` cross a network unencrypted.
+    allow_cleartext: bool = False
     # Many sites send all alerts to one pager, so a job's own errors go out only where they are asked for.
     at_least: Severity = Severity.TICKET
     timeout: Duration = "10s"
 
     def __post_init__(self) -> None:
         check_url(self.url, "authorization_file")
+        if self.authorization_file:
+            check_encrypted(self.url, "authorization_file", self.allow_cleartext)
         if not seconds(self.timeout):
             raise ValueError("`timeout` must be more than zero")
 

@@ -11,7 +11,7 @@ import msgspec
 
 from sentinel_aggregator.paging import wording
 from sentinel_aggregator.paging.endpoints import read_secret
-from sentinel_aggregator.paging.outbox import DROPPED, Event, Notice, Outbox
+from sentinel_aggregator.paging.outbox import DROPPED, Event, Notice, Queue
 from sentinel_aggregator.paging.posting import Poster, Undelivered
 from sentinel_aggregator.paging.settings import Webhook
 from sentinel_shared.errors import Refusal
@@ -31,16 +31,16 @@ class WebhookSender:
         self._url, self._address, self._poster, self._counts = chosen.url, address, poster, counts
         self._key = signing_key(chosen.secret_file)
 
-    def send(self, outbox: Outbox) -> bool:
+    def send(self, outbox: Queue) -> bool:
         """True if more may be waiting."""
-        notices, _ = outbox.peek(_AT_ONCE, time.time())
+        notices, _ = outbox.peek(_AT_ONCE)
         done = []
         try:
             for notice in notices:
                 self._deliver(notice)
                 done.append(notice)
         finally:
-            outbox.taken(done, time.time())
+            outbox.taken(done)
         return len(notices) == _AT_ONCE
 
     def _deliver(self, notice: Notice) -> None:

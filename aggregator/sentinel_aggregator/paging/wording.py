@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from sentinel_aggregator.paging.alerts import Alert
+from sentinel_aggregator.paging.alerts import OWN, Alert
 from sentinel_shared.describe import headline
 from sentinel_shared.incidents import Kind
 from sentinel_shared.terminal import printable
@@ -24,11 +24,15 @@ def summary(alert: Alert) -> str:
     place = " ".join(filter(None, [alert.node, alert.device])) if alert.kind is Kind.NODE else alert.nodes
     if alert.origin is Origin.DRILL:
         return plain(f"DRILL: {alert.title.removeprefix('DRILL: ')} ({place})")
+    if alert.incident == OWN:
+        return plain(f"{alert.title} ({place})")
     mark = "" if alert.origin is Origin.LIVE else f"{alert.origin.upper()}: "
     return plain(f"{mark}{headline(alert.judgement.action, alert.judgement.drain)}: {alert.title} ({place})")
 
 
 def description(alert: Alert) -> str:
+    if alert.incident == OWN:
+        return "Agents keep their findings until it works again. `sentinel automation stop` works meanwhile."
     verdict = alert.judgement
     return plain(
         f"Incident {alert.incident} in cluster {alert.cluster}. Blame: {verdict.blame.replace('_', ' ')}; "
@@ -37,7 +41,7 @@ def description(alert: Alert) -> str:
 
 
 def link(alert: Alert, address: str) -> str:
-    return f"{address}/incidents/{alert.incident}"
+    return f"{address}/" if alert.incident == OWN else f"{address}/incidents/{alert.incident}"
 
 
 def moment(at: float) -> str:

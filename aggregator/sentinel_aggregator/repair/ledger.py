@@ -41,10 +41,12 @@ class Ledger:
             self._index(attempt)
         self.switches = store.record(tables.followers, Switches, SWITCHES) or Switches()
         self._restored = store.record(tables.followers, dict[str, Any], RESTORED) == {}
+        # A stop that is in force, and that the store has not taken yet.
+        self.unstored: Stop | None = None
 
     @property
     def stopped(self) -> Stop | None:
-        return self.switches.stopped or (_AFTER_RESTORE if self._restored else None)
+        return self.switches.stopped or self.unstored or (_AFTER_RESTORE if self._restored else None)
 
     def of_node(self, origin: Origin, node: str) -> list[Attempt]:
         """Oldest first."""
@@ -82,6 +84,14 @@ class Ledger:
     def set_breaker(self, batch: Batch, origin: Origin, cluster: str, breaker: Breaker) -> None:
         breakers = self.switches.breakers | {f"{origin}/{cluster}": breaker}
         self.switches = batch.followers[SWITCHES] = Switches(self.switches.stopped, breakers)
+
+    def pull_back_resets(self, batch: Batch, now: float) -> None:
+        """A breaker whose reset is dated in the future would count no drain until then."""
+        breakers = {
+            name: Breaker(one.tripped, min(one.reset, now)) for name, one in self.switches.breakers.items()
+        }
+        if breakers != self.switches.breakers:
+            self.switches = batch.followers[SWITCHES] = Switches(self.switches.stopped, breakers)
 
     def _index(self, attempt: Attempt) -> None:
         self.attempts[attempt.id] = attempt

@@ -35,10 +35,10 @@ class _Foreman:
         self._core, self.commands = core, SiteCommands(settings.home)
         # Only live records have a scheduler. All else is observed.
         self.plants: dict[Scope, Plant] = {
-            (Origin.LIVE, name): Plant(policy, scheduler_of(policy), self.commands, time.time)
+            (Origin.LIVE, name): Plant(policy, scheduler_of(policy), self.commands, core.now)
             for name, policy in settings.clusters.items()
         }
-        observed = Plant(Cluster(), None, self.commands, time.time)
+        observed = Plant(Cluster(), None, self.commands, core.now)
         self.pools = {
             scope: ThreadPoolExecutor(_CALLS_AT_ONCE, f"repair {scope[1]}") for scope in self.plants
         }
@@ -49,7 +49,7 @@ class _Foreman:
             lambda scope: self.plants.get(scope, observed),
             lambda: base,
             settings.web.address,
-            time.time,
+            core.now,
             self._wake.set,
         )
 
@@ -65,7 +65,9 @@ class _Foreman:
             if len(names) == _SHARE:
                 time.sleep(_BETWEEN_SHARES)
             elif not names:
-                self._wake.wait(min(max(self.repairer.next_due(self._visited.copy()) - time.time(), 0.02), 5))
+                self._wake.wait(
+                    min(max(self.repairer.next_due(self._visited.copy()) - self._core.now(), 0.02), 5)
+                )
 
     def stop(self) -> None:
         self.stopping.set()
@@ -78,8 +80,8 @@ class _Foreman:
         self._report(scope)
 
     def report(self) -> None:
-        with suppress(*OUTAGES), self._core.reading(time.time()) as fleet:
-            self._core.parts[PART] = health(fleet, time.time() - self.repairer.failed < 3 * RETRY_AFTER)
+        with suppress(*OUTAGES), self._core.reading(self._core.now()) as fleet:
+            self._core.parts[PART] = health(fleet, self._core.now() - self.repairer.failed < 3 * RETRY_AFTER)
 
     def _visit(self, name: NodeId, scope: Scope) -> None:
         with self._contained([name]):
@@ -115,7 +117,7 @@ def running(core: Core, settings: Settings, base: KnowledgeBase, jobs: BaseSched
 
         def tidy() -> None:
             foreman.repairer.sweep()
-            foreman.commands.expire(time.time() - seconds(core.rules.incidents.remember_for))
+            foreman.commands.expire(core.now() - seconds(core.rules.incidents.remember_for))
 
         if foreman.plants:
             foreman.report()

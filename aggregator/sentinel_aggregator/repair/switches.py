@@ -1,6 +1,8 @@
-"""Stopping and starting all automation, and resetting a cluster's breaker."""
+"""Stopping and starting all automation, and resetting a cluster's breaker. A repeat does nothing."""
 
-from sentinel_aggregator.fleet import Fleet
+from collections import Counter
+
+from sentinel_aggregator.fleet import CLUSTER, Fleet
 from sentinel_aggregator.repair.ledger import Breaker
 from sentinel_aggregator.store import tables
 from sentinel_shared.api import Resetting
@@ -12,10 +14,20 @@ from sentinel_shared.vocabulary import Source
 KIND = "automation"
 
 
+def stop_by(by: str, note: str, now: float) -> Stop:
+    return Stop(f"{by} stopped it" + (f": {note.strip()}" if note.strip() else "."), now, by)
+
+
 def stop(fleet: Fleet, by: str, note: str) -> None:
-    text = f"{by} stopped it" + (f": {note.strip()}" if note.strip() else ".")
-    fleet.ledger.set_stop(fleet.batch, Stop(text, fleet.now, by))
-    _log(fleet, f"Stopped all automation. {note}", by)
+    record_stop(fleet, stop_by(by, note, fleet.now))
+
+
+def record_stop(fleet: Fleet, asked: Stop) -> None:
+    """The first person's reason stands until automation is turned on."""
+    if not fleet.ledger.switches.stopped:
+        fleet.ledger.set_stop(fleet.batch, asked)
+        note = asked.text.removeprefix(f"{asked.by} stopped it").removeprefix(": ")
+        _log(fleet, f"Stopped all automation. {'' if note == '.' else note}", asked.by)
 
 
 def start(fleet: Fleet, by: str, note: str) -> None:
@@ -25,13 +37,18 @@ def start(fleet: Fleet, by: str, note: str) -> None:
 
 
 def reset_breaker(fleet: Fleet, by: str, asked: Resetting) -> None:
-    if not fleet.ledger.breaker(asked.origin, asked.cluster).tripped:
-        raise Refusal(f"no breaker has tripped in a {asked.origin} cluster named {asked.cluster}")
-    fleet.ledger.set_breaker(fleet.batch, asked.origin, asked.cluster, Breaker(None, fleet.now))
-    _log(fleet, f"Reset the breaker of cluster {asked.cluster}. {asked.note}", by)
+    known = f"{asked.origin}/{asked.cluster}" in fleet.ledger.switches.breakers
+    if (
+        not known
+        and not fleet.label_sizes.get((asked.origin, asked.cluster), Counter())[CLUSTER, asked.cluster]
+    ):
+        raise Refusal(f"no breaker has tripped: there is no {asked.origin} cluster named {asked.cluster}")
+    if fleet.ledger.breaker(asked.origin, asked.cluster).tripped:
+        fleet.ledger.set_breaker(fleet.batch, asked.origin, asked.cluster, Breaker(None, fleet.now))
+        _log(fleet, f"Reset the breaker of cluster {asked.cluster}. {asked.note}", by)
 
 
-def _log(fleet: Fleet, text: str, by: str) -> None:
+def _log(fleet: Fleet, text: str, by: str | None) -> None:
     fleet.batch.changes.append(
         Change(fleet.next_id(tables.changes), fleet.now, KIND, text.strip(), Source.HUMAN, by)
     )

@@ -1,6 +1,7 @@
 """Opens the store, brings its schema up to date, and reads and writes typed records."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,26 +10,43 @@ import msgspec
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, delete, event, func, select
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DatabaseError, OperationalError
 
-from sentinel_aggregator.store import engines
+from sentinel_aggregator.store import engines, tables
 from sentinel_aggregator.store.engines import Postgres
 from sentinel_shared.errors import Refusal
+from sentinel_shared.secrets.records import masked
 
 T = TypeVar("T")
 
 FILE_NAME = "store.db"
+AFRESH = "sentinel-aggregator start-afresh"
 _KEYS_AT_ONCE = 500
+# Seconds for the search for damage at start. Damage beyond its reach is reported when it is met.
+_VERIFY_FOR = 10.0
+# About the size of a message of windows, so that a few free bytes do not pass for a working store.
+_PROBE = {"filler": " " * (64 << 10)}
+# These hold no text from a job, and are read for each message or in great numbers.
+_WITHOUT_TEXT = (tables.keys, tables.tokens, tables.nodes)
 
 pack = msgspec.msgpack.Encoder().encode
+
+
+class StoreRefusal(Refusal):
+    """The store is lost or unusable, which an aggregator pages about before it exits."""
 
 
 class Unwritable(Exception):
     """The store takes nothing from this process any more."""
 
 
-# The store is down, full or another's. It is no fault of what was being stored.
+class Damaged(OperationalError):
+    """The store's file is corrupt. Unlike other outages, this does not pass."""
+
+
+# The store is down, full, damaged or another's. It is no fault of what was being stored.
 OUTAGES = (OperationalError, Unwritable)
 
 
@@ -37,16 +55,66 @@ def why(error: Exception) -> str:
     return " ".join(str(getattr(error, "orig", error)).split())
 
 
+def explain_outage(error: Exception) -> str:
+    """The cause, and the way out where we know it."""
+    cause = why(error)[:600]
+    if isinstance(error, Damaged):
+        return f"it is damaged ({cause}); restore a backup, or move it away and run `{AFRESH}`"
+    if "disk is full" in cause or "No space left" in cause:
+        return "its disk is full; free some space"
+    return f"{cause}; see whether its disk is full or broken" if "disk I/O error" in cause else cause
+
+
 class Store:
     def __init__(self, where: Path | Postgres | None) -> None:
         """With None it lives in memory, for the simulator."""
         self.where, self.engine = where, engines.connect(where)
+        # Why the store last failed, in any thread, unless a write has worked since.
+        self.failure: str | None = None
+        self._damage: str | None = None
+        event.listen(self.engine, "handle_error", self._classify)
         try:
             self._migrate()
         except CommandError:
             raise Refusal(f"{where} was written by a newer Node Sentinel; upgrade this one") from None
         except DatabaseError as error:
-            raise Refusal(f"{where} cannot be opened: {why(error)}") from None
+            self.close()
+            raise StoreRefusal(f"{where} cannot be opened: {explain_outage(error)}") from None
+
+    @property
+    def trouble(self) -> str | None:
+        """What is wrong with it. Damage stays, though writes to other pages work."""
+        return self._damage or self.failure
+
+    def note_failure(self, error: Exception) -> None:
+        self.failure = explain_outage(error)
+        if isinstance(error, Damaged):
+            self._damage = self.failure
+
+    def probe(self) -> None:
+        """Writes and deletes a row, to learn whether the store works again. Raises if it does not."""
+        self.put(tables.followers, key="probe", record=pack(_PROBE))
+        self.delete(tables.followers, "probe")
+        self.failure = None
+
+    def verify(self) -> None:
+        """Raises `Damaged` if a SQLite file has a bad page."""
+        if not isinstance(self.where, Path):
+            return
+        with self.engine.connect() as connection:
+            driver: Any = connection.connection.driver_connection
+            timer = threading.Timer(_VERIFY_FOR, driver.interrupt)
+            timer.start()
+            try:
+                verdict = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()
+            except OperationalError as error:
+                if why(error) != "interrupted":
+                    raise
+                verdict, self.failure = "ok", None
+            finally:
+                timer.cancel()
+        if verdict != "ok":
+            raise Damaged(None, None, ValueError(str(verdict).splitlines()[-1]))
 
     def records(
         self, table: Table, shape: type[T], *where: ColumnElement[bool], newest: int | None = None
@@ -55,19 +123,21 @@ class Store:
         key = table.primary_key.columns[0]
         query = select(table.c.record).where(*where)
         query = query.order_by(key) if newest is None else query.order_by(key.desc()).limit(newest)
-        return self._decoded(query, shape)
+        return self._decoded(table, query, shape)
 
     def following(self, table: Table, shape: type[T], after: int, most: int) -> list[T]:
         """The next records of a numbered table, for whoever follows it by a cursor."""
         key = table.primary_key.columns[0]
-        return self._decoded(select(table.c.record).where(key > after).order_by(key).limit(most), shape)
+        return self._decoded(
+            table, select(table.c.record).where(key > after).order_by(key).limit(most), shape
+        )
 
     def record(self, table: Table, shape: type[T], key: str | int) -> T | None:
         return self.lookup(table, shape, [key]).get(key)
 
     def lookup(self, table: Table, shape: type[T], keys: Iterable[Any]) -> dict[Any, T]:
         wanted = list(keys)
-        decode = _decoder(shape).decode  # type: ignore[arg-type]
+        decode = _decoder(table, shape)  # type: ignore[arg-type]
         found: dict[Any, T] = {}
         if wanted:
             with self.engine.connect() as connection:
@@ -86,11 +156,27 @@ class Store:
         with self.engine.begin() as connection:
             upsert(connection, table, [row])
 
+    def delete(self, table: Table, key: str) -> None:
+        with self.engine.begin() as connection:
+            connection.execute(delete(table).where(table.primary_key.columns[0] == key))
+
     def close(self) -> None:
         self.engine.dispose()
 
-    def _decoded(self, query: "Select[bytes]", shape: type[T]) -> list[T]:
-        decode = _decoder(shape).decode  # type: ignore[arg-type]
+    def _classify(self, context: ExceptionContext) -> Exception | None:
+        """Makes an OperationalError of each failure that is the store's own, and notes it."""
+        cause, error = context.original_exception, context.sqlalchemy_exception
+        if engines.is_damage(cause):
+            error = Damaged(None, None, cause)
+        elif error and (context.is_disconnect or engines.is_read_only(cause)):
+            error = OperationalError(None, None, cause)
+        if not isinstance(error, OperationalError):
+            return None
+        self.note_failure(error)
+        return error
+
+    def _decoded(self, table: Table, query: "Select[bytes]", shape: type[T]) -> list[T]:
+        decode = _decoder(table, shape)  # type: ignore[arg-type]
         with self.engine.connect() as connection:
             return [decode(record) for record in connection.scalars(query)]
 
@@ -118,5 +204,7 @@ def _by_keys(table: Table) -> "Select[Any, bytes]":
 
 
 @cache
-def _decoder(shape: type[T]) -> "msgspec.msgpack.Decoder[T]":
-    return msgspec.msgpack.Decoder(shape)
+def _decoder(table: Table, shape: type[T]) -> Callable[[bytes], T]:
+    """Masks secrets, since a record may have been stored by a release that knew fewer of their shapes."""
+    decode = msgspec.msgpack.Decoder(shape).decode
+    return decode if table in _WITHOUT_TEXT else lambda record: masked(decode(record))

@@ -1,6 +1,8 @@
-"""All that differs between SQLite and PostgreSQL: how to connect, to lock for a migration, and to upsert."""
+"""All that differs between SQLite and PostgreSQL: connecting, locking, upserting and their errors."""
 
+import os
 import secrets
+import sqlite3
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +13,7 @@ from sqlalchemy import Connection, Engine, StaticPool, Table, create_engine, eve
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import URL, Dialect
 
+from sentinel_aggregator.store.tls import required_tls
 from sentinel_shared.documents import File, read_text
 from sentinel_shared.durations import Duration, seconds
 from sentinel_shared.errors import Refusal
@@ -68,6 +71,17 @@ def begin_snapshot(connection: Connection) -> None:
     connection.execution_options(yield_per=1000)
 
 
+def is_damage(error: BaseException) -> bool:
+    primary = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    corrupt = getattr(error, "sqlstate", None) in ("XX001", "XX002")
+    return corrupt or primary in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def is_read_only(error: BaseException) -> bool:
+    """As a PostgreSQL replica is, and as hosted databases become when their disk is full."""
+    return getattr(error, "sqlstate", None) == "25006"
+
+
 @lru_cache(maxsize=64)
 def upsert_sql(dialect: Dialect, table: Table) -> str:
     statement = (sqlite if dialect.name == "sqlite" else postgresql).insert(table)
@@ -86,6 +100,7 @@ def _postgres(where: Postgres) -> Engine:
         given: dict[str, Any] = _IMPATIENT | conninfo_to_dict(where.url) | {"application_name": CONNECTIONS}
     except ProgrammingError as error:
         raise Refusal(f"postgres.url: {str(error).strip()}") from None
+    given |= required_tls(given, os.environ)
     if where.password_file:
         given["password"] = read_text(Path(where.password_file)).strip("\r\n")
     engine = create_engine("postgresql+psycopg://", connect_args=given, hide_parameters=True)

@@ -1,6 +1,7 @@
 """Assembles the web application: routes, access checks, headers, and how errors are told."""
 
 import logging
+from functools import partial
 from typing import Any
 
 from litestar import Litestar, Response
@@ -16,6 +17,7 @@ from sentinel_aggregator.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.store.database import OUTAGES, explain_outage
 from sentinel_aggregator.web import (
     access,
     api,
@@ -70,10 +72,7 @@ _HEADERS = {
 
 def application(core: Core, settings: Settings, base: KnowledgeBase) -> Litestar:
     def admit(request: AnyRequest) -> None:
-        access.check_site(request, settings.web)
-        if not request.route_handler.opt.get("public"):
-            request.state.visitor = access.identify(request, settings.web, core.store)
-            access.check_role(request, request.state.visitor)
+        access.admit(request, settings.web)
 
     def visitor(request: AnyRequest) -> Visitor:
         found: Visitor = request.state.visitor
@@ -90,7 +89,7 @@ def application(core: Core, settings: Settings, base: KnowledgeBase) -> Litestar
             "typed": Provide(typed_in_form),
             "visitor": Provide(visitor, sync_to_thread=False),
         },
-        exception_handlers={Exception: _tell},
+        exception_handlers={Exception: partial(_tell, core)},
         response_headers=[ResponseHeader(name=name, value=value) for name, value in _HEADERS.items()],
         # An open page is fetched again every few seconds, perhaps over a phone's network.
         compression_config=CompressionConfig("gzip", gzip_compress_level=3),
@@ -107,7 +106,7 @@ def application(core: Core, settings: Settings, base: KnowledgeBase) -> Litestar
     )
 
 
-def _tell(request: AnyRequest, error: Exception) -> Response[Any]:
+def _tell(core: Core, request: AnyRequest, error: Exception) -> Response[Any]:
     if isinstance(error, HTTPException) and error.status_code < 500:
         causes = (
             [f"{one.get('key')}: {one.get('message')}" for one in error.extra]
@@ -115,17 +114,21 @@ def _tell(request: AnyRequest, error: Exception) -> Response[Any]:
             else []
         )
         status, text = error.status_code, "; ".join(causes) or error.detail
+    elif isinstance(error, OUTAGES):
+        # The cause may name the database's host and user, which is not for strangers.
+        cause = explain_outage(error) if request.state.get("visitor") else "the aggregator's log says why"
+        status, text = 503, f"the aggregator's store fails: {cause}"
     elif isinstance(error, Refusal):
         status, text = 404 if isinstance(error, Missing) else 400, str(error)
     else:
         log.error("%s %s failed", request.method, ascii(request.url.path), exc_info=error)
         status, text = 500, "the aggregator failed to answer; its log says why"
-    response = _in_kind(request, status, text)
+    response = _in_kind(core, request, status, text)
     response.headers.update(_HEADERS)
     return response
 
 
-def _in_kind(request: AnyRequest, status: int, text: str) -> Response[Any]:
+def _in_kind(core: Core, request: AnyRequest, status: int, text: str) -> Response[Any]:
     """A page for a browser, and JSON for a program."""
     if "text/html" not in request.headers.get("accept", "") or request.url.path.startswith(PREFIX):
         challenge = {"www-authenticate": "Bearer"} if status == 401 else {}
@@ -133,4 +136,8 @@ def _in_kind(request: AnyRequest, status: int, text: str) -> Response[Any]:
     if status == 401:
         here = link(request.url.path, **request.query_params) if request.method == "GET" else "/"
         return render(request, "login", status, back=login.ours(here))
+    if status == 503:
+        return render(
+            request, "outage", status, reason=text, stopped=request.state.get("visitor") and core.stopped
+        )
     return render(request, "error", status, code=status, reason=text)

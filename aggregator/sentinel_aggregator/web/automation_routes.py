@@ -1,6 +1,5 @@
 """The API routes and the forms that stop and start automation, and reset a breaker."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +13,7 @@ from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.repair import switches
 from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.store.database import OUTAGES
 from sentinel_aggregator.web.access import Visitor
 from sentinel_aggregator.web.api import read, write
 from sentinel_aggregator.web.forms import filled_in, see_other, submit
@@ -24,7 +24,7 @@ from sentinel_shared.repair import Automation
 
 @read("/automation", summary="Whether automation is on, and each cluster's policy, scheduler and limits")
 def automation(core: NamedDependency[Core], settings: NamedDependency[Settings]) -> Automation:
-    return attempts.automation(core, settings.clusters, time.time())
+    return _state(core, settings)
 
 
 @write("/automation/stop", summary="Stop all automation, in every cluster")
@@ -34,7 +34,8 @@ def stop(
     visitor: NamedDependency[Visitor],
     data: JSONBody[api.Remark],
 ) -> Automation:
-    return _change(core, settings, lambda fleet: switches.stop(fleet, visitor.name, data.note))
+    core.stop_automation(visitor.name, data.note)
+    return _state(core, settings)
 
 
 @write("/automation/start", summary="Turn automation on, after a stop or a restore")
@@ -58,26 +59,39 @@ def reset(
 
 
 def _change(core: Core, settings: Settings, operation: Callable[[Fleet], None]) -> Automation:
-    with core.writing(time.time()) as fleet:
+    core.check_store()
+    with core.writing(core.now()) as fleet:
         operation(fleet)
-    return attempts.automation(core, settings.clusters, time.time())
+    return _state(core, settings)
+
+
+def _state(core: Core, settings: Settings) -> Automation:
+    try:
+        return attempts.automation(core, settings.clusters, core.now())
+    except OUTAGES:
+        if not core.stopped:
+            raise
+        return Automation(core.stopped, [], 0)
 
 
 @submit("/automation/{deed:str}")
 def switch(
     core: NamedDependency[Core],
+    settings: NamedDependency[Settings],
     visitor: NamedDependency[Visitor],
     deed: FromPath[str],
     typed: NamedDependency[dict[str, str]],
 ) -> Response[Any]:
-    if deed not in ("stop", "start", "reset"):
+    if deed == "stop":
+        core.stop_automation(visitor.name, filled_in(typed, Remark).note)
+    elif deed == "start":
+        note = filled_in(typed, Remark).note
+        _change(core, settings, lambda fleet: switches.start(fleet, visitor.name, note))
+    elif deed == "reset":
+        asked = filled_in(typed, Resetting)
+        _change(core, settings, lambda fleet: switches.reset_breaker(fleet, visitor.name, asked))
+    else:
         raise Missing("automation takes stop, start and reset")
-    with core.writing(time.time()) as fleet:
-        if deed == "reset":
-            switches.reset_breaker(fleet, visitor.name, filled_in(typed, Resetting))
-        else:
-            operation = switches.stop if deed == "stop" else switches.start
-            operation(fleet, visitor.name, filled_in(typed, Remark).note)
     return see_other("/attempts")
 
 

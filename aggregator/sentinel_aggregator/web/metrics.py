@@ -1,7 +1,6 @@
 """/metrics, for Prometheus. No label names a node, GPU, job or incident, so no fleet can grow the series."""
 
 import re
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
@@ -113,7 +112,7 @@ def _gauge(name: str, text: str, labels: Sequence[str], values: Mapping[Any, flo
 @read("/metrics", media_type="text/plain; version=0.0.4", include_in_schema=False)
 def metrics(core: NamedDependency[Core], settings: NamedDependency[Settings]) -> str:
     registry = CollectorRegistry()
-    registry.register(FleetCollector(core, settings, time.time()))
+    registry.register(FleetCollector(core, settings, core.now()))
     ProcessCollector(registry=registry)
     return generate_latest(registry).decode()
 

@@ -3,7 +3,8 @@
 import re
 import shutil
 import subprocess
-from contextlib import ExitStack, contextmanager, suppress
+import time
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -11,7 +12,12 @@ import pytest
 
 import logs
 from receivers import Receiver
-from reporting import OFF_BUS, UNKNOWN, eventually, send_live
+from reporting import OFF_BUS, UNKNOWN, Centre, eventually, send_live
+from sentinel_aggregator import operations
+from sentinel_aggregator.paging.alertmanager import AlertmanagerSender
+from sentinel_aggregator.paging.outbox import Outbox
+from sentinel_aggregator.paging.posting import Poster
+from sentinel_aggregator.paging.settings import Alertmanager, Paging
 from sentinel_simulator.processes import Aggregator, free_ports
 
 pytestmark = pytest.mark.system
@@ -87,6 +93,41 @@ def test_real_alertmanagers_fire_and_resolve_through_restarts_of_either_side(tmp
         aggregator.post("/incidents/1/resolve", did="REBOOT_NODE")
         eventually(lambda: paged(pager)[5:] == [("page", "resolved")])
         assert active(first) == []
+
+
+@pytest.mark.parametrize("skew", [0.005, 0.1, 1, 300, 8 * 3600, -0.005, -1, -300, -8 * 3600])
+@pytest.mark.parametrize("restart", [False, True])
+def test_an_alert_fires_and_ends_whichever_clock_is_ahead(tmp_path, monkeypatch, skew, restart):
+    (port,), real = free_ports(1), time.time
+    monkeypatch.setattr(time, "time", lambda: real() + skew)
+    chosen, centre = Alertmanager(url=f"http://127.0.0.1:{port}"), Centre()
+    centre.now = time.time()
+    outbox = Outbox(centre.core, "main", Paging(hold="0s"), chosen.at_least, centre.now)
+
+    def deliver(sender):
+        outbox.update(centre.now)
+        for _ in range(2):
+            sender.send(outbox)
+
+    with ExitStack() as stack:
+        pager = stack.enter_context(Receiver())
+        stack.enter_context(alertmanager(tmp_path / "it", port, pager))
+        first, second = (
+            AlertmanagerSender(
+                chosen,
+                "http://sentinel",
+                stack.enter_context(closing(Poster(chosen))),
+                centre.core.counts,
+                time.time,
+            )
+            for _ in range(2)
+        )
+        number = centre.fault("gpu-01", OFF_BUS)
+        deliver(first)
+        eventually(lambda: paged(pager) == [("page", "firing")], 10)
+        centre.do(number, operations.acknowledge)
+        deliver(second if restart else first)
+        eventually(lambda: paged(pager)[1:] == [("page", "resolved")] and active(port) == [], 10)
 
 
 def test_promtool_passes_the_rules_and_their_tests():

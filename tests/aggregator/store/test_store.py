@@ -116,7 +116,7 @@ def test_an_outage_refuses_windows_marks_no_node_silent_and_shows_until_it_is_ov
     event.listen(store.engine, "before_cursor_execute", fail)
     centre.now += 3600
     assert isinstance(centre.send(window), wire.Refused)
-    assert centre.core.parts["store"].detail == "disk is full"
+    assert centre.core.parts["store"].detail == "its disk is full; free some space"
     event.remove(store.engine, "before_cursor_execute", fail)
     centre.core.tick(centre.now)
     assert centre.send(window).stored == 1

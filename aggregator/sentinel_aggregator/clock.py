@@ -1,0 +1,96 @@
+"""The aggregator's steady clock. It follows a jump of the system's clock only when the jump lasts.
+
+It counts the seconds since boot, which nobody can set, and adds an offset that gives the date.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from sentinel_shared.credentials import write_secret
+
+log = logging.getLogger(__name__)
+
+# A difference of up to this many seconds harms nothing, and is followed at once.
+SMALL = 2.0
+# A larger one is a correction when it has lasted this long. NTP takes a wrong step back sooner.
+LASTING = 15 * 60.0
+_NOISE = 0.05
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+
+def _uptime() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+class SteadyClock:
+    """The offset is kept in the state folder, so that a restart during a jump does not follow it."""
+
+    def __init__(
+        self, home: Path, wall: Callable[[], float] = time.time, uptime: Callable[[], float] = _uptime
+    ) -> None:
+        self._file, self._wall, self._uptime = home / "clock", wall, uptime
+        self._boot, self._offset = "", self._measure()
+        with suppress(OSError, msgspec.DecodeError):
+            self._boot = _BOOT_ID.read_text().strip()
+            boot, offset = msgspec.json.decode(self._file.read_bytes(), type=tuple[str, float])
+            if boot == self._boot and abs(offset - self._offset) > SMALL:
+                self._offset = offset
+        # The offset of the system's clock, and the uptime since which it has had it.
+        self._seen, self._since = self._offset, uptime()
+
+    def now(self) -> float:
+        return self._uptime() + self._offset
+
+    def compare(self, on_jump: Callable[[], None], on_correction: Callable[[], None]) -> None:
+        """`on_jump` is called when the system's clock was set, and `on_correction` when this one follows."""
+        offset = self._measure()
+        if abs(offset - self._seen) > SMALL:
+            log.warning(
+                "Time jumped by %+.0f s; the aggregator follows only a change that lasts %.0f minutes",
+                offset - self._seen,
+                LASTING / 60,
+            )
+            self._seen, self._since = offset, self._uptime()
+            on_jump()
+        step = offset - self._offset
+        if _NOISE < abs(step) <= SMALL or (abs(step) > SMALL and self._uptime() - self._since >= LASTING):
+            self._seen = self._offset = offset
+            self.save()
+            if abs(step) > SMALL:
+                log.warning("The system's clock has stayed %+.0f s from ours, so ours follows it", step)
+                on_correction()
+
+    def save(self) -> None:
+        with suppress(OSError):
+            write_secret(self._file, msgspec.json.encode((self._boot, self._offset)))
+
+    @contextmanager
+    def watched(self, on_jump: Callable[[], None], on_correction: Callable[[], None]) -> Iterator[None]:
+        """Compares on a thread of its own, because APScheduler sleeps through a jump back."""
+
+        def look() -> None:
+            while not done.wait(1):
+                self.compare(on_jump, on_correction)
+
+        done = threading.Event()
+        thread = threading.Thread(target=look, name="clock", daemon=True)
+        self.save()
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+    def _measure(self) -> float:
+        """Reads again if the thread was interrupted between the two clocks."""
+        while True:
+            before, wall = self._uptime(), self._wall()
+            if self._uptime() - before < _NOISE:
+                return wall - before

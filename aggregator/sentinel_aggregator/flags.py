@@ -1,0 +1,63 @@
+"""A note in the state folder that can be left on a full disk, for what must be kept while the store fails."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+_ROOM = 32 << 10
+
+
+class Flag(Generic[T]):
+    """It is set while its file exists. Setting it overwrites and renames a spare file, which takes no space.
+
+    A file system that copies on write may allow only the renaming. The flag then reads as `unreadable`.
+    """
+
+    def __init__(self, path: Path | None, unreadable: T) -> None:
+        """With no path, nothing is kept."""
+        self._path, self._unreadable = path, unreadable
+        self._spare = path and path.with_name(f".{path.name}.spare")
+        if not self.read():
+            self.clear()
+
+    def read(self) -> T | None:
+        try:
+            return self._path and msgspec.json.decode(self._path.read_bytes(), type=type(self._unreadable))
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError):
+            return self._unreadable
+
+    def set(self, note: T) -> bool:
+        """True if the flag will be found after a restart."""
+        if not self._path or not self._spare:
+            return False
+        with suppress(OSError):
+            if not self._path.exists():
+                self._spare.replace(self._path)
+        _overwrite(self._path, msgspec.json.encode(note))
+        return self.read() is not None
+
+    def clear(self) -> None:
+        if self._path and self._spare:
+            with suppress(OSError):
+                self._path.replace(self._spare)
+            _overwrite(self._spare, b"")
+
+
+def _overwrite(path: Path, content: bytes) -> None:
+    """In place, because truncating the file would give its space away."""
+    with suppress(OSError):
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0) as file:
+            file.write(content.ljust(_ROOM))
+            os.fsync(file.fileno())
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -1,0 +1,157 @@
+"""Pages every destination while the store fails. It needs neither the store nor the core."""
+
+import logging
+import secrets
+import socket
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sentinel_aggregator.flags import Flag
+from sentinel_aggregator.paging.alerts import OWN, Alert, Quiet
+from sentinel_aggregator.paging.courier import FIRST_PAUSE, LONGEST_PAUSE, Sender
+from sentinel_aggregator.paging.outbox import Event, Notice
+from sentinel_aggregator.paging.posting import Poster, Undelivered
+from sentinel_aggregator.paging.service import sender_for
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.store.database import Store
+from sentinel_shared.durations import seconds
+from sentinel_shared.incidents import Judgement, Kind, Severity
+from sentinel_shared.vocabulary import Action, Blame, Origin, Source
+
+log = logging.getLogger(__name__)
+
+# Seconds that the store must work before the all-clear. A disk that is nearly full fails on and off.
+CALM = 20.0
+_JUDGEMENT = Judgement(Action.NEEDS_HUMAN_REVIEW, False, Blame.ENVIRONMENT, 1, Source.RULE, "store-fails")
+
+
+class _Outage(Struct, frozen=True):
+    id: str
+    began: float
+    cause: str
+    # The destinations that have taken the page, and not yet the all-clear.
+    told: frozenset[str] = frozenset()
+
+
+class Alarm:
+    """An outage is kept in a flag, so that an aggregator which fails at every start pages only once."""
+
+    def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
+        self._settings, self._clock, self._lock = settings, clock, threading.Lock()
+        unreadable = _Outage(
+            secrets.token_hex(8), clock(), "unknown", frozenset(settings.paging.destinations)
+        )
+        self._flag = Flag(settings.home / "alarm", unreadable)
+        self._outage = self._flag.read()
+        self.store: Store | None = None
+        # Why the aggregator is about to exit. That is paged without waiting for `hold`.
+        self.fatal: str | None = None
+        self._firing, self._failed = self._outage is not None, clock()
+        self._began: float | None = None
+
+    def look(self) -> None:
+        now, cause = self._clock(), self.fatal or (self.store.trouble if self.store else None)
+        with self._lock:
+            if cause or not self.store:
+                self._failed = now
+            if cause:
+                self._began = self._began or now
+                if self.fatal or now - self._began >= seconds(self._settings.paging.hold):
+                    self._outage = self._outage or _Outage(secrets.token_hex(8), self._began, cause)
+                    self._firing = True
+            elif abs(now - self._failed) >= CALM:
+                self._firing, self._began = False, None
+            names = self._settings.paging.destinations
+            if self._outage and not self._firing and self._outage.told.isdisjoint(names):
+                self._outage = None
+                self._flag.clear()
+
+    def due(self, name: str) -> tuple[list[Notice], dict[int, Alert]]:
+        """What a destination has yet to be told, and the alert while it stands."""
+        with self._lock:
+            outage, firing = self._outage, self._firing
+        if not outage:
+            return [], {}
+        alert, event = _alert(outage), Event.FIRING if firing else Event.ENDED
+        reason = None if firing else Quiet.RESOLVED
+        notice = Notice(f"{outage.id}-{event}", 0, self._clock(), event, alert, None, reason)
+        return [notice] if firing != (name in outage.told) else [], {OWN: alert} if firing else {}
+
+    def taken(self, name: str, notice: Notice) -> None:
+        with self._lock:
+            if outage := self._outage:
+                told = outage.told | {name} if notice.event is Event.FIRING else outage.told - {name}
+                # After its all-clear, a destination must not take another page for one that it has seen.
+                again = notice.event is Event.ENDED
+                self._outage = replace(outage, told=told, id=secrets.token_hex(8) if again else outage.id)
+                self._flag.set(self._outage)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """At the end, each destination is tried once more."""
+        done, paging = threading.Event(), self._settings.paging
+        with ExitStack() as stack:
+            for name, chosen in paging.destinations.items():
+                poster = stack.enter_context(closing(Poster(chosen)))
+                sender = sender_for(chosen, self._settings.web.address, poster, Counter(), self._clock)
+                thread = threading.Thread(
+                    target=self._deliver, args=(name, sender, done), name=f"alarm {name}", daemon=True
+                )
+                thread.start()
+                stack.callback(self._wait_for, thread)
+            stack.callback(done.set)
+            yield
+
+    def _wait_for(self, thread: threading.Thread) -> None:
+        thread.join(10 if self.fatal else 1)
+
+    def _deliver(self, name: str, sender: Sender, done: threading.Event) -> None:
+        queue, pause, ending, sounded = _Queue(self, name), FIRST_PAUSE, False, False
+        while not ending:
+            ending = done.wait(pause)
+            self.look()
+            if sounded := sounded or any(self.due(name)):
+                try:
+                    sender.send(queue)
+                    pause = FIRST_PAUSE
+                except Undelivered as error:
+                    if pause == FIRST_PAUSE:
+                        log.error("The alert about the store waits for paging %s: %s", name, error)
+                    pause = min(2 * pause, LONGEST_PAUSE)
+
+
+class _Queue:
+    def __init__(self, alarm: Alarm, name: str) -> None:
+        self._alarm, self._name = alarm, name
+
+    def peek(self, most: int) -> tuple[list[Notice], dict[int, Alert]]:
+        return self._alarm.due(self._name)
+
+    def taken(self, notices: Sequence[Notice]) -> None:
+        for notice in notices:
+            self._alarm.taken(self._name, notice)
+
+
+def _alert(outage: _Outage) -> Alert:
+    host = socket.gethostname()
+    return Alert(
+        incident=OWN,
+        origin=Origin.LIVE,
+        cluster="",
+        kind=Kind.SHARED,
+        severity=Severity.PAGE,
+        title=f"The store fails, so this aggregator pages no GPU fault: {outage.cause}",
+        judgement=_JUDGEMENT,
+        failure_class="store_fails",
+        subject=f"aggregator={host}",
+        node=host,
+        nodes=host,
+        node_count=0,
+        device=None,
+        began=outage.began,
+    )

@@ -1,0 +1,124 @@
+"""A state folder that has lost its key or its store, or whose store is damaged."""
+
+import shutil
+import signal
+import sqlite3
+from contextlib import closing
+
+import pytest
+import zmq
+
+from sentinel_aggregator import enrolment, identity, service
+from sentinel_aggregator.enrolment import Key, Purpose, Token
+from sentinel_aggregator.repair.ledger import Ledger
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.store import tables, transfer
+from sentinel_aggregator.store.database import Damaged, Store
+from sentinel_shared.documents import File
+from sentinel_shared.errors import Refusal
+from sentinel_simulator.processes import Aggregator
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    with Aggregator(tmp_path_factory.mktemp("used")) as aggregator:
+        pass
+    with closing(Store(aggregator.state / "store.db")) as store:
+        enrolment.add_keys(store, [Key("its key", "gpu-01", "east", 0)])
+        enrolment.create_token(store, Token("joining", Purpose.JOIN, 0))
+    return aggregator.state
+
+
+@pytest.fixture
+def used(original, tmp_path, monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    shutil.copytree(original, tmp_path / "state")
+    return Settings(File(str(tmp_path / "state")))
+
+
+def refusal(settings):
+    with pytest.raises(Refusal) as raised, service.started(settings):
+        pass
+    assert "\n" not in str(raised.value)
+    return str(raised.value)
+
+
+def check(settings):
+    with closing(service.open_store(settings)) as store:
+        identity.check(store, settings)
+
+
+def zero_root_page(path, table):
+    with closing(sqlite3.connect(path)) as database:
+        (page,) = database.execute("SELECT rootpage FROM sqlite_master WHERE name = ?", [table]).fetchone()
+        (size,) = database.execute("PRAGMA page_size").fetchone()
+    with path.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(bytes(size))
+
+
+@pytest.mark.parametrize("named", [True, False], ids=["store names its key", "store does not"])
+def test_a_lost_or_changed_key_is_refused_until_it_is_back(used, named):
+    if not named:
+        with closing(service.open_store(used)) as store:
+            store.delete(tables.followers, "identity")
+    path = used.home / "server.key"
+    key = path.read_bytes()
+    path.unlink()
+    assert "server.key is missing" in refusal(used) and not path.exists()
+    path.write_bytes(zmq.curve_keypair()[1])
+    assert "is not the key that agents trust: copy server.key from" in refusal(used)
+    path.write_bytes(key)
+    check(used)
+
+
+def test_an_import_needs_its_key(used, tmp_path):
+    new = Settings(File(str(tmp_path / "new")))
+    with closing(service.open_store(used)) as source, closing(service.open_store(new)) as target:
+        transfer.copy(source, target)
+    assert "server.key is missing" in refusal(new)
+    shutil.copy(used.home / "server.key", new.home)
+    check(new)
+
+
+@pytest.mark.parametrize("lose", [lambda path: path.write_bytes(b""), lambda path: path.unlink()])
+def test_an_emptied_store_is_refused_at_every_start_until_a_person_starts_afresh(used, lose):
+    lose(used.home / "store.db")
+    for _ in range(2):
+        assert "is empty, but" in refusal(used)
+    with closing(service.open_store(used)) as store:
+        identity.start_afresh(store, used, 1)
+        assert Ledger(store).stopped
+    check(used)
+
+
+def test_starting_afresh_with_a_new_key_lets_nodes_enrol_again(used):
+    with closing(service.open_store(used)) as store:
+        with pytest.raises(Refusal, match="nothing is lost"):
+            identity.start_afresh(store, used, 1)
+        (used.home / "server.key").unlink()
+        identity.start_afresh(store, used, 1)
+        secret = enrolment.create_token(store, Token("joining", Purpose.JOIN, 0))
+        assert enrolment.join(store, "a new key", None, "gpu-01", secret, 2)
+    check(used)
+
+
+@pytest.mark.parametrize("table", ["windows", "changes", "keys", "cases"])
+def test_a_damaged_page_is_refused_with_the_way_out(used, table):
+    zero_root_page(used.home / "store.db", table)
+    assert "is damaged" in (said := refusal(used)) and "restore a backup" in said
+
+
+def test_a_store_that_was_cut_short_is_refused_with_the_way_out(used):
+    path = used.home / "store.db"
+    path.write_bytes(path.read_bytes()[:10_000])
+    assert "restore a backup" in refusal(used)
+
+
+def test_damage_that_is_met_later_stays_reported_though_other_writes_work(used):
+    zero_root_page(used.home / "store.db", "cases")
+    with closing(service.open_store(used)) as store:
+        with pytest.raises(Damaged):
+            store.highest(tables.cases)
+        store.probe()
+        assert "is damaged" in store.trouble
