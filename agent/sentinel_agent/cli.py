@@ -41,6 +41,8 @@ def _add_live(commands: Commands) -> None:
     resolve = add(commands, "resolve", "end a finding that has been dealt with", "orders")
     resolve.add_argument("finding", help="its id, or the start of it")
     resolve.add_argument("--reason", required=True, metavar="TEXT", help="what was done")
+    accept = add(commands, "accept", "lower what the node should have to what it has now", "orders")
+    accept.add_argument("--reason", required=True, metavar="TEXT", help="why it is meant to have less")
     add(commands, "drill", "send a marked test finding, which never drains", "orders")
 
     enroll = add(commands, "enroll", "join an aggregator", "enroll")

@@ -95,6 +95,7 @@ def _member(fleet: Fleet, node: NodeRecord, window: Window, sent: Stamp, before:
         driver=finding.driver,
         vbios=gpu.vbios,
         window=fleet.next_id(tables.windows),
+        reset_all=finding.reset_all,
     )
 
 

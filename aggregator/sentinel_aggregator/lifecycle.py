@@ -51,7 +51,9 @@ def merge(fleet: Fleet, incident: Incident, into: Incident, why: str) -> None:
     fleet.log("merged", f"Merged into incident {into.id}: {why}.", incident)
     fleet.log("absorbed", f"Took in incident {incident.id}: {why}.", into)
     into = fleet.incidents[into.id]
-    if incident.assignee not in (None, AUTOMATION) and not into.assignee:
+    if incident.holder and incident.kind is not Kind.JOB and not into.holder:
+        fleet.put_incident(replace(into, assignee=incident.assignee, taken=incident.taken or fleet.now))
+    elif incident.assignee not in (None, AUTOMATION) and not into.assignee:
         fleet.put_incident(replace(into, assignee=incident.assignee))
 
 
@@ -68,8 +70,9 @@ def note_relapse(fleet: Fleet, member: Member, incident: Incident) -> None:
 
 
 def _relapse(fleet: Fleet, earlier: Incident, incident: Incident, member: Member) -> None:
+    until = earlier.probation_until or fleet.now
     after = spoken(member.at - earlier.closing.at if earlier.closing else 0)
-    fleet.put_incident(replace(earlier, state=IncidentState.RELAPSED))
+    fleet.put_incident(replace(earlier, state=IncidentState.RELAPSED, probation_until=until))
     fleet.log("relapsed", f"{member.node} failed again {after} later; see incident {incident.id}.", earlier)
     fleet.put_incident(replace(fleet.incidents[incident.id], relapse_of=earlier.id))
     fleet.log("relapse", f"This is a relapse of incident {earlier.id}, {after} after it ended.", incident)
@@ -108,7 +111,10 @@ def sum_up(fleet: Fleet, incident: Incident) -> None:
     if summed.judgement.action is not Action.NEEDS_HUMAN_REVIEW:
         summed = replace(summed, proposals=())
     summed = replace(summed, severity=_severity(summed))
-    if summed.state in ACTIVE and not standing:
+    if not standing and summed.holder and not all(fleet.nodes[incident.origin, one].retired for one in nodes):
+        # A fault that has gone quiet does not mean that the person has finished.
+        summed = replace(summed, state=IncidentState.IN_REPAIR)
+    elif summed.state in ACTIVE and not standing:
         summed = end(fleet, summed, _closing(own), any(map(is_fault, own)))
     elif summed.judgement.gravity > incident.judgement.gravity and (
         summed.state is IncidentState.ACKNOWLEDGED or summed.snoozed_until
@@ -130,15 +136,30 @@ def sum_up(fleet: Fleet, incident: Incident) -> None:
 def end(fleet: Fleet, incident: Incident, closing: Closing, needed_repair: bool) -> Incident:
     if needed_repair and incident.origin in (Origin.LIVE, Origin.SIMULATED):
         span = fleet.rules.incidents.probation
+        ended = replace(incident, state=IncidentState.PROBATION, closing=closing, probation_until=None)
+        if _is_out(fleet, incident):
+            text = f"{closing.text} Probation starts when the node is back in service."
+            fleet.log("probation", text, incident, closing.by)
+            return ended
         fleet.log("probation", f"{closing.text} On probation for {span}.", incident, closing.by)
-        return replace(
-            incident,
-            state=IncidentState.PROBATION,
-            closing=closing,
-            probation_until=closing.at + seconds(span),
-        )
+        return replace(ended, probation_until=closing.at + seconds(span))
     fleet.log("resolved", closing.text, incident, closing.by)
     return replace(incident, state=IncidentState.RESOLVED, closing=closing)
+
+
+def start_probation(fleet: Fleet, incident: Incident) -> None:
+    """Only time in service shows whether a fix holds, so probation waits for the last node's return."""
+    if incident.state is IncidentState.PROBATION and not (
+        incident.probation_until or _is_out(fleet, incident)
+    ):
+        span = fleet.rules.incidents.probation
+        fleet.put_incident(replace(incident, probation_until=fleet.now + seconds(span)))
+        fleet.log("probation", f"On probation for {span}.", incident)
+
+
+def _is_out(fleet: Fleet, incident: Incident) -> bool:
+    nodes = {member.node for member in fleet.members[incident.id].values() if is_fault(member)}
+    return any(one.out for node in nodes for one in fleet.ledger.unfinished(incident.origin, node))
 
 
 def age(fleet: Fleet) -> None:
@@ -148,7 +169,9 @@ def age(fleet: Fleet) -> None:
     for incident in list(fleet.incidents.values()):
         idle = now - incident.updated
         if incident.state is IncidentState.PROBATION:
-            if now >= (incident.probation_until or 0):
+            if incident.probation_until is None:
+                start_probation(fleet, incident)
+            elif now >= incident.probation_until:
                 fleet.put_incident(replace(incident, state=IncidentState.RESOLVED))
                 fleet.log("resolved", "Probation has ended with no relapse.", incident)
         elif incident.state not in ACTIVE:

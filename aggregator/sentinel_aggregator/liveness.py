@@ -4,12 +4,13 @@ import hashlib
 
 from msgspec.structs import replace
 
-from sentinel_aggregator import ingest
-from sentinel_aggregator.fleet import SILENT, Fleet, NodeId, is_fault
+from sentinel_aggregator import ingest, node_health
+from sentinel_aggregator.fleet import SILENT, Fleet, NodeId
 from sentinel_aggregator.store.database import pack
 from sentinel_shared.durations import seconds, spoken, utc
 from sentinel_shared.expected import Expected
 from sentinel_shared.findings import SATISFIED_BY, Finding, Remedy, Statement, Step, Verdict, Window
+from sentinel_shared.health import Health
 from sentinel_shared.heartbeat import Heartbeat, SourceState
 from sentinel_shared.incidents import Closing, Member
 from sentinel_shared.nodes import NodeRecord, NodeState
@@ -47,8 +48,8 @@ def beat(fleet: Fleet, before: NodeRecord, heartbeat: Heartbeat, sent: Stamp) ->
         or abs(offset - before.clock_offset) > _SKEW_WORTH_WRITING
     )
     if news:
+        node = node if same else node_health.learn(fleet, node, before.heartbeat)
         fleet.put_node(node)
-        _note_gpus(fleet, before, heartbeat)
         _stir_jobs(fleet, node)
     else:
         fleet.nodes[name] = node
@@ -56,10 +57,14 @@ def beat(fleet: Fleet, before: NodeRecord, heartbeat: Heartbeat, sent: Stamp) ->
     fleet.saw_jobs(node, heartbeat.jobs, now)
     held = fleet.on_node.get(name, {})
     for member in [member for member in held.values() if not member.closing]:
-        if closing := _no_longer(fleet, node, heartbeat, member):
+        if closing := _no_longer(fleet, node, heartbeat, member, settled=before.heard is not None):
             fleet.put_member(replace(member, closing=closing))
-    closings = ((finding, held[finding].closing) for finding in heartbeat.open_findings if finding in held)
-    return tuple(Resolution(finding, one.by, one.text) for finding, one in closings if one and one.by)
+    listed = (held[finding] for finding in heartbeat.open_findings if finding in held)
+    return tuple(
+        Resolution(one.finding, one.closing.by, one.closing.text, one.occurrences)
+        for one in listed
+        if one.closing and one.closing.by
+    )
 
 
 def note_silences(fleet: Fleet) -> None:
@@ -94,7 +99,10 @@ def note_maintenance(fleet: Fleet) -> None:
 
 def update_state(fleet: Fleet, name: NodeId) -> None:
     node = fleet.nodes[name]
-    state = _state(fleet, node)
+    health = node_health.of(fleet, node)
+    state = _state(fleet, node, health)
+    if health != node.health:
+        fleet.put_node(node := replace(node, health=health))
     if state is not node.state:
         fleet.put_node(replace(node, state=state, since=fleet.now))
         if node.state and state:
@@ -103,7 +111,7 @@ def update_state(fleet: Fleet, name: NodeId) -> None:
             _stir_jobs(fleet, node)
 
 
-def _state(fleet: Fleet, node: NodeRecord) -> NodeState | None:
+def _state(fleet: Fleet, node: NodeRecord, health: Health) -> NodeState | None:
     if fleet.in_maintenance(node.origin, node.name, fleet.now):
         return NodeState.MAINTENANCE
     standing = list(fleet.open_on(node.origin, node.name))
@@ -114,14 +122,21 @@ def _state(fleet: Fleet, node: NodeRecord) -> NodeState | None:
     sources = [source.state for source in node.heartbeat.sources] if node.heartbeat else []
     if SourceState.BLIND in sources:
         return NodeState.BLIND
-    if any(is_fault(member) or member.judgement.blame is Blame.HARDWARE for member in standing):
+    if health.faulty or any(member.judgement.blame is Blame.HARDWARE for member in standing):
         return NodeState.DEGRADED
     # A saved log can show that a node failed, but never that it is healthy.
-    return NodeState.HEALTHY if node.heartbeat else None
+    if not node.heartbeat:
+        return None
+    return NodeState.HEALTHY if health.clean else NodeState.BLIND
 
 
-def _no_longer(fleet: Fleet, node: NodeRecord, heartbeat: Heartbeat, member: Member) -> Closing | None:
-    """Ends what the node will never end itself: our own silences, and what it forgot when it rebooted."""
+def _no_longer(
+    fleet: Fleet, node: NodeRecord, heartbeat: Heartbeat, member: Member, settled: bool
+) -> Closing | None:
+    """Ends what the node will never tell us of: our own silences, what it forgot, and what we missed.
+
+    `settled` is false for the first heartbeat after our start, when the agent has yet to resend its windows.
+    """
     if member.failure_class == SILENT:
         return Closing(fleet.now, f"It was heard again after {spoken(fleet.now - member.at)}.")
     if heartbeat.backlog or member.finding in heartbeat.open_findings:
@@ -132,35 +147,19 @@ def _no_longer(fleet: Fleet, node: NodeRecord, heartbeat: Heartbeat, member: Mem
         return Closing(
             fleet.now, f"The GPU was replaced: {member.uuid} is gone from its slot.", remedy=Remedy.SWAP
         )
-    if member.boot == node.boot or not node.booted or node.booted < member.at:
-        return None
-    if member.judgement.action in PASSING:
-        return Closing(fleet.now, "The node has rebooted since.")
-    if heartbeat.reads_clean and Remedy.BOOT in SATISFIED_BY.get(member.judgement.action, ()):
-        return Closing(fleet.now, "It reads clean after a boot.", remedy=Remedy.BOOT)
+    if member.boot != node.boot and node.booted and node.booted >= member.at:
+        if member.judgement.action in PASSING:
+            return Closing(fleet.now, "The node has rebooted since.")
+        if (
+            Remedy.BOOT in SATISFIED_BY.get(member.judgement.action, ())
+            and node_health.by_readings(node).clean
+        ):
+            return Closing(fleet.now, "It reads clean after a boot.", remedy=Remedy.BOOT)
+    # If we raised its verdict, what satisfied the agent may not be enough.
+    remembered = node.remembers_since is not None and node.remembers_since <= member.arrived < fleet.now
+    if settled and remembered and not member.raised:
+        return Closing(fleet.now, "The node has ended it. The news of how was lost, as after a restore.")
     return None
-
-
-def _note_gpus(fleet: Fleet, before: NodeRecord, heartbeat: Heartbeat) -> None:
-    """The history of each slot and each GPU. The GPUs that a node first arrives with are no event."""
-    if not before.heartbeat or before.heartbeat.gpus == heartbeat.gpus:
-        return
-    known = {gpu.device: gpu for gpu in before.heartbeat.gpus}
-    for gpu in heartbeat.gpus:
-        old = known.get(gpu.device)
-        if old and old.uuid and gpu.uuid and old.uuid != gpu.uuid:
-            fleet.log(
-                "removed",
-                f"{old.uuid} (serial {old.serial}) left {before.name} {gpu.device}.",
-                before,
-                uuid=old.uuid,
-            )
-            fleet.log(
-                "fitted",
-                f"{gpu.uuid} (serial {gpu.serial}) is now in {before.name} {gpu.device}.",
-                before,
-                uuid=gpu.uuid,
-            )
 
 
 def _stir_jobs(fleet: Fleet, node: NodeRecord) -> None:

@@ -2,13 +2,14 @@
 
 from msgspec.structs import replace
 
-from sentinel_aggregator import lifecycle
+from sentinel_aggregator import lifecycle, node_health
 from sentinel_aggregator.fleet import Fleet, is_fault
 from sentinel_aggregator.store import tables
 from sentinel_shared import hostlist
 from sentinel_shared.api import Planning, Resolving, Retiring, Snooze
 from sentinel_shared.durations import seconds, utc
 from sentinel_shared.errors import Refusal
+from sentinel_shared.health import Health
 from sentinel_shared.incidents import ACTIVE, Closing, Incident, IncidentState
 from sentinel_shared.nodes import Maintenance
 from sentinel_shared.repair import AUTOMATION
@@ -32,14 +33,22 @@ def acknowledge(fleet: Fleet, incident: Incident, by: str, note: str = "") -> No
 def start_repair(fleet: Fleet, incident: Incident, by: str, note: str = "") -> None:
     _require_active(incident)
     assignee = by if incident.assignee in (None, AUTOMATION) else incident.assignee
-    fleet.put_incident(replace(incident, state=IncidentState.IN_REPAIR, assignee=assignee))
+    taken = incident.taken or fleet.now
+    fleet.put_incident(replace(incident, state=IncidentState.IN_REPAIR, assignee=assignee, taken=taken))
     fleet.log("repair", f"Repair has begun. {note}".strip(), incident, by)
 
 
 def assign(fleet: Fleet, incident: Incident, by: str, to: str) -> None:
     _require_active(incident)
-    fleet.put_incident(replace(incident, assignee=to.strip() or None))
-    fleet.log("assigned", f"Assigned to {to.strip() or 'nobody'}.", incident, by)
+    person, state = to.strip() or None, incident.state
+    if person == AUTOMATION:
+        raise Refusal("to hand an incident back to automation, assign it to nobody")
+    if person is None and incident.holder and state is IncidentState.IN_REPAIR:
+        state = IncidentState.OPEN
+    taken = (incident.taken if person == incident.assignee else None) or fleet.now
+    fleet.put_incident(replace(incident, state=state, assignee=person, taken=taken if person else None))
+    fleet.stale_incidents.add(incident.id)
+    fleet.log("assigned", f"Assigned to {person or 'nobody'}.", incident, by)
 
 
 def snooze(fleet: Fleet, incident: Incident, by: str, asked: Snooze) -> None:
@@ -62,6 +71,7 @@ def add_note(fleet: Fleet, incident: Incident, by: str, note: str) -> None:
 def resolve(fleet: Fleet, incident: Incident, by: str, asked: Resolving) -> None:
     """Its nodes learn of it with their next heartbeat, and end their own findings."""
     _require_active(incident)
+    _require_mended(fleet, incident)
     done = "with nothing done" if asked.did is Action.NONE else f"by {asked.did}"
     closing = Closing(fleet.now, f"Resolved {done}. {asked.note}".strip(), by, asked.did)
     needed_repair = any(map(is_fault, fleet.members[incident.id].values()))
@@ -108,6 +118,23 @@ def _require_active(incident: Incident) -> None:
         raise Refusal(f"incident {incident.id} was merged into {incident.merged_into}; use that one")
     if incident.state not in ACTIVE:
         raise Refusal(f"incident {incident.id} has already ended ({incident.state})")
+
+
+def _require_mended(fleet: Fleet, incident: Incident) -> None:
+    """To resolve a fault that a reading still shows would only open it again, as a relapse."""
+    recent = fleet.now - seconds(fleet.rules.incidents.silent_after)
+    for member in fleet.members[incident.id].values():
+        node = fleet.nodes[member.origin, member.node]
+        if member.closing or not is_fault(member) or (node.heard or 0) < max(member.arrived, recent):
+            continue
+        doubts = node_health.by_readings(node).doubts
+        left = Health.of(one for one in doubts if one.rule and one.device == member.device)
+        if left.faulty:
+            accept = f"If it is meant to have less, run `sentinel accept {node.name}` first. "
+            raise Refusal(
+                f"{node.name} still reads faulty ({left.why}). {accept * bool(left.shortfalls)}"
+                "To keep automation off the node, reject its attempt or assign the incident to someone"
+            )
 
 
 def _known(fleet: Fleet, nodes: str, origin: Origin | None) -> tuple[Origin, list[str]]:

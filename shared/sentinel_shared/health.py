@@ -62,6 +62,10 @@ def unmeasured(text: str, device: str | None = None) -> Doubt:
     return Doubt(Condition.NOT_MEASURED, text[:1000], device)
 
 
+def from_finding(title: str, device: str | None, rule: str) -> Doubt:
+    return Doubt(Condition.FAULTY, f"{device or 'host'}: {title}"[:1000], device, rule)
+
+
 def _unread(beat: Heartbeat) -> Iterator[Doubt]:
     if beat.paused_until:
         yield unmeasured("the agent is paused")

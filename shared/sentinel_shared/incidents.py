@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from sentinel_shared.findings import Remedy, Statement
 from sentinel_shared.repair import AUTOMATION
-from sentinel_shared.vocabulary import RANK, Action, Blame, Origin, Source
+from sentinel_shared.vocabulary import PASSING, RANK, Action, Blame, Origin, Source
 
 
 class IncidentState(StrEnum):
@@ -170,7 +170,7 @@ class Incident(Struct, frozen=True, gc=False):
         """The person who holds its nodes, so that automation leaves those alone."""
         if self.state not in ACTIVE or self.assignee == AUTOMATION:
             return None
-        if self.state is IncidentState.IN_REPAIR or self.taken:
+        if self.state is IncidentState.IN_REPAIR or (self.taken and self.judgement.action not in PASSING):
             return self.assignee or "Someone"
         return None
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 from sentinel_shared.expected import Expected
 from sentinel_shared.health import Health
 from sentinel_shared.heartbeat import Heartbeat
+from sentinel_shared.observations import Gpu
 from sentinel_shared.vocabulary import Origin
 
 
@@ -39,9 +40,9 @@ class NodeRecord(Struct, frozen=True, gc=False):
     # What it should have, and how it compares with that.
     expected: Expected = Expected()
     health: Health | None = None
-    # When a GPU was last seen in a slot that another had, and the UUIDs of those that are now out of sight.
+    # When a GPU was last seen in a slot that another had, and the GPUs that are now out of sight, by slot.
     swapped: float | None = None
-    absent: dict[str, str] = {}
+    absent: dict[str, Gpu] = {}
     # Since when its agent has had the state that it has now, and so knows how each finding ended.
     remembers_since: float | None = None
 

@@ -1,4 +1,4 @@
-"""`sentinel-agent pause`, `resume`, `resolve` and `drill`."""
+"""`sentinel-agent pause`, `resume`, `resolve`, `accept` and `drill`."""
 
 import getpass
 import os
@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from sentinel_agent.live.control import ask
 from sentinel_agent.live.home import Home
-from sentinel_agent.live.orders import Done, Drill, PauseFor, Report, Resolve, Resume, Status
+from sentinel_agent.live.orders import Accept, Done, Drill, PauseFor, Report, Resolve, Resume, Status
 from sentinel_agent.settings import Settings, read_settings
 from sentinel_shared.durations import seconds
 from sentinel_shared.errors import Refusal
@@ -51,6 +51,14 @@ def resolve(arguments: Namespace) -> None:
     _report(arguments, _give(read_settings(arguments.config), order))
 
 
+def accept(arguments: Namespace) -> None:
+    if not arguments.reason.strip():
+        raise Refusal("say with --reason why the node is meant to have less")
+    settings = read_settings(arguments.config)
+    done = _give(settings, Accept(_who(), _reason(arguments.reason)))
+    _report(arguments, done)
+
+
 def drill(arguments: Namespace) -> int:
     settings = read_settings(arguments.config)
     before = _await(settings, lambda status: True, 0)
@@ -66,7 +74,7 @@ def drill(arguments: Namespace) -> int:
     return 0 if delivered else 1
 
 
-def _give(settings: Settings, order: PauseFor | Resume | Resolve | Drill) -> Done:
+def _give(settings: Settings, order: PauseFor | Resume | Resolve | Accept | Drill) -> Done:
     if isinstance(answer := ask(Home(settings.state).folder, order), Done):
         return answer
     from sentinel_agent.live.alone import change

@@ -1,12 +1,18 @@
 """What the agent says about itself: to `status` and `check` on the node, and in its heartbeat."""
 
+from msgspec.structs import replace
+
+from sentinel_agent.live import expectation
 from sentinel_agent.live.agent import Agent
 from sentinel_agent.live.orders import Status, UplinkStatus
 from sentinel_agent.sources.nvml.messages import GpuState
 from sentinel_shared import __version__
 from sentinel_shared.durations import utc
-from sentinel_shared.findings import FindingState
-from sentinel_shared.heartbeat import Heartbeat, SourceHealth, SourceState
+from sentinel_shared.expected import GPUS
+from sentinel_shared.findings import Finding, FindingState
+from sentinel_shared.health import Health, assess, from_finding, unmeasured
+from sentinel_shared.heartbeat import MAX_DOUBTS, Condition, Doubt, Heartbeat, SourceHealth, SourceState
+from sentinel_shared.observations import Reading
 from sentinel_shared.vocabulary import PASSING
 
 MAX_JOBS = 256
@@ -21,20 +27,31 @@ def sources(agent: Agent) -> list[SourceHealth]:
     return [agent.log.health(agent.clock()), *polled, *units, agent.keeper.health(), agent.rules.health()]
 
 
-def reads_clean(agent: Agent) -> bool:
+def doubts(agent: Agent) -> tuple[Doubt, ...]:
+    """Why the last round of polls was not clean. Of a faulty device, only its faults are listed."""
     gpus, gauges = agent.inventory.gpus(), agent.memory.node.gauges
-    devices = ["", *(one.gpu.device for one in gpus)]
-    return (
-        bool(gpus)
-        and all(one.state is GpuState.OK for one in gpus)
-        and len(gpus) >= (agent.settings.gpus or 0)
-        and all(device in gauges and gauges[device].clean for device in devices)
-        and not any(gauges[port].streaks and not gauges[port].clean for port in _ports(agent))
-    )
+    host = gauges.get("")
+    if not agent.polled or host is None or host.doubts is None:
+        return (unmeasured("the GPUs have not been read yet"),)
+    found = [_with_count(agent, one) for one in host.doubts]
+    if all(one.state is GpuState.UNREAD for one in gpus):
+        found.append(unmeasured("no GPU has been read"))
+        gpus = []
+    for one in gpus:
+        device = one.gpu.device
+        polled = one.state not in (GpuState.UNREAD, GpuState.MISSING) and device in gauges
+        own = (gauges[device].doubts or []) if polled else []
+        if faults := [doubt for doubt in own if doubt.condition is Condition.FAULTY]:
+            found += faults
+        else:
+            found += own if one.state is GpuState.OK else [unmeasured(f"{device} is {one.state}", device)]
+    for port in _ports(agent):
+        found += gauges[port].doubts or ()
+    return Health.of(found).doubts[:MAX_DOUBTS]
 
 
 def status(agent: Agent, uplink: UplinkStatus, daemon: int | None) -> Status:
-    standing = agent.engine.findings()
+    standing, beat = agent.engine.findings(), heartbeat(agent, uplink, 1)
     return Status(
         node=agent.name,
         version=__version__,
@@ -48,15 +65,16 @@ def status(agent: Agent, uplink: UplinkStatus, daemon: int | None) -> Status:
         history=[finding for finding in standing if finding.state is FindingState.HISTORY],
         drills=[window.finding for window in agent.memory.drills],
         suspicions=_suspicions(agent) if agent.polled else [],
-        reads_clean=reads_clean(agent),
-        sources=sources(agent),
+        reads_clean=beat.reads_clean,
+        sources=list(beat.sources),
         uplink=uplink,
         rejected=agent.memory.rejected,
+        health=assess(beat, expectation.current(agent), _faults(standing)),
     )
 
 
 def heartbeat(agent: Agent, uplink: UplinkStatus, interval: float) -> Heartbeat:
-    memory = agent.memory
+    memory, doubted = agent.memory, doubts(agent)
     open_findings = [draft.id for draft in memory.node.drafts.values() if not draft.historic]
     open_findings += (error.id for error in memory.node.job_errors if error.told)
     return Heartbeat(
@@ -68,17 +86,41 @@ def heartbeat(agent: Agent, uplink: UplinkStatus, interval: float) -> Heartbeat:
         labels=agent.settings.labels,
         sources=tuple(sources(agent)),
         open_findings=(*open_findings, *(window.finding.id for window in memory.drills)),
-        reads_clean=reads_clean(agent),
+        reads_clean=not doubted,
         jobs=tuple(sorted(agent.jobs)[:MAX_JOBS]),
         paused_until=agent.pause.until if agent.pause else None,
         backlog=uplink.backlog,
         dropped=uplink.dropped,
         rejected=memory.rejected + uplink.bad,
+        doubts=doubted,
+        expected=expectation.current(agent),
+        state_id=memory.node.state_id,
     )
 
 
+def _faults(findings: list[Finding]) -> list[Doubt]:
+    return [
+        from_finding(one.title, one.device, one.verdict.rule)
+        for one in findings
+        if one.state is FindingState.OPEN and one.verdict.action not in PASSING and not one.workload
+    ]
+
+
+def _with_count(agent: Agent, doubt: Doubt) -> Doubt:
+    """A rule knows only how many GPUs are missing. A person who accepts that needs to see how many remain."""
+    watch = agent.rules.book.meaning(doubt.rule).watch if doubt.rule else None
+    if doubt.condition is not Condition.FAULTY or not watch or watch.reading is not Reading.GPUS_MISSING:
+        return doubt
+    should = expectation.current(agent).gpus
+    has = max(should - agent.memory.node.gauges[""].readings[Reading.GPUS_MISSING], 0)
+    return replace(doubt, text=f"host: it has {has:g} of {should} GPUs", shortfall=(GPUS, has))
+
+
 def _ports(agent: Agent) -> list[str]:
-    return [port for port in agent.memory.known.ports if port in agent.memory.node.gauges]
+    """Those that the last round polled."""
+    gauges = agent.memory.node.gauges
+    last = gauges[""].at if "" in gauges else 0
+    return [port for port in agent.memory.known.ports if port in gauges and gauges[port].at >= last]
 
 
 def _suspicions(agent: Agent) -> list[str]:

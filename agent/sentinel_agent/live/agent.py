@@ -52,6 +52,7 @@ class Agent:
         memory = recall(saved, self.name)
         keeper.damaged |= memory is None and saved is not None
         self.memory = memory = memory or blank(self.name, clock(), installed_before=keeper.damaged)
+        memory.node.state_id = memory.node.state_id or f"{clock().boot[:36]} {clock().uptime:.3f}"
         self.engine = Engine(rules.book, live=True, nodes={self.name: memory.node})
         self._reporter = Reporter(self.engine, senses.origin, memory.sent)
         memory.sent = self._reporter.sent
@@ -136,11 +137,6 @@ class Agent:
                 self.memory.drills.remove(window)
                 self._extra.append(drill.end(window, why))
                 return True
-        draft = self.memory.node.drafts.get(finding)
-        book = self.engine.book
-        watches = (book.meaning(tally.signal).watch for tally in draft.tallies.values()) if draft else ()
-        if any(watch and watch.reading is Reading.GPUS_MISSING for watch in watches):
-            self.inventory.relearn()
         return self.engine.resolve(self.name, finding, why)
 
     def close(self) -> None:

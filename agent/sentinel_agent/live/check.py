@@ -44,8 +44,10 @@ def judge(status: Status) -> Check:
         level, said = Level.UNKNOWN, unknowns
     elif earlier := [finding for finding in status.history if finding.verdict.drain]:
         level, said = Level.WARNING, [f"logged earlier, and not confirmed by a reading: {earlier[0].title}"]
-    elif status.suspicions or not status.reads_clean:
-        level, said = Level.WARNING, [f"no finding yet: {', '.join(status.suspicions[:3]) or 'not clean'}"]
+    elif status.health.faulty or status.suspicions:
+        level, said = Level.WARNING, [f"no finding yet: {status.health.why or status.suspicions[0]}"]
+    elif not status.health.clean:
+        level, said = Level.UNKNOWN, [f"not measured: {status.health.why}"]
     else:
         level, said = Level.OK, [f"{counted(len(status.gpus), 'GPU')} read clean"]
     if passing := len(status.findings) - len(asking):

@@ -14,8 +14,8 @@ from sentinel_agent.live.agent import Agent
 from sentinel_agent.live.control import Control
 from sentinel_agent.live.home import Home
 from sentinel_agent.live.keeper import Keeper
-from sentinel_agent.live.obey import obey
-from sentinel_agent.live.orders import Answer, Order, Report, Resolve
+from sentinel_agent.live.obey import heed, obey
+from sentinel_agent.live.orders import Answer, Order, Report
 from sentinel_agent.live.relay import Relay
 from sentinel_agent.live.rules import Rules
 from sentinel_agent.live.senses import Senses
@@ -24,7 +24,6 @@ from sentinel_agent.settings import Settings
 from sentinel_agent.sources.clock import Clock, Moment
 from sentinel_shared import __version__
 from sentinel_shared.durations import seconds
-from sentinel_shared.errors import Refusal
 from sentinel_shared.heartbeat import Heartbeat, SourceHealth
 from sentinel_shared.notify import Notifier
 from sentinel_shared.terminal import explain, printable
@@ -93,10 +92,8 @@ class Daemon:
             self._review(now)
         if now.uptime >= self._next_beat and self._uplink.beat_due is None:
             self._uplink.beat_due = now.uptime
-        for one in self._uplink.step(now, self._heartbeat):
-            # It may have cleared since the heartbeat that listed it.
-            with suppress(Refusal):
-                obey(agent, Resolve(one.finding, one.by, one.text))
+        for ack in self._uplink.step(now, self._heartbeat):
+            heed(agent, ack)
         self._notifier.feed_watchdog(now.uptime)
         # An order may have left something to do.
         return wait if agent.commits == commits else 0
@@ -131,7 +128,7 @@ class Daemon:
         for source in health:
             if source not in self._health:
                 say(f"{source.name}: {source.state}" + (f" ({source.detail})" if source.detail else ""))
-        gist = (health, account.reads_clean(agent))
+        gist = (health, account.doubts(agent), agent.memory.node.orders)
         if gist != self._gist:
             self._notifier.send("STATUS=" + ", ".join(f"{source.name} {source.state}" for source in health))
             self._next_beat = 0.0

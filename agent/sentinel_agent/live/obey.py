@@ -5,17 +5,20 @@ from contextlib import suppress
 
 import msgspec
 
-from sentinel_agent.live import drill
+from sentinel_agent.live import account, drill, expectation
 from sentinel_agent.live.agent import Agent
 from sentinel_agent.live.home import Pause
-from sentinel_agent.live.orders import Done, Drill, PauseFor, Resolve, Resume
+from sentinel_agent.live.orders import Accept, Done, Drill, PauseFor, Resolve, Resume
 from sentinel_agent.parsers.xid import address
 from sentinel_shared.durations import utc
 from sentinel_shared.errors import Refusal
+from sentinel_shared.expected import GPUS
 from sentinel_shared.findings import Ending, Remedy
+from sentinel_shared.health import Health
 from sentinel_shared.terminal import explain
+from sentinel_shared.wire import Ack
 
-Change = PauseFor | Resume | Resolve | Drill
+Change = PauseFor | Resume | Resolve | Accept | Drill
 
 MAX_DRILLS = 8
 
@@ -28,6 +31,8 @@ def obey(agent: Agent, order: Change) -> Done:
             done = _resume(agent, order)
         case Resolve():
             done = _resolve(agent, order)
+        case Accept():
+            done = _accept(agent, order)
         case Drill():
             done = _drill(agent, order)
     now = agent.clock()
@@ -38,6 +43,18 @@ def obey(agent: Agent, order: Change) -> Done:
     with suppress(OSError), open(agent.home.audit, "ab", opener=lambda p, f: os.open(p, f, 0o600)) as file:
         file.write(msgspec.json.encode(entry) + b"\n")
     return done
+
+
+def heed(agent: Agent, ack: Ack) -> None:
+    """Takes up what the aggregator says in answer to a heartbeat."""
+    if ack.expected:
+        expectation.adopt(agent, ack.expected)
+    counts = {one.id: one.occurrences for one in agent.engine.findings()} if ack.resolved else {}
+    for one in ack.resolved:
+        # Since that heartbeat the fault may have come again, which nobody has resolved, or have cleared.
+        if one.occurrences is None or counts.get(one.finding, 0) <= one.occurrences:
+            with suppress(Refusal):
+                obey(agent, Resolve(one.finding, one.by, one.text))
 
 
 def _pause(agent: Agent, order: PauseFor) -> Done:
@@ -84,8 +101,26 @@ def _resolve(agent: Agent, order: Resolve) -> Done:
     if len(named) != 1:
         problem = "more than one open finding starts" if named else "no open finding starts"
         raise Refusal(f"{problem} with {order.finding!r}; `sentinel-agent status` lists them")
-    agent.resolve(named[0].id, Ending(order.reason, agent.clock().stamp, Remedy.REPAIR, order.by))
-    return Done(f"Resolved {named[0].id[:8]} ({named[0].title}): {order.reason}", named[0].id)
+    found = named[0]
+    agent.resolve(found.id, Ending(order.reason, agent.clock().stamp, Remedy.REPAIR, order.by))
+    text = f"Resolved {found.id[:8]} ({found.title}): {order.reason}"
+    left = Health.of(one for one in account.doubts(agent) if one.device == found.device)
+    if left.faulty:
+        text += f". The last poll was still faulty ({left.why}), which opens a new finding if it stays so."
+    return Done(text, found.id)
+
+
+def _accept(agent: Agent, order: Accept) -> Done:
+    if not agent.polled:
+        raise Refusal("the daemon must be running, not paused, and have read the GPUs; try again then")
+    short = Health.of(one for one in account.doubts(agent) if one.shortfall)
+    if GPUS in short.shortfalls and agent.settings.gpus is not None:
+        raise Refusal(f"the settings say `gpus = {agent.settings.gpus}`; change that, and restart the agent")
+    if short.clean:
+        return Done("The node has all that it should, so nothing was changed.")
+    expectation.adopt(agent, expectation.current(agent).lowered(short.shortfalls))
+    accepted = "; ".join(one.text for one in short.doubts)
+    return Done(f"Accepted ({accepted}): {order.reason}. An open finding for it can now be resolved.")
 
 
 def _drill(agent: Agent, order: Drill) -> Done:

@@ -5,8 +5,11 @@ from msgspec import Struct
 from sentinel_agent.live.home import Pause
 from sentinel_agent.sources.nvml.messages import GpuState
 from sentinel_shared.findings import Finding
+from sentinel_shared.health import Health, unmeasured
 from sentinel_shared.heartbeat import SourceHealth
 from sentinel_shared.observations import Gpu, Reading
+
+_UNKNOWN = Health.of([unmeasured("the daemon did not say; restart it after an upgrade")])
 
 
 class Report(Struct, frozen=True, tag=True):
@@ -32,11 +35,18 @@ class Resolve(Struct, frozen=True, tag=True):
     reason: str
 
 
+class Accept(Struct, frozen=True, tag=True):
+    """The node is meant to have only the GPUs, links, lanes and ports that it has now."""
+
+    by: str
+    reason: str
+
+
 class Drill(Struct, frozen=True, tag=True):
     by: str
 
 
-Order = Report | PauseFor | Resume | Resolve | Drill
+Order = Report | PauseFor | Resume | Resolve | Accept | Drill
 
 
 class GpuStatus(Struct, frozen=True):
@@ -79,6 +89,7 @@ class Status(Struct, frozen=True, tag=True):
     sources: list[SourceHealth]
     uplink: UplinkStatus
     rejected: int
+    health: Health = _UNKNOWN
     # What one look could not see.
     notes: list[str] = []
 

@@ -36,6 +36,9 @@ def screen(status: Status) -> Iterator[str]:
             [["#", "ADDRESS", *_COLUMNS, "VERDICT"], *(_row(one, status) for one in status.gpus)]
         )
     yield from _findings(status)
+    if short := [one.text for one in status.health.doubts if one.shortfall]:
+        yield from ("", *(f"Less than it should have: {text}" for text in short[:MAX_LISTED]))
+        yield "If that is on purpose, `sentinel-agent accept --reason TEXT` lowers what the node should have."
     yield ""
     rows = [[source.name, source.state, source.detail] for source in status.sources]
     yield from aligned(
@@ -57,6 +60,8 @@ def _row(one: GpuStatus, status: Status) -> list[str]:
         said.append(headline(own.action, own.drain))
     elif any(device in suspicion for suspicion in status.suspicions):
         said.append("watching")
+    elif not said and any(doubt.device == device for doubt in status.health.doubts):
+        said.append("not measured")
     said = (said or ["ok"]) + ["MIG"] * bool(one.readings.get(Reading.MIG))
     return ["-" if one.gpu.index is None else str(one.gpu.index), device, *cells, "; ".join(said)]
 

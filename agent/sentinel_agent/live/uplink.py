@@ -83,12 +83,12 @@ class Uplink:
         except (OSError, Refusal) as error:
             self._set(False, explain(error) if seen else NOT_ENROLLED)
 
-    def step(self, now: Moment, heartbeat: Callable[[], Heartbeat | None]) -> tuple[wire.Resolution, ...]:
-        """Returns what was resolved at the centre. `heartbeat` may say that it has none yet."""
+    def step(self, now: Moment, heartbeat: Callable[[], Heartbeat | None]) -> list[wire.Ack]:
+        """Returns the answers that tell the agent something. `heartbeat` may say that it has none yet."""
         channel = self._channel
         if channel is None or now.uptime < self._resting_until:
-            return ()
-        resolved: list[wire.Resolution] = []
+            return []
+        told: list[wire.Ack] = []
         # The descriptor signals changes only, so after a send we must look for the reply before sleeping.
         while (self._in_flight or self._send(channel, now, heartbeat)) and (reply := channel.reply()):
             self._trying, self._in_flight = None, False
@@ -97,11 +97,12 @@ class Uplink:
                 break
             self._acknowledged(reply, now)
             self._set(True, f"connected to {channel.endpoint}")
-            resolved += reply.resolved
+            if reply.resolved or reply.expected:
+                told.append(reply)
         if self._trying is not None and now.uptime - self._trying > TIMEOUT:
             self._rest(now, f"no answer from {channel.endpoint}: it is down, or does not know this key")
             channel.reconnect()
-        return tuple(resolved)
+        return told
 
     def close(self) -> None:
         if self._channel:

@@ -34,7 +34,13 @@ def _reads_clean(node: Node, draft: Draft, since: float) -> bool:
         named = {"", *(device for device in polled if device in node.gpus)}
         if len(named) == 1:
             return False
-    return all(device in polled and polled[device].clean for device in named)
+    signals = {tally.signal for tally in draft.tallies.values()}
+    for device in named:
+        doubts = polled[device].doubts if device in polled else None
+        # A reading that needs load counts only against a finding that it was part of.
+        if doubts is None or any(not one.needs_load or one.rule in signals for one in doubts):
+            return False
+    return True
 
 
 def _back_to_normal(book: Rulebook, node: Node, draft: Draft) -> bool:

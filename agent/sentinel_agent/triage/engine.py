@@ -86,7 +86,7 @@ class Engine:
                     self._end_error(node, error, why)
 
     def resolve(self, name: str, finding: str, why: Ending) -> bool:
-        """A person says that it is dealt with. What the devices read now becomes their normal."""
+        """A person says that it is dealt with. A reading that is still out of range opens a new finding."""
         node = self._node(name, None)
         for error in node.job_errors:
             if error.id == finding:
@@ -97,9 +97,6 @@ class Engine:
             node.timeline.advance(why.stamp, self._live)
             self._end(node, draft, why)
             self._remedy(node, Remedy.REPAIR, draft.device)
-            for tally in draft.tallies.values():
-                if gauge := node.gauges.get(tally.device or ""):
-                    gauge.highest, gauge.streaks = {}, {}
         return draft is not None
 
     def findings(self) -> list[Finding]:
@@ -201,7 +198,9 @@ class Engine:
             node.history = {
                 name: bursts for name, bursts in node.history.items() if not name.endswith(gpu.device)
             }
-            node.gauges.pop(gpu.device, None)
+            # The new GPU is held to what the slot has had, since the slot may be what is at fault.
+            if gauge := node.gauges.get(gpu.device):
+                node.gauges[gpu.device] = Gauge(highest=gauge.highest)
         elif known:
             gpu = Gpu(
                 *(

@@ -31,7 +31,7 @@ def judge(book: Rulebook, node: Node, draft: Draft) -> Finding:
     matches = sorted(
         _matches(book, node, draft, returns), key=lambda found: _rank(book, draft, found), reverse=True
     )
-    own = list(draft.tallies.values())
+    own, resets = list(draft.tallies.values()), _resets(matches)
     cited = _cited(node, draft, matches[0].rule)
     return Finding(
         id=draft.id,
@@ -53,6 +53,7 @@ def judge(book: Rulebook, node: Node, draft: Draft) -> Finding:
         driver=draft.driver or node.driver,
         log=None if node.name else node.log,
         state=FindingState.HISTORY if draft.historic else FindingState.OPEN,
+        reset_all=resets is None or len(resets) > 1,
     )
 
 
@@ -130,20 +131,24 @@ def _verdict(book: Rulebook, node: Node, draft: Draft, matches: list[_Match], re
         found.rule.blame for found in matches if found.rule.drain and not book.class_of(found.rule).symptom
     )
     blame = next(blames, rule.blame) if rule.blame is Blame.UNKNOWN else rule.blame
-    resets = [found.tally.device for found in matches if found.rule.action is Action.RESET_GPU]
-    on_switch = any(
-        code_of(found.tally.signal, "sxid") and found.rule.action is Action.RESET_GPU for found in matches
-    )
     target = advice.Target(
         finding=draft.id,
         node=node.name,
         device=None if code_of(draft.lead, "sxid") else draft.device,
-        resets=() if on_switch else tuple(dict.fromkeys(filter(None, resets))),
+        resets=_resets(matches) or (),
     )
     verdict = Verdict(
         action, rule.drain, blame, rule.confidence, source, name, tuple(reasons), runbook=rule.runbook
     )
     return advice.advise(book, verdict, target, rule.steps, book.meaning(draft.lead).failure_class)
+
+
+def _resets(matches: list[_Match]) -> tuple[str, ...] | None:
+    """The GPUs that need a reset. None if a switch does, since then all GPUs and switches do."""
+    tallies = [found.tally for found in matches if found.rule.action is Action.RESET_GPU]
+    if any(code_of(tally.signal, "sxid") for tally in tallies):
+        return None
+    return tuple(dict.fromkeys(tally.device for tally in tallies if tally.device))
 
 
 def _remedies(returns: int) -> str:

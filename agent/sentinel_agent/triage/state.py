@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from sentinel_agent.triage.timeline import Mark, Timeline
 from sentinel_shared.findings import Finding
+from sentinel_shared.heartbeat import Doubt
 from sentinel_shared.matcher import Occurrence
 from sentinel_shared.observations import Gpu, Process, Reading, Stamp
 from sentinel_shared.workload.failures import Failure
@@ -78,11 +79,15 @@ class Gauge(Struct):
     at: float = 0.0
     boot: str | None = None
     readings: dict[Reading, float] = {}
+    # What the slot should read. It outlasts boots, swaps and resolves; only a person's order lowers it.
     highest: dict[Reading, float] = {}
+    # Those of them that the device was last measured to reach, in this boot.
+    reached: set[Reading] = set()
     # For each watch that holds: for how many polls in a row. For each that has stopped holding: since when.
     streaks: dict[str, int] = {}
     normal_since: dict[str, float] = {}
-    clean: bool = False
+    # Why its last poll was not clean. None until it has been polled.
+    doubts: list[Doubt] | None = None
     polls: list[tuple[float, dict[Reading, float]]] = []
     running: tuple[Process, ...] = ()
 
@@ -103,6 +108,9 @@ class Node(Struct):
     job_errors: list[JobError] = []
     # Findings that take no more observations, until they have been handed out.
     ended: list[Finding] = []
+    # As `Expected.orders` and `Heartbeat.state_id`.
+    orders: int = 0
+    state_id: str | None = None
 
 
 def key(name: str, device: str | None) -> str:

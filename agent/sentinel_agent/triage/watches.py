@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from sentinel_agent.triage import doubts
 from sentinel_agent.triage.state import MAX_POLLS, Gauge
 from sentinel_shared.durations import seconds
 from sentinel_shared.observations import Observation, Reading, Sample
@@ -26,29 +27,32 @@ def watch(book: Rulebook, gauge: Gauge, sample: Sample, now: float) -> Iterator[
     booting = sample.stamp.uptime is not None and sample.stamp.uptime < seconds(book.policy.grace_after_boot)
     if gauge.boot != sample.stamp.boot:
         # Some counters restart at a boot and some do not, so its first poll is only a baseline.
-        gauge.boot, gauge.streaks, gauge.readings = sample.stamp.boot, {}, {}
-    gauge.clean = bool(sample.readings)
+        gauge.boot, gauge.streaks, gauge.readings, gauge.reached = sample.stamp.boot, {}, {}, set()
+    gauge.doubts = [] if sample.readings else doubts.unread(sample)
     for rule in book.watches:
         wanted = rule.watch
         if wanted is None:
             continue
         if wanted.reading not in sample.readings:
-            # A reading that showed a fault and can no longer be taken has not become normal.
-            if rule.id in gauge.streaks and rule.action not in PASSING:
-                gauge.clean = False
             gauge.normal_since.pop(rule.id, None)
-            continue
-        amount = _measure(wanted, gauge, sample, now)
+        amount = _measure(wanted, gauge, sample, now) if wanted.reading in sample.readings else None
         if amount is None:
+            if rule.action not in PASSING and (doubt := doubts.unjudged(book, rule, gauge, sample)):
+                gauge.doubts.append(doubt)
             continue
         if amount < wanted.at_least or (wanted.at_most is not None and amount > wanted.at_most):
             gauge.streaks.pop(rule.id, None)
             if wanted.clears:
                 gauge.normal_since.setdefault(rule.id, now)
+            if wanted.measure is Measure.DROP:
+                gauge.reached.add(wanted.reading)
             continue
         gauge.normal_since.pop(rule.id, None)
-        gauge.clean &= rule.action in PASSING
-        gauge.streaks[rule.id] = 0 if booting and wanted.grace else gauge.streaks.get(rule.id, 0) + 1
+        gauge.reached.discard(wanted.reading)
+        starting = booting and wanted.grace
+        if rule.action not in PASSING:
+            gauge.doubts.append(doubts.out_of_range(book, rule, gauge, sample, starting))
+        gauge.streaks[rule.id] = 0 if starting else gauge.streaks.get(rule.id, 0) + 1
         if gauge.streaks[rule.id] >= wanted.polls:
             raw = _spell_out(wanted, gauge, sample, amount)
             yield Observation(
@@ -68,6 +72,9 @@ def _measure(wanted: Watch, gauge: Gauge, sample: Sample, now: float) -> float |
     if wanted.measure is Measure.DROP:
         amount = gauge.highest.get(wanted.reading, value) - value
         gauge.highest[wanted.reading] = max(value, value + amount)
+        # A link that has its full width is sound, whether or not it is under load.
+        if amount <= 0 and not wanted.minus:
+            return amount
     elif wanted.measure is Measure.VALUE:
         amount = value
     else:

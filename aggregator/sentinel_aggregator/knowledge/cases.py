@@ -1,5 +1,6 @@
 """Decides what an incident teaches: what broke, on what, what was tried, and whether it held. No I/O."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
@@ -169,7 +170,9 @@ def _outcome(story: Story, member: Member, closing: Closing, rules: FleetRules) 
         return Outcome.DID_NOT_CLEAR
     later = [one for one in story.faults if one.at > member.at and one.incident != incident.id]
     again = min((one.at for one in later if same_fault(member, one)), default=None)
-    probation = incident.probation_until or closing.at
+    probation = incident.probation_until or (
+        math.inf if incident.state is IncidentState.PROBATION else closing.at
+    )
     if again is not None and again <= probation:
         return Outcome.RELAPSED
     # Another fault of the same device may well be the same trouble under another name.

@@ -5,19 +5,20 @@ import secrets
 
 from msgspec.structs import replace
 
-from sentinel_aggregator import ladder
+from sentinel_aggregator import ladder, lifecycle
 from sentinel_aggregator.fleet import Fleet
-from sentinel_aggregator.repair import checks
-from sentinel_aggregator.repair.commands import filled, word
+from sentinel_aggregator.repair import gate, plan
+from sentinel_aggregator.repair.commands import UNKNOWN, filled, word
 from sentinel_aggregator.repair.ledger import Breaker
 from sentinel_aggregator.repair.names import Names
+from sentinel_aggregator.repair.scheduler import UnknownNode
 from sentinel_aggregator.repair.settings import REMEMBERED, Cluster
 from sentinel_aggregator.repair.situation import RACK, Begin, End, Finish, Held, Situation, Trip
 from sentinel_shared.advice import LADDER_RULE
 from sentinel_shared.durations import seconds
 from sentinel_shared.findings import Statement
 from sentinel_shared.incidents import Closing, IncidentState, Kind, Member
-from sentinel_shared.repair import AUTOMATION, Attempt, Deed, Hold, Result, Stage, Stop
+from sentinel_shared.repair import APPROVABLE, AUTOMATION, Attempt, Deed, Hold, Planned, Result, Stage, Stop
 from sentinel_shared.vocabulary import LADDER, Action, Source
 
 KIND = "attempt"
@@ -71,6 +72,12 @@ def propose(
         devices=tuple(gpu.device for gpu in gpus),
         since=fleet.now,
     )
+    # A person's "no" holds for that fault, and for as long as the node is out.
+    on_this = (
+        one for one in reversed(fleet.ledger.of_node(lead.origin, lead.node)) if one.finding == lead.finding
+    )
+    if before := after or next(on_this, None):
+        attempt = replace(attempt, declined=before.declined)
     if after and after.out:
         kept = {"reason": after.reason, "cluster": after.cluster, "rack": after.rack, "ticket": after.ticket}
         devices = max(after.devices, attempt.devices, key=len)
@@ -80,17 +87,23 @@ def propose(
 
 def put(fleet: Fleet, attempt: Attempt) -> Attempt:
     """One that has ended with nothing done counts for nothing."""
-    return fleet.ledger.put(
-        fleet.batch, attempt, held=not attempt.result or bool(attempt.deeds or attempt.follows)
-    )
+    counts = not attempt.result or bool(attempt.deeds or attempt.follows or attempt.declined)
+    return fleet.ledger.put(fleet.batch, attempt, held=counts)
 
 
-def hold(here: Situation, fleet: Fleet, held: Held) -> Attempt:
+def hold(here: Situation, fleet: Fleet, held: Held, address: str) -> Attempt:
     attempt = here.attempt
     same = held.hold is attempt.held or {held.hold, attempt.held} <= _FOR_THE_NODE
     since = attempt.since if same else here.now
+    step = held.step if held.hold in APPROVABLE else None
     now_held = replace(
-        attempt, held=held.hold, why=held.why, since=since, needs_person=here.now - since >= held.patience
+        attempt,
+        held=held.hold,
+        why=held.why,
+        since=since,
+        needs_person=here.now - since >= held.patience,
+        objections=gate.objections(here, step) if step else (),
+        planned=_planned(here, step, address) if step else (),
     )
     if now_held == attempt:
         return attempt
@@ -119,6 +132,9 @@ def begin(here: Situation, fleet: Fleet, move: Begin, address: str) -> Attempt:
         kept = f"{attempt.id}-{move.stage.name.lower()}-{secrets.token_hex(4)}"
         deed = replace(deed, command=filled(move.command, _fields(here, address)), kept=kept)
     ended = tuple(one for one in attempt.deeds if one.ended is not None)
+    if move.stage in (Stage.RESET, Stage.REBOOT) and here.fault:
+        # Any occurrence beyond these has come after the repair.
+        attempt = replace(attempt, occurrences=here.fault.occurrences)
     # While a scheduler refuses one change after another, that is one hold.
     attempt = attempt if attempt.held is Hold.SCHEDULER_DOWN else _unheld(fleet, attempt)
     return put(fleet, replace(attempt, stage=move.stage, out=True, deeds=(*ended, deed)))
@@ -135,9 +151,12 @@ def end(here: Situation, fleet: Fleet, move: End) -> Attempt:
         log(fleet, attempt, f"Opened ticket {attempt.ticket}.")
     else:
         log(fleet, attempt, deed.text)
-    return put(
-        fleet, replace(attempt, stage=Stage.PROBATION, out=False) if deed.stage is Stage.RETURN else attempt
-    )
+    if deed.stage is not Stage.RETURN:
+        return put(fleet, attempt)
+    attempt = put(fleet, replace(attempt, stage=Stage.PROBATION, out=False))
+    for member in list(fleet.on_node.get((attempt.origin, attempt.node), {}).values()):
+        lifecycle.start_probation(fleet, fleet.incidents[member.incident])
+    return attempt
 
 
 def finish(here: Situation, fleet: Fleet, move: Finish) -> Attempt:
@@ -147,7 +166,7 @@ def finish(here: Situation, fleet: Fleet, move: Finish) -> Attempt:
     if move.climb and here.fault:
         ladder.move_on(fleet, here.fault, move.climb, Statement(move.text, Source.RULE, LADDER_RULE))
     ended = replace(attempt, result=move.result, ended=here.now, outcome=move.text)
-    return put(fleet, replace(ended, out=False, needs_person=False))
+    return put(fleet, replace(ended, out=False, needs_person=False, objections=(), planned=()))
 
 
 def trip(fleet: Fleet, attempt: Attempt, move: Trip) -> None:
@@ -170,8 +189,12 @@ def mind_incident(here: Situation, fleet: Fleet, attempt: Attempt | None) -> Non
     if incident is None:
         return
     going = attempt and attempt.incident == incident.id and not attempt.needs_person and not attempt.result
-    if incident.state is IncidentState.IN_REPAIR and incident.assignee == AUTOMATION and not going:
-        if any(not one.closing for one in fleet.members[incident.id].values()):
+    no = attempt.declined if attempt and going else None
+    if incident.state is IncidentState.IN_REPAIR and incident.assignee == AUTOMATION and (no or not going):
+        if no:
+            # Whoever cancelled it knows of it, and needs no page.
+            fleet.put_incident(replace(incident, state=IncidentState.ACKNOWLEDGED, assignee=no.by))
+        elif any(not one.closing for one in fleet.members[incident.id].values()):
             fleet.put_incident(replace(incident, state=IncidentState.OPEN, assignee=None))
             fleet.log("escalated", "Automation can go no further, so it needs a person.", incident)
     elif attempt and going and incident.state is IncidentState.OPEN and _is_ours_to_take(here, attempt):
@@ -180,12 +203,12 @@ def mind_incident(here: Situation, fleet: Fleet, attempt: Attempt | None) -> Non
 
 
 def forget(fleet: Fleet) -> None:
-    """That a person overruled us counts for as long as the fault that they knew of."""
+    """That a person overruled us, or said no, counts for as long as the fault that they knew of."""
     horizon = fleet.now - seconds(REMEMBERED)
     for one in list(fleet.ledger.attempts.values()):
         if one.ended is not None and one.ended < horizon:
             known = (member.arrived <= one.ended for member in fleet.open_on(one.origin, one.node))
-            if one.result is not Result.OVERRULED or not any(known):
+            if not ((one.result is Result.OVERRULED or one.declined) and any(known)):
                 fleet.ledger.put(fleet.batch, one, held=False)
 
 
@@ -195,28 +218,36 @@ def log(fleet: Fleet, attempt: Attempt, text: str, by: str | None = None) -> Non
 
 
 def _is_ours_to_take(here: Situation, attempt: Attempt) -> bool:
-    incident, commands = here.incident, here.policy.commands
-    reboots = here.reboots or commands.reboot or commands.power_cycle
-    able = {Stage.RESET: commands.reset, Stage.REBOOT: reboots, Stage.DIAGNOSE: commands.diagnostics}
+    incident = here.incident
     return (
         attempt.out
         and attempt.stage is not Stage.DRAIN
         and attempt.action in LADDER
-        and all(able.get(stage, True) for stage in attempt.plan)
         and bool(incident and incident.kind is Kind.NODE and not incident.assignee and here.fault)
-        and not (checks.may_repair(here) or checks.switched_on(here))
+        and gate.will_see_through(here)
     )
 
 
 def _unheld(fleet: Fleet, attempt: Attempt) -> Attempt:
-    return replace(attempt, held=None, why="", needs_person=False, since=fleet.now)
+    return replace(attempt, held=None, why="", needs_person=False, since=fleet.now, objections=(), planned=())
+
+
+def _planned(here: Situation, step: Stage, address: str) -> tuple[Planned, ...]:
+    deeds, fields = (plan.deed(here, stage) for stage in gate.ahead(here, step)), _fields(here, address)
+    return tuple(
+        Planned(one.stage, one.text, filled(one.command, fields) if one.command else ()) for one in deeds
+    )
 
 
 def _fields(here: Situation, address: str) -> dict[str, str]:
     attempt = here.attempt
+    try:
+        theirs = Names(here.policy).theirs(attempt.node)
+    except UnknownNode:  # only in what is shown: a node that the scheduler cannot name is never drained
+        theirs = UNKNOWN
     return {
         "node": word(attempt.node),
-        "scheduler_node": Names(here.policy).theirs(attempt.node),
+        "scheduler_node": theirs,
         "cluster": word(attempt.cluster),
         "device": word(attempt.device),
         "uuid": word(attempt.uuid),

@@ -48,7 +48,7 @@ log = logging.getLogger(__name__)
 # Looks at an attempt that waits come after this share of its wait so far, and within so many `waits.look`.
 _SHARE_OF_WAIT, _SLOWEST = 0.1, 60
 # A person lifts these, which wakes us. A bad rule can leave a whole fleet in one of them.
-_UNTIL_TOLD = frozenset({Hold.ASK, Hold.SHARED_CAUSE, Hold.STOPPED, Hold.BREAKER})
+_UNTIL_TOLD = frozenset({Hold.ASK, Hold.SHARED_CAUSE, Hold.DECLINED, Hold.STOPPED, Hold.BREAKER})
 # Far more than an attempt has steps. It bounds what a mistake in them could do.
 _MOVES = 64
 RETRY_AFTER = 10.0
@@ -177,7 +177,7 @@ class Repairer:
         here = survey(fleet, attempt, plant.policy, plant.scheduler, seen)
         match move := decide(here):
             case Held():
-                attempt = recording.hold(here, fleet, move)
+                attempt = recording.hold(here, fleet, move, self._address)
                 recording.mind_incident(here, fleet, attempt)
                 self._look_again(here, attempt, move)
             case Rest(until):

@@ -5,12 +5,14 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from sentinel_aggregator import node_health
 from sentinel_aggregator.correlation import jobs
 from sentinel_aggregator.fleet import CLUSTER, Fleet, is_fault
 from sentinel_aggregator.repair.commands import Ran
 from sentinel_aggregator.repair.scheduler import Scheduler, Standing
 from sentinel_aggregator.repair.settings import Cluster, Command
 from sentinel_shared.durations import seconds
+from sentinel_shared.health import Health
 from sentinel_shared.incidents import Incident, Member
 from sentinel_shared.nodes import NodeRecord
 from sentinel_shared.repair import Attempt, Deed, Hold, Mode, Result, Stage, Stop
@@ -26,6 +28,10 @@ class Held(Struct, frozen=True):
     hold: Hold
     why: str
     patience: float = 0.0
+    # What it is about, such as who holds the node. An approval lifts the hold only for this subject.
+    subject: str = ""
+    # The step that the gate refused.
+    step: Stage | None = None
 
 
 class Ask(Enum):
@@ -113,6 +119,11 @@ class Situation(Struct, frozen=True):
     # The node's other attempts, and all its faults.
     earlier: list[Attempt]
     faults: list[Member]
+    # The incidents by which a person holds the node.
+    held_by: list[Incident]
+    # How the node is, and how it is by its readings alone.
+    health: Health
+    readings: Health
     in_maintenance: bool
     stopped: Stop | None
     breaker: Stop | None
@@ -124,6 +135,8 @@ class Situation(Struct, frozen=True):
     evicts: bool
     probation: float
     substitute: dict[Action, Action]
+    # The step that the gate is checking.
+    step: Stage = Stage.DRAIN
 
     @property
     def fault(self) -> Member | None:
@@ -146,6 +159,17 @@ def lead_of(fleet: Fleet, origin: Origin, node: str, idle_too: bool = True) -> M
     if origin not in (Origin.LIVE, Origin.SIMULATED) or fleet.nodes[origin, node].retired:
         return None
     return max(wanting, key=lambda one: (one.judgement.gravity, not one.symptom, -one.at), default=None)
+
+
+def holds(fleet: Fleet, origin: Origin, node: str) -> list[Incident]:
+    """A person who has one incident of a node holds the whole node, unless it only lost a job."""
+    held = {
+        incident.id: incident
+        for member in fleet.on_node.get((origin, node), {}).values()
+        if (incident := fleet.incidents[member.incident]).holder
+        and (incident.nodes == node or not jobs.failed_job(fleet, member))
+    }
+    return [held[number] for number in sorted(held)]
 
 
 def rooms(fleet: Fleet, origin: Origin, cluster: str, policy: Cluster, now: float) -> tuple[Room, Room]:
@@ -178,6 +202,9 @@ def survey(
         incident=fleet.incidents.get(own.incident) if own else None,
         earlier=[one for one in ledger.of_node(*name) if one.id != attempt.id],
         faults=list(fleet.faults.get(name, {}).values()),
+        held_by=holds(fleet, *name),
+        health=node_health.of(fleet, fleet.nodes[name]),
+        readings=node_health.by_readings(fleet.nodes[name]),
         in_maintenance=fleet.in_maintenance(*name, fleet.now),
         stopped=ledger.stopped,
         breaker=ledger.breaker(*scope).tripped,

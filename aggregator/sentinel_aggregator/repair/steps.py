@@ -1,37 +1,20 @@
 """Decides an attempt's next move from its situation. No I/O and no clock.
 
 Invariants:
-- Every `Begin` follows its checks, and an answer from the scheduler that is newer than the last deed.
+- Every `Begin` has passed the gate, with an answer from the scheduler that is newer than the last deed.
 - A deed with no end is never begun again on trust. The scheduler or the command says how it went.
 - We act on a node only while the scheduler has it out for our reason.
 """
 
 from collections.abc import Callable
 
-from sentinel_aggregator.repair import checks, reconciling
-from sentinel_aggregator.repair.commands import UNKNOWN, word
-from sentinel_aggregator.repair.reconciling import ask_scheduler, is_ours
-from sentinel_aggregator.repair.settings import FIELD
-from sentinel_aggregator.repair.situation import (
-    NEVER,
-    Acquit,
-    Ask,
-    Begin,
-    Finish,
-    Held,
-    Move,
-    Proceed,
-    Rest,
-    Situation,
-)
-from sentinel_shared.durations import seconds, spoken
-from sentinel_shared.repair import Deed, Hold, Result, Stage
-from sentinel_shared.terminal import counted
-from sentinel_shared.vocabulary import LADDER, RANK, Action, climb
+from msgspec.structs import replace
 
-# A shell could not run the program, or ssh could not reach the node. That says nothing about a GPU.
-_NOT_RUN = (None, 126, 127, 255)
-_NAMED_JOBS = 3
+from sentinel_aggregator.repair import checks, gate, permission, reconciling
+from sentinel_aggregator.repair.situation import NEVER, Acquit, Finish, Held, Move, Proceed, Rest, Situation
+from sentinel_shared.durations import seconds, spoken
+from sentinel_shared.repair import Deed, Hold, Mode, Result, Stage
+from sentinel_shared.vocabulary import LADDER, RANK, Action, climb
 
 
 def decide(here: Situation) -> Move:
@@ -46,6 +29,7 @@ def decide(here: Situation) -> Move:
         reconciling.in_flight(here)
         or reconciling.still_ours(here)
         or _still_wanted(here)
+        or _declined(here)
         or _STAGES[attempt.stage](here)
     )
 
@@ -56,7 +40,8 @@ def _still_wanted(here: Situation) -> Move | None:
         return None
     if not lead:
         if not attempt.out:
-            return Finish(Result.UNNEEDED, "The fault ended before anything was done here.")
+            result = Result.REJECTED if attempt.declined else Result.UNNEEDED
+            return Finish(result, "The fault ended before anything was done here.")
         return None if attempt.stage in (Stage.VERIFY, Stage.RETURN) else Proceed(Stage.VERIFY)
     if here.node.cluster != attempt.cluster and not attempt.out:
         return Finish(Result.SUPERSEDED, f"The node has moved to cluster {here.node.cluster}.")
@@ -80,82 +65,45 @@ def _awaits_boot(here: Situation) -> bool:
     return bool(here.fault) or here.now - issued.began < seconds(here.policy.waits.node)
 
 
+def _declined(here: Situation) -> Move | None:
+    """A person's "no" is shown at once, also while the attempt only waits."""
+    held = permission.not_declined(here)
+    if not held or (not here.attempt.out and not here.policy.acts):
+        return None
+    return replace(held, step=here.attempt.stage if here.lead else Stage.RETURN)
+
+
 def _drain(here: Situation) -> Move:
-    attempt = here.attempt
-    if attempt.out:
-        return Proceed()
-    if held := (
-        checks.may_drain(here)
-        # A node that can work is not taken out for a repair that we could not go on to.
-        or (None if attempt.urgent else checks.may_repair(here) or _reset_command(here))
-        or checks.switched_on(here)
-        or checks.breaker_closed(here)
-        or checks.still_faulty(here)
-        or checks.has_room(here)
-        or (None if attempt.urgent else checks.under_cap(here) or checks.fix_works(here))
-        or ask_scheduler(here, jobs=not attempt.urgent)
-    ):
-        return held
-    standing = here.seen.standing
-    # A drain of ours that timed out may have been made after all.
-    if standing and standing.out and not is_ours(here):
-        return Held(Hold.FOREIGN_DRAIN, f"Someone else has it out: {standing.reason or 'no reason given'}.")
-    if here.seen.jobs and not attempt.urgent:
-        return Held(Hold.NOT_IDLE, "The reset can wait until the node is idle.", NEVER)
-    return checks.within_rate(here) or Begin(Stage.DRAIN, f"Drain, with the reason: {attempt.reason}")
+    return Proceed() if here.attempt.out else gate.begin(here, Stage.DRAIN)
 
 
 def _wait(here: Situation) -> Move:
-    if held := ask_scheduler(here, jobs=True):
-        return held
-    if not here.seen.jobs:
-        return Proceed()
-    if here.evicts and Stage.WAIT not in here.seen.asked:
-        text = f"Asked {counted(len(here.seen.jobs), 'pod')} to leave."
-        return checks.may_drain(here) or _all_clear(here) or Begin(Stage.WAIT, text)
-    return _idle(here) or Proceed()
+    if here.evicts and here.seen.jobs and Stage.WAIT not in here.seen.asked:
+        return gate.begin(here, Stage.WAIT)
+    return gate.idle(here) or Proceed()
 
 
-def _evidence(here: Situation) -> Move:
-    """A report that cannot be had must not keep a node from its repair."""
-    command = here.policy.commands.evidence
-    if here.attempt.deed(Stage.EVIDENCE) or not command:
-        return Proceed()
-    return checks.may_drain(here) or _all_clear(here) or Begin(Stage.EVIDENCE, "Collect evidence", command)
+def _optional(here: Situation) -> Move:
+    """A report or a ticket that cannot be had must not keep a node from its repair."""
+    stage, commands = here.attempt.stage, here.policy.commands
+    command = commands.evidence if stage is Stage.EVIDENCE else commands.ticket
+    return Proceed() if here.attempt.deed(stage) or not command else gate.begin(here, stage)
 
 
 def _reset(here: Situation) -> Move:
     done = here.attempt.deed(Stage.RESET)
     if not done:
-        return _may_begin_repair(here, _reset_command(here)) or Begin(
-            Stage.RESET, "Reset the GPU", here.policy.commands.reset
-        )
+        return gate.begin(here, Stage.RESET)
     if done.ok is not False:
         return Proceed()
-    return _failed(done) if done.status in _NOT_RUN else _climb(here, "The reset failed.")
-
-
-def _reset_command(here: Situation) -> Held | None:
-    command, attempt = here.policy.commands.reset, here.attempt
-    if not command:
-        return _no_command(here, "reset")
-    used = {name for one in command.run for name in FIELD.findall(one)} & {"device", "uuid", "serial"}
-    if lacking := [name for name in sorted(used) if word(getattr(attempt, name)) == UNKNOWN]:
-        return Held(Hold.NO_COMMAND, f"The reset command needs {{{lacking[0]}}}, which this finding lacks.")
-    return None
+    return _climb(here, "The reset failed.") if done.convicts else _failed(done)
 
 
 def _reboot(here: Situation) -> Move:
-    attempt, commands, waits = here.attempt, here.policy.commands, here.policy.waits
-    done = attempt.deed(Stage.REBOOT)
+    done = here.attempt.deed(Stage.REBOOT)
     if not done:
-        # A fault that has outlived a reboot gets a cold one.
-        cold = attempt.action is Action.RUN_DIAGNOSTICS or not (commands.reboot or here.reboots)
-        command = commands.power_cycle if cold and commands.power_cycle else commands.reboot
-        text = "Cycle the power" if command and command is commands.power_cycle else "Reboot"
-        lacking = None if command or here.reboots else _no_command(here, "reboot")
-        return _may_begin_repair(here, lacking) or Begin(Stage.REBOOT, text, command)
-    if here.node.boot != attempt.boot:
+        return gate.begin(here, Stage.REBOOT)
+    if here.node.boot != here.attempt.boot:
         return Proceed()
     if done.ok is None:
         why = "Whether the reboot was issued is not known, and it is never issued twice. Look at the node."
@@ -163,66 +111,66 @@ def _reboot(here: Situation) -> Move:
     # ssh often fails because the reboot that it asked for has cut it off.
     if not done.ok and done.status != 255:
         return _failed(done)
-    return Held(Hold.NOT_BACK, "The node has yet to come back from its reboot.", seconds(waits.node))
+    why = "The node has yet to come back from its reboot."
+    return Held(Hold.NOT_BACK, why, seconds(here.policy.waits.node))
 
 
 def _diagnose(here: Situation) -> Move:
-    done, command = here.attempt.deed(Stage.DIAGNOSE), here.policy.commands.diagnostics
-    if not command:
-        return _no_command(here, "diagnostics")
+    if here.attempt.action is not Action.RUN_DIAGNOSTICS:
+        return Proceed(Stage.VERIFY)
+    done = here.attempt.deed(Stage.DIAGNOSE)
     if not done:
-        # Links train for a while after a boot, and a test would fail on that alone.
-        settling = (
-            checks.reads_clean(here) if _since_repair(here) < seconds(here.policy.waits.settle) else None
-        )
-        return (
-            checks.may_repair(here)
-            or checks.switched_on(here)
-            or checks.in_touch(here)
-            or settling
-            or _idle(here)
-            or Begin(Stage.DIAGNOSE, "Run diagnostics", command)
-        )
+        return gate.begin(here, Stage.DIAGNOSE)
     if done.ok:
         return Proceed()
-    return _climb(here, "Diagnostics failed.") if done.status in command.fails_with else _failed(done)
-
-
-def _ticket(here: Situation) -> Move:
-    command = here.policy.commands.ticket
-    if here.attempt.deed(Stage.TICKET) or not command:
-        return Proceed()
-    return (
-        checks.may_repair(here) or checks.switched_on(here) or Begin(Stage.TICKET, "Open a ticket", command)
-    )
+    return _climb(here, "Diagnostics failed.") if done.convicts else _failed(done)
 
 
 def _verify(here: Situation) -> Move:
     attempt, waits = here.attempt, here.policy.waits
     if not here.lead:
-        standing = here.seen.standing
-        if standing and standing.rebooting:
-            return Held(Hold.NOT_BACK, "The scheduler has it down for a reboot.", seconds(waits.node))
-        back = Begin(Stage.RETURN, "Return to service: the agent is back, with every GPU, reading clean")
-        return checks.reads_clean(here) or checks.switched_on(here) or back
+        return gate.begin(here, Stage.DIAGNOSE if _needs_test(here) else Stage.RETURN)
     if attempt.action not in LADDER:
         why = f"{attempt.action} takes a person. Once the fault has ended, the node is checked and returned."
         return Held(Hold.HANDS_ON, why)
     done, tested = attempt.repaired, attempt.deed(Stage.DIAGNOSE)
-    if not done or (attempt.action is Action.RUN_DIAGNOSTICS and not (tested and tested.ok)):
+    diagnosing = attempt.action is Action.RUN_DIAGNOSTICS
+    if not done or (diagnosing and not (tested and tested.ok)):
         # The fault had ended, and has come back.
         return Proceed(Stage.WAIT)
-    if tested:
-        return checks.reads_clean(here) or checks.switched_on(here) or Acquit()
+    if diagnosing:
+        return _came_back(here, done) or gate.obstacle(here, Stage.VERIFY) or Acquit()
     if held := checks.in_touch(here):
         return held
-    if _since_repair(here) < seconds(waits.settle):
+    if checks.since_repair(here) < seconds(waits.settle):
         return Held(Hold.NOT_CLEAN, f"The fault has {waits.settle} to clear.", NEVER)
     if done.stage is Stage.RESET and not done.ok:
         return _failed(done)
-    if blind := checks.blind_spots(here):
-        return Held(Hold.NOT_CLEAN, f"The agent cannot read {blind}, so the repair cannot be judged.")
+    readings = here.readings
+    if readings.needs_load and done.stage is Stage.REBOOT:
+        return _climb(here, f"The reboot cannot be judged: {readings.why}.", Result.SUPERSEDED)
+    if not (readings.clean or readings.faulty):
+        return Held(Hold.NOT_CLEAN, f"The repair cannot be judged: {readings.why}.", seconds(waits.node))
     return _climb(here, f"The fault was still there {waits.settle} after the {done.stage}.")
+
+
+def _needs_test(here: Situation) -> bool:
+    """Whether to run diagnostics before a return: on a GPU that was swapped in, or to put load on a link."""
+    if not here.policy.commands.diagnostics or here.policy.mode_of(Action.RUN_DIAGNOSTICS) is Mode.OBSERVE:
+        return False
+    moments = [checks.swapped_at(here), here.node.booted if here.health.needs_load else None]
+    return any(one is not None and not checks.diagnostics_since(here, one) for one in moments)
+
+
+def _came_back(here: Situation, repair: Deed) -> Held | None:
+    """Diagnostics that pass do not outweigh the fault itself, seen again since the repair."""
+    assert here.fault
+    device = here.fault.device
+    anew = (one for one in here.faults if one.judgement.drain and not one.closing and one.device == device)
+    if here.fault.occurrences > here.attempt.occurrences or any(one.at > repair.began for one in anew):
+        why = "Diagnostics passed, but the fault has come back since the reboot. A person must repair it."
+        return Held(Hold.HANDS_ON, why)
+    return None
 
 
 def _probation(here: Situation) -> Move:
@@ -234,50 +182,13 @@ def _probation(here: Situation) -> Move:
     return Finish(Result.FIXED, f"It passed {spoken(here.probation)} of probation.")
 
 
-def _all_clear(here: Situation) -> Held | None:
-    return checks.switched_on(here) or checks.breaker_closed(here) or checks.still_faulty(here)
-
-
-def _may_begin_repair(here: Situation, lacking: Held | None) -> Held | Ask | None:
-    standing = here.seen.standing
-    assert standing and is_ours(here)
-    rebooting = Held(
-        Hold.NOT_BACK, "Someone has asked the scheduler to reboot it.", seconds(here.policy.waits.node)
-    )
-    return (
-        checks.may_repair(here)
-        or lacking
-        or checks.first_time(here)
-        or checks.under_cap(here)
-        or _all_clear(here)
-        or (rebooting if standing.rebooting else None)
-        or checks.fix_works(here)
-        or _idle(here)
-    )
-
-
-def _idle(here: Situation) -> Held | Ask | None:
-    if held := ask_scheduler(here, jobs=True):
-        return held
-    if not (jobs := here.seen.jobs):
-        return None
-    named = ", ".join(jobs[:_NAMED_JOBS]) + ", ..." * (len(jobs) > _NAMED_JOBS)
-    why = f"It waits for {counted(len(jobs), 'job')} to end: {named}."
-    return Held(Hold.JOBS, why, seconds(here.policy.waits.jobs))
-
-
-def _since_repair(here: Situation) -> float:
-    done = here.attempt.repaired
-    return here.now - max((done and done.ended) or 0, here.node.booted or 0)
-
-
-def _climb(here: Situation, text: str) -> Move:
+def _climb(here: Situation, text: str, result: Result = Result.DID_NOT_CLEAR) -> Move:
     attempt = here.attempt
     higher = Action.OPEN_RMA if attempt.action is LADDER[-1] else climb(attempt.action, 1)
     higher = here.substitute.get(higher, higher)
     if not attempt.urgent or RANK[higher] <= RANK[attempt.action]:
         return Held(Hold.HANDS_ON, f"{text} What comes next is for a person to decide.")
-    return Finish(Result.DID_NOT_CLEAR, f"{text} It moves up to {higher}.", higher)
+    return Finish(result, f"{text} It moves up to {higher}.", higher)
 
 
 def _failed(deed: Deed) -> Held:
@@ -285,19 +196,14 @@ def _failed(deed: Deed) -> Held:
     return Held(hold, f"{deed.text} That is no verdict on the node; finish the repair by hand.")
 
 
-def _no_command(here: Situation, name: str) -> Held:
-    why = f"Cluster {here.attempt.cluster} has no `commands.{name}`, so this step takes a person."
-    return Held(Hold.NO_COMMAND, why)
-
-
 _STAGES: dict[Stage, Callable[[Situation], Move]] = {
     Stage.DRAIN: _drain,
     Stage.WAIT: _wait,
-    Stage.EVIDENCE: _evidence,
+    Stage.EVIDENCE: _optional,
     Stage.RESET: _reset,
     Stage.REBOOT: _reboot,
     Stage.DIAGNOSE: _diagnose,
-    Stage.TICKET: _ticket,
+    Stage.TICKET: _optional,
     Stage.VERIFY: _verify,
     Stage.RETURN: _verify,
 }

@@ -13,8 +13,8 @@ from sentinel_agent.live import account
 from sentinel_agent.live.agent import Agent
 from sentinel_agent.live.daemon import LAST_INTERVAL
 from sentinel_agent.live.keeper import Keeper
-from sentinel_agent.live.obey import Change, obey
-from sentinel_agent.live.orders import Resolve, UplinkStatus
+from sentinel_agent.live.obey import Change, heed, obey
+from sentinel_agent.live.orders import UplinkStatus
 from sentinel_agent.live.rules import Rules
 from sentinel_agent.spool import Spool
 from sentinel_shared import wire
@@ -110,8 +110,9 @@ class Node:
     def answered(self, ack: wire.Ack) -> None:
         self._keeper.use(lambda spool: spool.meet(ack.epoch))
         self._send_windows()
-        for one in ack.resolved:
-            self.order(Resolve(one.finding, one.by, one.text))
+        if self.agent and (ack.resolved or ack.expected):
+            heed(self.agent, ack)
+            self.stir(POLL)
 
     def _poll(self) -> None:
         self.step()

@@ -177,11 +177,11 @@ def test_links_that_a_person_accepts_become_the_normal(story):
 
 
 def test_a_counter_that_falls_has_restarted(story):
-    story.poll(ecc_uncorrected=5)
-    story.poll(ecc_uncorrected=0)
+    story.poll(nvlink_recoveries=5)
+    story.poll(nvlink_recoveries=0)
     assert story.actions == []
-    story.poll(ecc_uncorrected=1)
-    assert story.actions == [Action.RESET_GPU]
+    story.poll(nvlink_recoveries=1)
+    assert story.actions == [Action.MONITOR]
 
 
 def test_saved_state_gives_the_same_findings(story, book):

@@ -50,7 +50,8 @@ class Fleet:
         desk.change(self.centre.core, self.incident().id, operation, "on-call", asked, self.now)
 
     def approve(self):
-        self.change(proposals.approve, Approving(self.attempts()[-1].action))
+        one = self.attempts()[-1]
+        self.change(proposals.approve, Approving(one.action, seen=(one.approval or "nothing",)))
 
     def writing(self):
         return self.centre.core.writing(self.now)

@@ -245,6 +245,7 @@ def test_a_node_that_does_not_come_back_goes_to_a_person_and_is_not_rebooted_aga
 def test_a_node_that_is_resolved_but_does_not_come_back_stays_out_and_that_is_shown(fleet):
     fleet.fail("power-supply", then=20)
     fleet.world.power_off(fleet.machine, cleanly=True)
+    fleet.wait(2)
     fleet.change(operations.resolve, Resolving(Action.DRAIN_NODE))
     fleet.wait(60)
     assert (fleet.machine.in_service, fleet.done[Stage.RETURN]) == (False, 0)
@@ -269,7 +270,8 @@ def test_a_retired_node_stays_drained_and_frees_its_place(fleet):
 @pytest.mark.parametrize(
     ("ran", "action", "hold"),
     [
-        (Ran(status=1), Action.REBOOT_NODE, None),
+        (Ran(status=15), Action.REBOOT_NODE, None),
+        (Ran(status=1), Action.RESET_GPU, Hold.COMMAND_FAILED),
         (Ran(status=255), Action.RESET_GPU, Hold.COMMAND_FAILED),
         (Ran(trouble="it took too long"), Action.RESET_GPU, Hold.COMMAND_FAILED),
         (Ran(), Action.RESET_GPU, Hold.UNKNOWN_RESULT),

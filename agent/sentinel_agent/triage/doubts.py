@@ -1,0 +1,70 @@
+"""Says why a poll of a device is not clean: a reading is out of range, or could not be judged.
+
+The texts hold no reading that changes from poll to poll, because each change costs a heartbeat.
+"""
+
+from sentinel_agent.triage.state import Gauge
+from sentinel_shared.expected import level_name
+from sentinel_shared.health import unmeasured
+from sentinel_shared.heartbeat import Condition, Doubt
+from sentinel_shared.observations import Reading, Sample
+from sentinel_shared.rule_schema import Measure, Rule
+from sentinel_shared.rulebook import Rulebook
+
+
+def unread(sample: Sample) -> list[Doubt]:
+    """For a poll with no readings. A port gives none while a pod has borrowed it, which is no doubt."""
+    if sample.device and not sample.gpu:
+        return []
+    return [unmeasured(f"{sample.device or 'host'}: it gave no readings", sample.device)]
+
+
+def out_of_range(book: Rulebook, rule: Rule, gauge: Gauge, sample: Sample, starting: bool) -> Doubt:
+    assert rule.watch
+    if starting:
+        return _doubt(
+            Condition.NOT_MEASURED, f"{rule.watch.reading} may yet settle after the boot", rule, sample
+        )
+    if rule.watch.measure is not Measure.DROP:
+        return _doubt(Condition.FAULTY, book.name_of(rule.id), rule, sample)
+    has = sample.readings[rule.watch.reading]
+    return _doubt(Condition.FAULTY, _below(rule.watch.reading, has, gauge), rule, sample, has)
+
+
+def unjudged(book: Rulebook, rule: Rule, gauge: Gauge, sample: Sample) -> Doubt | None:
+    """A reading that cannot be judged is a doubt if it last showed a fault, or if the slot should have it."""
+    assert rule.watch
+    reading, streak = rule.watch.reading, gauge.streaks.get(rule.id)
+    if rule.watch.measure is Measure.DROP and gauge.highest.get(reading):
+        if reading in sample.readings:
+            if streak is not None and streak >= rule.watch.polls:
+                return out_of_range(book, rule, gauge, sample, starting=False)
+            if reading in gauge.reached:
+                return None
+            has = sample.readings[reading]
+            text = f"{_below(reading, has, gauge)} while idle, and can be judged only under load"
+            return _doubt(Condition.NOT_MEASURED, text, rule, sample, has, needs_load=True)
+        # MIG turns a GPU's links off, and a pod may have borrowed a network port. Neither is a doubt.
+        if sample.gpu and not sample.readings.get(Reading.MIG):
+            return _doubt(Condition.NOT_MEASURED, f"{reading} cannot be read", rule, sample, 0)
+    if streak is None:
+        return None
+    return _doubt(Condition.NOT_MEASURED, f"{reading} showed a fault, and cannot be judged now", rule, sample)
+
+
+def _below(reading: Reading, has: float, gauge: Gauge) -> str:
+    return f"{reading} is {has:g} of {gauge.highest[reading]:g}"
+
+
+def _doubt(
+    condition: Condition,
+    text: str,
+    rule: Rule,
+    sample: Sample,
+    has: float | None = None,
+    needs_load: bool = False,
+) -> Doubt:
+    assert rule.watch
+    shortfall = None if has is None else (level_name(sample.device, rule.watch.reading), has)
+    text = f"{sample.device or 'host'}: {text}"[:1000]
+    return Doubt(condition, text, sample.device, rule.id, shortfall, needs_load)

@@ -1,0 +1,187 @@
+"""The one gate before every action on a node, with its table of checks. No I/O and no clock.
+
+A person's approval lifts the holds that they were shown, for the commands that they were shown, and no more.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.repair import checks, permission, plan
+from sentinel_aggregator.repair.reconciling import ask_scheduler, is_ours
+from sentinel_aggregator.repair.situation import NEVER, Ask, Begin, Held, Situation, Trip
+from sentinel_shared.durations import seconds
+from sentinel_shared.repair import APPROVABLE, Hold, Objection, Stage
+from sentinel_shared.terminal import counted
+
+Obstacle = Held | Ask | Trip
+Check = Callable[[Situation], Obstacle | None]
+
+_NAMED_JOBS = 3
+
+
+def idle(here: Situation) -> Held | Ask | None:
+    if held := ask_scheduler(here, jobs=True):
+        return held
+    if not (jobs := here.seen.jobs):
+        return None
+    if not here.attempt.out:
+        return Held(Hold.NOT_IDLE, "The reset can wait until the node is idle.", NEVER)
+    named = ", ".join(jobs[:_NAMED_JOBS]) + ", ..." * (len(jobs) > _NAMED_JOBS)
+    why = f"It waits for {counted(len(jobs), 'job')} to end: {named}."
+    return Held(Hold.JOBS, why, seconds(here.policy.waits.jobs))
+
+
+def _has_command(here: Situation) -> Held | None:
+    why = plan.lacking(here, Stage.RESET if here.step is Stage.DRAIN else here.step)
+    return Held(Hold.NO_COMMAND, why) if why else None
+
+
+def _not_foreign(here: Situation) -> Held | Ask | None:
+    if held := ask_scheduler(here, jobs=not here.attempt.urgent):
+        return held
+    standing = here.seen.standing
+    # A drain of ours that timed out may have been made after all.
+    if standing and standing.out and not is_ours(here):
+        return Held(Hold.FOREIGN_DRAIN, f"Someone else has it out: {standing.reason or 'no reason given'}.")
+    return None
+
+
+def _unless_urgent(*tests: Check) -> tuple[Check, ...]:
+    """A node that can still work is drained only when its reset could follow at once."""
+
+    def guarded(test: Check) -> Check:
+        return lambda here: None if here.attempt.urgent else test(here)
+
+    return tuple(map(guarded, tests))
+
+
+_ALLOWED: tuple[Check, ...] = (
+    permission.not_observed,
+    permission.not_declined,
+    permission.by_rule,
+    permission.own_cause,
+    permission.unasked,
+)
+_RUNNING = (checks.switched_on, permission.breaker_closed)
+_STILL_FAULTY = (checks.in_touch, checks.not_just_booted, checks.confirmed, checks.sighted)
+_PREPARE = (*_ALLOWED, permission.nobody_holds, *_RUNNING, *_STILL_FAULTY)
+_REPAIR = (
+    *_ALLOWED,
+    permission.nobody_holds,
+    _has_command,
+    permission.first_time,
+    permission.under_cap,
+    *_RUNNING,
+    *_STILL_FAULTY,
+    checks.not_rebooting,
+    permission.fix_works,
+    idle,
+)
+# The breaker holds no return, since a return puts capacity back.
+_RELEASE = (checks.not_rebooting, checks.in_touch, checks.heard_since_repair)
+
+# The first check that objects is the one shown. An urgent drain goes ahead under a person's hold, because it
+# only keeps jobs off a faulty node. VERIFY ends a finding whose diagnostics have passed.
+CHECKS: dict[Stage, tuple[Check, ...]] = {
+    Stage.DRAIN: (
+        permission.not_observed,
+        permission.not_overruled,
+        *_ALLOWED[1:],
+        *_unless_urgent(permission.nobody_holds, _has_command),
+        *_RUNNING,
+        *_STILL_FAULTY,
+        permission.has_room,
+        *_unless_urgent(permission.under_cap, permission.fix_works),
+        _not_foreign,
+        *_unless_urgent(idle),
+        permission.within_rate,
+    ),
+    Stage.WAIT: _PREPARE,
+    Stage.EVIDENCE: _PREPARE,
+    Stage.RESET: _REPAIR,
+    Stage.REBOOT: _REPAIR,
+    Stage.DIAGNOSE: (
+        *_ALLOWED,
+        permission.nobody_holds,
+        _has_command,
+        *_RUNNING,
+        checks.not_rebooting,
+        checks.in_touch,
+        checks.fit_to_test,
+        idle,
+    ),
+    Stage.TICKET: (*_ALLOWED, permission.nobody_holds, checks.switched_on),
+    Stage.VERIFY: (
+        permission.not_declined,
+        permission.nobody_holds,
+        *_RELEASE,
+        checks.reads_clean,
+        checks.switched_on,
+    ),
+    Stage.RETURN: (
+        permission.not_declined,
+        permission.nobody_holds,
+        *_RELEASE,
+        checks.is_well,
+        checks.swap_tested,
+        checks.switched_on,
+    ),
+}
+
+
+def obstacle(here: Situation, step: Stage) -> Obstacle | None:
+    return next(_obstacles(here, step), None)
+
+
+def begin(here: Situation, step: Stage) -> Obstacle | Begin:
+    return obstacle(here, step) or plan.deed(here, step)
+
+
+def ahead(here: Situation, step: Stage) -> list[Stage]:
+    """This step, and those of the plan that follow it."""
+    stages = here.attempt.plan[:-1]
+    return list(stages[stages.index(step) :]) if step in stages else [step, Stage.VERIFY, Stage.RETURN]
+
+
+def objections(here: Situation, step: Stage) -> tuple[Objection, ...]:
+    """All that an approval would lift, from this step to the end of the repair.
+
+    The return is judged only when it is due, since nobody can yet see how the node will be by then.
+    """
+    steps = [one for one in ahead(here, step) if one is step or one not in (Stage.VERIFY, Stage.RETURN)]
+    found = {
+        _key(here, held): held
+        for one in steps
+        for held in _obstacles(here, one)
+        if isinstance(held, Held) and held.hold in APPROVABLE
+    }
+    return tuple(Objection(held.hold, key, held.why) for key, held in found.items())
+
+
+def will_see_through(here: Situation) -> bool:
+    """Whether the repair is allowed and provided for, so that no person is needed as things stand."""
+    personal = APPROVABLE | {Hold.OBSERVE, Hold.NO_COMMAND, Hold.STOPPED}
+    steps = [one for one in here.attempt.plan if one in (Stage.RESET, Stage.REBOOT, Stage.DIAGNOSE)]
+    return not any(
+        isinstance(held, Held) and held.hold in personal and not held.patience
+        for step in steps
+        for held in _obstacles(here, step)
+    )
+
+
+def _obstacles(here: Situation, step: Stage) -> Iterator[Obstacle]:
+    here = replace(here, step=step)
+    for test in CHECKS[step]:
+        found = test(here)
+        if not isinstance(found, Held):
+            yield from filter(None, [found])
+        elif found.hold not in APPROVABLE or _key(here, found) not in here.attempt.lifted:
+            yield replace(found, step=step)
+
+
+def _key(here: Situation, held: Held) -> str:
+    commands = [plan.deed(here, stage).command for stage in here.attempt.plan]
+    subject = repr([held.subject, *(one.run for one in commands if one)])
+    return f"{held.hold}-{hashlib.blake2b(subject.encode(), digest_size=6).hexdigest()}"
