@@ -33,7 +33,7 @@ def test_what_root_writes_belongs_to_the_daemons_user(host):
     host.run("pause", "--for", "1m").check_returncode()
     files = {path.name: (path.stat().st_uid, path.stat().st_mode & 0o777) for path in host.state.iterdir()}
     private = dict.fromkeys(("agent.db", "agent.lock", "audit.log"), (NOBODY, 0o600))
-    assert files == {**private, "pause.json": (NOBODY, 0o644)}
+    assert files == private | dict.fromkeys(("pause.json", "last-boot.json"), (NOBODY, 0o644))
 
 
 def test_any_user_may_ask_for_the_status_but_not_give_an_order(host):

@@ -13,7 +13,7 @@ from sentinel_agent.live import drill, echoes
 from sentinel_agent.live.inventory import Inventory
 from sentinel_agent.live.keeper import Keeper
 from sentinel_agent.live.listening import Listening
-from sentinel_agent.live.memory import blank, recall
+from sentinel_agent.live.memory import restore
 from sentinel_agent.live.polling import Polling
 from sentinel_agent.live.rules import Rules
 from sentinel_agent.live.senses import Senses
@@ -48,10 +48,7 @@ class Agent:
         settings, poll = senses.settings, seconds(senses.settings.poll)
         self.settings, self.clock, self.rules, self.keeper, self.say = settings, clock, rules, keeper, say
         self.name, self.home = settings.name, senses.home
-        saved = keeper.saved()
-        memory = recall(saved, self.name)
-        keeper.damaged |= memory is None and saved is not None
-        self.memory = memory = memory or blank(self.name, clock(), installed_before=keeper.damaged)
+        self.memory = memory = restore(keeper, self.name, clock())
         memory.node.state_id = memory.node.state_id or f"{clock().boot[:36]} {clock().uptime:.3f}"
         self.engine = Engine(rules.book, live=True, nodes={self.name: memory.node})
         self._reporter = Reporter(self.engine, senses.origin, memory.sent)
@@ -106,8 +103,11 @@ class Agent:
 
     def commit(self, now: Moment, force: bool = False) -> None:
         windows, self._extra = self._extra + self._reporter.windows(now.wall, flush=force), []
+        if not windows:
+            windows = self._reporter.again(self.keeper.lacking(self._reporter.open_findings()), now.wall)
         if windows or force or now.uptime - self._saved_at >= (_SAVE_NEWS if self._unsaved else _SAVE_POLLS):
             self.keeper.commit(windows, wire.encode(self.memory), now.uptime)
+            self.keeper.note_boot(self.memory.log.position)
             self._saved_at, self._unsaved = now.uptime, False
             self.commits += 1
             self._announce(windows)

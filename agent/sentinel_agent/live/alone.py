@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sentinel_agent.live import account
 from sentinel_agent.live.agent import Agent
 from sentinel_agent.live.home import Home
-from sentinel_agent.live.keeper import Keeper, peek
+from sentinel_agent.live.keeper import Keeper
 from sentinel_agent.live.obey import Change, obey
 from sentinel_agent.live.orders import Done, PauseFor, Status, UplinkStatus
 from sentinel_agent.live.rules import Rules
@@ -33,9 +33,7 @@ def look(settings: Settings) -> Status:
     clock, keeper, notes = host_clock(settings.proc), Keeper(None, settings.spool_mb << 20, _quietly), []
     backlog, lost = 0, False
     try:
-        saved, backlog = peek(Home(settings.state).spool)
-        if saved:
-            keeper.commit((), saved, 0)
+        backlog = keeper.borrow(Home(settings.state).spool)
     except (OSError, sqlite3.Error) as error:
         notes.append(f"the saved state cannot be read ({explain(error)})")
         # So this boot's faults are live, as they were for the daemon that saved it.
@@ -43,7 +41,7 @@ def look(settings: Settings) -> Status:
     # With a longer interval, the one round stays open until its deadline.
     patient = replace(settings, poll=settings.deadline)
     with closing(Agent(Senses(patient), clock, Rules(settings.rule_folder), keeper, _quietly)) as agent:
-        if lost:
+        if lost and not keeper.damaged:
             agent.memory.history_until = replace(clock(), uptime=0.0)
         deadline = clock().uptime + seconds(settings.deadline)
         while True:

@@ -34,14 +34,6 @@ class Lost(sqlite3.DatabaseError):
     """The state that an earlier run saved is gone."""
 
 
-def peek(path: Path) -> tuple[bytes | None, int]:
-    """The saved state and the backlog, for one look. Raises `OSError` or `sqlite3.Error`."""
-    if not Home(str(path.parent)).has_run():
-        return None, 0
-    with closing(_open_to_look(path)) as spool:
-        return _memory_in(spool), spool.backlog()
-
-
 class Keeper:
     """While the file cannot be written, a smaller spool in memory stands in for it."""
 

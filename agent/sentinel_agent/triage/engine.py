@@ -38,7 +38,7 @@ class Engine:
     def use(self, book: Rulebook) -> None:
         """Judge by these rules from now on, open findings included."""
         self.book = book
-        self._grouping = Grouping(book)
+        self._grouping = Grouping(book, self._end)
         self._changed = dict(self.nodes)
 
     def observe(self, seen: Observation) -> None:

@@ -45,7 +45,7 @@ class Full(Exception):
 
 
 class Grouping:
-    def __init__(self, book: Rulebook, end: Callable[[Node, Draft, Ending], None] | None = None) -> None:
+    def __init__(self, book: Rulebook, end: Callable[[Node, Draft, Ending], None]) -> None:
         """`end` ends a finding that has to give way to a graver one."""
         self._book, self._end = book, end
         self._quiet = seconds(book.policy.quiet)
@@ -148,7 +148,7 @@ class Grouping:
     def _make_room(self, node: Node, seen: Observation) -> bool:
         """Ends the finding that asks least and has been quiet longest, if it asks less than this signal."""
         wanted = self._need(seen.signal)
-        if not (self._end and wanted):
+        if not wanted:
             return False
         lesser = [draft for draft in node.drafts.values() if self._need(draft.lead) < wanted]
         for draft in sorted(lesser, key=lambda draft: (self._need(draft.lead), draft.at)):
