@@ -122,17 +122,16 @@ def _require_active(incident: Incident) -> None:
 
 def _require_mended(fleet: Fleet, incident: Incident) -> None:
     """To resolve a fault that a reading still shows would only open it again, as a relapse."""
-    recent = fleet.now - seconds(fleet.rules.incidents.silent_after)
     for member in fleet.members[incident.id].values():
         node = fleet.nodes[member.origin, member.node]
-        if member.closing or not is_fault(member) or (node.heard or 0) < max(member.arrived, recent):
+        if member.closing or not is_fault(member) or (node.heard or 0) < member.arrived:
             continue
         doubts = node_health.by_readings(node).doubts
-        left = Health.of(one for one in doubts if one.rule and one.device == member.device)
+        left = Health.of(one for one in doubts if one.rule and one.device in (member.device, None))
         if left.faulty:
             accept = f"If it is meant to have less, run `sentinel accept {node.name}` first. "
             raise Refusal(
-                f"{node.name} still reads faulty ({left.why}). {accept * bool(left.shortfalls)}"
+                f"{node.name} last read faulty ({left.why}). {accept * bool(left.shortfalls)}"
                 "To keep automation off the node, reject its attempt or assign the incident to someone"
             )
 

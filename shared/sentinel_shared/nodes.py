@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from sentinel_shared.expected import Expected
 from sentinel_shared.health import Health
@@ -38,7 +38,7 @@ class NodeRecord(Struct, frozen=True, gc=False):
     clock_offset: float = 0.0
     retired: bool = False
     # What it should have, and how it compares with that.
-    expected: Expected = Expected()
+    expected: Expected = field(default_factory=Expected)
     health: Health | None = None
     # When a GPU was last seen in a slot that another had, and the GPUs that are now out of sight, by slot.
     swapped: float | None = None

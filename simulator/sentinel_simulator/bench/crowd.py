@@ -37,7 +37,8 @@ class Crowd:
     def heartbeat(self, node: int, interval: float = 30) -> Heartbeat:
         gpus = tuple(new_gpu(f"{node} {index}", index, self._layout.model) for index in range(len(SLOTS)))
         labels, jobs = self._layout.labels(node), (f"slurm:{node // JOB_SIZE}",)
-        return replace(self._heartbeat, interval=interval, gpus=gpus, labels=labels, jobs=jobs)
+        # With no `state_id`, since these heartbeats do not list their nodes' findings.
+        return replace(self._heartbeat, interval=interval, gpus=gpus, labels=labels, jobs=jobs, state_id=None)
 
     def window(self, node: int, kind: str, now: float, job: str | None = None) -> Window:
         """A new finding of one of `KINDS`, or a job's own fault."""

@@ -72,7 +72,7 @@ class Node:
             # As on a real node, the finding that it names may have cleared meanwhile.
             with suppress(Refusal):
                 obey(self.agent, order)
-            self.stir(POLL)
+            self._watch()
 
     def stir(self, span: float = 0) -> None:
         """Steps now, and at every poll for this long."""
@@ -112,7 +112,11 @@ class Node:
         self._send_windows()
         if self.agent and (ack.resolved or ack.expected):
             heed(self.agent, ack)
-            self.stir(POLL)
+            self._watch()
+
+    def _watch(self) -> None:
+        """A rule wants up to six polls in a row before it opens a finding."""
+        self.stir(8 * POLL if self.machine.showing() else POLL)
 
     def _poll(self) -> None:
         self.step()

@@ -168,11 +168,37 @@ def test_a_reading_that_is_still_bad_reopens_what_was_resolved(story):
     assert story.engine.findings()[0].id != finding.id
 
 
-def test_links_that_a_person_accepts_become_the_normal(story):
+def test_a_resolve_does_not_lower_the_links_that_a_slot_should_have(story):
     story.poll(nvlinks_up=18)
     story.poll(3, nvlinks_up=12)
-    story.engine.resolve("n", story.engine.findings()[0].id, Ending("a bridge was removed", story.wait()))
-    story.poll(9, nvlinks_up=12)
+    first = story.engine.findings()[0].id
+    story.engine.resolve("n", first, Ending("reseated", story.wait()))
+    story.poll(nvlinks_up=12)
+    assert [(one.id != first, one.verdict.drain) for one in story.engine.findings()] == [(True, True)]
+
+
+def test_a_new_gpu_is_held_to_the_links_of_its_slot(story):
+    story.poll(nvlinks_up=18)
+    story.uuid = "GPU-b"
+    story.poll(3, nvlinks_up=16)
+    assert story.actions == [Action.RESET_GPU]
+
+
+def test_a_narrow_link_clears_only_at_its_full_width(story):
+    story.poll(pcie_width=16, utilization=90)
+    story.poll(6, pcie_width=8, utilization=90)
+    story.reboot()
+    story.poll(9, pcie_width=8, utilization=0)
+    assert story.actions == [Action.REBOOT_NODE]
+    story.poll(pcie_width=16, utilization=0)
+    assert story.actions == []
+
+
+def test_a_link_that_narrows_when_idle_keeps_no_other_finding_open(story):
+    story.poll(pcie_width=16, utilization=90)
+    story.log("xid-79")
+    story.reboot()
+    story.poll(pcie_width=8, utilization=0)
     assert story.actions == []
 
 

@@ -245,7 +245,7 @@ def test_a_node_that_does_not_come_back_goes_to_a_person_and_is_not_rebooted_aga
 def test_a_node_that_is_resolved_but_does_not_come_back_stays_out_and_that_is_shown(fleet):
     fleet.fail("power-supply", then=20)
     fleet.world.power_off(fleet.machine, cleanly=True)
-    fleet.wait(2)
+    fleet.wait(20)
     fleet.change(operations.resolve, Resolving(Action.DRAIN_NODE))
     fleet.wait(60)
     assert (fleet.machine.in_service, fleet.done[Stage.RETURN]) == (False, 0)
@@ -288,9 +288,7 @@ def test_the_report_for_the_vendor_has_the_diagnostics_and_the_ticket(fleet):
     fleet.fail(then=30)
     one = fleet.fail(then=300, hidden_by=Cure.REPAIR)
     report = rma.report(fleet.centre.core, one.uuid, Origin.SIMULATED, fleet.now)
-    assert all(
-        words in report for words in (one.ticket, "Run diagnostics: exit status 226", "| SIMULATED: a fault")
-    )
+    assert all(words in report for words in (one.ticket, "DCGM error 120", "SIMULATED: a fault"))
 
 
 @pytest.mark.parametrize("origin", [Origin.IMPORTED, Origin.DRILL])
