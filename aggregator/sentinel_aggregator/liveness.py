@@ -1,21 +1,18 @@
 """Heartbeats, their absence, and the state of each node that follows."""
 
-import hashlib
-
 from msgspec.structs import replace
 
-from sentinel_aggregator import ingest, node_health
+from sentinel_aggregator import node_health, own_findings
 from sentinel_aggregator.fleet import SILENT, Fleet, NodeId
-from sentinel_aggregator.store.database import pack
 from sentinel_shared.durations import seconds, spoken, utc
 from sentinel_shared.expected import Expected
-from sentinel_shared.findings import SATISFIED_BY, Finding, Remedy, Statement, Step, Verdict, Window
+from sentinel_shared.findings import SATISFIED_BY, Remedy
 from sentinel_shared.health import Health
 from sentinel_shared.heartbeat import Heartbeat, SourceState
 from sentinel_shared.incidents import Closing, Member
 from sentinel_shared.nodes import NodeRecord, NodeState
 from sentinel_shared.observations import Stamp
-from sentinel_shared.vocabulary import PASSING, Action, Blame, Origin, Source
+from sentinel_shared.vocabulary import PASSING, Blame, Origin
 from sentinel_shared.wire import Resolution
 
 # A heartbeat that brings no news is not written to the store. A clock that moved this many seconds is news.
@@ -67,6 +64,12 @@ def beat(fleet: Fleet, before: NodeRecord, heartbeat: Heartbeat, sent: Stamp) ->
     )
 
 
+def correction(node: NodeRecord) -> Expected | None:
+    """What the node should have, if its agent goes by something else."""
+    believed = node.heartbeat.expected if node.heartbeat else None
+    return None if believed in (None, node.expected) else node.expected
+
+
 def note_silences(fleet: Fleet) -> None:
     for name in [name for name, due in fleet.due.items() if due <= fleet.now]:
         if fleet.in_maintenance(*name, fleet.now):
@@ -77,8 +80,7 @@ def note_silences(fleet: Fleet) -> None:
         _stir_jobs(fleet, node)
         # A node that is out for a fault is expected to be rebooted or switched off.
         if not any(member.judgement.drain for member in fleet.open_on(*name)):
-            window = _silence(fleet, node)
-            ingest.take(fleet, node, window, pack(window), Stamp(), None)
+            own_findings.silence(fleet, node)
 
 
 def note_maintenance(fleet: Fleet) -> None:
@@ -139,6 +141,8 @@ def _no_longer(
     """
     if member.failure_class == SILENT:
         return Closing(fleet.now, f"It was heard again after {spoken(fleet.now - member.at)}.")
+    if member.failure_class == own_findings.FAILED_TEST and (node.swapped or 0) > member.at:
+        return Closing(fleet.now, "A GPU was replaced.", remedy=Remedy.SWAP)
     if heartbeat.backlog or member.finding in heartbeat.open_findings:
         return None
     if member.uuid and any(
@@ -185,36 +189,3 @@ def forget_jobs(fleet: Fleet) -> None:
 def _running(fleet: Fleet, origin: Origin, node: str) -> tuple[str, ...]:
     record = fleet.nodes[origin, node]
     return record.heartbeat.jobs if record.heartbeat and not record.silent else ()
-
-
-def _silence(fleet: Fleet, node: NodeRecord) -> Window:
-    """The aggregator's own finding. Silent is not broken, so it drains nothing."""
-    heard = node.heard or fleet.now
-    last = (
-        f"Its last heartbeat came at {utc(heard)}"
-        if node.heard
-        else "It has not been heard since the aggregator started"
-    )
-    text = f"{last}. The node, its agent or the network may be down; we cannot tell which."
-    steps = (
-        Step(
-            "See whether the node answers, and whether its agent runs.",
-            f"ssh {node.name} systemctl status sentinel-agent",
-        ),
-        Step("If it has left the fleet for good, retire it.", f"sentinel retire {node.name}"),
-    )
-    reasons = (Statement(text, Source.RULE, "node-silent"),)
-    verdict = Verdict(
-        Action.NEEDS_HUMAN_REVIEW, False, Blame.UNKNOWN, 0, Source.RULE, "node-silent", reasons, steps
-    )
-    name = hashlib.blake2b(f"{SILENT} {node.name} {fleet.now}".encode(), digest_size=8).hexdigest()
-    # A node that went down in its maintenance became a concern only when that ended.
-    since = Stamp(fleet.now if fleet.in_maintenance(node.origin, node.name, heard) else heard)
-    finding = Finding(name, node.name, None, "The node is silent", SILENT, verdict, 1, since, since, ())
-    return Window(finding, 1, node.origin)
-
-
-def correction(node: NodeRecord) -> Expected | None:
-    """What the node should have, if its agent goes by something else."""
-    believed = node.heartbeat.expected if node.heartbeat else None
-    return None if believed in (None, node.expected) else node.expected

@@ -41,6 +41,7 @@ def look(settings: Settings) -> Status:
     # With a longer interval, the one round stays open until its deadline.
     patient = replace(settings, poll=settings.deadline)
     with closing(Agent(Senses(patient), clock, Rules(settings.rule_folder), keeper, _quietly)) as agent:
+        agent.polling.only_round = True
         if lost and not keeper.damaged:
             agent.memory.history_until = replace(clock(), uptime=0.0)
         deadline = clock().uptime + seconds(settings.deadline)

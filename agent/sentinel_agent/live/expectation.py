@@ -27,7 +27,12 @@ def adopt(agent: Agent, theirs: Expected) -> None:
         return
     node, known = agent.memory.node, agent.memory.known
     node.orders, known.count = expected.orders, expected.gpus
-    for gauge in node.gauges.values():
+    for device, gauge in node.gauges.items():
+        gauge.reached = {
+            reading
+            for reading in gauge.reached
+            if gauge.highest.get(reading, 0) >= expected.levels.get(level_name(device, reading), 0)
+        }
         gauge.highest = {}
     for name, level in expected.levels.items():
         device, _, word = name.rpartition(" ")

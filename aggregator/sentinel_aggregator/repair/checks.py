@@ -98,10 +98,6 @@ def swap_tested(here: Situation) -> Held | None:
     if (swapped := swapped_at(here)) is None:
         return None
     test = diagnostics_since(here, swapped)
-    if test and test.convicts:
-        return Held(
-            Hold.HANDS_ON, f"A GPU was swapped, and the node then failed its diagnostics. {test.text}"
-        )
     if test and test.ok:
         return None
     why = f"A GPU was swapped, and no diagnostics have passed since. {test.text if test else ''}"

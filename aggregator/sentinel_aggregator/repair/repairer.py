@@ -16,6 +16,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from sentinel_aggregator import own_findings
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet import Fleet, NodeId, Scope, is_fault
 from sentinel_aggregator.knowledge.base import KnowledgeBase
@@ -26,6 +27,7 @@ from sentinel_aggregator.repair.situation import (
     Acquit,
     Ask,
     Begin,
+    Condemn,
     End,
     Finish,
     Held,
@@ -194,6 +196,8 @@ class Repairer:
                 recording.trip(fleet, attempt, move)
             case Acquit():
                 recording.acquit(here, fleet)
+            case Condemn(test):
+                own_findings.failed_test(fleet, here.node, attempt.id, test.text)
         return attempt, move
 
     def _finish(self, here: Situation, fleet: Fleet, move: Finish) -> None:

@@ -78,11 +78,17 @@ class Acquit(Struct, frozen=True):
     """Diagnostics have passed, which ends the finding."""
 
 
+class Condemn(Struct, frozen=True):
+    """Diagnostics before a return have failed, which opens a finding."""
+
+    test: Deed
+
+
 class Rest(Struct, frozen=True):
     until: float
 
 
-Move = Held | Ask | Begin | End | Proceed | Finish | Trip | Acquit | Rest
+Move = Held | Ask | Begin | End | Proceed | Finish | Trip | Acquit | Condemn | Rest
 
 
 class Seen(Struct, frozen=True):

@@ -11,7 +11,17 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from sentinel_aggregator.repair import checks, gate, permission, reconciling
-from sentinel_aggregator.repair.situation import NEVER, Acquit, Finish, Held, Move, Proceed, Rest, Situation
+from sentinel_aggregator.repair.situation import (
+    NEVER,
+    Acquit,
+    Condemn,
+    Finish,
+    Held,
+    Move,
+    Proceed,
+    Rest,
+    Situation,
+)
 from sentinel_shared.durations import seconds, spoken
 from sentinel_shared.repair import Deed, Hold, Mode, Result, Stage
 from sentinel_shared.vocabulary import LADDER, RANK, Action, climb
@@ -129,6 +139,9 @@ def _diagnose(here: Situation) -> Move:
 def _verify(here: Situation) -> Move:
     attempt, waits = here.attempt, here.policy.waits
     if not here.lead:
+        test = attempt.deed(Stage.DIAGNOSE)
+        if test and test.convicts and test.began >= (checks.swapped_at(here) or 0):
+            return Condemn(test)
         return gate.begin(here, Stage.DIAGNOSE if _needs_test(here) else Stage.RETURN)
     if attempt.action not in LADDER:
         why = f"{attempt.action} takes a person. Once the fault has ended, the node is checked and returned."
@@ -168,7 +181,7 @@ def _came_back(here: Situation, repair: Deed) -> Held | None:
     device = here.fault.device
     anew = (one for one in here.faults if one.judgement.drain and not one.closing and one.device == device)
     if here.fault.occurrences > here.attempt.occurrences or any(one.at > repair.began for one in anew):
-        why = "Diagnostics passed, but the fault has come back since the reboot. A person must repair it."
+        why = "Diagnostics passed, but the fault has been seen since the reboot. A person must repair it."
         return Held(Hold.HANDS_ON, why)
     return None
 
