@@ -6,13 +6,14 @@ import secrets
 import sys
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 import msgspec
 
-from sentinel_aggregator import checkup, enrolment, revocations, service, settings
+from sentinel_aggregator import checkup, enrolment, identity, revocations, service, settings
+from sentinel_aggregator.clock import SteadyClock
 from sentinel_aggregator.enrolment import Key, Purpose, Token
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.store import tables, transfer
@@ -79,6 +80,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="OLD",
         help="keep the revocations of the store that this replaces: its state folder, or an export of it",
     )
+    _add(commands, "start-afresh", "accept that the store or server.key is lost", _start_afresh)
     return commands.run(argv)
 
 
@@ -97,11 +99,17 @@ def _lifetime(text: str) -> float:
         raise ArgumentTypeError(f"{error}; or write `never`") from None
 
 
-def _open(arguments: Namespace, existing: bool = False) -> tuple[Settings, "closing[Store]"]:
+def _open(arguments: Namespace, existing: bool = False) -> tuple[Settings, AbstractContextManager[Store]]:
     chosen = settings.load(arguments.config)
     if existing and not chosen.postgres and not (chosen.home / FILE_NAME).exists():
         raise Refusal(f"there is no store in {chosen.home}; pass the aggregator's own --config, as its user")
-    return chosen, closing(service.open_store(chosen))
+    return chosen, _store(chosen)
+
+
+@contextmanager
+def _store(chosen: Settings) -> Iterator[Store]:
+    with service.store_errors(chosen), closing(service.open_store(chosen)) as store:
+        yield store
 
 
 def _say(arguments: Namespace, value: object, *lines: str) -> None:
@@ -140,13 +148,14 @@ def _create_token(arguments: Namespace) -> None:
         raise Refusal("a login token needs --name, which is who its changes are put down to")
     purpose = Purpose(arguments.role or (Purpose.REJOIN if arguments.rejoin else Purpose.JOIN))
     name = hostlist.node_name(arguments.name or f"{purpose}-{secrets.token_hex(3)}")
-    now = time.time()
+    chosen, opened = _open(arguments)
+    now = SteadyClock(chosen.home).now()
     default = seconds(_LOGIN_LIFETIME if arguments.role else _JOIN_LIFETIME)
     lifetime = default if arguments.expires is None else arguments.expires
     expires = None if lifetime == math.inf else now + lifetime
     token = Token(name, purpose, now, expires, hostlist.node_name(arguments.cluster))
-    chosen, opened = _open(arguments)
     with opened as store:
+        identity.check(store, chosen)
         text = enrolment.create_token(store, token)
     if not arguments.role:
         text = JoinToken(enrolment.endpoints(chosen), enrolment.server_keys(chosen)[0], text).text()
@@ -207,12 +216,14 @@ def _new_importer(arguments: Namespace) -> None:
     name, cluster = hostlist.node_name(arguments.name), hostlist.node_name(arguments.cluster)
     chosen, opened = _open(arguments)
     with opened as store:
+        identity.check(store, chosen)
         show_json(enrolment.new_importer(store, chosen, name, cluster, time.time()))
 
 
 def _back_up(arguments: Namespace) -> None:
     chosen, opened = _open(arguments, existing=True)
     with opened as store:
+        identity.check_store(store, chosen)
         transfer.back_up(store, arguments.folder)
     for key in chosen.home.glob("*.key"):
         write_secret(arguments.folder / key.name, key.read_bytes())
@@ -221,6 +232,13 @@ def _back_up(arguments: Namespace) -> None:
         {"folder": str(arguments.folder)},
         f"Backed up to {arguments.folder}. To restore, make that the state folder, or `import` it.",
     )
+
+
+def _start_afresh(arguments: Namespace) -> None:
+    chosen, opened = _open(arguments)
+    with opened as store, service.sole_writer(chosen):
+        said = identity.start_afresh(store, chosen, time.time())
+    _say(arguments, {"done": said}, said)
 
 
 def _export(arguments: Namespace) -> None:

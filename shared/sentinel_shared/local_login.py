@@ -30,7 +30,7 @@ def record_addresses(home: Path, addresses: Sequence[str]) -> None:
 def listening(home: Path, port: int) -> Iterator[None]:
     """Tells `sentinel` that the recorded addresses reach the aggregator. Enter it once the port is bound."""
     link = state_link(port)
-    with (home / _ADDRESSES).open("r+") as file:
+    with (home / _ADDRESSES).open() as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         with suppress(OSError):
             link.unlink(missing_ok=True)

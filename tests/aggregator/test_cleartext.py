@@ -10,6 +10,11 @@ from sentinel_client.connection import Connection
 from sentinel_shared.errors import Refusal
 
 REMOTE = "sentinel.example.org"
+KEYED = [
+    '[paging.alertmanagers.main]\nauthorization_file = "secret"',
+    '[paging.webhooks.chat]\nsecret_file = "secret"\nauthorization_file = "secret"',
+    '[model]\nname = "small"\napi_key_file = "secret"',
+]
 
 
 @pytest.fixture
@@ -35,6 +40,14 @@ def test_the_web_server_takes_tokens_in_clear_only_if_allowed(check, web):
 
 def test_a_proxy_on_the_same_host_needs_no_allowance(check):
     assert not check("[web]", f'url = "https://{REMOTE}"')
+
+
+@pytest.mark.parametrize("table", KEYED)
+def test_a_key_goes_to_another_host_in_clear_only_if_allowed(check, table):
+    assert "unencrypted" in check(table, f'url = "http://{REMOTE}"')
+    assert not check(table, f'url = "http://{REMOTE}"', "allow_cleartext = true")
+    for url in (f"https://{REMOTE}", "http://127.0.0.1:9", "http://[::1]:9", "http://localhost:9"):
+        assert not check(table, f'url = "{url}"')
 
 
 def test_a_login_cannot_be_turned_off(check):

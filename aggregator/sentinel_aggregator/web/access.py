@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from sentinel_aggregator.enrolment import Purpose
 from sentinel_aggregator.settings import Web
-from sentinel_aggregator.store.database import Store
 from sentinel_aggregator.web.logins import Logins
 
 COOKIE = "sentinel_token"
@@ -62,7 +61,7 @@ def _bearer(request: AnyRequest) -> str | None:
     return secret.strip() if scheme.lower() == "bearer" else None
 
 
-def identify(request: AnyRequest, *_: Web | Store) -> Visitor:
+def identify(request: AnyRequest) -> Visitor:
     secret = _bearer(request)
     if secret is None:
         secret = request.cookies.get(COOKIE)

@@ -1,8 +1,7 @@
 """Looks up login tokens, and keeps a copy of them for the times when the store cannot be read."""
 
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from sentinel_aggregator import enrolment
@@ -15,12 +14,12 @@ _REFRESH_SECONDS = 1.0
 class Logins:
     """While the store fails, an operator must still be able to stop automation, and Prometheus to scrape."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, clock: Callable[[], float]) -> None:
+        self._store, self._clock = store, clock
         self._copy = enrolment.tokens_by_digest(store)
 
     def find(self, secret: str) -> Token | None:
-        now = time.time()
+        now = self._clock()
         try:
             token = enrolment.find_token(self._store, secret, now)
         except OUTAGES:

@@ -3,7 +3,6 @@
 import socket
 import ssl
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -31,9 +30,9 @@ def check_certificate(web: Web) -> None:
 def serving(core: Core, settings: Settings, base: KnowledgeBase) -> Iterator[None]:
     web = settings.web
     check_certificate(web)
-    enrolment.keep_local_token(core.store, settings, time.time())
+    enrolment.keep_local_token(core.store, settings, core.now())
     app = application(core, settings, base)
-    app.state.logins = logins = Logins(core.store)
+    app.state.logins = logins = Logins(core.store, core.now)
     config = uvicorn.Config(
         app,
         log_config=None,

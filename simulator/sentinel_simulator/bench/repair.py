@@ -16,7 +16,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from sentinel_agent.channel import Channel
-from sentinel_aggregator import enrolment
+from sentinel_aggregator import enrolment, settings
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.enrolment import DEFAULT_CLUSTER, Key
 from sentinel_aggregator.fleet_rules import FleetRules
@@ -89,6 +89,7 @@ def _enrol(centre: Aggregator, crowd: Crowd, chosen: list[int]) -> dict[int, tup
     }
     public = [pairs[node][0] if node in pairs else crowd.name(node) for node in range(crowd.nodes)]
     centre.state.mkdir(mode=0o700)
+    enrolment.server_keys(settings.load(centre.config))
     with closing(Store(centre.state / FILE_NAME)) as store:
         now = time.time()
         enrolment.add_keys(

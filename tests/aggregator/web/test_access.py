@@ -81,7 +81,7 @@ def test_a_change_is_put_down_to_the_token_not_to_a_claimed_name(proxied):
     assert (last["kind"], last["by"], last["source"]) == ("acknowledged", "on-call", "human")
 
 
-@pytest.mark.parametrize("path", ["/metrics", f"{PREFIX}/fleet"])
+@pytest.mark.parametrize("path", ["/metrics", f"{PREFIX}/fleet", "/login", "/static/sentinel.css"])
 def test_a_bad_token_is_refused_on_loopback_and_on_public_routes(site, path):
     assert site.http.get(path).status_code == 200
     assert site.http.get(path, headers=bearer("guess")).status_code == 401
@@ -106,7 +106,7 @@ def test_a_stale_cookie_does_not_stand_in_the_way_of_a_new_login(site):
 
 def test_while_the_store_cannot_be_read_only_the_tokens_that_worked_do(tmp_path):
     with served(tmp_path) as site:
-        logins, store = Logins(site.core.store), site.core.store
+        logins, store = Logins(site.core.store, time.time), site.core.store
         gone = site.token("gone")
         with logins.refreshed():
             assert logins.find(gone)
