@@ -129,6 +129,7 @@ class Reading(StrEnum):
     NVLINK_RECOVERIES = "nvlink_recoveries"
     FABRIC_FAILED = "fabric_failed"
     FABRIC_DEGRADED = "fabric_degraded"
+    AWAITS_PARTITION = "awaits_partition"
     PCIE_WIDTH = "pcie_width"
     PCIE_GENERATION = "pcie_generation"
     PCIE_REPLAYS = "pcie_replays"

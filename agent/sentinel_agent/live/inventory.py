@@ -123,7 +123,7 @@ class Inventory:
             readings[polled.failure], details[polled.failure] = 1.0, polled.problem
         if polled.awaits_partition and self._host.shared_fabric:
             # Fabric Manager keeps the links down too, until a partition needs them.
-            readings[Reading.FABRIC_FAILED] = 0.0
+            readings |= {Reading.FABRIC_FAILED: 0.0, Reading.AWAITS_PARTITION: 1.0}
             readings.pop(Reading.NVLINKS_UP, None)
             known.links.pop(gpu.device, None)
         for name, by_link in polled.links.items():
