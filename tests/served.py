@@ -81,7 +81,7 @@ class Site:
         key = Key(f"key of {name}", name, cluster, 0, simulated=origin is Origin.SIMULATED)
         enrolment.add_keys(self.core.store, [key])
         sources = (SourceHealth("nvml", state, "3 GPUs"),)
-        beat = Heartbeat(3600, "1.0", "abc", gpus_of(name), "570.124.06", labels, sources)
+        beat = Heartbeat(3600, "1.0", "abc", gpus_of(name), "570.124.06", labels, sources, reads_clean=True)
         self.send(name, wire.Beat(sent=Stamp(time.time()), heartbeat=beat))
         return name
 
