@@ -1,6 +1,7 @@
 """Against a real kube-apiserver, with only the rights of our manifest. The tests stand in for the kubelet."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from sentinel_shared.documents import File
 from sentinel_shared.errors import Refusal
 from sentinel_simulator.processes import command
 from sentinel_simulator.schedulers.kubernetes import Kubernetes
-from sentinel_simulator.standin.host import eventually
+from sentinel_simulator.standin.host import NODE, eventually
 
 pytestmark = pytest.mark.system
 
@@ -54,6 +55,18 @@ def run_pod(cluster, name, node, empty_dirs=None, **metadata):
     ready = [{"type": "Ready", "status": "True"}]
     status = {"phase": "Running", "conditions": ready, "startTime": "2026-03-02T00:00:00Z"}
     cluster.patch(f"{PODS}/{name}/status", {"status": status})
+
+
+def reset_of(host):
+    return [
+        command("sentinel-agent"),
+        "resume",
+        "--after-reset",
+        "-i",
+        "{device}.0",
+        "--config",
+        str(host.config),
+    ]
 
 
 def is_leaving(cluster, pod):
@@ -106,16 +119,7 @@ def test_a_fault_goes_all_the_way_round_and_then_a_person_takes_the_node_back(cl
         ]
     )
     allow_disruptions(cluster, 0)
-    reset = [
-        command("sentinel-agent"),
-        "resume",
-        "--after-reset",
-        "-i",
-        "{device}.0",
-        "--config",
-        str(host.config),
-    ]
-    tables = [toml(".kubernetes", kubeconfig=str(cluster.ours)), toml(".commands.reset", run=reset)]
+    tables = [toml(".kubernetes", kubeconfig=str(cluster.ours)), toml(".commands.reset", run=reset_of(host))]
     tables.append(toml(".actions", DRAIN_NODE="automatic"))
     with looping(tmp_path / "centre", host, "worker-1", "ask", *tables) as loop:
         host.printk(GSP_TIMEOUT)
@@ -163,6 +167,28 @@ def test_a_fault_goes_all_the_way_round_and_then_a_person_takes_the_node_back(cl
     assert (ours.runs(f"pod:{uid}"), ours.runs("default/gone")) == ([run], [])
     with pytest.raises(Refusal):
         ours.runs("../nodes")
+
+
+def test_a_cordon_made_with_the_advised_command_is_carried_on(cluster, make_host, tmp_path):
+    host = make_host(heartbeat="1s")
+    cluster.add_nodes([NODE])
+    in_service = marks(cluster, NODE)
+    tables = [toml(".kubernetes", kubeconfig=str(cluster.ours)), toml(".commands.reset", run=reset_of(host))]
+    with looping(tmp_path / "centre", host, NODE, "automatic", *tables) as loop:
+        run_pod(cluster, "training", NODE)
+        loop.sentinel("automation", "stop")
+        host.printk(GSP_TIMEOUT)
+        ours = loop.until(held="stopped")["reason"]
+        advised = loop.centre.get("/incidents/1")["verdict"]["steps"][0]["command"].splitlines()[1]
+        *start, node, manager, _, patch = shlex.split(advised)
+        assert start == ["kubectl", "patch", "node"]
+        manager = manager.removeprefix("--field-manager=")
+        cluster.patch(f"/api/v1/nodes/{node}?fieldManager={manager}", json.loads(patch))
+        loop.sentinel("automation", "start")
+        loop.until(held="jobs")
+        assert marks(cluster, NODE) == (True, {MARK}, {CONDITION}, ours)
+        cluster.http.delete(f"{PODS}/training?gracePeriodSeconds=0").raise_for_status()
+        eventually(lambda: marks(cluster, NODE) == in_service)
 
 
 def test_the_back_end_by_itself(cluster, tmp_path):

@@ -105,6 +105,12 @@ class Slurm:
     def start_controller(self) -> None:
         self.daemons.start("slurmctld", "slurmctld", "-D", "-f", self.conf)
 
+    def restart_controller(self) -> None:
+        """It saves its state first."""
+        self.daemons.running["slurmctld"].terminate()
+        self.daemons.running["slurmctld"].wait()
+        self.start_controller()
+
     def boot(self, node: str) -> None:
         if node in self.daemons.running:
             self.daemons.stop(node)
