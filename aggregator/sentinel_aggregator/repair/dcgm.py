@@ -142,7 +142,7 @@ def _failures(runs: list[_Run]) -> Judgement | None:
     found: dict[str, Cause] = {}
     lines = []
     for _, test in _tests(runs):
-        said = set()
+        said: set[int | None] = set()
         for result in filter(None, [*test.results, test.test_summary]):
             for error in result.errors:
                 cause, words = _BY_ID.get(error.error_id or 0, (Cause.UNCLEAR, "a failure of unknown cause"))

@@ -47,8 +47,8 @@ def _was_advised(here: Situation, reason: str) -> bool:
         return False
     attempt, faults = here.attempt, [one for one in here.faults if not one.closing]
     if found["incident"]:
-        return found["incident"] in {str(one.incident) for one in (attempt, *faults)}
-    return found["finding"] in {one.finding[:8] for one in (attempt, *faults)}
+        return found["incident"] in map(str, [attempt.incident, *(one.incident for one in faults)])
+    return found["finding"] in [attempt.finding[:8], *(one.finding[:8] for one in faults)]
 
 
 def in_flight(here: Situation) -> Move | None:
