@@ -5,17 +5,21 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
+from msgspec.structs import asdict, replace
+
 from sentinel_client import views
 from sentinel_client.connection import Connection
 from sentinel_client.options import add, filtered, query_of, report
 from sentinel_shared import api
+from sentinel_shared.approvals import AutomationHistory
 from sentinel_shared.describe import labelled
 from sentinel_shared.durations import utc
 from sentinel_shared.errors import Refusal
-from sentinel_shared.repair import Attempt, Automation
+from sentinel_shared.repair import Attempt, Automation, Hold
 from sentinel_shared.terminal import Commands, aligned
 
 _STEPS = ("evidence", "reset", "reboot", "diagnose", "ticket")
+_LATEST = 5  # stops, starts and resets in the status
 
 
 def add_commands(commands: Commands) -> None:
@@ -27,6 +31,7 @@ def add_commands(commands: Commands) -> None:
 
     automation = commands.group("automation", "see, stop and start automation")
     add(automation, "status", "each cluster's policy, scheduler and limits", _status)
+    add(automation, "history", "who stopped, started and reset it, and why", _show_history)
     stop = add(
         automation, "stop", "stop all automation, in every cluster", lambda given: _switch(given, "stop")
     )
@@ -56,7 +61,19 @@ def _show(given: Namespace) -> None:
 
 
 def _status(given: Namespace) -> None:
-    report(given, Connection(given).get(Automation, "/automation"), _automation)
+    connection = Connection(given)
+    state, history = connection.get(Automation, "/automation"), _fetch_history(connection)
+    latest = replace(history, switches=history.switches[:_LATEST])
+    whole = asdict(state) | {"history": history}
+    report(given, whole, lambda _: [*_automation(state), *_history(latest)])
+
+
+def _show_history(given: Namespace) -> None:
+    report(given, _fetch_history(Connection(given)), lambda history: list(_history(history))[1:])
+
+
+def _fetch_history(connection: Connection) -> AutomationHistory:
+    return connection.get(AutomationHistory, "/automation/history")
 
 
 def _switch(given: Namespace, way: str) -> None:
@@ -80,8 +97,9 @@ def _attempt(one: Attempt) -> Iterator[str]:
         "Plan": ", ".join(
             f"[{stage}]" if stage is one.stage and not one.result else stage for stage in one.plan
         ),
-        "Was held" if one.result else "Held": one.why,
-        "": one.awaits_approval
+        "Declined": views.declined(one),
+        "Was held" if one.result else "Held": one.held is not Hold.DECLINED and one.why,
+        "": one.approval
         and f"To let it go ahead: sentinel approve {one.incident} {one.action} -w {one.node}",
         "Ticket": one.ticket,
         "Result": one.ended and f"{utc(one.ended)}: {one.outcome}",
@@ -94,7 +112,7 @@ def _attempt(one: Attempt) -> Iterator[str]:
             yield from (
                 f"    | {line}" for line in [f"$ {shlex.join(deed.command)}", *deed.output.splitlines()]
             )
-        if deed.size:
+        if deed.size and deed.kept:
             fetch = f"sentinel attempt {one.id} --output {deed.stage.name.lower()} > FILE"
             yield f"    {deed.size:,} bytes are kept: {fetch}"
 
@@ -103,6 +121,8 @@ def _automation(state: Automation) -> Iterator[str]:
     if state.stopped:
         yield f"Automation is stopped. {state.stopped.text}"
         yield "To turn it on: sentinel automation start"
+    elif tripped := ", ".join(one.name for one in state.clusters if one.breaker):
+        yield f"Automation is held by the breaker in {tripped}."
     else:
         yield "Automation is on."
     rows = [
@@ -125,3 +145,12 @@ def _automation(state: Automation) -> Iterator[str]:
             yield f"Once you know why: sentinel automation reset {one.name}"
     if state.need_a_person:
         yield f"Attempts that need a person: {state.need_a_person:,}; see `sentinel attempts`"
+
+
+def _history(history: AutomationHistory) -> Iterator[str]:
+    drains = [
+        [utc(one.at), views.mark(one.origin) + one.cluster, one.node, f"[{one.source} {one.rule}]", one.title]
+        for one in history.drains
+    ]
+    yield from views.section("The drains that tripped the breaker", aligned(drains))
+    yield from views.section("Stops, starts and resets", views.timeline(history.switches[::-1]))

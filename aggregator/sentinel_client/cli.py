@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from msgspec.structs import asdict
 
-from sentinel_client import attempts, knowledge, synthesis, views, why
+from sentinel_client import approvals, attempts, knowledge, synthesis, views, why
 from sentinel_client.connection import Connection
 from sentinel_client.options import add, csv_option, filtered, moment, of_origin, query_of, report, span
 from sentinel_shared import api
@@ -101,22 +101,7 @@ def _add_changing(commands: Commands) -> None:
         help="such as REBOOT_NODE, or NONE",
     )
     resolve.add_argument("--note", default="")
-    approve = _on_incident(
-        commands,
-        "approve",
-        "approve",
-        "let its attempts go ahead, or make a proposed action its verdict",
-        lambda given: api.Approving(Action(given.action), given.note, given.nodes),
-    )
-    approve.add_argument(
-        "action",
-        type=str.upper,
-        choices=[*map(str, Action)],
-        metavar="ACTION",
-        help="the one that `sentinel show` lists as proposed",
-    )
-    approve.add_argument("-w", "--nodes", default="", metavar="HOSTLIST", help="only the attempts on these")
-    approve.add_argument("--note", default="")
+    approvals.add_commands(commands)
 
     maintenance = commands.group("maintenance", "planned work, which raises no page")
     add(maintenance, "list", "list what has yet to end", _list_maintenance)

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from sentinel_client import knowledge_launches
 from sentinel_client import knowledge_views as views
+from sentinel_client.approvals import reason_option
 from sentinel_client.connection import Connection
 from sentinel_client.knowledge_export import write_folder
 from sentinel_client.options import add, of_origin, report
@@ -36,11 +37,12 @@ def add_commands(commands: Commands) -> None:
     check.add_argument("id", nargs="?", help="default: all that are proposed or accepted")
     for name, summary in (
         ("accept", "put it in the rule folder"),
-        ("retire", "turn it down, or take it out"),
+        ("retire", "take it out of the rule folder"),
     ):
         decide = add(rules, name, summary, partial(_decide, name))
         decide.add_argument("id")
         decide.add_argument("--note", default="")
+    reason_option(add(rules, "reject", "turn it down, with a reason", _reject)).add_argument("id")
     export = of_origin(add(rules, "export", "write the site's rule folder, for the agents", _export))
     export.add_argument("folder", type=Path)
 
@@ -100,7 +102,7 @@ def _explain(given: Namespace) -> None:
 
 def _check(given: Namespace) -> int:
     connection = Connection(given)
-    over = (CandidateState.LAPSED, CandidateState.RETIRED)
+    over = (CandidateState.LAPSED, CandidateState.RETIRED, CandidateState.REJECTED)
     listed = [] if given.id else connection.pages(Candidate, "/candidates", _ALL).items
     names = [given.id] if given.id else [one.id for one in listed if one.state not in over]
     checks = [connection.get(knowledge.Check, f"{_path(name)}/check") for name in names]
@@ -112,6 +114,11 @@ def _decide(route: str, given: Namespace) -> None:
     decided = Connection(given).post(Candidate, f"{_path(given.id)}/{route}", api.Remark(given.note))
     then = "Agents follow once `sentinel rules export` has been carried to them."
     report(given, decided, lambda one: [f"{mark(one.origin)}{one.id} is {one.state}. {then}"])
+
+
+def _reject(given: Namespace) -> None:
+    rejected = Connection(given).post(Candidate, f"{_path(given.id)}/reject", api.Declining(given.reason))
+    report(given, rejected, lambda one: [f"{mark(one.origin)}{one.id} is {one.state}."])
 
 
 def _export(given: Namespace) -> None:

@@ -18,6 +18,7 @@ from sentinel_shared.terminal import aligned, counted
 from sentinel_shared.vocabulary import Origin
 
 _LISTED = 20
+_NOT_BACK = "which starts when the node is back in service"
 
 
 def mark(origin: Origin) -> str:
@@ -38,7 +39,7 @@ def _more(page: api.Page[api.T]) -> Iterator[str]:
         yield f"... and {count}more; use --limit, or a filter"
 
 
-def _section(title: str, lines: Sequence[str]) -> Iterator[str]:
+def section(title: str, lines: Sequence[str]) -> Iterator[str]:
     if lines:
         yield from ("", title, *(f"  {line}" for line in lines))
 
@@ -48,7 +49,9 @@ def incidents(page: api.Page[Incident]) -> list[str]:
         [
             str(one.id),
             _ago(one.began),
-            one.state + ", snoozed" * bool(one.snoozed_until and not one.closing),
+            one.state
+            + ", snoozed" * bool(one.snoozed_until and not one.closing)
+            + ", once back in service" * (one.state == "probation" and not one.probation_until),
             one.judgement.action,
             "drain" if one.judgement.drain and not one.closing else "",
             _cut(one.nodes, 30)
@@ -64,6 +67,13 @@ def incidents(page: api.Page[Incident]) -> list[str]:
     )
 
 
+def declined(one: Attempt) -> str:
+    if not one.declined:
+        return ""
+    verb = "Cancelled" if one.out else "Rejected"
+    return f"{verb} by {one.declined.by}, {utc(one.declined.at or 0)}: {one.declined.text}"
+
+
 def attempts(page: api.Page[Attempt]) -> list[str]:
     rows = [
         [
@@ -74,7 +84,7 @@ def attempts(page: api.Page[Attempt]) -> list[str]:
             str(one.incident),
             one.status,
             one.approved_by or "-",
-            mark(one.origin) + _cut(one.outcome or one.why or one.stage, 100),
+            mark(one.origin) + _cut(one.outcome or declined(one) or one.why or one.stage, 100),
         ]
         for one in page.items
     ]
@@ -124,14 +134,14 @@ def fleet(summary: api.FleetSummary) -> Iterator[str]:
             f"{summary.gpu_hours_lost_month:,.0f} in 30 d"
         )
         yield f"{mark(summary.origin)}GPUs: {summary.gpus_available:,} of {summary.gpus:,} available; {lost}"
-    yield from _section("Needs a person now", incidents(summary.needs_person) or ["Nothing."])
-    yield from _section("Also unfinished", incidents(summary.others))
-    yield from _section("Patterns", [cited(one.statement) for one in summary.patterns])
+    yield from section("Needs a person now", incidents(summary.needs_person) or ["Nothing."])
+    yield from section("Also unfinished", incidents(summary.others))
+    yield from section("Patterns", [cited(one.statement) for one in summary.patterns])
     drift = [
         f"{one.cluster}: {one.what} {one.value} on {_cut(one.nodes, 60)}; most have {one.usual}"
         for one in summary.drift
     ]
-    yield from _section("Drift", drift)
+    yield from section("Drift", drift)
 
 
 def incident(detail: api.IncidentDetail, added: Sequence[str] = ()) -> Iterator[str]:
@@ -143,7 +153,8 @@ def incident(detail: api.IncidentDetail, added: Sequence[str] = ()) -> Iterator[
         one.merged_into and f"into incident {one.merged_into}",
         one.assignee and f"with {one.assignee}",
         one.snoozed_until and f"snoozed until {utc(one.snoozed_until)}",
-        one.state == "probation" and f"until {utc(one.probation_until or 0)}",
+        one.state == "probation"
+        and (f"until {utc(one.probation_until)}" if one.probation_until else _NOT_BACK),
         one.relapse_of and f"a relapse of incident {one.relapse_of}",
         detail.in_maintenance and "in maintenance",
     ]
@@ -164,19 +175,24 @@ def incident(detail: api.IncidentDetail, added: Sequence[str] = ()) -> Iterator[
         sure = f"{proposal.action}, confidence {proposal.confidence:.2f}"
         yield from labelled("Proposed", f"{sure}: {cited(proposal.statement)}")
         yield from labelled("", f"To make it the verdict: sentinel approve {one.id} {proposal.action}")
+        yield from labelled("", f"To say no: sentinel reject {one.id} {proposal.action} --reason WHY")
+    for rejection in one.rejected:
+        said = f"{rejection.action}, by {rejection.by}, {utc(rejection.at)}: {rejection.reason}"
+        yield from labelled("Rejected", said)
     yield from added
-    yield from _section("Attempts", attempts(api.Page(detail.attempts[:_LISTED], None)))
+    yield from section("Attempts", attempts(api.Page(detail.attempts[:_LISTED], None)))
     if any(attempt.out for attempt in detail.attempts):
         yield "  Automation has drained it. If you drain or resume it yourself, it is yours to return."
     for action in sorted({attempt.action for attempt in detail.attempts if attempt.awaits_approval}):
-        yield f"  To go ahead: sentinel approve {one.id} {action}"
+        yield f"  To see it and go ahead: sentinel approve {one.id} {action}"
+        yield f"  To say no: sentinel reject {one.id} {action} --reason WHY"
     if len(detail.findings.items) > 1:
         shown = faults(detail.findings.items[:_LISTED])
         rest = (detail.findings.total or 0) - _LISTED
-        yield from _section(
+        yield from section(
             "Findings, each with its own verdict", [*shown, *[f"... and {rest:,} more"] * (rest > 0)]
         )
-    yield from _section("Timeline", timeline(detail.timeline[-_LISTED:]))
+    yield from section("Timeline", timeline(detail.timeline[-_LISTED:]))
 
 
 def advice(given: Advice) -> Iterator[str]:
@@ -242,14 +258,14 @@ def node(detail: api.NodeDetail) -> Iterator[str]:
             f"{beat.backlog:,} waiting, {beat.dropped:,} dropped; "
             f"{counted(beat.rejected, 'record')} rejected",
         )
-        yield from _section("Sources", aligned([[one.name, one.state, one.detail] for one in beat.sources]))
+        yield from section("Sources", aligned([[one.name, one.state, one.detail] for one in beat.sources]))
         gpus = [[gpu.device, gpu.model or "-", gpu.uuid or "-", gpu.serial or "-"] for gpu in beat.gpus]
-        yield from _section(f"GPUs (driver {beat.driver or 'not known'})", aligned(gpus))
-    yield from _section("Watch list", watch_list([detail.watched] if detail.watched else []))
-    yield from _section("Maintenance", maintenance(detail.maintenance))
-    yield from _section("Incidents", incidents(api.Page(detail.incidents[:_LISTED], None)))
-    yield from _section("Attempts", attempts(api.Page(detail.attempts[:_LISTED], None)))
-    yield from _section("Timeline", timeline(detail.timeline[:_LISTED][::-1]))
+        yield from section(f"GPUs (driver {beat.driver or 'not known'})", aligned(gpus))
+    yield from section("Watch list", watch_list([detail.watched] if detail.watched else []))
+    yield from section("Maintenance", maintenance(detail.maintenance))
+    yield from section("Incidents", incidents(api.Page(detail.incidents[:_LISTED], None)))
+    yield from section("Attempts", attempts(api.Page(detail.attempts[:_LISTED], None)))
+    yield from section("Timeline", timeline(detail.timeline[:_LISTED][::-1]))
 
 
 def gpu(detail: api.GpuDetail) -> Iterator[str]:
@@ -259,9 +275,9 @@ def gpu(detail: api.GpuDetail) -> Iterator[str]:
         other = f"{twin.gpu.uuid or 'a GPU'} at {twin.gpu.device}"
         yield f"Same serial: {other}, with {counted(twin.faults, 'fault')}"
     yield f"In {detail.node} {one.device}" if detail.node else "No longer fitted"
-    yield from _section("Its faults, in any slot", faults(detail.faults) or ["None."])
-    yield from _section("Faults of other GPUs in this slot", faults(detail.slot_faults))
-    yield from _section("Moves", timeline(detail.timeline[::-1]))
+    yield from section("Its faults, in any slot", faults(detail.faults) or ["None."])
+    yield from section("Faults of other GPUs in this slot", faults(detail.slot_faults))
+    yield from section("Moves", timeline(detail.timeline[::-1]))
 
 
 def watch_list(watched: Sequence[api.Watched]) -> list[str]:
@@ -284,7 +300,7 @@ def trends(found: api.Trends) -> Iterator[str]:
             [one.name, f"{one.faults:,}", f"on {counted(one.nodes, 'node')}" if one.nodes else ""]
             for one in tallies
         ]
-        yield from _section(f"By {title}", aligned(rows))
+        yield from section(f"By {title}", aligned(rows))
     repairs = [
         [
             one.failure_class,
@@ -294,9 +310,9 @@ def trends(found: api.Trends) -> Iterator[str]:
         ]
         for one in found.time_to_repair
     ]
-    yield from _section("Time to repair", aligned(repairs))
-    yield from _section("Patterns", [cited(one.statement) for one in found.patterns])
-    yield from _section("Watch list (history alone never drains)", watch_list(found.watch_list))
+    yield from section("Time to repair", aligned(repairs))
+    yield from section("Patterns", [cited(one.statement) for one in found.patterns])
+    yield from section("Watch list (history alone never drains)", watch_list(found.watch_list))
 
 
 def handover(shift: api.Handover) -> Iterator[str]:
@@ -304,13 +320,13 @@ def handover(shift: api.Handover) -> Iterator[str]:
         f"{mark(shift.origin)}Since {utc(shift.since)}: {counted(shift.began.total or 0, 'incident')} "
         f"began, and {shift.ended.total or 0:,} ended."
     )
-    yield from _section("Waiting for you", incidents(shift.waiting) or ["Nothing."])
-    yield from _section("Nodes that are out", nodes(shift.out) or ["None."])
-    yield from _section("Began", incidents(shift.began))
-    yield from _section("Ended", incidents(shift.ended))
+    yield from section("Waiting for you", incidents(shift.waiting) or ["Nothing."])
+    yield from section("Nodes that are out", nodes(shift.out) or ["None."])
+    yield from section("Began", incidents(shift.began))
+    yield from section("Ended", incidents(shift.ended))
     notes = [
         [utc(one.at), f"incident {one.incident}", one.by or "", mark(one.origin or Origin.LIVE) + one.text]
         for one in shift.notes
     ]
-    yield from _section("What people did", aligned(notes))
-    yield from _section("Maintenance", maintenance(shift.maintenance))
+    yield from section("What people did", aligned(notes))
+    yield from section("Maintenance", maintenance(shift.maintenance))

@@ -20,6 +20,7 @@ MAX_PAGE = 1000
 MAX_ROWS = 100_000  # in a CSV file
 
 Note = Annotated[str, Meta(max_length=4000)]
+HostList = Annotated[str, Meta(max_length=100_000)]
 
 
 class Page(Struct, Generic[T], frozen=True):
@@ -227,14 +228,28 @@ class Resolving(_Body, frozen=True):
 
 
 class Approving(_Body, frozen=True):
-    """It names the action, so that what has changed meanwhile is not approved unseen."""
+    """It names what the person was shown, so that what has changed meanwhile is not approved unseen."""
 
     action: Action
     note: Note = ""
-    # A host list, to approve only the attempts on those nodes.
-    nodes: Annotated[str, Meta(max_length=100_000)] = ""
-    # The names of the approvals that the person was shown.
-    seen: tuple[str, ...] = ()
+    # If given, every attempt that `seen` names must be on one of these nodes.
+    nodes: HostList = ""
+    # The names from the incident's review. Without any, the approval is refused.
+    seen: tuple[Annotated[str, Meta(max_length=100)], ...] = ()
+
+
+class Declining(_Body, frozen=True):
+    reason: Note
+
+    def __post_init__(self) -> None:
+        if not self.reason.strip():
+            raise ValueError("give a reason, so that the next person knows why")
+
+
+class Rejecting(Declining, frozen=True):
+    action: Action
+    # To reject only the attempts on these nodes.
+    nodes: HostList = ""
 
 
 class Resetting(_Body, frozen=True):

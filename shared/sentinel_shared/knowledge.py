@@ -248,6 +248,7 @@ class CandidateState(StrEnum):
     ACCEPTED = "accepted"
     FLAGGED = "flagged"  # accepted and still exported, but its fix has failed since
     RETIRED = "retired"  # by a person
+    REJECTED = "rejected"  # a person turned it down, so it is not put forward again
 
 
 class Decision(Struct, frozen=True):

@@ -123,6 +123,9 @@ class KnowledgeBase:
     def accept(self, name: str, by: str, note: str, now: float) -> Candidate:
         return self.promotion.accept(name, by, note, now)
 
+    def reject(self, name: str, by: str, reason: str, now: float) -> Candidate:
+        return self.promotion.reject(name, by, reason, now)
+
     def retire(self, name: str, by: str, note: str, now: float) -> Candidate:
         return self.promotion.retire(name, by, note, now)
 

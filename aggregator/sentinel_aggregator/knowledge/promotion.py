@@ -91,6 +91,20 @@ class Promotion:
             candidate = replace(candidate, rate=self._weigh(candidates.subject_of(candidate))[1])
             return self._decide(candidate, CandidateState.ACCEPTED, now, by, f"Accepted. {note}")
 
+    def reject(self, name: str, by: str, reason: str, now: float) -> Candidate:
+        with self._deciding:
+            candidate = self.one(name)
+            if candidate.state in candidates.IN_FORCE:
+                raise Refusal(f"{name} has been accepted; retire it to take it out")
+            last = candidate.history[-1]
+            if (last.state, last.by, last.text) == (
+                CandidateState.REJECTED,
+                by,
+                f"Rejected: {reason}".strip(),
+            ):
+                return candidate
+            return self._decide(candidate, CandidateState.REJECTED, now, by, f"Rejected: {reason}")
+
     def retire(self, name: str, by: str, note: str, now: float) -> Candidate:
         with self._deciding:
             candidate = self.one(name)

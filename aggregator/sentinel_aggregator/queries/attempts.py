@@ -65,6 +65,13 @@ def of_incident(core: Core, number: int) -> list[Attempt]:
     return sorted(found, key=_urgency)
 
 
+def stored(core: Core, incident: int) -> list[Attempt]:
+    """Every attempt of an incident."""
+    if not 0 < incident < 2**62:
+        return []
+    return core.store.records(tables.attempts, Attempt, tables.attempts.c.incident == incident)
+
+
 def without_commands(one: Attempt) -> Attempt:
     """For a viewer. A site command's arguments and output can hold passwords and users' data."""
     return replace(

@@ -17,6 +17,7 @@ from sentinel_aggregator.queries.filters import Filter, page
 from sentinel_aggregator.web import downloads
 from sentinel_aggregator.web.access import Visitor
 from sentinel_aggregator.web.parameters import span_of
+from sentinel_aggregator.web.privacy import shown_to
 from sentinel_shared import api
 from sentinel_shared.findings import Window
 from sentinel_shared.incidents import Incident, Member
@@ -75,8 +76,14 @@ def node_table(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> 
 
 
 @read("/nodes/{name:str}", summary="One node and its history")
-def node(core: NamedDependency[Core], wanted: NamedDependency[Filter], name: FromPath[str]) -> api.NodeDetail:
-    return nodes.node_detail(core, name, wanted.origin, time.time())
+def node(
+    core: NamedDependency[Core],
+    visitor: NamedDependency[Visitor],
+    wanted: NamedDependency[Filter],
+    name: FromPath[str],
+) -> api.NodeDetail:
+    detail = nodes.node_detail(core, name, wanted.origin, time.time())
+    return replace(detail, attempts=shown_to(visitor, detail.attempts))
 
 
 @write("/retirements", summary="Retire nodes, and revoke their keys")
@@ -111,8 +118,11 @@ def incident_table(core: NamedDependency[Core], wanted: NamedDependency[Filter])
 
 
 @read("/incidents/{number:int}", summary="One incident, with verdict, evidence and timeline")
-def incident(core: NamedDependency[Core], number: FromPath[int]) -> api.IncidentDetail:
-    return incidents.detail(core, number, time.time())
+def incident(
+    core: NamedDependency[Core], visitor: NamedDependency[Visitor], number: FromPath[int]
+) -> api.IncidentDetail:
+    detail = incidents.detail(core, number, time.time())
+    return replace(detail, attempts=shown_to(visitor, detail.attempts))
 
 
 @read("/incidents/{number:int}/findings", summary="An incident's findings, gravest first")
@@ -191,14 +201,24 @@ def resolve(
     return desk.change(core, number, operations.resolve, visitor.name, data, time.time())
 
 
-@write("/incidents/{number:int}/approve", summary="Let its attempts go ahead, or approve a proposal")
+@write("/incidents/{number:int}/approve", summary="Approve the attempts or the proposal named in `seen`")
 def approve(
     core: NamedDependency[Core],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     data: JSONBody[api.Approving],
 ) -> Incident:
-    return desk.change(core, number, proposals.approve, visitor.name, data, time.time())
+    return desk.approve(core, number, visitor.name, data, time.time())
+
+
+@write("/incidents/{number:int}/reject", summary="Say no to an action: to its attempts, or to its proposal")
+def reject(
+    core: NamedDependency[Core],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    data: JSONBody[api.Rejecting],
+) -> Incident:
+    return desk.change(core, number, proposals.reject, visitor.name, data, time.time())
 
 
 @read("/maintenance", summary="Maintenance that has yet to end")
@@ -249,5 +269,6 @@ def router() -> Router:
         repair,
         resolve,
         approve,
+        reject,
     ]
     return Router(api.PREFIX, route_handlers=[*of_fleet, *of_incidents])

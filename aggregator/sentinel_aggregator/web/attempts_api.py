@@ -1,32 +1,70 @@
-"""The API's routes for attempts."""
+"""The API's routes for attempts, and for what a person sees before and after approving them."""
 
 import time
 
 from litestar import Router
 from litestar.di import NamedDependency
-from litestar.params import FromPath
+from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.response import File
+from msgspec.structs import replace
 
+from sentinel_aggregator import desk
 from sentinel_aggregator.core import Core
-from sentinel_aggregator.queries import attempts
+from sentinel_aggregator.queries import attempts, reviews
 from sentinel_aggregator.queries.filters import Filter, Missing
+from sentinel_aggregator.queries.switches import automation_history
 from sentinel_aggregator.repair.commands import kept_output
 from sentinel_aggregator.settings import Settings
-from sentinel_aggregator.web.api import read
+from sentinel_aggregator.web.access import Visitor
+from sentinel_aggregator.web.api import read, write
+from sentinel_aggregator.web.privacy import require_operator, shown_to
 from sentinel_shared import api
+from sentinel_shared.approvals import AutomationHistory, Review
 from sentinel_shared.repair import Attempt
+from sentinel_shared.vocabulary import Action
 
 _BYTES = "application/octet-stream"
 
 
 @read("/attempts", summary="Attempts: unfinished ones by urgency, or with `state=all` every one")
-def attempt_list(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[Attempt]:
-    return attempts.attempts(core, wanted, time.time())
+def attempt_list(
+    core: NamedDependency[Core], visitor: NamedDependency[Visitor], wanted: NamedDependency[Filter]
+) -> api.Page[Attempt]:
+    listed = attempts.attempts(core, wanted, time.time())
+    return replace(listed, items=shown_to(visitor, listed.items))
 
 
 @read("/attempts/{number:int}", summary="One attempt: its plan, approval, deeds and result")
-def attempt(core: NamedDependency[Core], number: FromPath[int]) -> Attempt:
-    return attempts.attempt(core, number)
+def attempt(core: NamedDependency[Core], visitor: NamedDependency[Visitor], number: FromPath[int]) -> Attempt:
+    return shown_to(visitor, [attempts.attempt(core, number)])[0]
+
+
+@write("/attempts/{number:int}/cancel", summary="Do nothing more; a drained node stays drained")
+def cancel(
+    core: NamedDependency[Core],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    data: JSONBody[api.Declining],
+) -> Attempt:
+    return desk.cancel(core, number, visitor.name, data.reason, time.time())
+
+
+@read("/incidents/{number:int}/review", summary="What can be approved, with its commands, jobs and names")
+def review(
+    core: NamedDependency[Core],
+    settings: NamedDependency[Settings],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    action: FromQuery[Action | None] = None,
+    nodes: FromQuery[str] = "",
+) -> Review:
+    require_operator(visitor)
+    return reviews.review(core, settings.clusters, number, action, nodes)
+
+
+@read("/automation/history", summary="Stops, starts and resets, and the drains that tripped a breaker")
+def history(core: NamedDependency[Core], settings: NamedDependency[Settings]) -> AutomationHistory:
+    return automation_history(core, settings.clusters, time.time())
 
 
 @read(
@@ -35,9 +73,11 @@ def attempt(core: NamedDependency[Core], number: FromPath[int]) -> Attempt:
 def output(
     core: NamedDependency[Core],
     settings: NamedDependency[Settings],
+    visitor: NamedDependency[Visitor],
     number: FromPath[int],
     step: FromPath[str],
 ) -> File:
+    require_operator(visitor)
     kept = {one.stage.name.lower(): one.kept for one in attempts.attempt(core, number).deeds if one.kept}
     if step not in kept:
         raise Missing(
@@ -52,4 +92,4 @@ def output(
 
 
 def router() -> Router:
-    return Router(api.PREFIX, route_handlers=[attempt_list, attempt, output])
+    return Router(api.PREFIX, route_handlers=[attempt_list, attempt, cancel, review, history, output])

@@ -1,18 +1,26 @@
 """The pages of attempts."""
 
 import time
+from typing import Any
 
 from litestar import Response, Router
 from litestar.di import NamedDependency
 from litestar.params import FromPath
 
+from sentinel_aggregator import desk
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Filter
+from sentinel_aggregator.queries.switches import automation_history
 from sentinel_aggregator.settings import Settings
-from sentinel_aggregator.web.access import AnyRequest
+from sentinel_aggregator.web import review_page
+from sentinel_aggregator.web.access import AnyRequest, Visitor
+from sentinel_aggregator.web.forms import filled_in, see_other, submit
 from sentinel_aggregator.web.pages import choices, marked, view
+from sentinel_aggregator.web.privacy import shown_to
 from sentinel_aggregator.web.rendering import render
+from sentinel_shared.api import Declining
+from sentinel_shared.errors import Refusal
 
 
 @view("/attempts")
@@ -25,15 +33,36 @@ def attempt_list(
     listed = attempts.attempts(core, wanted, time.time())
     automation = attempts.automation(core, settings.clusters, time.time())
     origin = marked(wanted, (one.origin for one in automation.clusters))
+    history = automation_history(core, settings.clusters, time.time())
     context = {"listed": listed, "wanted": wanted, "automation": automation, **choices(core)}
-    return render(request, "attempts", 200, origin=origin, **context)
+    return render(request, "attempts", 200, origin=origin, history=history, **context)
 
 
 @view("/attempts/{number:int}")
 def attempt(request: AnyRequest, core: NamedDependency[Core], number: FromPath[int]) -> Response[str]:
-    one = attempts.attempt(core, number)
-    return render(request, "attempt", origin=one.origin, one=one)
+    return _attempt_page(request, core, number)
+
+
+@submit("/attempts/{number:int}/cancel")
+def cancel(
+    request: AnyRequest,
+    core: NamedDependency[Core],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    typed: NamedDependency[dict[str, str]],
+) -> Response[Any]:
+    try:
+        desk.cancel(core, number, visitor.name, filled_in(typed, Declining).reason, time.time())
+    except Refusal as error:
+        return _attempt_page(request, core, number, status=400, refusal=str(error), typed=typed)
+    return see_other(f"/attempts/{number}")
+
+
+def _attempt_page(request: AnyRequest, core: Core, number: int, **context: Any) -> Response[str]:
+    (one,) = shown_to(request.state.visitor, [attempts.attempt(core, number)])
+    return render(request, "attempt", origin=one.origin, one=one, **context)
 
 
 def router() -> Router:
-    return Router("/", route_handlers=[attempt_list, attempt], include_in_schema=False)
+    handlers = [attempt_list, attempt, cancel, review_page.show, review_page.approve, review_page.reject]
+    return Router("/", route_handlers=handlers, include_in_schema=False)

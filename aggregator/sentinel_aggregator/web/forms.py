@@ -13,7 +13,7 @@ from litestar.params import FromPath
 from litestar.response import Redirect
 from litestar.status_codes import HTTP_303_SEE_OTHER
 
-from sentinel_aggregator import desk, operations, proposals
+from sentinel_aggregator import desk, operations
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.queries.filters import Missing
@@ -38,7 +38,6 @@ _DEEDS: dict[str, tuple[Callable[..., None], type[Any], str | None]] = {
     "note": (operations.add_note, api.Remark, "note"),
     "repair": (operations.start_repair, api.Remark, "note"),
     "resolve": (operations.resolve, api.Resolving, None),
-    "approve": (proposals.approve, api.Approving, None),
 }
 
 

@@ -157,7 +157,17 @@ def accept(
     return base.accept(name, visitor.name, data.note, time.time())
 
 
-@write("/candidates/{name:str}/retire", summary="Turn it down, or take it out of the rule folder")
+@write("/candidates/{name:str}/reject", summary="Turn it down, so that it is not put forward again")
+def reject(
+    base: NamedDependency[KnowledgeBase],
+    visitor: NamedDependency[Visitor],
+    name: FromPath[str],
+    data: JSONBody[api.Declining],
+) -> knowledge.Candidate:
+    return base.reject(name, visitor.name, data.reason, time.time())
+
+
+@write("/candidates/{name:str}/retire", summary="Take it out of the rule folder")
 def retire(
     base: NamedDependency[KnowledgeBase],
     visitor: NamedDependency[Visitor],
@@ -180,7 +190,7 @@ def _later(_: AnyRequest, error: Exception) -> Response[dict[str, str]]:
 
 def router() -> Router:
     questions = [together, breaks, fixes, similar, advice, launch_preflight, boots, boot, hypotheses]
-    rules = [candidates, candidate, check, accept, retire, rule_folder]
+    rules = [candidates, candidate, check, accept, reject, retire, rule_folder]
     return Router(
         api.PREFIX,
         route_handlers=[*questions, *rules],

@@ -15,7 +15,7 @@ from sentinel_aggregator.web.access import AnyRequest, Visitor
 from sentinel_aggregator.web.forms import filled_in, see_other, submit
 from sentinel_aggregator.web.pages import view
 from sentinel_aggregator.web.rendering import link, render
-from sentinel_shared.api import Remark
+from sentinel_shared.api import Declining, Remark
 from sentinel_shared.errors import Refusal
 from sentinel_shared.knowledge import DRIVER, GPU_MODEL
 
@@ -74,10 +74,11 @@ def decide(
     deed: FromPath[str],
     typed: NamedDependency[dict[str, str]],
 ) -> Response[Any]:
-    if deed not in ("accept", "retire"):
-        raise Missing("a candidate can be accepted or retired")
-    operation = base.accept if deed == "accept" else base.retire
-    candidate = operation(name, visitor.name, filled_in(typed, Remark).note, time.time())
+    operations = {"accept": base.accept, "reject": base.reject, "retire": base.retire}
+    if deed not in operations:
+        raise Missing("a candidate can be accepted, rejected or retired")
+    text = filled_in(typed, Declining).reason if deed == "reject" else filled_in(typed, Remark).note
+    candidate = operations[deed](name, visitor.name, text, time.time())
     return see_other(link("/knowledge", origin=candidate.origin) + "#candidates")
 
 

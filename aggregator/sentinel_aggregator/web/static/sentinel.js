@@ -3,6 +3,7 @@
 
 const PATIENCE = 8000; // milliseconds that an answer may take
 const HIDDEN_EVERY = 30; // seconds between updates of a tab that nobody looks at
+const SETTLE = 500; // milliseconds for a pointer to get from one button to the next
 const byId = (id) => document.getElementById(id);
 const every = Number(document.body.dataset.every);
 
@@ -66,13 +67,25 @@ function warn(what, next) {
   document.title = `NOT LIVE · ${document.title.replace("NOT LIVE · ", "")}`;
 }
 
+// An update could move another node's button under a resting pointer, so it waits until the pointer leaves.
+let waiting = null;
+function showWaiting() {
+  if (!waiting) return;
+  const aiming = matchMedia("(hover: hover)").matches && document.querySelector("main :is(button, .button):hover");
+  document.body.classList.toggle("paused", Boolean(aiming));
+  if (aiming) return;
+  for (const id of ["main", "marking", "clock"]) update(byId(id), waiting.getElementById(id));
+  waiting = null;
+}
+
 async function refresh() {
   const options = { headers: { accept: "text/html" }, signal: AbortSignal.timeout(PATIENCE) };
   const response = await fetch(document.body.dataset.source, options);
   if (response.status === 401) return warn("You are logged out.", "Reload it to log in.");
   if (!response.ok) return warn(`The aggregator answers with error ${response.status}.`, "Trying again.");
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  for (const id of ["main", "marking", "clock"]) update(byId(id), fresh.getElementById(id));
+  waiting = fresh;
+  showWaiting();
   document.title = fresh.title;
   document.body.classList.replace("stale", "connected");
   byId("lost").hidden = true;
@@ -111,6 +124,7 @@ async function copy(button) {
 document.addEventListener("click", ({ target }) => {
   if (target.matches("[data-copy]")) copy(target);
 });
+document.addEventListener("pointerout", () => setTimeout(showWaiting, SETTLE));
 document.addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
   if (event.key === "/" && search && !event.target.matches("input, textarea, select")) {

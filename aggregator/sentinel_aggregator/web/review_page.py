@@ -1,0 +1,89 @@
+"""The page on which a person approves or rejects. It never updates itself, so what they read stays put."""
+
+import time
+from typing import Any
+
+from litestar import Response
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery
+
+from sentinel_aggregator import desk, proposals
+from sentinel_aggregator.core import Core
+from sentinel_aggregator.queries import reviews
+from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.web.access import AnyRequest, Visitor
+from sentinel_aggregator.web.forms import filled_in, see_other, submit
+from sentinel_aggregator.web.pages import view
+from sentinel_aggregator.web.privacy import require_operator
+from sentinel_aggregator.web.rendering import render
+from sentinel_shared.api import Approving, Rejecting
+from sentinel_shared.errors import Refusal
+from sentinel_shared.vocabulary import Action
+
+# Each thing to approve is a field of its own, with its name after this.
+_SEEN = "seen-"
+
+
+@view("/incidents/{number:int}/review")
+def show(
+    request: AnyRequest,
+    core: NamedDependency[Core],
+    settings: NamedDependency[Settings],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    action: FromQuery[Action],
+) -> Response[str]:
+    require_operator(visitor)
+    return _page(request, core, settings, number, action)
+
+
+@submit("/incidents/{number:int}/approve")
+def approve(
+    request: AnyRequest,
+    core: NamedDependency[Core],
+    settings: NamedDependency[Settings],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    action: FromQuery[Action],
+    typed: NamedDependency[dict[str, str]],
+) -> Response[Any]:
+    seen = [name.removeprefix(_SEEN) for name in typed if name.startswith(_SEEN)]
+    fields = {"action": action, "note": typed.get("note", ""), "nodes": typed.get("nodes", ""), "seen": seen}
+    try:
+        if not seen:
+            raise Refusal("nothing was chosen; tick at least one node")
+        desk.approve(core, number, visitor.name, filled_in(fields, Approving), time.time())
+    except Refusal as error:
+        return _page(request, core, settings, number, action, status=400, refusal=str(error), typed=typed)
+    return see_other(f"/incidents/{number}")
+
+
+@submit("/incidents/{number:int}/reject")
+def reject(
+    request: AnyRequest,
+    core: NamedDependency[Core],
+    settings: NamedDependency[Settings],
+    visitor: NamedDependency[Visitor],
+    number: FromPath[int],
+    action: FromQuery[Action],
+    typed: NamedDependency[dict[str, str]],
+) -> Response[Any]:
+    try:
+        asked = filled_in(typed | {"action": action}, Rejecting)
+        desk.change(core, number, proposals.reject, visitor.name, asked, time.time())
+    except Refusal as error:
+        return _page(request, core, settings, number, action, status=400, refusal=str(error), typed=typed)
+    return see_other(f"/incidents/{number}")
+
+
+def _page(
+    request: AnyRequest, core: Core, settings: Settings, number: int, action: Action, **context: Any
+) -> Response[str]:
+    """The forms post with the page's own query, so a refusal shows the same choice as it now stands."""
+    nodes, source = (request.query_params.get(name, "") for name in ("nodes", "source"))
+    found = reviews.review(core, settings.clusters, number, action, nodes)
+    proposed = [one for one in found.proposals if source in ("", one.proposal.statement.source)]
+    # A page that was opened for a proposal never turns into the approval of its attempt.
+    attempts = [] if source else found.attempts
+    shown = {"review": found, "action": action, "attempts": attempts, "proposed": proposed}
+    return render(request, "review", origin=found.incident.origin, **shown, **context)

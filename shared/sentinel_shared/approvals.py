@@ -1,0 +1,77 @@
+"""What a person is shown before they approve, and what they can look up about automation afterwards."""
+
+from msgspec import Struct
+
+from sentinel_shared.incidents import Change, Incident, Proposal
+from sentinel_shared.repair import Attempt, Hold, Stop
+from sentinel_shared.vocabulary import Action, Origin, Source
+
+# Holds that rest on another person's word.
+_PERSONAL = frozenset({Hold.IN_HAND, Hold.DECLINED, Hold.OVERRULED})
+
+
+def proposal_name(source: Source, action: Action) -> str:
+    """No attempt's approval has such a name, so approving a proposal never approves its attempt."""
+    return f"{source}-{action}"
+
+
+class Jobs(Struct, frozen=True):
+    """The jobs on a node, and who says so."""
+
+    names: list[str]
+    # False if the scheduler gave no answer, so that they are those of the node's last heartbeat.
+    from_scheduler: bool
+    # Null if the node has not been heard either, and then nothing is known.
+    at: float | None
+
+
+class PendingAttempt(Struct, frozen=True):
+    # What to send in `seen`, to approve exactly this.
+    name: str
+    attempt: Attempt
+    jobs: Jobs
+
+    @property
+    def overrides_a_person(self) -> bool:
+        return any(one.hold in _PERSONAL for one in self.attempt.objections)
+
+
+class PendingProposal(Struct, frozen=True):
+    name: str
+    proposal: Proposal
+
+
+class Review(Struct, frozen=True):
+    """What can be approved in one incident now."""
+
+    incident: Incident
+    attempts: list[PendingAttempt]
+    # How many more attempts wait than are listed.
+    more: int
+    proposals: list[PendingProposal]
+    # An approval lifts neither of these.
+    stopped: Stop | None
+    breaker: Stop | None
+
+    def by_default(self, pending: PendingAttempt) -> bool:
+        """Among many, an attempt that a person holds or has declined must be chosen on purpose."""
+        return len(self.attempts) == 1 or not pending.overrides_a_person
+
+
+class Drain(Struct, frozen=True):
+    """A drain that counted towards a breaker that has tripped."""
+
+    origin: Origin
+    cluster: str
+    at: float
+    node: str
+    attempt: int
+    title: str
+    source: Source
+    rule: str
+
+
+class AutomationHistory(Struct, frozen=True):
+    # Stops, starts and resets, newest first.
+    switches: list[Change]
+    drains: list[Drain]
