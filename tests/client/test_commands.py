@@ -72,9 +72,12 @@ def test_the_life_of_an_incident(site, sentinel):
     assert "RESET_GPU, confidence 0.80: A reset cured this before. [model]" in shown
     assert f"sentinel approve {number} RESET_GPU" in shown
     assert "the graph is rebuilding" in shown and "No model is set up" in shown
-    assert "is not proposed" in sentinel("approve", number, "OPEN_RMA", status=2)
+    assert "the model proposes RESET_GPU" in sentinel(
+        "approve", number, "OPEN_RMA", "--seen", "model-OPEN_RMA", status=2
+    )
     assert "acknowledged" in sentinel("ack", number, "--note", "looking")
-    assert json.loads(sentinel("approve", number, "reset_gpu", "--json"))["judgement"]["source"] == "human"
+    approved = sentinel("approve", number, "reset_gpu", "--seen", "model-RESET_GPU", "--json")
+    assert json.loads(approved)["judgement"]["source"] == "human"
     assert json.loads(sentinel("assign", number, "hardware", "--json"))["assignee"] == "hardware"
     assert "snoozed" in sentinel("snooze", number, "--for", "4h")
     assert "must end between now" in sentinel("snooze", number, "--until", "2001-01-01 09:00", status=2)

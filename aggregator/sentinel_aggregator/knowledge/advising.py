@@ -1,7 +1,7 @@
 """Decides what past cases mean for one incident. Rules come first; cases only raise a rung, or propose."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from sentinel_aggregator.knowledge import rates
 from sentinel_aggregator.knowledge.questions import Precedent
@@ -20,8 +20,15 @@ _MOSTLY, _RARELY = 0.5, 0.25
 
 class Adviser:
     def __init__(
-        self, failure: Failure, known: Precedent, settings: Knowledge, substitute: Mapping[Action, Action]
+        self,
+        failure: Failure,
+        known: Precedent,
+        settings: Knowledge,
+        substitute: Mapping[Action, Action],
+        rejected: Collection[Action] = (),
     ) -> None:
+        """`rejected` are the actions that a person has said no to for this incident."""
+        self._rejected = rejected
         self.failure, self._known, self._settings, self._substitute = failure, known, settings, substitute
         self._here = {record.fix: record for record in known.fixes}
         self._anywhere = {record.fix: record for record in known.anywhere}
@@ -93,7 +100,7 @@ class Adviser:
         return rate.held >= self._settings.propose_after and (not rate.failed or rate.low > _MOSTLY)
 
     def _support(self, action: Action) -> tuple[bool, Action, Rate, str] | None:
-        if action is Action.NEEDS_HUMAN_REVIEW or action in self._substitute:
+        if action is Action.NEEDS_HUMAN_REVIEW or action in self._substitute or action in self._rejected:
             return None
         if record := self._here.get(action):
             if self._works(self._alike(record)):
@@ -119,6 +126,9 @@ class Adviser:
         return (False, action, rate, text) if self._works(rate) else None
 
     def _why_nothing(self) -> str:
+        if self._rejected:
+            rejected = " and ".join(self._rejected)
+            return f"No rule decides this. A person rejected {rejected}, and past cases support no other fix."
         if self._known.similar or self._known.anywhere:
             return "No rule decides this, and past cases are not enough to support any fix."
         return "No rule decides this, and there is no evidence: no past case is like it."

@@ -108,7 +108,8 @@ class KnowledgeBase:
         rules = self._core.rules
         failure = replace(failure_of(story, story.lead, rules), origin=evidence_of(story.incident.origin))
         known = self._graph.ask(Precedent(), questions.precedent, failure, story.incident.id)
-        return Adviser(failure, known, self._settings, rules.book.policy.substitute), known
+        rejected = [one.action for one in story.incident.rejected]
+        return Adviser(failure, known, self._settings, rules.book.policy.substitute, rejected), known
 
     def candidates(self, origin: Origin | None = None) -> list[Candidate]:
         """From the store, so also while the graph is down. With no origin, those of all."""

@@ -3,7 +3,7 @@
 from sentinel_aggregator import desk, proposals
 from sentinel_aggregator.knowledge import casebook
 from sentinel_aggregator.knowledge.learning import Learner
-from sentinel_shared.api import Approving
+from sentinel_shared.api import Approving, Rejecting
 from sentinel_shared.vocabulary import Action, Origin, Source
 
 RESET, REBOOT = Action.RESET_GPU, Action.REBOOT_NODE
@@ -123,8 +123,28 @@ def test_with_no_rule_similar_cases_support_a_proposal_that_waits_for_a_person(s
     assert "Similarity suggests" in proposal.statement.text
     assert (incident.judgement.action, incident.judgement.drain) == (Action.NEEDS_HUMAN_REVIEW, False)
     assert proposed(site, "xid-998") == []
-    desk.change(site.core, number, proposals.approve, "on-call", Approving(REBOOT), site.now)
+    desk.change(
+        site.core,
+        number,
+        proposals.approve,
+        "on-call",
+        Approving(REBOOT, seen=("graph-REBOOT_NODE",)),
+        site.now,
+    )
     assert site.incident(number).judgement.source is Source.HUMAN
+
+
+def test_a_rejected_proposal_is_not_made_again_and_is_no_failed_fix(site):
+    site.cure(2, "xid-999", by="reboot")
+    number = site.node().log("xid-999")
+    assert site.incident(number).proposals
+    desk.change(site.core, number, proposals.reject, "on-call", Rejecting("a test rig", REBOOT), site.now)
+    site.cure(1, "xid-999", by="reboot")
+    advice = site.base.advice(number, site.now)
+    assert (site.incident(number).proposals, advice.proposal) == ((), None)
+    assert "A person rejected REBOOT_NODE" in advice.statements[0].text
+    assert [(one.rate.held, one.rate.failed) for one in advice.fixes] == [(3, 0)]
+    assert proposed(site, "xid-999") == [REBOOT]
 
 
 def test_a_proposal_is_withdrawn_once_its_fix_has_failed_here(site):

@@ -40,6 +40,22 @@ def test_the_fifth_success_makes_a_candidate_with_its_proofs(site):
     assert site.base.export().files == {}
 
 
+def test_a_rejected_candidate_stays_rejected_and_a_rule_in_force_is_retired_instead(site):
+    site.cure(5, "xid-999", by="reboot")
+    (candidate,) = site.base.candidates()
+    for _ in range(2):
+        site.base.reject(candidate.id, "on-call", "a firmware bug, fixed since", site.now)
+    site.cure(1, "xid-999", by="reboot")
+    (rejected,) = site.base.candidates()
+    assert [(one.state, one.by, one.text) for one in rejected.history[1:]] == [
+        (CandidateState.REJECTED, "on-call", "Rejected: a firmware bug, fixed since")
+    ]
+    assert site.base.export().files == {}
+    site.base.accept(candidate.id, "lead", "", site.now)
+    with pytest.raises(Refusal, match="retire it"):
+        site.base.reject(candidate.id, "on-call", "no", site.now)
+
+
 def test_successes_on_too_few_nodes_make_none(make_site):
     site = make_site(rule_successes=3, rule_nodes=2)
     node = site.node()

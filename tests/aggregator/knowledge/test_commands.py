@@ -65,6 +65,8 @@ def test_from_questions_to_an_exported_rule(aggregator, capsys, tmp_path):
     assert "action: REBOOT_NODE" in sentinel("rules", "explain", name)
     assert "It drains the node" in sentinel("rules", "check")
     assert "no candidate rule" in sentinel("rules", "accept", "nothing", status=2)
+    assert "is rejected" in sentinel("rules", "reject", name, "--reason", "too few nodes")
+    assert "Rejected: too few nodes" in sentinel("rules", "explain", name)
     assert "is accepted" in sentinel("rules", "accept", name, "--note", "agreed")
     exported = json.loads(sentinel("rules", "export", str(tmp_path / "out"), "--json"))
     book = Rulebook(tmp_path / "out")

@@ -46,7 +46,7 @@ def test_where_the_rules_do_not_know_it_proposes_and_only_a_person_drains(bench)
     )
     assert standing(bench, call) == (Action.NEEDS_HUMAN_REVIEW, False, [Action.RESET_GPU])
     assert bench.centre.incident(1).proposals[0].statement.source is Source.MODEL
-    bench.centre.do(1, proposals.approve, Approving(Action.RESET_GPU))
+    bench.centre.do(1, proposals.approve, Approving(Action.RESET_GPU, seen=("model-RESET_GPU",)))
     assert standing(bench, call) == (Action.RESET_GPU, True, [])
     assert bench.work(after=3600) == 0
 

@@ -160,6 +160,9 @@ def test_a_bad_question_is_told_what_is_wrong(site, path, status, said):
         ("snooze", b'{"duration": "99d"}'),
         ("resolve", b'{"did": "PRAY"}'),
         ("approve", b'{"action": "OPEN_RMA"}'),
+        ("approve", b'{"action": "REBOOT_NODE", "seen": ["0123456789ab"]}'),
+        ("reject", b'{"action": "REBOOT_NODE", "reason": " "}'),
+        ("reject", b'{"action": "OPEN_RMA", "reason": "it is not proposed"}'),
     ],
 )
 def test_a_bad_change_is_refused_and_changes_nothing(site, deed, body):

@@ -41,14 +41,19 @@ def test_the_four_questions_are_answered_from_the_fleet_s_own_origin(learnt):
 def test_an_incident_shows_the_graph_s_advice_and_proposal(learnt, capsys):
     site, number = learnt
     page = site.http.get(f"/incidents/{number}", headers={"sec-fetch-dest": "empty"}).text
-    assert "REBOOT_NODE held 5 of 5" in page and "Approve REBOOT_NODE" in page
+    assert "REBOOT_NODE held 5 of 5" in page and "Review the graph's REBOOT_NODE" in page
     assert main(["show", str(number), "--url", site.url]) == 0
     assert "REBOOT_NODE held 5 of 5" in " ".join(capsys.readouterr().out.split())
 
 
-def test_a_candidate_is_accepted_and_retired_by_form(learnt):
+def test_a_candidate_is_rejected_accepted_and_retired_by_form(learnt):
     site, _ = learnt
     (candidate,) = site.base.candidates()
+    path = f"/knowledge/rules/{candidate.id}/reject"
+    assert f'action="{path}"' in site.page("/knowledge")
+    assert site.submit(path, reason=" ").status_code == 400
+    assert site.submit(path, reason="too few nodes").status_code == 303
+    assert "Rejected: too few nodes" in words(site.page("/knowledge")).split("The rule, its proof")[0]
     for deed, state in (("accept", "accepted"), ("retire", "retired")):
         path = f"/knowledge/rules/{candidate.id}/{deed}"
         assert f'action="{path}"' in site.page("/knowledge")
