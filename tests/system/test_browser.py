@@ -2,13 +2,19 @@
 
 import re
 import shutil
+import time
 from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from sentinel_aggregator import enrolment
-from served import served
+from repairing import awaiting, failed_rack, held, repairing
+from reporting import eventually
+from sentinel_aggregator import enrolment, proposals
+from sentinel_shared.findings import Statement
+from sentinel_shared.incidents import Proposal
+from sentinel_shared.vocabulary import Action, Source
+from served import UNKNOWN_XID, served
 
 pytestmark = pytest.mark.system
 
@@ -34,6 +40,14 @@ def browser():
 @pytest.fixture
 def site(tmp_path):
     with served(tmp_path) as running:
+        yield running
+
+
+@pytest.fixture
+def asking(tmp_path, monkeypatch):
+    limits = {name: {"percent": 100} for name in ("out", "out_in_rack", "drains")}
+    with repairing(tmp_path, monkeypatch, limits=limits) as running:
+        running.operator = {"extra_http_headers": {"authorization": f"Bearer {running.token('on-call')}"}}
         yield running
 
 
@@ -113,6 +127,7 @@ def test_by_keyboard_and_with_no_script(site, visit):
 
     press(page.locator(f"#card-{number} a"))
     expect(page.locator("[data-copy]").first).to_be_hidden()
+    press(page.get_by_role("link", name="Review the model's RESET_GPU"))
     press(page.get_by_role("button", name="Approve RESET_GPU"))
     expect(page.locator("#answers")).to_contain_text("Drain now, then reset the GPU")
     assert site.incident(number)["judgement"]["source"] == "human"
@@ -194,3 +209,79 @@ def test_every_page_fits_a_phone_and_runs_no_hostile_text(site, visit):
         assert page.goto(address).ok
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], address
         assert page.locator("main script, main img").count() == 0
+
+
+def test_approving_a_proposal_twice_does_not_approve_its_attempt(asking, visit):
+    node = asking.node(cluster="east")
+    number = asking.fault(node, xid=UNKNOWN_XID)
+    with asking.core.writing(time.time()) as fleet:
+        for source in (Source.GRAPH, Source.MODEL):
+            proposals.propose(
+                fleet, number, source, Proposal(Action.REBOOT_NODE, 0.8, Statement("So.", source))
+            )
+    first = visit(asking, f"/incidents/{number}", **asking.operator)
+    first.get_by_role("link", name="Review the model's REBOOT_NODE").click()
+    second = visit(asking, first.url, **asking.operator)
+    first.get_by_role("button", name="Approve REBOOT_NODE").dblclick()
+    name = awaiting(asking, number)
+    second.get_by_role("button", name="Approve REBOOT_NODE").click()
+    expect(second.locator("#attempts")).to_contain_text("awaits approval")
+    expect(second.locator("#timeline").get_by_text("which the model proposed")).to_have_count(1)
+    assert (awaiting(asking, number), asking.scheduler.reasons) == (name, {})
+    second.goto("/")
+    expect(second.get_by_role("heading", level=1)).to_have_text("1 incident needs a person")
+
+
+def test_no_update_puts_another_node_s_button_under_the_pointer(asking, visit):
+    first, second = (asking.node(cluster="east") for _ in range(2))
+    awaiting(asking, asking.fault(first))
+    page = visit(asking, "/attempts", **asking.operator)
+    box = page.get_by_role("link", name=f"Review REBOOT_NODE on {first}").bounding_box()
+    spot = box["x"] + 20, box["y"] + box["height"] / 2
+    page.mouse.move(*spot)
+    awaiting(asking, asking.fault(second, xid=119))
+    update(page)
+    expect(page.locator("body.paused")).to_be_attached()
+    assert first in page.evaluate("spot => document.elementFromPoint(...spot).textContent", list(spot))
+    page.mouse.move(1, 1)
+    expect(page.get_by_role("link", name=f"Review RESET_GPU on {second}")).to_be_visible()
+    expect(page.locator("body.paused")).to_have_count(0)
+
+
+def test_an_attempt_is_rejected_approved_and_cancelled_on_a_phone(asking, visit):
+    node = asking.node(cluster="east")
+    asking.scheduler.running[node] = ["slurm:4711"]
+    number = asking.fault(node)
+    awaiting(asking, number)
+    page = visit(asking, "/attempts", viewport=PHONE, **asking.operator)
+    page.get_by_role("link", name=f"Review REBOOT_NODE on {node}").click()
+    for shown in ("gpu-off-bus", "slurm:4711", "print(*sys.argv[1:])", "Automation is on"):
+        expect(page.locator("main")).to_contain_text(shown)
+    expect(page.get_by_text("Live", exact=True)).to_be_hidden()
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    stale = visit(asking, page.url, **asking.operator)
+    page.get_by_label("Reason").fill("It runs the demo.")
+    page.get_by_role("button", name="Reject").click()
+    expect(page.locator("#attempts")).to_contain_text(re.compile("Rejected by on-call, .*It runs the demo"))
+    awaiting(asking, number)
+
+    stale.get_by_role("button", name=f"Approve REBOOT_NODE on {node}").click()
+    expect(stale.get_by_role("alert")).to_contain_text("It runs the demo")
+    assert asking.scheduler.reasons == {}
+    stale.get_by_role("button", name=f"Approve REBOOT_NODE on {node}").click()
+    held(asking, 1, "jobs")
+    page.goto("/attempts/1")
+    page.get_by_label("Reason").fill("The demo goes on.")
+    page.get_by_role("button", name="Cancel the attempt").click()
+    expect(page.locator("#declined")).to_contain_text("the node stays drained")
+    assert list(asking.scheduler.reasons) == [node]
+
+
+def test_a_rack_is_approved_on_one_page(asking, visit):
+    number, (spared, *others) = failed_rack(asking, 6)
+    page = visit(asking, f"/incidents/{number}", **asking.operator)
+    page.get_by_role("link", name="on every node that awaits it").click()
+    page.get_by_role("checkbox", name=spared).uncheck()
+    page.get_by_role("button", name="Approve REBOOT_NODE on the ticked nodes").click()
+    eventually(lambda: sorted(asking.scheduler.reasons) == others)
+    assert list(awaiting(asking, number)) == [spared]
