@@ -1,7 +1,7 @@
 """A served site with the real service of repair behind it, and a stand-in for the scheduler."""
 
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from apscheduler.schedulers.background import BackgroundScheduler
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from sentinel_aggregator.repair import service
 from sentinel_aggregator.repair.scheduler import Standing, Unreachable
 from sentinel_aggregator.repair.settings import Cluster
 from sentinel_shared.documents import typed
-from served import HOSTILE, served
+from served import HOSTILE, Site
 
 ECHO = [sys.executable, "-c", "import sys; print(*sys.argv[1:])"]
 POLICY = {
@@ -55,10 +55,10 @@ def repairing(folder, monkeypatch, **policy):
     scheduler = Scheduler()
     for module in (service, reviews):
         monkeypatch.setattr(module, "scheduler_of", lambda _: scheduler)
-    with served(folder) as site:
-        site.server.close()
-        clusters = {"east": typed(POLICY | policy, Cluster, "the policy")}
-        site.settings, site.scheduler = replace(site.settings, clusters=clusters), scheduler
+    site = Site(folder)
+    clusters = {"east": typed(POLICY | policy, Cluster, "the policy")}
+    site.settings, site.scheduler = replace(site.settings, clusters=clusters), scheduler
+    with closing(site.core.store), site.http, site.server:
         site.start()
         with service.running(site.core, site.settings, site.base, BackgroundScheduler()):
             yield site

@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from repairing import awaiting, failed_rack, held, repairing
 from reporting import eventually
 from sentinel_aggregator import enrolment, proposals
+from sentinel_aggregator.web.access import COOKIE
 from sentinel_shared.findings import Statement
 from sentinel_shared.incidents import Proposal
 from sentinel_shared.vocabulary import Action, Source
@@ -47,7 +48,6 @@ def site(tmp_path):
 def asking(tmp_path, monkeypatch):
     limits = {name: {"percent": 100} for name in ("out", "out_in_rack", "drains")}
     with repairing(tmp_path, monkeypatch, limits=limits) as running:
-        running.operator = {"extra_http_headers": {"authorization": f"Bearer {running.token('on-call')}"}}
         yield running
 
 
@@ -56,13 +56,15 @@ def visit(browser):
     """Opens a page. A script error, a dialog, a breach of the content policy or an outside request fails."""
     troubles = []
 
-    def open_page(site, address, **options):
+    def open_page(site, address, logged_in=True, **options):
         context = stack.enter_context(browser.new_context(base_url=site.url, **options))
         page = context.new_page()
         page.on("pageerror", troubles.append)
         page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda said: "Content Security Policy" in said.text and troubles.append(said.text))
         page.on("request", lambda sent: sent.url.startswith(site.url) or troubles.append(sent.url))
+        if logged_in:
+            context.add_cookies([{"name": COOKIE, "value": site.secret, "url": site.url}])
         page.goto(address)
         return page
 
@@ -77,10 +79,14 @@ def update(page):
 
 
 def test_from_the_link_in_an_alert_to_a_resolved_incident(tmp_path, visit):
-    with served(tmp_path, login=True) as site:
+    with served(tmp_path) as site:
         number = site.fault(site.node("gpu-a01"), job="slurm:77")
         page = visit(
-            site, f"/incidents/{number}", viewport=PHONE, permissions=["clipboard-read", "clipboard-write"]
+            site,
+            f"/incidents/{number}",
+            logged_in=False,
+            viewport=PHONE,
+            permissions=["clipboard-read", "clipboard-write"],
         )
         page.get_by_label("Token", exact=True).fill(site.token("on-call"))
         page.keyboard.press("Enter")
@@ -181,9 +187,14 @@ def test_an_update_keeps_typing_selection_and_what_was_opened(site, visit):
 
 
 def test_a_lost_aggregator_and_a_lost_login_are_loud(tmp_path, visit):
-    with served(tmp_path, login=True) as site:
+    with served(tmp_path) as site:
         site.fault()
-        page = visit(site, "/", extra_http_headers={"authorization": f"Bearer {site.token('on-call')}"})
+        page = visit(
+            site,
+            "/",
+            logged_in=False,
+            extra_http_headers={"authorization": f"Bearer {site.token('on-call')}"},
+        )
         banner = page.get_by_role("alert")
         expect(banner).to_be_hidden()
         site.server.close()
@@ -219,9 +230,9 @@ def test_approving_a_proposal_twice_does_not_approve_its_attempt(asking, visit):
             proposals.propose(
                 fleet, number, source, Proposal(Action.REBOOT_NODE, 0.8, Statement("So.", source))
             )
-    first = visit(asking, f"/incidents/{number}", **asking.operator)
+    first = visit(asking, f"/incidents/{number}")
     first.get_by_role("link", name="Review the model's REBOOT_NODE").click()
-    second = visit(asking, first.url, **asking.operator)
+    second = visit(asking, first.url)
     first.get_by_role("button", name="Approve REBOOT_NODE").dblclick()
     name = awaiting(asking, number)
     second.get_by_role("button", name="Approve REBOOT_NODE").click()
@@ -235,7 +246,7 @@ def test_approving_a_proposal_twice_does_not_approve_its_attempt(asking, visit):
 def test_no_update_puts_another_node_s_button_under_the_pointer(asking, visit):
     first, second = (asking.node(cluster="east") for _ in range(2))
     awaiting(asking, asking.fault(first))
-    page = visit(asking, "/attempts", **asking.operator)
+    page = visit(asking, "/attempts")
     box = page.get_by_role("link", name=f"Review REBOOT_NODE on {first}").bounding_box()
     spot = box["x"] + 20, box["y"] + box["height"] / 2
     page.mouse.move(*spot)
@@ -253,16 +264,16 @@ def test_an_attempt_is_rejected_approved_and_cancelled_on_a_phone(asking, visit)
     asking.scheduler.running[node] = ["slurm:4711"]
     number = asking.fault(node)
     awaiting(asking, number)
-    page = visit(asking, "/attempts", viewport=PHONE, **asking.operator)
+    page = visit(asking, "/attempts", viewport=PHONE)
     page.get_by_role("link", name=f"Review REBOOT_NODE on {node}").click()
     for shown in ("gpu-off-bus", "slurm:4711", "print(*sys.argv[1:])", "Automation is on"):
         expect(page.locator("main")).to_contain_text(shown)
     expect(page.get_by_text("Live", exact=True)).to_be_hidden()
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
-    stale = visit(asking, page.url, **asking.operator)
+    stale = visit(asking, page.url)
     page.get_by_label("Reason").fill("It runs the demo.")
     page.get_by_role("button", name="Reject").click()
-    expect(page.locator("#attempts")).to_contain_text(re.compile("Rejected by on-call, .*It runs the demo"))
+    expect(page.locator("#attempts")).to_contain_text(re.compile("Rejected by someone, .*It runs the demo"))
     awaiting(asking, number)
 
     stale.get_by_role("button", name=f"Approve REBOOT_NODE on {node}").click()
@@ -279,7 +290,7 @@ def test_an_attempt_is_rejected_approved_and_cancelled_on_a_phone(asking, visit)
 
 def test_a_rack_is_approved_on_one_page(asking, visit):
     number, (spared, *others) = failed_rack(asking, 6)
-    page = visit(asking, f"/incidents/{number}", **asking.operator)
+    page = visit(asking, f"/incidents/{number}")
     page.get_by_role("link", name="on every node that awaits it").click()
     page.get_by_role("checkbox", name=spared).uncheck()
     page.get_by_role("button", name="Approve REBOOT_NODE on the ticked nodes").click()
