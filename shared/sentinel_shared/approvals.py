@@ -3,11 +3,8 @@
 from msgspec import Struct
 
 from sentinel_shared.incidents import Change, Incident, Proposal
-from sentinel_shared.repair import Attempt, Hold, Stop
+from sentinel_shared.repair import Attempt, Stop
 from sentinel_shared.vocabulary import Action, Origin, Source
-
-# Holds that rest on another person's word.
-_PERSONAL = frozenset({Hold.IN_HAND, Hold.DECLINED, Hold.OVERRULED})
 
 
 def proposal_name(source: Source, action: Action) -> str:
@@ -30,10 +27,8 @@ class PendingAttempt(Struct, frozen=True):
     name: str
     attempt: Attempt
     jobs: Jobs
-
-    @property
-    def overrides_a_person(self) -> bool:
-        return any(one.hold in _PERSONAL for one in self.attempt.objections)
+    # True if a person holds the node, has taken it over or has said no.
+    overrides_a_person: bool
 
 
 class PendingProposal(Struct, frozen=True):

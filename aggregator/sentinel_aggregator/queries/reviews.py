@@ -14,13 +14,15 @@ from sentinel_aggregator.repair.scheduler import UnknownNode
 from sentinel_aggregator.repair.settings import Cluster
 from sentinel_shared.approvals import Jobs, PendingAttempt, PendingProposal, Review, proposal_name
 from sentinel_shared.incidents import ACTIVE
-from sentinel_shared.repair import Attempt
+from sentinel_shared.repair import Attempt, Hold
 from sentinel_shared.vocabulary import Action, Origin
 
 MAX_REVIEWED = 500
 # Seconds that the scheduler gets for all of a review's nodes, while a person waits.
 PATIENCE = 3.0
 _CALLS_AT_ONCE = 4
+# Holds that rest on another person's word.
+_PERSONAL = frozenset({Hold.IN_HAND, Hold.DECLINED, Hold.OVERRULED})
 
 _asking = ThreadPoolExecutor(_CALLS_AT_ONCE, "review")
 
@@ -43,8 +45,14 @@ def review(
         for one in incident.proposals
         if incident.state in ACTIVE and action in (None, one.action) and not nodes
     ]
-    attempts = [PendingAttempt(one.approval or "", one, jobs[one.node]) for one in listed]
+    attempts = [_pending(one, jobs[one.node]) for one in listed]
     return Review(incident, attempts, len(waiting) - len(listed), proposals, stopped, breaker)
+
+
+def _pending(attempt: Attempt, jobs: Jobs) -> PendingAttempt:
+    assert attempt.approval
+    personal = any(one.hold in _PERSONAL for one in attempt.objections)
+    return PendingAttempt(attempt.approval, attempt, jobs, personal)
 
 
 def _from_heartbeat(fleet: Fleet, attempt: Attempt) -> Jobs:
