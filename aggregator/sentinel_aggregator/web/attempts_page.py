@@ -64,5 +64,5 @@ def _attempt_page(request: AnyRequest, core: Core, number: int, **context: Any) 
 
 
 def router() -> Router:
-    handlers = [attempt_list, attempt, cancel, review_page.show, review_page.approve, review_page.reject]
+    handlers = [attempt_list, attempt, cancel, review_page.show, review_page.decide]
     return Router("/", route_handlers=handlers, include_in_schema=False)

@@ -37,8 +37,8 @@ def show(
     return _page(request, core, settings, number, action)
 
 
-@submit("/incidents/{number:int}/approve")
-def approve(
+@submit(["/incidents/{number:int}/approve", "/incidents/{number:int}/reject"])
+def decide(
     request: AnyRequest,
     core: NamedDependency[Core],
     settings: NamedDependency[Settings],
@@ -47,33 +47,25 @@ def approve(
     action: FromQuery[Action],
     typed: NamedDependency[dict[str, str]],
 ) -> Response[Any]:
-    seen = [name.removeprefix(_SEEN) for name in typed if name.startswith(_SEEN)]
-    fields = {"action": action, "note": typed.get("note", ""), "nodes": typed.get("nodes", ""), "seen": seen}
+    fields = typed | {"action": action}
     try:
-        if not seen:
-            raise Refusal("nothing was chosen; tick at least one node")
-        desk.approve(core, number, visitor.name, filled_in(fields, Approving), time.time())
+        if request.url.path.rstrip("/").endswith("/reject"):
+            desk.change(
+                core, number, proposals.reject, visitor.name, filled_in(fields, Rejecting), time.time()
+            )
+        else:
+            desk.approve(core, number, visitor.name, _approving(fields), time.time())
     except Refusal as error:
         return _page(request, core, settings, number, action, status=400, refusal=str(error), typed=typed)
     return see_other(f"/incidents/{number}")
 
 
-@submit("/incidents/{number:int}/reject")
-def reject(
-    request: AnyRequest,
-    core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
-    visitor: NamedDependency[Visitor],
-    number: FromPath[int],
-    action: FromQuery[Action],
-    typed: NamedDependency[dict[str, str]],
-) -> Response[Any]:
-    try:
-        asked = filled_in(typed | {"action": action}, Rejecting)
-        desk.change(core, number, proposals.reject, visitor.name, asked, time.time())
-    except Refusal as error:
-        return _page(request, core, settings, number, action, status=400, refusal=str(error), typed=typed)
-    return see_other(f"/incidents/{number}")
+def _approving(fields: dict[str, str]) -> Approving:
+    seen = [name.removeprefix(_SEEN) for name in fields if name.startswith(_SEEN)]
+    if not seen:
+        raise Refusal("nothing was chosen; tick at least one node")
+    others = {name: value for name, value in fields.items() if not name.startswith(_SEEN)}
+    return filled_in({**others, "seen": seen}, Approving)
 
 
 def _page(
@@ -85,5 +77,5 @@ def _page(
     proposed = [one for one in found.proposals if source in ("", one.proposal.statement.source)]
     # A page that was opened for a proposal never turns into the approval of its attempt.
     attempts = [] if source else found.attempts
-    shown = {"review": found, "action": action, "attempts": attempts, "proposed": proposed}
-    return render(request, "review", origin=found.incident.origin, **shown, **context)
+    context |= {"review": found, "action": action, "attempts": attempts, "proposed": proposed}
+    return render(request, "review", origin=found.incident.origin, **context)
