@@ -96,10 +96,10 @@ def test_from_the_link_in_an_alert_to_a_resolved_incident(tmp_path, visit):
 
         page.get_by_role("button", name="Acknowledge").click()
         expect(page.locator("#standing")).to_contain_text("Acknowledged · with on-call")
-        copy = page.get_by_role("button", name="Copy kubectl cordon")
+        copy = page.get_by_role("button", name="Copy kubectl patch node")
         copy.click()
         expect(copy).to_have_text("Copied")
-        assert page.evaluate("navigator.clipboard.readText()") == "kubectl cordon gpu-a01"
+        assert page.evaluate("navigator.clipboard.readText()").startswith("kubectl patch node gpu-a01 ")
         page.locator("#note textarea").fill("Drained; rebooting.")
         page.get_by_role("button", name="Add note").click()
         expect(page.get_by_text("Drained; rebooting.")).to_be_in_viewport()

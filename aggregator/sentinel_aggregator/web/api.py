@@ -100,9 +100,12 @@ def gpu(core: NamedDependency[Core], wanted: NamedDependency[Filter], name: From
 
 @read("/gpus/{name:str}/report", summary="A plain-text report for the vendor", media_type="text/plain")
 def report(
-    core: NamedDependency[Core], wanted: NamedDependency[Filter], name: FromPath[str]
+    core: NamedDependency[Core],
+    visitor: NamedDependency[Visitor],
+    wanted: NamedDependency[Filter],
+    name: FromPath[str],
 ) -> Response[str]:
-    text = rma.report(core, name, wanted.origin, time.time())
+    text = rma.report(core, name, wanted.origin, time.time(), with_output=visitor.may_change)
     return downloads.attachment(f"gpu-report-{name}.txt", text, "text/plain")
 
 

@@ -1,7 +1,7 @@
 """The page on which a person approves or rejects. It never updates itself, so what they read stays put."""
 
 import time
-from typing import Any
+from typing import Any, Literal
 
 from litestar import Response
 from litestar.di import NamedDependency
@@ -37,19 +37,20 @@ def show(
     return _page(request, core, settings, number, action)
 
 
-@submit(["/incidents/{number:int}/approve", "/incidents/{number:int}/reject"])
+@submit("/incidents/{number:int}/review/{deed:str}")
 def decide(
     request: AnyRequest,
     core: NamedDependency[Core],
     settings: NamedDependency[Settings],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
+    deed: FromPath[Literal["approve", "reject"]],
     action: FromQuery[Action],
     typed: NamedDependency[dict[str, str]],
 ) -> Response[Any]:
     fields = typed | {"action": action}
     try:
-        if request.url.path.rstrip("/").endswith("/reject"):
+        if deed == "reject":
             desk.change(
                 core, number, proposals.reject, visitor.name, filled_in(fields, Rejecting), time.time()
             )

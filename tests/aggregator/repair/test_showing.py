@@ -4,16 +4,20 @@ import json
 import re
 import sys
 import threading
+import time
 
 import pytest
+from msgspec.structs import replace
 
 from repairing import ECHO, awaiting, failed_rack, held, repairing
 from reporting import eventually
 from sentinel_aggregator.enrolment import Purpose
 from sentinel_aggregator.queries import reviews
+from sentinel_aggregator.repair import recording
 from sentinel_aggregator.web.app import application
 from sentinel_client.cli import main
 from sentinel_shared.api import PREFIX
+from sentinel_shared.repair import Deed, Stage
 from sentinel_shared.vocabulary import Origin
 from served import HOSTILE, words
 
@@ -178,7 +182,9 @@ def test_a_change_while_the_person_reads_refuses_the_approval_and_says_what_chan
 
     said = site.sentinel("approve", incident, REBOOT, status=2, answer=after_a_technician_began)
     assert "nothing was approved" in said and "technician" in said
-    page = site.submit(f"/incidents/{incident}/approve?action={REBOOT}", **{f"seen-{before[node]}": "on"})
+    page = site.submit(
+        f"/incidents/{incident}/review/approve?action={REBOOT}", **{f"seen-{before[node]}": "on"}
+    )
     assert page.status_code == 400 and "overrides a person" in page.text
     assert site.scheduler.reasons == {}
 
@@ -233,6 +239,10 @@ def test_no_route_gives_a_viewer_a_site_command_or_its_output(site):
     incident = site.fault(node)
     site.post(f"/incidents/{incident}/approve", action=REBOOT, seen=[awaiting(site, incident)[node]])
     held(site, 1, "not_back")
+    with site.core.writing(time.time()) as fleet:
+        tested = Deed(Stage.DIAGNOSE, fleet.now, "Ran.", fleet.now, True, ("diag",), output="hunter2")
+        attempt = fleet.ledger.attempts[1]
+        recording.put(fleet, replace(attempt, deeds=(*attempt.deeds, tested)))
     awaiting(site, site.fault(site.node(cluster="east"), xid=119))
     parts = {"number": ("1", "2"), "name": (node, f"GPU-{node}-0"), "step": ("evidence",)}
     paths = {
@@ -251,6 +261,7 @@ def test_no_route_gives_a_viewer_a_site_command_or_its_output(site):
         "/attempts",
         "/attempts/1/output/evidence",
         "/attempts/2",
+        f"/gpus/GPU-{node}-0/report",
         "/incidents/1",
         "/incidents/2/review",
         f"/nodes/{node}",

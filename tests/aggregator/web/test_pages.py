@@ -157,7 +157,7 @@ def test_forms_do_what_the_api_does(site):
     for deed, fields, key, value in [
         ("acknowledge", {}, "state", "acknowledged"),
         ("assign", {"to": "hardware"}, "assignee", "hardware"),
-        ("approve?action=RESET_GPU", {"seen-model-RESET_GPU": "on"}, "proposals", []),
+        ("review/approve?action=RESET_GPU", {"seen-model-RESET_GPU": "on"}, "proposals", []),
         ("snooze", {"duration": "4h"}, "snoozed_until", pytest.approx(time.time() + 4 * 3600, abs=600)),
         ("snooze", {"duration": "0s"}, "snoozed_until", None),
         ("repair", {"note": ""}, "state", "in_repair"),

@@ -25,7 +25,9 @@ def test_the_model_s_button_records_the_model_s_proposal_once_and_the_incident_s
     page = site.page(f"/incidents/{number}/review?action={RESET}&source=model")
     assert "seen-model-RESET_GPU" in page and "seen-graph" not in page
     for _ in range(2):
-        answer = site.submit(f"/incidents/{number}/approve?action={RESET}", **{"seen-model-RESET_GPU": "on"})
+        answer = site.submit(
+            f"/incidents/{number}/review/approve?action={RESET}", **{"seen-model-RESET_GPU": "on"}
+        )
         assert answer.status_code == 303
     detail = site.get(f"/incidents/{number}")
     (approved,) = (one["text"] for one in detail["timeline"] if one["kind"] == "approved")
@@ -45,7 +47,7 @@ def test_a_proposal_that_was_replaced_is_not_approved(site):
 
 def test_a_rejected_action_is_shown_with_its_reason_and_is_not_proposed_again(site, capsys, monkeypatch):
     number = site.proposed()
-    path = f"/incidents/{number}/reject?action={RESET}"
+    path = f"/incidents/{number}/review/reject?action={RESET}"
     assert "give a reason" in site.submit(path, reason="").text
     for _ in range(2):
         assert site.submit(path, reason=HOSTILE).status_code == 303
