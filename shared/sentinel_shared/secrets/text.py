@@ -41,7 +41,7 @@ def _starts(prefixes: str) -> str:
 
 
 _TOKENS = "|".join(f"(?:{_starts(prefixes)}){rest}" for prefixes, rest in _PREFIXES.items())
-# Each pattern's first group is the secret. It is tried only on text that holds one of its hints.
+# Each pattern's first group is the secret. It is compiled and tried only where one of its hints is.
 _SHAPES = [
     (" ".join(_PREFIXES).split(), rf"(?<![A-Za-z0-9])((?:{_TOKENS})(?:\.?[\w+=-])*+)"),
     (["eyJ"], r"(?<![\w-])(eyJ[\w-]{8,}+\.[\w.-]{8,})"),
@@ -58,7 +58,6 @@ _SHAPES = [
     (["redis-cli"], rf"\bredis-cli\b.{{0,200}}?(?<![\w-])-a{_GAP}['\"]?({_WORD})"),
     (["ipmitool"], rf"\bipmitool\b.{{0,200}}?(?<![\w-])-P{_GAP}['\"]?({_WORD})"),
 ]
-_COMPILED = [re.compile(pattern, re.ASCII) for _, pattern in _SHAPES]
 _NAMES = ("key", "token", "secret", "pass", "pw", "cred", "auth", "cookie", "webhook", "sig", "pat", "login")
 _NAMED, _QUERIED = len(_SHAPES), len(_SHAPES) + 1
 _HINTS = [
@@ -121,7 +120,7 @@ def find_secrets(text: str) -> Iterator[Span]:
         elif number == _QUERIED:
             yield from _queried(text)
         else:
-            yield from (found.span(1) for found in _COMPILED[number].finditer(text))
+            yield from (found.span(1) for found in re.finditer(_SHAPES[number][1], text, re.ASCII))
     if len(text) >= 64:
         yield from (found.span() for found in _KEY_LINE.finditer(text) if _is_base64(found[0]))
 
