@@ -58,6 +58,7 @@ def repairing(folder, monkeypatch, **policy):
     site = Site(folder)
     clusters = {"east": typed(POLICY | policy, Cluster, "the policy")}
     site.settings, site.scheduler = replace(site.settings, clusters=clusters), scheduler
+    site.base.adviser = site.base.advice  # the graph is down for repair too
     with closing(site.core.store), site.http, site.server:
         site.start()
         with service.running(site.core, site.settings, site.base, BackgroundScheduler()):

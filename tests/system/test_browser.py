@@ -292,6 +292,14 @@ def test_a_rack_is_approved_on_one_page(asking, visit):
     number, (spared, *others) = failed_rack(asking, 6)
     page = visit(asking, f"/incidents/{number}")
     page.get_by_role("link", name="on every node that awaits it").click()
+    # For its first moments the button takes no click, such as the second half of a double click.
+    unarmed = """button => {
+        button.style.animation = "none";
+        button.offsetWidth;
+        button.style.animation = "";
+        return getComputedStyle(button).pointerEvents;
+    }"""
+    assert page.locator("button.confirm").evaluate(unarmed) == "none"
     page.get_by_role("checkbox", name=spared).uncheck()
     page.get_by_role("button", name="Approve REBOOT_NODE on the ticked nodes").click()
     eventually(lambda: sorted(asking.scheduler.reasons) == others)

@@ -238,7 +238,7 @@ def test_no_route_gives_a_viewer_a_site_command_or_its_output(site):
     node = site.node(cluster="east")
     incident = site.fault(node)
     site.post(f"/incidents/{incident}/approve", action=REBOOT, seen=[awaiting(site, incident)[node]])
-    held(site, 1, "not_back")
+    held(site, 1, "graph_down")
     with site.core.writing(time.time()) as fleet:
         tested = Deed(Stage.DIAGNOSE, fleet.now, "Ran.", fleet.now, True, ("diag",), output="hunter2")
         attempt = fleet.ledger.attempts[1]
