@@ -65,7 +65,7 @@ class Grouping:
         rule = self._book.meaning(seen.signal)
         cause = self._cause(node, rule, seen.device)
         draft = cause or self._same_fault(node, rule, seen.device) or self._open(node, seen)
-        if name not in draft.tallies and len(draft.tallies) >= MAX_TALLIES:
+        if name not in draft.tallies and len(draft.tallies) >= MAX_TALLIES and not self._worsens(draft, seen):
             raise Full(f"one finding cannot hold more than {MAX_TALLIES} kinds of line")
         tally = draft.tallies.setdefault(name, Tally(seen.signal, seen.device, seen.stamp, seen.stamp))
         if not cause and self.weight(rule) > self.weight(self._lead(draft)):
@@ -159,6 +159,13 @@ class Grouping:
                 self._end(node, draft, Ending(text, seen.stamp))
                 return True
         return False
+
+    def _worsens(self, draft: Draft, seen: Observation) -> bool:
+        """True if this signal asks more than all that the finding holds, which can happen only twice."""
+        wanted = self._need(seen.signal)
+        return wanted > Need.NOTHING and all(
+            self._need(one.signal) < wanted for one in draft.tallies.values()
+        )
 
     def _need(self, signal: str) -> Need:
         rule = self._book.meaning(signal)

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from logs import A, B, at, triage, xid
-from sentinel_agent.triage.state import MAX_FINDINGS
+from sentinel_agent.triage.state import MAX_FINDINGS, MAX_TALLIES
 from sentinel_simulator.processes import Aggregator
 from sentinel_simulator.standin.host import Host, eventually
 
@@ -45,3 +45,9 @@ def test_open_findings_that_a_full_spool_dropped_reach_the_aggregator(tmp_path):
         with closing(sqlite3.connect(centre.state / "store.db")) as store:
             eventually(lambda: store.execute("SELECT count(*) FROM findings").fetchall() == [(240,)], 20)
         assert centre.get("/nodes/stand-in")["row"]["state"] == "failed"
+
+
+def test_a_finding_that_is_full_of_unknown_codes_still_takes_the_line_that_drains():
+    unknown = [xid(code, A, "unheard of") for code in range(500, 501 + MAX_TALLIES)]
+    report = triage([at(0, line) for line in (*unknown, xid(79, A))])
+    assert (report.findings[0].verdict.action, report.account.rejected) == ("REBOOT_NODE", 1)
