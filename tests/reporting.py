@@ -17,6 +17,7 @@ from sentinel_aggregator.store import transfer
 from sentinel_aggregator.store.database import FILE_NAME, Store
 from sentinel_shared import wire
 from sentinel_shared.credentials import read_credentials
+from sentinel_shared.expected import Expected
 from sentinel_shared.findings import Window
 from sentinel_shared.heartbeat import Heartbeat
 from sentinel_shared.observations import Gpu, Stamp
@@ -58,8 +59,9 @@ class Centre:
         transfer.import_rows(store, [line.encode() for line in transfer.export(self.core.store)], "export")
         self.core = Core(store, self.core.rules, {}, self.now)
 
-    def beat(self, node, cluster="east", **labels):
+    def beat(self, node, cluster="east", doubts=(), **labels):
         beat = Heartbeat(86400, "1", "hash", (Gpu(logs.A), Gpu(logs.B)), labels=labels)
+        beat = replace(beat, reads_clean=not doubts, doubts=doubts, expected=Expected())
         self._send(node, wire.Beat(sent=Stamp(self.now), heartbeat=beat), Origin.LIVE, cluster)
 
     def fault(self, node, *lines, **how):

@@ -43,6 +43,7 @@ def _add_live(commands: Commands) -> None:
     resolve.add_argument("--reason", required=True, metavar="TEXT", help="what was done")
     accept = add(commands, "accept", "lower what the node should have to what it has now", "orders")
     accept.add_argument("--reason", required=True, metavar="TEXT", help="why it is meant to have less")
+    accept.add_argument("--device", help="only for this GPU's address or this port")
     add(commands, "drill", "send a marked test finding, which never drains", "orders")
 
     enroll = add(commands, "enroll", "join an aggregator", "enroll")

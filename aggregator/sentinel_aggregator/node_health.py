@@ -1,5 +1,7 @@
 """Keeps what each node should have, and says how the node compares with it."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from sentinel_aggregator.fleet import Fleet, is_fault
@@ -41,21 +43,20 @@ def learn(fleet: Fleet, node: NodeRecord, before: Heartbeat | None) -> NodeRecor
     return _note_swaps(fleet, replace(node, expected=expected), before)
 
 
-def accept(fleet: Fleet, node: NodeRecord, by: str, reason: str, seen: dict[str, float]) -> NodeRecord:
+def accept(fleet: Fleet, node: NodeRecord, by: str, reason: str, seen: Mapping[str, float]) -> None:
     """Lowers what the node should have to the levels that the person saw. Repeating it does nothing."""
-    if not reason.strip():
-        raise Refusal("say why the node is meant to have less")
+    if not (seen and reason.strip()):
+        raise Refusal("choose what to accept, and say why the node is meant to have less")
     lower = {name: has for name, has in seen.items() if has < node.expected.levels.get(name, 0)}
     if not lower:
-        return node
+        return
     health = by_readings(node)
-    if node.heard is None or not lower.items() <= health.shortfalls.items():
+    if node.heard is None or not lower.items() <= {one.shortfall for one in health.doubts}:
         raise Refusal(f"{node.name} does not read as it did when you looked; look at it again")
-    accepted = "; ".join(one.text for one in health.doubts if one.shortfall and one.shortfall[0] in lower)
+    accepted = "; ".join(health.about(lower))
     node = replace(node, expected=node.expected.lowered(lower))
     fleet.put_node(node)
     fleet.log("accepted", f"Accepted as what it should have ({accepted}): {reason.strip()}", node, by)
-    return node
 
 
 def _note_swaps(fleet: Fleet, node: NodeRecord, before: Heartbeat | None) -> NodeRecord:

@@ -131,7 +131,7 @@ def _require_mended(fleet: Fleet, incident: Incident) -> None:
         if left.faulty:
             accept = f"If it is meant to have less, run `sentinel accept {node.name}` first. "
             raise Refusal(
-                f"{node.name} last read faulty ({left.why}). {accept * bool(left.shortfalls)}"
+                f"{node.name} last read faulty ({left.why}). {accept * bool(left.shortfalls())}"
                 "To keep automation off the node, reject its attempt or assign the incident to someone"
             )
 

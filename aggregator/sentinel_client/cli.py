@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from msgspec.structs import asdict
 
-from sentinel_client import approvals, attempts, knowledge, synthesis, views, why
+from sentinel_client import acceptance, approvals, attempts, knowledge, synthesis, views, why
 from sentinel_client.connection import Connection
 from sentinel_client.options import add, csv_option, filtered, moment, of_origin, query_of, report, span
 from sentinel_shared import api
@@ -25,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = Commands.program("sentinel", "See and handle the GPU faults of a fleet.")
     _add_reading(commands)
     why.add_command(commands)
+    acceptance.add_command(commands)
     _add_changing(commands)
     attempts.add_commands(commands)
     knowledge.add_commands(commands)

@@ -258,6 +258,10 @@ def node(detail: api.NodeDetail) -> Iterator[str]:
             f"{beat.backlog:,} waiting, {beat.dropped:,} dropped; "
             f"{counted(beat.rejected, 'record')} rejected",
         )
+        if health := detail.record.health:
+            yield from labelled("Health", health.condition.replace("_", " "))
+            doubts = [[one.condition.replace("_", " "), one.text, one.rule or ""] for one in health.doubts]
+            yield from section("Why it is not clean", aligned(doubts))
         yield from section("Sources", aligned([[one.name, one.state, one.detail] for one in beat.sources]))
         gpus = [[gpu.device, gpu.model or "-", gpu.uuid or "-", gpu.serial or "-"] for gpu in beat.gpus]
         yield from section(f"GPUs (driver {beat.driver or 'not known'})", aligned(gpus))

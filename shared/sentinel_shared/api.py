@@ -5,6 +5,7 @@ from typing import Annotated, Generic, TypeVar
 from msgspec import Meta, Struct
 
 from sentinel_shared.durations import Duration
+from sentinel_shared.expected import MAX_LEVELS, Level, LevelName
 from sentinel_shared.findings import Statement, Verdict, Window
 from sentinel_shared.heartbeat import SourceHealth
 from sentinel_shared.incidents import Change, Incident, Member
@@ -250,6 +251,14 @@ class Rejecting(Declining, frozen=True):
     action: Action
     # To reject only the attempts on these nodes.
     nodes: HostList = ""
+
+
+class Accepting(_Body, frozen=True):
+    """`levels` are shortfalls from the node's `health`, so that nothing is accepted unseen."""
+
+    reason: Annotated[str, Meta(max_length=1000)]
+    levels: Annotated[dict[LevelName, Level], Meta(max_length=MAX_LEVELS)]
+    origin: Origin | None = None
 
 
 class Resetting(_Body, frozen=True):

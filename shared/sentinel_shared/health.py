@@ -1,6 +1,6 @@
 """The one answer to "is this node well?", for `status`, the fleet view and repair alike."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec import Struct
 
@@ -34,10 +34,16 @@ class Health(Struct, frozen=True, omit_defaults=True):
         """True if putting load on the GPUs would settle every doubt."""
         return bool(self.doubts) and all(one.needs_load for one in self.doubts)
 
-    @property
-    def shortfalls(self) -> dict[str, float]:
-        """What the node has, for each level that it falls short of."""
-        return dict(one.shortfall for one in self.doubts if one.shortfall)
+    def shortfalls(self, device: str | None = None) -> dict[str, float]:
+        """What the node has, for each level that it falls short of. This is what a person can accept.
+
+        A level that is only not measured is left out while any other is known to fall short.
+        """
+        short = [one for one in self.doubts if one.shortfall and device in (None, one.device)]
+        return dict(one.shortfall for one in short if one.shortfall and one.condition is short[0].condition)
+
+    def about(self, levels: Collection[str]) -> list[str]:
+        return [one.text for one in self.doubts if one.shortfall and one.shortfall[0] in levels]
 
     @property
     def why(self) -> str:

@@ -297,3 +297,9 @@ def test_a_single_round_asks_a_failing_gpu_again(host, monkeypatch, recovers, fa
     samples = Inventory(Known(), "n", None).samples(taken, facts, Stamp(), Process)
     failures = [one for one in samples if one.readings.get(Reading.GPU_UNREADABLE)]
     assert len(failures) == failed
+
+
+def test_one_look_shuts_the_gate_on_a_gpu_that_stays_unreadable(make_host):
+    host = make_host(deadline="5s")
+    host.gpus.set(2, Row.ANSWERS, UNKNOWN)
+    assert host.run("check", "--gate").returncode == 2

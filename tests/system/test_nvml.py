@@ -149,6 +149,10 @@ def test_a_gpu_that_is_gone_after_a_boot_is_missing_until_a_person_accepts_it(ho
     host.start()
     status = host.until(lambda status: status.findings)
     assert (decided(status), status.gpus[1].state) == ({("gpu-missing", None)}, GpuState.MISSING)
+    host.run("resolve", status.findings[0].id, "--reason", "reseated").check_returncode()
+    status = host.until(lambda status: status.findings)
+    assert "it has 7 of 8 GPUs" in host.run("accept", "--reason", "removed").stdout
+    polls(host, 2)
     host.run("resolve", status.findings[0].id, "--reason", "removed").check_returncode()
     status = polls(host, 5)
     assert (status.findings, len(status.gpus), status.reads_clean) == ([], 7, True)

@@ -54,9 +54,8 @@ def resolve(arguments: Namespace) -> None:
 def accept(arguments: Namespace) -> None:
     if not arguments.reason.strip():
         raise Refusal("say with --reason why the node is meant to have less")
-    settings = read_settings(arguments.config)
-    done = _give(settings, Accept(_who(), _reason(arguments.reason)))
-    _report(arguments, done)
+    order = Accept(_who(), _reason(arguments.reason), arguments.device and _valid(arguments.device)[:253])
+    _report(arguments, _give(read_settings(arguments.config), order))
 
 
 def drill(arguments: Namespace) -> int:

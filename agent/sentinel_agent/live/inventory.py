@@ -45,7 +45,6 @@ class Inventory:
     def __init__(self, known: Known, node: str, expected: int | None) -> None:
         self._known, self._node, self._expected = known, node, expected
         self._read: dict[str, GpuStatus] = {}
-        self._listed: int | None = None
         # The last that were read. They outlast a read of the host that is late.
         self._host = HostFacts({}, None, [])
         self._health = SourceHealth(NAME, SourceState.BLIND, Access.STARTING)
@@ -64,10 +63,6 @@ class Inventory:
         for counts in self._known.links.values():
             for count in counts.values():
                 count.last = {}
-
-    def relearn(self) -> None:
-        """A person says that the GPUs which are here now are all that should be."""
-        self._known.count = self._listed or 0
 
     def samples(
         self, polls: Round, host: HostFacts | None, stamp: Stamp, owner: Callable[[int], Process]
@@ -142,7 +137,7 @@ class Inventory:
         if polls.access not in (Access.STARTING, Access.FAILED):
             readings[Reading.NVML_HUNG] = float(polls.access is Access.HUNG)
         if polls.access is Access.OK:
-            self._listed, self._known.count = polls.listed, max(self._known.count, polls.listed)
+            self._known.count = max(self._known.count, polls.listed)
             here = polls.listed + len(self._with_guests)
             readings[Reading.GPUS_MISSING] = float(max(self._should_have - here, 0))
             readings[Reading.DRIVER_ABSENT] = readings[Reading.DRIVER_MISMATCH] = 0.0

@@ -113,13 +113,14 @@ def _resolve(agent: Agent, order: Resolve) -> Done:
 def _accept(agent: Agent, order: Accept) -> Done:
     if not agent.polled:
         raise Refusal("the daemon must be running, not paused, and have read the GPUs; try again then")
-    short = Health.of(one for one in account.doubts(agent) if one.shortfall)
-    if GPUS in short.shortfalls and agent.settings.gpus is not None:
+    health = Health.of(account.doubts(agent))
+    levels = health.shortfalls(order.device and (address(order.device) or order.device))
+    if GPUS in levels and agent.settings.gpus is not None:
         raise Refusal(f"the settings say `gpus = {agent.settings.gpus}`; change that, and restart the agent")
-    if short.clean:
-        return Done("The node has all that it should, so nothing was changed.")
-    expectation.adopt(agent, expectation.current(agent).lowered(short.shortfalls))
-    accepted = "; ".join(one.text for one in short.doubts)
+    if not levels:
+        return Done(f"{order.device or 'The node'} has no less than it should, so nothing was changed.")
+    expectation.adopt(agent, expectation.current(agent).lowered(levels))
+    accepted = "; ".join(health.about(levels))
     return Done(f"Accepted ({accepted}): {order.reason}. An open finding for it can now be resolved.")
 
 

@@ -40,6 +40,7 @@ class Accept(Struct, frozen=True, tag=True):
 
     by: str
     reason: str
+    device: str | None = None
 
 
 class Drill(Struct, frozen=True, tag=True):

@@ -44,8 +44,8 @@ def unjudged(book: Rulebook, rule: Rule, gauge: Gauge, sample: Sample) -> Doubt 
             has = sample.readings[reading]
             text = f"{_below(reading, has, gauge)} while idle, and can be judged only under load"
             return _doubt(Condition.NOT_MEASURED, text, rule, sample, has, needs_load=True)
-        # MIG turns a GPU's links off, and a pod may have borrowed a network port. Neither is a doubt.
-        if sample.gpu and not sample.readings.get(Reading.MIG):
+        # MIG and a shared fabric turn a GPU's links off, and a pod may have borrowed a port. None is a doubt.
+        if sample.gpu and not any(map(sample.readings.get, (Reading.MIG, Reading.AWAITS_PARTITION))):
             return _doubt(Condition.NOT_MEASURED, f"{reading} cannot be read", rule, sample, 0)
     if streak is None:
         return None

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from functools import lru_cache
 from operator import attrgetter
 
+from sentinel_aggregator import node_health
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet import CLUSTER, Fleet
 from sentinel_aggregator.queries import attempts, gpus, trends
@@ -57,6 +58,8 @@ def row(fleet: Fleet, node: NodeRecord) -> NodeRow:
         *_out_of_sight(fleet, node),
         *([f"{gravest.title} ({gravest.judgement.action})"] if gravest else []),
     ]
+    if node.state is NodeState.DEGRADED and not gravest:
+        why.append(node_health.by_readings(node).why)
     labels = {name: value for name, value in fleet.labels[node.origin, node.name].items() if name != CLUSTER}
     return NodeRow(
         origin=node.origin,
@@ -78,9 +81,10 @@ def row(fleet: Fleet, node: NodeRecord) -> NodeRow:
 def _out_of_sight(fleet: Fleet, node: NodeRecord) -> list[str]:
     """Why it is blind or in maintenance, if it is."""
     if node.state is NodeState.BLIND and node.heartbeat:
-        return [
+        blind = [
             f"{one.name}: {one.detail}" for one in node.heartbeat.sources if one.state is SourceState.BLIND
         ]
+        return blind or [f"Not measured: {node_health.by_readings(node).why}"]
     if node.state is not NodeState.MAINTENANCE:
         return []
     planned = [
@@ -116,12 +120,17 @@ def _by_number(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
+def find(fleet: Fleet, name: str, origin: Origin | None) -> NodeRecord:
+    candidates = [origin] if origin else [Origin.LIVE, Origin.SIMULATED, Origin.IMPORTED, Origin.DRILL]
+    node = next((fleet.nodes[one, name] for one in candidates if (one, name) in fleet.nodes), None)
+    if node is None:
+        raise Missing(f"there is no node {name}")
+    return node
+
+
 def node_detail(core: Core, name: str, origin: Origin | None, now: float) -> NodeDetail:
     with core.reading(now) as fleet:
-        candidates = [origin] if origin else [Origin.LIVE, Origin.SIMULATED, Origin.IMPORTED, Origin.DRILL]
-        node = next((fleet.nodes[one, name] for one in candidates if (one, name) in fleet.nodes), None)
-        if node is None:
-            raise Missing(f"there is no node {name}")
+        node = find(fleet, name, origin)
         faults = list(fleet.faults.get((node.origin, name), {}).values())
         planned = [
             one

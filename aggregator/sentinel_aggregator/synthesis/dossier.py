@@ -6,11 +6,13 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from sentinel_aggregator import node_health
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.queries import incidents
 from sentinel_aggregator.synthesis import selection
 from sentinel_shared.api import IncidentDetail
 from sentinel_shared.errors import Refusal
+from sentinel_shared.health import Health
 from sentinel_shared.incidents import ACTIVE, Member
 from sentinel_shared.knowledge import Advice
 
@@ -39,6 +41,8 @@ class Dossier(Struct, frozen=True):
     # Every name that the fleet knows, to mask them and to catch one that the model brings up itself.
     hosts: frozenset[str]
     users: frozenset[str]
+    # How its node reads now. Null for a node with no agent.
+    readings: Health | None = None
 
 
 def gather(core: Core, base: Past | None, number: int, now: float) -> Dossier:
@@ -47,6 +51,7 @@ def gather(core: Core, base: Past | None, number: int, now: float) -> Dossier:
         incident = detail.incident
         basis = selection.basis(fleet, incident) if number in fleet.incidents else ""
         faults = list(fleet.faults.get((incident.origin, incident.node), {}).values())
+        node = fleet.nodes.get((incident.origin, incident.node))
         nodes, others = list(fleet.nodes), list(fleet.incidents.values())
     same = incident.title, incident.origin, incident.cluster
     alike = {
@@ -63,6 +68,7 @@ def gather(core: Core, base: Past | None, number: int, now: float) -> Dossier:
         alike=sorted(alike - {incident.node}),
         hosts=frozenset([*(name for _, name in nodes), *_LOGGED_HOST.findall("\n".join(lines))]),
         users=frozenset(filter(None, [*(one.user for one in processes), *people])),
+        readings=node_health.by_readings(node) if node and node.heartbeat else None,
     )
 
 

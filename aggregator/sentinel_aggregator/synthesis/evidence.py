@@ -38,6 +38,7 @@ def facts(dossier: Dossier, book: Rulebook) -> list[Fact]:
         *(fact for one in signals[:2] for fact in _signal(one, book)),
         *(Fact(one.text, one.source, judges=True) for one in detail.incident.statements[:_MOST]),
         *(_corroboration(window) if window else ()),
+        *_readings_now(dossier),
         *_across_nodes(dossier),
         *_past(dossier.advice),
         *(_processes(window) if window else ()),
@@ -99,6 +100,12 @@ def _corroboration(window: Window) -> Iterator[Fact]:
         yield Fact(readings.of_siblings(siblings))
     if not window.series:
         yield Fact("No temperature, ECC or link readings came with it.")
+
+
+def _readings_now(dossier: Dossier) -> Iterator[Fact]:
+    """The agent wrote these texts, so they are quoted."""
+    for doubt in dossier.readings.doubts[:_MOST] if dossier.readings else ():
+        yield Fact(f"The node now reads {doubt.condition.replace('_', ' ')}: {doubt.text}", None)
 
 
 def _across_nodes(dossier: Dossier) -> Iterator[Fact]:

@@ -19,6 +19,7 @@ from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.store.database import OUTAGES, explain_outage
 from sentinel_aggregator.web import (
+    acceptance,
     access,
     api,
     attempts_api,
@@ -45,6 +46,7 @@ log = logging.getLogger(__name__)
 MAX_BODY = 256 << 10
 
 _PARTS = (
+    acceptance,
     api,
     attempts_api,
     attempts_page,

@@ -56,7 +56,7 @@ rules:
     reason: The driver sees fewer GPUs than this host is known to have.
     source: this host's expected GPU count
     steps:
-      - text: See whether PCIe still shows it. If it was removed on purpose, resolve this finding and the new count is learned.
+      - text: See whether PCIe still shows it. If it was removed on purpose, run `sentinel accept` for the node, or `sentinel-agent accept` on it, and then resolve this.
         command: "lspci -d 10de:"
     examples:
       - given: [{at: 1000, device: null, readings: {gpus_missing: 1}, polls: 3}]

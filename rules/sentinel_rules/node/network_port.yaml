@@ -11,7 +11,7 @@ rules:
     reason: Jobs that span nodes will fail or crawl without this port. Check its cable, transceiver and switch.
     source: this port's own earlier state, from sysfs
     steps:
-      - {text: "See the port's state. If it was unplugged on purpose, resolve this finding.", command: ibstat}
+      - {text: "See the port's state. If it was unplugged on purpose, run `sentinel accept` for the node, or `sentinel-agent accept` on it.", command: ibstat}
     examples:
       - given:
           - {at: 1000, device: mlx5_0/1, readings: {port_up: 1}}

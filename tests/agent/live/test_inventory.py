@@ -26,11 +26,13 @@ def inventory():
     return Inventory(Known(), "n", None)
 
 
-def test_the_count_is_learned_and_a_person_can_lower_it(inventory):
+def test_the_count_is_learned_and_a_person_can_lower_it():
+    known = Known()
+    inventory = Inventory(known, "n", None)
     poll(inventory, gpu(A), gpu(B))
     assert poll(inventory, gpu(A))[None][Reading.GPUS_MISSING] == 1
     assert [one.state for one in inventory.gpus()] == [GpuState.OK, GpuState.MISSING]
-    inventory.relearn()
+    known.count = 1
     assert poll(inventory, gpu(A))[None][Reading.GPUS_MISSING] == 0
     assert len(inventory.gpus()) == 1
 

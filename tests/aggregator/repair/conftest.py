@@ -4,11 +4,15 @@ from msgspec.structs import replace
 from sentinel_aggregator import desk, proposals
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Filter
+from sentinel_aggregator.repair import switches
+from sentinel_aggregator.repair.ledger import Breaker
 from sentinel_aggregator.repair.settings import Cluster
 from sentinel_shared.api import Approving
 from sentinel_shared.documents import typed
+from sentinel_shared.repair import Stop
+from sentinel_shared.vocabulary import Origin
 from sentinel_simulator.world.automation import Automation
-from sentinel_simulator.world.faults import Fault, kinds
+from sentinel_simulator.world.faults import Cure, Fault, kinds
 from sentinel_simulator.world.machine import Job, Layout
 from sentinel_simulator.world.world import World
 
@@ -32,9 +36,9 @@ class Fleet:
         self.world.agenda.run_until(self.now + 60 * minutes)
         return self.attempts()[-1] if self.attempts() else None
 
-    def fail(self, kind="off-bus", node=0, then=1, **changes):
+    def fail(self, kind="off-bus", node=0, then=1, gpu=3, **changes):
         kind = replace(kinds()[kind], **changes)
-        self.world.strike(self.world.machines[node], Fault("", kind, 3, kind.hidden_by))
+        self.world.strike(self.world.machines[node], Fault("", kind, gpu, kind.hidden_by))
         return self.wait(then)
 
     def busy(self, busy=True):
@@ -52,6 +56,23 @@ class Fleet:
     def approve(self):
         one = self.attempts()[-1]
         self.change(proposals.approve, Approving(one.action, seen=(one.approval or "nothing",)))
+
+    def swap(self):
+        self.world.power_off(self.machine, cleanly=True)
+        self.world.swap(self.machine, 3)
+        self.world.power_on(self.machine, Cure.REPAIR)
+
+    def stop(self):
+        with self.writing() as held:
+            switches.stop(held, "on-call", "")
+
+    def start(self):
+        with self.writing() as held:
+            switches.start(held, "on-call", "")
+
+    def trip(self):
+        with self.writing() as held:
+            held.ledger.set_breaker(held.batch, Origin.SIMULATED, "default", Breaker(Stop("Too many.")))
 
     def writing(self):
         return self.centre.core.writing(self.now)

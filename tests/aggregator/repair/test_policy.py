@@ -39,7 +39,7 @@ def test_by_default_it_only_says_what_it_would_do(fleet_of):
     one = fleet.fail()
     assert (one.status, one.needs_person) == ("observed", False)
     assert "would drain, wait for jobs, collect evidence, reboot, verify, return to service." in one.why
-    with pytest.raises(Refusal, match="not proposed"):
+    with pytest.raises(Refusal, match="what you saw has changed"):
         fleet.approve()
     fleet.world.reboot(fleet.machine)
     assert (fleet.wait(20).result, fleet.done) == (Result.UNNEEDED, {})
@@ -49,8 +49,8 @@ def test_by_default_it_only_says_what_it_would_do(fleet_of):
 def test_it_asks_and_remembers_who_approved(fleet_of):
     fleet = fleet_of(mode="ask")
     assert (fleet.fail().held, fleet.done, pages(fleet)) == (Hold.ASK, {}, [1])
-    with pytest.raises(Refusal, match="RESET_GPU is not proposed for incident 1; REBOOT_NODE is"):
-        fleet.change(proposals.approve, Approving(Action.RESET_GPU))
+    with pytest.raises(Refusal, match="what you saw has changed"):
+        fleet.change(proposals.approve, Approving(Action.RESET_GPU, seen=("0123456789ab",)))
     fleet.approve()
     assert (fleet.wait(1).out, pages(fleet)) == (True, [])
     assert (fleet.wait(20).status, fleet.attempts()[0].approved_by) == ("on probation", "on-call")
@@ -91,7 +91,9 @@ def test_a_models_proposal_does_nothing_and_is_not_automatic_even_as_the_verdict
         )
     assert fleet.wait(1) is None
     with fleet.writing() as held:
-        proposals.approve(held, held.incidents[1], "on-call", Approving(Action.REBOOT_NODE))
+        proposals.approve(
+            held, held.incidents[1], "on-call", Approving(Action.REBOOT_NODE, seen=("model-REBOOT_NODE",))
+        )
     assert (fleet.wait(1).held, fleet.done) == (Hold.NOT_A_RULE, {})
     fleet.approve()
     assert fleet.wait(20).status == "on probation"

@@ -11,6 +11,7 @@ from sentinel_aggregator.synthesis import prompt
 from sentinel_aggregator.synthesis.masking import Mask
 from sentinel_shared import knowledge
 from sentinel_shared.findings import Series
+from sentinel_shared.heartbeat import Condition, Doubt
 from sentinel_shared.observations import Process, Reading
 from sentinel_shared.synthesis import Result
 from sentinel_shared.vocabulary import Origin
@@ -117,3 +118,8 @@ def test_a_mask_takes_whole_names_and_host_lists():
     text = "gpu-10 and gpu-1, not gpu-100 or python[12]; unseen gpu-[1,10]; Xid 79"
     assert mask.hide(text) == "host-1 and host-2, not gpu-100 or python[12]; unseen hosts-1; Xid 79"
     assert mask.reveal(mask.hide(text)) == text
+
+
+def test_it_is_told_how_the_node_reads_now(bench):
+    bench.centre.beat("gpu-01", doubts=(Doubt(Condition.FAULTY, f"{logs.A}: nvlinks_up is 16 of 18"),))
+    assert f"now reads faulty: {logs.A}: nvlinks_up is 16 of 18" in str(bench.ask(UNKNOWN))

@@ -1,0 +1,42 @@
+"""`sentinel accept`: lowers what nodes should have to what they have now."""
+
+from argparse import Namespace
+from urllib.parse import quote
+
+from sentinel_client.connection import Connection
+from sentinel_client.options import add, of_origin, report
+from sentinel_shared import api, hostlist
+from sentinel_shared.health import CLEAN
+from sentinel_shared.nodes import NodeRecord
+from sentinel_shared.terminal import Commands
+
+
+def add_command(commands: Commands) -> None:
+    parser = of_origin(add(commands, "accept", "lower what nodes should have to what they have now", _accept))
+    parser.add_argument("hostlist", metavar="HOSTLIST")
+    parser.add_argument("--reason", required=True, metavar="TEXT", help="why they are meant to have less")
+    parser.add_argument(
+        "--device", help="only for this GPU's address or this port, as `sentinel node` has it"
+    )
+
+
+def _accept(given: Namespace) -> None:
+    connection = Connection(given)
+    paths = [f"/nodes/{quote(name, safe='')}" for name in hostlist.expand(given.hostlist)]
+    # Every node is looked up first, so that a misspelt name changes nothing.
+    records = [connection.get(api.NodeDetail, path, origin=given.origin).record for path in paths]
+    accepted = {}
+    for path, node in zip(paths, records, strict=True):
+        health = node.health or CLEAN
+        if levels := health.shortfalls(given.device):
+            connection.post(NodeRecord, f"{path}/accept", api.Accepting(given.reason, levels, node.origin))
+        accepted[node.name] = health.about(levels)
+    report(given, accepted, _view)
+
+
+def _view(accepted: dict[str, list[str]]) -> list[str]:
+    lines = [
+        f"{name}: accepted {'; '.join(texts)}" if texts else f"{name}: nothing to accept"
+        for name, texts in accepted.items()
+    ]
+    return lines + ["An incident that is open for this can now be resolved."] * any(accepted.values())
