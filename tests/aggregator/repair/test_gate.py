@@ -135,15 +135,14 @@ def test_probation_starts_at_the_return(fleet):
         fleet.fail(then=3)
         fleet.stop()
         fleet.wait(27 * HOUR)
-        fleet.centre.tick()
+        fleet.centre._learner.catch_up(fleet.now)
         assert (fleet.incident().probation_until, fleet.machine.in_service) == (None, False)
         assert fleet.centre.core.store.records(tables.cases, Case) == []
         fleet.start()
         fleet.wait(5)
         assert fleet.incident().probation_until == pytest.approx(fleet.now + 60 * DAY, abs=300)
         fleet.wait(DAY + HOUR)
-        fleet.centre.tick()
-        fleet.wait(HOUR)
+        fleet.centre._learner.catch_up(fleet.now)
         (case,) = fleet.centre.core.store.records(tables.cases, Case)
         assert [(one.fix, one.outcome) for one in case.attempts] == [("REBOOT_NODE", "held")]
 
