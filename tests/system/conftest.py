@@ -1,9 +1,21 @@
+import shutil
 from contextlib import ExitStack
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
+from sentinel_aggregator.web.access import COOKIE
 from sentinel_simulator.standin.gpus import build
 from sentinel_simulator.standin.host import Host
+
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="session")
@@ -23,3 +35,33 @@ def make_host(tmp_path, library):
 @pytest.fixture
 def host(make_host):
     return make_host()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert path, "there is no chromium on PATH; run .ci/browser"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page. A script error, a dialog, a breach of the content policy or an outside request fails."""
+    troubles = []
+
+    def open_page(site, address, logged_in=True, **options):
+        context = stack.enter_context(browser.new_context(base_url=site.url, **options))
+        page = context.new_page()
+        page.on("pageerror", troubles.append)
+        page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda said: "Content Security Policy" in said.text and troubles.append(said.text))
+        page.on("request", lambda sent: sent.url.startswith(site.url) or troubles.append(sent.url))
+        if logged_in:
+            context.add_cookies([{"name": COOKIE, "value": site.secret, "url": site.url}])
+        page.goto(address)
+        return page
+
+    with ExitStack() as stack:
+        yield open_page
+    assert troubles == []

@@ -140,7 +140,8 @@ def test_a_fault_goes_all_the_way_round_and_then_a_person_takes_the_node_back(cl
             cluster.http.delete(f"{PODS}/{pod}?gracePeriodSeconds=0").raise_for_status()
         loop.until(stage="reset", held="ask")
         assert b"sentinel approve 1 RESET_GPU" in loop.sentinel("show", "1")
-        loop.sentinel("approve", "1", "RESET_GPU")
+        [seen] = json.loads(loop.sentinel("review", "1", "--json"))["attempts"]
+        loop.sentinel("approve", "1", "RESET_GPU", "--seen", seen["name"])
         done = loop.until(stage="probation")
         assert done["approved_by"] and [deed["stage"] for deed in done["deeds"]].count("reset") == 1
         assert marks(cluster, "worker-1") == in_service
