@@ -14,6 +14,7 @@ from sentinel_aggregator.enrolment import Key
 from sentinel_aggregator.fleet_rules import FleetRules
 from sentinel_aggregator.inventory import Inventory, Mismatch, compare
 from sentinel_aggregator.paging import service as paging
+from sentinel_aggregator.repair import backends
 from sentinel_aggregator.repair.ledger import RESTORED
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.store import engines, tables
@@ -31,6 +32,8 @@ def check_files(settings: Settings, rules: FleetRules) -> None:
     check_certificate(settings.web)
     paging.check(settings.paging, rules)
     synthesis.check(settings.model)
+    for cluster in settings.clusters.values():
+        backends.check(cluster)
     if settings.postgres and settings.postgres.password_file:
         read_text(Path(settings.postgres.password_file))
 

@@ -1,10 +1,13 @@
 import shutil
+import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from sentinel_aggregator.web.access import COOKIE
+from sentinel_simulator.schedulers.slurm import Slurm
 from sentinel_simulator.standin.gpus import build
 from sentinel_simulator.standin.host import Host
 
@@ -35,6 +38,16 @@ def make_host(tmp_path, library):
 @pytest.fixture
 def host(make_host):
     return make_host()
+
+
+@pytest.fixture
+def slurm(request):
+    return_to_service = getattr(request, "param", 2)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Slurm(Path(folder), ["gpu1", "gpu2"], return_to_service) as slurm,
+    ):
+        yield slurm
 
 
 @pytest.fixture(scope="module")

@@ -1,14 +1,11 @@
 """A person's clicks in a real Chromium reach a real Slurm. Each is judged by what Slurm then does."""
 
 import re
-import tempfile
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from looping import OFF_BUS, looping, toml
-from sentinel_simulator.schedulers.slurm import Slurm
 from sentinel_simulator.standin.host import Host, eventually
 
 pytestmark = pytest.mark.system
@@ -44,12 +41,6 @@ class Desk:
     def switch(self, button):
         self.page.goto("/attempts")
         self.click(button)
-
-
-@pytest.fixture
-def slurm():
-    with tempfile.TemporaryDirectory() as folder, Slurm(Path(folder), ["gpu1", "gpu2"]) as slurm:
-        yield slurm
 
 
 def test_reject_approve_stop_and_the_breaker(slurm, make_host, library, visit, tmp_path):

@@ -4,9 +4,7 @@ import gzip
 import json
 import shutil
 import signal
-import tempfile
 import time
-from pathlib import Path
 
 import pytest
 
@@ -16,7 +14,6 @@ from sentinel_aggregator.repair.backends import scheduler_of
 from sentinel_aggregator.repair.scheduler import Standing, UnknownNode, Unreachable
 from sentinel_shared.documents import File
 from sentinel_shared.errors import Refusal
-from sentinel_simulator.schedulers.slurm import Slurm
 from sentinel_simulator.standin.host import eventually
 
 pytestmark = pytest.mark.system
@@ -39,16 +36,6 @@ echo "$step" >> "{folder}/calls"
 kill_if "after-$step"
 exit 0
 """
-
-
-@pytest.fixture
-def slurm(request):
-    return_to_service = getattr(request, "param", 2)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Slurm(Path(folder), ["gpu1", "gpu2"], return_to_service) as slurm,
-    ):
-        yield slurm
 
 
 def backend(slurm, **more):

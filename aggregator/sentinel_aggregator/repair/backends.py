@@ -1,10 +1,22 @@
 """Makes a cluster's scheduler from its settings, as in `scheduler_of(settings.clusters[name])`."""
 
 from sentinel_aggregator.repair.names import Names
-from sentinel_aggregator.repair.scheduler import Scheduler
+from sentinel_aggregator.repair.scheduler import Scheduler, Unreachable
 from sentinel_aggregator.repair.settings import Cluster
 from sentinel_aggregator.repair.slurm import SlurmScheduler
 from sentinel_shared.durations import seconds
+from sentinel_shared.errors import Refusal
+
+
+def check(cluster: Cluster) -> None:
+    """Refuses a kubeconfig that could not be used."""
+    if cluster.kubernetes and cluster.kubernetes.kubeconfig:
+        from sentinel_aggregator.repair import kubeconfig
+
+        try:
+            kubeconfig.read(cluster.kubernetes)
+        except Unreachable as error:
+            raise Refusal(str(error)) from None
 
 
 def scheduler_of(cluster: Cluster) -> Scheduler | None:

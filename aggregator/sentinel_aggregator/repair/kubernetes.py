@@ -11,16 +11,15 @@ from http import HTTPStatus
 from typing import Any
 
 import httpx2
-from lightkube import ApiError, Client, ConfigError, KubeConfig
+from lightkube import ApiError, Client, ConfigError
 from lightkube.models.meta_v1 import DeleteOptions, ObjectMeta, Preconditions
 from lightkube.resources.core_v1 import Node, Pod
 
-from sentinel_aggregator.repair.kube_login import logged_in
+from sentinel_aggregator.repair import kubeconfig
 from sentinel_aggregator.repair.names import Names
 from sentinel_aggregator.repair.scheduler import JobRun, Standing, UnknownNode, Unreachable
 from sentinel_aggregator.repair.settings import Kubernetes
 from sentinel_shared.errors import Refusal
-from sentinel_shared.transport import is_cleartext
 
 MANAGER = "node-sentinel"
 # The key of both our taint and the annotation that holds our reason.
@@ -212,27 +211,11 @@ class KubernetesScheduler:
 
     def _connect(self) -> tuple[Client, float]:
         """With the time at which its credential expires."""
-        path = self._settings.kubeconfig
-        try:
-            config = KubeConfig.from_file(path) if path else KubeConfig.from_service_account()
-            if not (chosen := config.get()):
-                raise ConfigError("there is no current context")
-            if is_cleartext(chosen.cluster.server) and not self._settings.allow_cleartext:
-                raise Unreachable(
-                    f"the server in {path} is not https, so its token would cross the network unencrypted;"
-                    " use https, or set `allow_cleartext = true` if you trust that network"
-                )
-            chosen, expires = logged_in(chosen, self._timeout)
+        config = kubeconfig.read(self._settings)
+        with kubeconfig.usable(self._settings):
+            config, expires = kubeconfig.logged_in(config, self._timeout)
             timeout = httpx2.Timeout(self._timeout)
-            return Client(chosen, timeout=timeout, field_manager=MANAGER, trust_env=False), expires
-        except Unreachable:
-            raise
-        except Exception as error:  # a bad file raises whatever its reader runs into
-            # Not the error's text, which may quote a line that holds a token.
-            where = path or "the service account"
-            raise Unreachable(
-                f"{where} is missing or not a usable kubeconfig ({type(error).__name__})"
-            ) from None
+            return Client(config, timeout=timeout, field_manager=MANAGER, trust_env=False), expires
 
 
 def _standing(node: Json) -> Standing:

@@ -1,6 +1,6 @@
-"""Runs a kubeconfig's credential plugin, by the protocol of `client.authentication.k8s.io`.
+"""Reads a kubeconfig, and runs its credential plugin by the protocol of `client.authentication.k8s.io`.
 
-lightkube's own support lacks `v1`, client certificates and a time limit.
+lightkube's own support for plugins lacks `v1`, client certificates and a time limit.
 """
 
 import base64
@@ -8,14 +8,18 @@ import json
 import math
 import os
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 import msgspec
-from lightkube.config.kubeconfig import SingleConfig
+from lightkube.config.kubeconfig import KubeConfig, SingleConfig
 from lightkube.config.models import User, UserExec
 from msgspec import Struct
 
 from sentinel_aggregator.repair.scheduler import Unreachable
+from sentinel_aggregator.repair.settings import Kubernetes
+from sentinel_shared.transport import is_cleartext
 
 # A credential is renewed this many seconds before it expires.
 _EARLY = 10
@@ -30,6 +34,32 @@ class _Status(Struct, rename="camel"):
 
 class _Credential(Struct):
     status: _Status
+
+
+@contextmanager
+def usable(settings: Kubernetes) -> Iterator[None]:
+    try:
+        yield
+    except Unreachable:
+        raise
+    except Exception as error:  # a bad file raises whatever its reader runs into
+        # Not the error's text, which may quote a line that holds a token.
+        where = settings.kubeconfig or "the service account"
+        raise Unreachable(f"{where} is missing or not a usable kubeconfig ({type(error).__name__})") from None
+
+
+def read(settings: Kubernetes) -> SingleConfig:
+    """Its current context. Nothing is run or contacted."""
+    path = settings.kubeconfig
+    with usable(settings):
+        config = (KubeConfig.from_file(path) if path else KubeConfig.from_service_account()).get()
+        assert config
+        if is_cleartext(config.cluster.server) and not settings.allow_cleartext:
+            raise Unreachable(
+                f"the server in {path} is not https, so its token would cross the network unencrypted;"
+                " use https, or set `allow_cleartext = true` if you trust that network"
+            )
+    return config
 
 
 def logged_in(config: SingleConfig, timeout: float) -> tuple[SingleConfig, float]:
