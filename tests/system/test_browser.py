@@ -1,17 +1,14 @@
 """The on-call path in a real Chromium. `.ci/browser` installs one."""
 
 import re
-import shutil
 import time
-from contextlib import ExitStack
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from repairing import awaiting, failed_rack, held, repairing
 from reporting import eventually
 from sentinel_aggregator import enrolment, proposals
-from sentinel_aggregator.web.access import COOKIE
 from sentinel_shared.findings import Statement
 from sentinel_shared.incidents import Proposal
 from sentinel_shared.vocabulary import Action, Source
@@ -20,22 +17,6 @@ from served import UNKNOWN_XID, served
 pytestmark = pytest.mark.system
 
 PHONE = {"width": 360, "height": 740}
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
-
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert path, "there is no chromium on PATH; run .ci/browser"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
 
 
 @pytest.fixture
@@ -49,28 +30,6 @@ def asking(tmp_path, monkeypatch):
     limits = {name: {"percent": 100} for name in ("out", "out_in_rack", "drains")}
     with repairing(tmp_path, monkeypatch, limits=limits) as running:
         yield running
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page. A script error, a dialog, a breach of the content policy or an outside request fails."""
-    troubles = []
-
-    def open_page(site, address, logged_in=True, **options):
-        context = stack.enter_context(browser.new_context(base_url=site.url, **options))
-        page = context.new_page()
-        page.on("pageerror", troubles.append)
-        page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda said: "Content Security Policy" in said.text and troubles.append(said.text))
-        page.on("request", lambda sent: sent.url.startswith(site.url) or troubles.append(sent.url))
-        if logged_in:
-            context.add_cookies([{"name": COOKIE, "value": site.secret, "url": site.url}])
-        page.goto(address)
-        return page
-
-    with ExitStack() as stack:
-        yield open_page
-    assert troubles == []
 
 
 def update(page):
