@@ -1,4 +1,4 @@
-"""Scores Node Sentinel by itself and with automation, and two baselines, on the same simulated faults."""
+"""Scores Node Sentinel by itself and with automation, and three baselines, on the same simulated faults."""
 
 import multiprocessing
 import os
@@ -9,27 +9,37 @@ from pathlib import Path
 from statistics import median
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sentinel_shared.incidents import Kind
 from sentinel_shared.vocabulary import Origin
 from sentinel_simulator.bench.figures import Figure, percentile
 from sentinel_simulator.world import mishaps
 from sentinel_simulator.world.automated_crew import AutomatedCrew
-from sentinel_simulator.world.crews import Crew, SentinelCrew, XidCrew
+from sentinel_simulator.world.crews import Crew, SentinelCrew, ThresholdCrew, XidCrew
 from sentinel_simulator.world.faults import Fault
 from sentinel_simulator.world.jobs import HOUR, Jobs
 from sentinel_simulator.world.machine import SLOTS, Job, Layout, Machine
 from sentinel_simulator.world.node import DAY
+from sentinel_simulator.world.referee import Referee
 from sentinel_simulator.world.world import Witness, World
 
-POLICIES = "Node Sentinel", "with automation", "drain on any Xid", "a list of fatal Xids"
-SENTINEL, AUTOMATED, ANY_XID, FATAL_LIST = POLICIES
+POLICIES = (
+    "Node Sentinel",
+    "with automation",
+    "fatal Xids and fixed thresholds",
+    "drain on any Xid",
+    "a list of fatal Xids",
+)
+SENTINEL, AUTOMATED, THRESHOLDS, ANY_XID, FATAL_LIST = POLICIES
 # Each Xid that NVIDIA's catalog gives a reset or a reboot, and that a site could expect to meet.
 FATAL = frozenset({46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 154, 155, 156, 158})
 # An interrupted job loses the work since its checkpoint, and the time to start again.
 _RESTART_COSTS = 0.5 * HOUR
 # A run goes on for up to this long, until each of its faults has been caught or missed.
 _TAIL = 4 * DAY
+# One rack in this many has no disks, so that its agents forget everything at each boot.
+_DISKLESS_RACK = 4
 
 
 class Tally(Struct):
@@ -53,6 +63,12 @@ class Tally(Struct):
     xids_of_jobs: int = 0
     returns: int = 0
     relapses: int = 0
+    # Every return to service. Then, by kind of fault, the returns with a fault that a reading or the log had
+    # shown, with one that was active and that neither could show, and with one that the remedy had hidden.
+    given_back: int = 0
+    returned_faulty: list[str] = []
+    returned_unseen: list[str] = []
+    returned_dormant: list[str] = []
 
 
 class Scorer(Witness):
@@ -63,6 +79,7 @@ class Scorer(Witness):
         self._lost_since: dict[str, float] = {}
         self._returned: dict[str, float] = {}
         self._idle: set[str] = set()
+        self._referee = Referee(world)
         crew.on_drain, crew.on_return = self._drained, self._back
         crew.on_idle_reset = self._idled
         # Before the jobs hear of a fault, so that the job which it kills is still there to be seen.
@@ -124,12 +141,25 @@ class Scorer(Witness):
         self._idle.add(machine.name)
 
     def _back(self, machine: Machine) -> None:
+        self._judge_return(machine)
         if machine.name in self._idle:
             self._idle.remove(machine.name)
         elif self._world.agenda.now < self._until - DAY:
             self.tally.returns += 1
             self._returned[machine.name] = self._world.agenda.now
         self._account(machine)
+
+    def _judge_return(self, machine: Machine) -> None:
+        tally = self.tally
+        tally.given_back += 1
+        for names, faults in (
+            (tally.returned_faulty, self._referee.evident(machine)),
+            (tally.returned_unseen, machine.showing()),
+            (tally.returned_dormant, machine.faults),
+        ):
+            if worst := next((one for one in faults if one.kind.drain_worthy), None):
+                names.append(worst.name)
+                return
 
     def _account(self, machine: Machine) -> None:
         """A node is lost while it is out, down, or at work with a fault that it should be out for."""
@@ -156,6 +186,9 @@ class Scorer(Witness):
 
 def simulate(policy: str, seed: int, nodes: int, days: float, rules: Path | None = None) -> Tally:
     world = World(Layout(nodes))
+    for machine in world.machines:
+        if machine.number // machine.layout.rack % _DISKLESS_RACK == 1:
+            machine.layout = replace(machine.layout, diskless=True)
     until = world.agenda.now + days * DAY
     ours = policy in (SENTINEL, AUTOMATED)
     if ours:
@@ -164,7 +197,9 @@ def simulate(policy: str, seed: int, nodes: int, days: float, rules: Path | None
     crew = (
         (AutomatedCrew if policy == AUTOMATED else SentinelCrew)(world, jobs)
         if ours
-        else XidCrew(world, jobs, FATAL if policy == FATAL_LIST else None)
+        else (ThresholdCrew if policy == THRESHOLDS else XidCrew)(
+            world, jobs, None if policy == ANY_XID else FATAL
+        )
     )
     scorer = Scorer(world, crew, until)
     mishaps.plan_faults(world, seed, days * DAY)
@@ -204,14 +239,30 @@ def _share(tallies: list[Tally], part: str, whole: str, scale: float = 100) -> t
     return scale * parts / max(wholes, 1), f"{parts:,} of {wholes:,}{spread}"
 
 
+def _by_kind(tallies: list[Tally], part: str) -> tuple[int, str]:
+    names = [name for one in tallies for name in getattr(one, part)]
+    return len(names), ", ".join(f"{names.count(name)} {name}" for name in sorted(set(names)))
+
+
+def _returns(policy: str, tallies: list[Tally]) -> Iterator[Figure]:
+    ours = policy in (SENTINEL, AUTOMATED)
+    faulty, kinds = _by_kind(tallies, "returned_faulty")
+    note = "; ".join(filter(None, [f"of {sum(one.given_back for one in tallies):,} returns", kinds]))
+    yield Figure(f"{policy}: returned while faulty", faulty, at_most=0 if ours else None, note=note)
+    unseen, kinds = _by_kind(tallies, "returned_unseen")
+    yield Figure(f"{policy}: returned with a fault that nothing showed", unseen, note=kinds)
+    dormant, _ = _by_kind(tallies, "returned_dormant")
+    yield Figure(f"{policy}: returned with a fault lying low", dormant, note="it comes back later")
+
+
 def _figures(policy: str, tallies: list[Tally]) -> Iterator[Figure]:
     ours = policy == SENTINEL
     caught, counts = _share(tallies, "caught", "faults")
     yield Figure(f"{policy}: faults caught", caught, "%", at_least=99 if ours else None, note=counts)
-    if ours:
-        missed = [name for one in tallies for name in one.missed]
-        kinds = ", ".join(f"{missed.count(name)} {name}" for name in sorted(set(missed)))
-        yield Figure(f"{policy}: faults missed", len(missed), note=kinds)
+    if policy in (SENTINEL, THRESHOLDS):
+        missed, kinds = _by_kind(tallies, "missed")
+        yield Figure(f"{policy}: faults missed", missed, note=kinds)
+    yield from _returns(policy, tallies)
     wrong, counts = _share(tallies, "wrong_drains", "drains")
     yield Figure(f"{policy}: drains that were wrong", wrong, "%", at_most=1 if ours else None, note=counts)
     pages, counts = _share(tallies, "pages", "events", 1)

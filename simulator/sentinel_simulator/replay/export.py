@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sentinel_agent.parsers.kernel import KernelParser
 from sentinel_agent.parsers.xid import Fact, Malformed
 from sentinel_aggregator.store import tables, transfer
 from sentinel_shared.findings import Evidence, Finding, FindingState, Window
-from sentinel_shared.observations import Observation, Process
+from sentinel_shared.observations import Notice, Observation, Process
 from sentinel_shared.vocabulary import Origin
 from sentinel_simulator.replay.episodes import Episode
 
@@ -37,8 +39,19 @@ def episode(finding: Finding) -> Episode:
     # A verdict also shows the evidence of an earlier finding that it leans on, which is that one's to replay.
     own = [one for one in finding.evidence if (one.first.wall or 0) >= (finding.first.wall or 0)]
     seen = [one for evidence in own for one in _observations(finding, evidence)]
+    first, last = finding.first, finding.last
+    if finding.returns and finding.occurrences > 1 and first.boot == last.boot:
+        # It came back within one boot, so the GPU was reset in between. A window does not say when.
+        between = replace(
+            last, wall=_midway(first.wall, last.wall), uptime=_midway(first.uptime, last.uptime)
+        )
+        seen.append(Observation(Notice.RESET, between, "", finding.device, finding.node))
     ended = finding.ending.stamp if finding.ending else None
     return Episode(finding.node or "", seen, ended, finding.gpu, finding.driver)
+
+
+def _midway(first: float | None, last: float | None) -> float | None:
+    return None if first is None or last is None else (first + last) / 2
 
 
 def _observations(finding: Finding, evidence: Evidence) -> Iterator[Observation]:

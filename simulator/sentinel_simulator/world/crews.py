@@ -1,22 +1,26 @@
 """The people who run a simulated fleet. Crews differ only in what makes them drain, and what they try first.
 
-Every crew checks a node after a remedy and goes a rung higher if the fault still shows, brings dead hosts
-back, and in the end hears from users about a fault that it missed.
+Every crew checks a node under load after a remedy and goes a rung higher if the check fails, brings dead
+hosts back, and in the end hears from users about a fault that it missed. A baseline's check never overlooks
+a reading. Node Sentinel's crew goes by what Node Sentinel says, and by nothing else.
 """
 
+import math
 import re
 from collections.abc import Callable
 
 from sentinel_agent.live.orders import Resolve
-from sentinel_aggregator import desk, operations
-from sentinel_aggregator.fleet import Fleet
+from sentinel_aggregator import operations
 from sentinel_shared.api import Resolving
-from sentinel_shared.incidents import ACTIVE, Incident, IncidentState, Kind
-from sentinel_shared.vocabulary import RANK, Action, climb
+from sentinel_shared.errors import Refusal
+from sentinel_shared.incidents import ACTIVE, Incident, Kind
+from sentinel_shared.observations import Reading
+from sentinel_shared.vocabulary import RANK, Action, Origin, climb
+from sentinel_simulator.world import people
 from sentinel_simulator.world.faults import Cure, Fault
 from sentinel_simulator.world.jobs import HOUR, Jobs
-from sentinel_simulator.world.machine import Machine
-from sentinel_simulator.world.node import DAY
+from sentinel_simulator.world.machine import SETTLES, SLOTS, Machine
+from sentinel_simulator.world.node import DAY, POLL
 from sentinel_simulator.world.world import (
     DIAGNOSTICS_TAKE,
     OPERATOR,
@@ -29,6 +33,19 @@ from sentinel_simulator.world.world import (
 RESPONDS_IN, CHECKS_AFTER = 600.0, 300.0
 # Users complain after this many jobs have died on a node, or after it has been slow or wrong this long.
 _COMPLAIN_AT, _COMPLAIN_AFTER = 5, 3 * DAY
+# For the baseline with thresholds: the least value of each reading that drains a node.
+_LIMITS = dict.fromkeys(
+    (
+        Reading.GPU_LOST,
+        Reading.RESET_REQUIRED,
+        Reading.RECOVERY_ACTION,
+        Reading.REMAP_FAILED,
+        Reading.POWER_BRAKE,
+        Reading.NVML_HUNG,
+        Reading.FABRIC_MANAGER_DOWN,
+    ),
+    1,
+) | {Reading.TEMPERATURE_C: 89, Reading.ECC_CORRECTED: 6000, Reading.PORT_DOWNS: 3}
 _XID = re.compile(r"NVRM: Xid \(.*?\): (\d+),")
 
 
@@ -98,6 +115,7 @@ class Crew(Witness):
             takes = REBOOT_TAKES
         else:
             takes = self._diagnose(machine)
+        self._agenda.after(takes + SETTLES, setattr, machine, "testing", True)
         self._agenda.after(takes + CHECKS_AFTER, self._check, machine, action)
 
     def _diagnose(self, machine: Machine) -> float:
@@ -113,7 +131,9 @@ class Crew(Witness):
         return takes
 
     def _check(self, machine: Machine, did: Action) -> None:
-        if self.still_failed(machine, did):
+        failed = self.still_failed(machine, did)
+        machine.testing = False
+        if failed:
             self.apply(machine, climb(did, 1) if did is Action.RESET_GPU else Action.RUN_DIAGNOSTICS)
         else:
             self.give_back(machine)
@@ -138,6 +158,32 @@ class XidCrew(Crew):
         repeat = now - self._last.get(machine.name, 0) < 7 * DAY
         self._last[machine.name] = now
         return Action.RUN_DIAGNOSTICS if repeat else Action.REBOOT_NODE
+
+
+class ThresholdCrew(XidCrew):
+    """Also drains at the first poll in which a reading passes a fixed limit, or is below the full count."""
+
+    def struck(self, machine: Machine, fault: Fault) -> None:
+        """Readings change only while a fault unfolds, so this is as good as polling all the time."""
+        super().struck(machine, fault)
+        self._agenda.after(POLL, self._poll, machine, self._agenda.now + HOUR)
+
+    def _poll(self, machine: Machine, until: float) -> None:
+        now = self._agenda.now
+        if machine.up and now - machine.booted > SETTLES and _passes_a_limit(machine, now):
+            self.drain(machine)
+        elif now < until and machine.showing():
+            self._agenda.after(POLL, self._poll, machine, until)
+
+
+def _passes_a_limit(machine: Machine, now: float) -> bool:
+    full = {Reading.NVLINKS_UP: machine.layout.nvlinks, Reading.PCIE_WIDTH: 16, Reading.PORT_UP: 1}
+    samples = [machine.host_readings(now), *(machine.readings(gpu, now) for gpu in range(len(SLOTS)))]
+    return any(
+        not full.get(name, 0) <= value < _LIMITS.get(name, math.inf)
+        for sample in samples
+        for name, value in sample.items()
+    )
 
 
 class SentinelCrew(Crew):
@@ -169,32 +215,34 @@ class SentinelCrew(Crew):
     def first_remedy(self, machine: Machine) -> Action:
         draining = self._centre.draining(machine.name)
         for incident in self._incidents(machine):
-            if incident.state is not IncidentState.IN_REPAIR:
-                self._change(incident, operations.start_repair, "")
+            if not incident.holder:
+                people.change(self.world, incident.id, operations.start_repair, "")
         return max(
             (one.judgement.action for one in draining), key=RANK.__getitem__, default=Action.REBOOT_NODE
         )
 
     def still_failed(self, machine: Machine, did: Action) -> bool:
-        if super().still_failed(machine, did):
+        world, centre = self.world, self._centre
+        world.stir(machine)
+        if did in (Action.RESET_GPU, Action.REBOOT_NODE) and centre.draining(machine.name):
             return True
-        if did in (Action.RESET_GPU, Action.REBOOT_NODE):
-            return bool(self._centre.draining(machine.name))
-        for incident in self._incidents(machine):
-            if incident.kind is Kind.NODE:
-                self._change(incident, operations.resolve, Resolving(did))
-        self.world.beat([machine])
+        try:
+            for incident in self._incidents(machine):
+                people.change(world, incident.id, operations.resolve, Resolving(did))
+        except Refusal:
+            return True
+        world.beat([machine])
         # One node of a group is resolved on the node, so that the group stays open for the others.
-        for member in self._centre.draining(machine.name):
-            self.world.nodes[machine.name].order(Resolve(member.finding, OPERATOR, "It was repaired."))
-        return False
+        for member in centre.draining(machine.name):
+            world.nodes[machine.name].order(Resolve(member.finding, OPERATOR, "It was repaired."))
+        beat = centre.fleet.nodes[Origin.SIMULATED, machine.name].heartbeat
+        return bool(centre.draining(machine.name)) or not (beat and beat.reads_clean)
 
     def _incidents(self, machine: Machine) -> list[Incident]:
-        numbers = sorted({one.incident for one in self._centre.draining(machine.name)})
-        held = [self._centre.fleet.incidents[number] for number in numbers]
-        return [incident for incident in held if incident.state in ACTIVE]
-
-    def _change(
-        self, incident: Incident, operation: Callable[[Fleet, Incident, str, desk.T], None], asked: desk.T
-    ) -> None:
-        desk.change(self._centre.core, incident.id, operation, OPERATOR, asked, self.world.agenda.now)
+        """The machine's own that drain it or are in hand. To take a group's would hold all of its nodes."""
+        draining = {one.incident for one in self._centre.draining(machine.name)}
+        return [
+            one
+            for one in people.incidents_on(self.world, machine)
+            if one.kind is Kind.NODE and one.node == machine.name and (one.holder or one.id in draining)
+        ]
