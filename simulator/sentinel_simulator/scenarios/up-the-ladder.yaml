@@ -16,4 +16,5 @@ steps:
       - {nodes: gpu0002, action: RUN_DIAGNOSTICS, status: did not clear}
       - {nodes: gpu0002, action: OPEN_RMA, held: hands_on, ticket: SIMULATED-4}
   - {at: 11h, do: swap-gpu, nodes: gpu0002}
-  - {at: 12h, do: expect, out: "", states: {failed: ""}}
+  - {at: 12h, do: expect, out: gpu0002, done: {diagnose: 2}}
+  - {at: 14h, do: expect, out: "", states: {failed: ""}}

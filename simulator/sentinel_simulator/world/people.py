@@ -45,9 +45,9 @@ def take(world: World, machine: Machine, incident: Incident, assigned: bool) -> 
 
 
 def resolve(world: World, machine: Machine, did: Action) -> None:
-    """Resolves every incident of the machine. Its technician leaves, unless that raises `Refusal`."""
+    """Resolves every incident of the machine, the technician's last. They leave unless one is refused."""
     world.beat([machine])
-    for incident in incidents_on(world, machine):
+    for incident in sorted(incidents_on(world, machine), key=lambda one: one.holder is not None):
         change(world, incident.id, operations.resolve, Resolving(did))
     machine.technician = None
     world.beat([machine])

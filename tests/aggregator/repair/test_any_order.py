@@ -69,6 +69,8 @@ class Site(Referee):
         self.fleet, self.world, self.scheduler, self.chance = fleet, fleet.world, fleet.scheduler, chance
         self.story, self.stopped, self.backup = [], False, None
         self.rebooted, self.clicked, self.declined, self.taken_by_hand = set(), [], {}, set()
+        # The machines that got a new GPU while automation had them out, and have had no diagnostics since.
+        self.untested = set()
 
     def automating(self, machine, stage):
         super().automating(machine, stage)
@@ -80,12 +82,15 @@ class Site(Referee):
             "a person had it drained": name in self.taken_by_hand and stage in (*REPAIRS, Stage.RETURN),
             "a person had said no": self.declined.get(name) in attempts,
             "it had been rebooted in this boot": stage is Stage.REBOOT and machine.boot_id in self.rebooted,
+            "its new GPU was untested": stage is Stage.RETURN and name in self.untested,
             "more were out than the limit": stage is Stage.DRAIN and len(self.drained_by_us()) >= LIMIT,
         }
         for text in filter(wrong.get, wrong):
             self.world.complain(f"`{stage}` was done to {name} while {text}")
         if stage is Stage.REBOOT:
             self.rebooted.add(machine.boot_id)
+        if stage in (Stage.DIAGNOSE, Stage.DRAIN):
+            self.untested.discard(name)
 
     def drained_by_us(self):
         return {name for name, reason in self.scheduler.reasons.items() if reason.startswith("node-sentinel")}
@@ -166,6 +171,8 @@ class Site(Referee):
                 people.approve(self.world, one)
                 self.clicked.append(one)
                 self.declined.pop(machine.name, None)
+                if any(objection.hold is Hold.UNTESTED for objection in one.objections):
+                    self.untested.discard(machine.name)
 
     def click_again(self, machine):
         """Pages that were left open send their old approvals again, and none of those may count."""
@@ -228,6 +235,8 @@ class Site(Referee):
         if machine.up and not machine.in_service and not machine.job:
             self.world.power_off(machine, cleanly=True)
             self.world.swap(machine, self.chance.randrange(2))
+            if machine.name in self.drained_by_us():
+                self.untested.add(machine.name)
             self.world.agenda.after(300, self.world.power_on, machine, Cure.REPAIR)
 
     def put_everything_right(self):
@@ -238,7 +247,7 @@ class Site(Referee):
             for fault in machine.faults:
                 fault.seed = 0
             self.world.agenda.after(600, self._mend, machine)
-        for _ in range(6):
+        for _ in range(8):
             self.fleet.wait(50)
             for machine in self.world.machines:
                 with suppress(Refusal):
