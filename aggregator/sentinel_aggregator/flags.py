@@ -26,8 +26,10 @@ class Flag(Generic[T]):
             self.clear()
 
     def read(self) -> T | None:
+        if not self._path:
+            return None
         try:
-            return self._path and msgspec.json.decode(self._path.read_bytes(), type=type(self._unreadable))
+            return msgspec.json.decode(self._path.read_bytes(), type=type(self._unreadable))
         except FileNotFoundError:
             return None
         except (OSError, ValueError):
