@@ -27,7 +27,7 @@ _BUSY = wire.encode(wire.Refused(reason="the aggregator is too busy for launches
 @contextmanager
 def running(core: Core, settings: Settings, listener: Listener) -> Iterator[Aside]:
     """Gives the work that launches have for the model's thread."""
-    puzzles = Puzzles(core, settings.model)
+    puzzles = Puzzles(core, settings.model, core.now)
     errands = Errands(core, settings.knowledge, puzzles)
     queue: Queue[tuple[float, str, bytes, Callable[[bytes], None]]] = Queue(MAX_QUEUED)
     stop = threading.Event()
@@ -46,7 +46,7 @@ def running(core: Core, settings: Settings, listener: Listener) -> Iterator[Asid
                 came, sender, data, reply = queue.get(timeout=0.5)
                 began = time.thread_time()
                 stale = time.monotonic() - came > _STALE_AFTER
-                reply(_BUSY if stale else errands.receive(sender, data, time.time()))
+                reply(_BUSY if stale else errands.receive(sender, data, core.now()))
                 stop.wait(max(_REST * (time.thread_time() - began), rest_in_a_storm(core, began)))
 
     thread = threading.Thread(target=work, name="launches", daemon=True)

@@ -54,7 +54,7 @@ def _work(core: Core, model: Model, base: KnowledgeBase, aside: Aside, stop: thr
     worker, last = None, ""
     while not stop.is_set():
         try:
-            worker = worker or Worker(core, model, base)
+            worker = worker or Worker(core, model, base, core.now)
             if not (worker.step() or aside(worker.call_aside)):
                 stop.wait(_IDLE)
         except Exception as error:

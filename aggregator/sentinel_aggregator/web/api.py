@@ -1,6 +1,5 @@
 """Version 1 of the HTTP API. Each route only calls a query or an operation."""
 
-import time
 from functools import partial
 
 from litestar import Response, Router, delete, get, post
@@ -42,36 +41,36 @@ remove = partial(delete, sync_to_thread=True, responses=_PROBLEMS, status_code=H
 
 @read("/fleet", summary="The fleet at a glance")
 def fleet(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.FleetSummary:
-    return overview.summary(core, wanted, time.time())
+    return overview.summary(core, wanted, core.now())
 
 
 @read("/handover", summary="What changed, what is out, and what waits")
 def handover(
     core: NamedDependency[Core], wanted: NamedDependency[Filter], since: FromQuery[str] = "12h"
 ) -> api.Handover:
-    return overview.handover(core, wanted, time.time() - span_of(since), time.time())
+    return overview.handover(core, wanted, core.now() - span_of(since), core.now())
 
 
 @read("/trends", summary="Faults over time, and the watch list")
 def fault_trends(
     core: NamedDependency[Core], wanted: NamedDependency[Filter], since: FromQuery[str] = "30d"
 ) -> api.Trends:
-    return trends.trends(core, wanted, span_of(since), time.time())
+    return trends.trends(core, wanted, span_of(since), core.now())
 
 
 @read("/racks", summary="Node states by rack")
 def racks(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[api.Rack]:
-    return page(nodes.racks(core, wanted, time.time()), wanted.offset, wanted.limit)
+    return page(nodes.racks(core, wanted, core.now()), wanted.offset, wanted.limit)
 
 
 @read("/nodes", summary="Nodes, worst first")
 def node_list(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[api.NodeRow]:
-    return nodes.nodes(core, wanted, time.time())
+    return nodes.nodes(core, wanted, core.now())
 
 
 @read("/nodes.csv", summary="All nodes that match, as CSV", media_type="text/csv")
 def node_table(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> Response[str]:
-    listed = nodes.nodes(core, replace(wanted, offset=0, limit=api.MAX_ROWS), time.time())
+    listed = nodes.nodes(core, replace(wanted, offset=0, limit=api.MAX_ROWS), core.now())
     return downloads.attachment("nodes.csv", downloads.node_table(listed.items), "text/csv")
 
 
@@ -82,7 +81,7 @@ def node(
     wanted: NamedDependency[Filter],
     name: FromPath[str],
 ) -> api.NodeDetail:
-    detail = nodes.node_detail(core, name, wanted.origin, time.time())
+    detail = nodes.node_detail(core, name, wanted.origin, core.now())
     return replace(detail, attempts=shown_to(visitor, detail.attempts))
 
 
@@ -90,12 +89,12 @@ def node(
 def retire(
     core: NamedDependency[Core], visitor: NamedDependency[Visitor], data: JSONBody[api.Retiring]
 ) -> list[str]:
-    return desk.retire(core, visitor.name, data, time.time())
+    return desk.retire(core, visitor.name, data, core.now())
 
 
 @read("/gpus/{name:str}", summary="One GPU, by UUID or serial number")
 def gpu(core: NamedDependency[Core], wanted: NamedDependency[Filter], name: FromPath[str]) -> api.GpuDetail:
-    return nodes.gpu_detail(core, name, wanted.origin, time.time())
+    return nodes.gpu_detail(core, name, wanted.origin, core.now())
 
 
 @read("/gpus/{name:str}/report", summary="A plain-text report for the vendor", media_type="text/plain")
@@ -105,18 +104,18 @@ def report(
     wanted: NamedDependency[Filter],
     name: FromPath[str],
 ) -> Response[str]:
-    text = rma.report(core, name, wanted.origin, time.time(), with_output=visitor.may_change)
+    text = rma.report(core, name, wanted.origin, core.now(), with_output=visitor.may_change)
     return downloads.attachment(f"gpu-report-{name}.txt", text, "text/plain")
 
 
 @read("/incidents", summary="Incidents: unfinished ones by urgency, or by `state`")
 def incident_list(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[Incident]:
-    return incidents.incidents(core, wanted, time.time())
+    return incidents.incidents(core, wanted, core.now())
 
 
 @read("/incidents.csv", summary="All incidents that match, as CSV", media_type="text/csv")
 def incident_table(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> Response[str]:
-    listed = incidents.incidents(core, replace(wanted, offset=0, limit=api.MAX_ROWS), time.time())
+    listed = incidents.incidents(core, replace(wanted, offset=0, limit=api.MAX_ROWS), core.now())
     return downloads.attachment("incidents.csv", downloads.incident_table(listed.items), "text/csv")
 
 
@@ -124,7 +123,7 @@ def incident_table(core: NamedDependency[Core], wanted: NamedDependency[Filter])
 def incident(
     core: NamedDependency[Core], visitor: NamedDependency[Visitor], number: FromPath[int]
 ) -> api.IncidentDetail:
-    detail = incidents.detail(core, number, time.time())
+    detail = incidents.detail(core, number, core.now())
     return replace(detail, attempts=shown_to(visitor, detail.attempts))
 
 
@@ -132,7 +131,7 @@ def incident(
 def findings(
     core: NamedDependency[Core], wanted: NamedDependency[Filter], number: FromPath[int]
 ) -> api.Page[Member]:
-    return page(incidents.members(core, number, time.time()), wanted.offset, wanted.limit)
+    return page(incidents.members(core, number, core.now()), wanted.offset, wanted.limit)
 
 
 @read(
@@ -151,7 +150,7 @@ def acknowledge(
     number: FromPath[int],
     data: JSONBody[api.Remark],
 ) -> Incident:
-    return desk.change(core, number, operations.acknowledge, visitor.name, data.note, time.time())
+    return desk.change(core, number, operations.acknowledge, visitor.name, data.note, core.now())
 
 
 @write("/incidents/{number:int}/assign", summary="Assign it")
@@ -161,7 +160,7 @@ def assign(
     number: FromPath[int],
     data: JSONBody[api.Assignment],
 ) -> Incident:
-    return desk.change(core, number, operations.assign, visitor.name, data.to, time.time())
+    return desk.change(core, number, operations.assign, visitor.name, data.to, core.now())
 
 
 @write("/incidents/{number:int}/snooze", summary="Silence it until a time, unless it gets worse")
@@ -171,7 +170,7 @@ def snooze(
     number: FromPath[int],
     data: JSONBody[api.Snooze],
 ) -> Incident:
-    return desk.change(core, number, operations.snooze, visitor.name, data, time.time())
+    return desk.change(core, number, operations.snooze, visitor.name, data, core.now())
 
 
 @write("/incidents/{number:int}/note", summary="Add a note to its timeline")
@@ -181,7 +180,7 @@ def note(
     number: FromPath[int],
     data: JSONBody[api.Remark],
 ) -> Incident:
-    return desk.change(core, number, operations.add_note, visitor.name, data.note, time.time())
+    return desk.change(core, number, operations.add_note, visitor.name, data.note, core.now())
 
 
 @write("/incidents/{number:int}/repair", summary="Say that its repair has begun")
@@ -191,7 +190,7 @@ def repair(
     number: FromPath[int],
     data: JSONBody[api.Remark],
 ) -> Incident:
-    return desk.change(core, number, operations.start_repair, visitor.name, data.note, time.time())
+    return desk.change(core, number, operations.start_repair, visitor.name, data.note, core.now())
 
 
 @write("/incidents/{number:int}/resolve", summary="Resolve it, saying what was done")
@@ -201,7 +200,7 @@ def resolve(
     number: FromPath[int],
     data: JSONBody[api.Resolving],
 ) -> Incident:
-    return desk.change(core, number, operations.resolve, visitor.name, data, time.time())
+    return desk.change(core, number, operations.resolve, visitor.name, data, core.now())
 
 
 @write("/incidents/{number:int}/approve", summary="Approve the attempts or the proposal named in `seen`")
@@ -211,7 +210,7 @@ def approve(
     number: FromPath[int],
     data: JSONBody[api.Approving],
 ) -> Incident:
-    return desk.approve(core, number, visitor.name, data, time.time())
+    return desk.approve(core, number, visitor.name, data, core.now())
 
 
 @write("/incidents/{number:int}/reject", summary="Say no to an action: to its attempts, or to its proposal")
@@ -221,25 +220,25 @@ def reject(
     number: FromPath[int],
     data: JSONBody[api.Rejecting],
 ) -> Incident:
-    return desk.change(core, number, proposals.reject, visitor.name, data, time.time())
+    return desk.change(core, number, proposals.reject, visitor.name, data, core.now())
 
 
 @read("/maintenance", summary="Maintenance that has yet to end")
 def maintenance(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[Maintenance]:
-    return page(overview.planned(core, time.time()), wanted.offset, wanted.limit)
+    return page(overview.planned(core, core.now()), wanted.offset, wanted.limit)
 
 
 @write("/maintenance", summary="Plan maintenance")
 def plan(
     core: NamedDependency[Core], visitor: NamedDependency[Visitor], data: JSONBody[api.Planning]
 ) -> Maintenance:
-    with core.writing(time.time()) as held:
+    with core.writing(core.now()) as held:
         return operations.plan_maintenance(held, visitor.name, data)
 
 
 @remove("/maintenance/{number:int}", summary="End maintenance now")
 def end(core: NamedDependency[Core], visitor: NamedDependency[Visitor], number: FromPath[int]) -> Maintenance:
-    with core.writing(time.time()) as held:
+    with core.writing(core.now()) as held:
         return operations.end_maintenance(held, visitor.name, number)
 
 

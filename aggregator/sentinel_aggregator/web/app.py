@@ -6,7 +6,7 @@ from typing import Any
 
 from litestar import Litestar, Response
 from litestar.config.compression import CompressionConfig
-from litestar.datastructures import ResponseHeader
+from litestar.datastructures import ResponseHeader, State
 from litestar.di import Provide
 from litestar.exceptions import HTTPException
 from litestar.openapi import OpenAPIConfig
@@ -83,6 +83,7 @@ def application(core: Core, settings: Settings, base: KnowledgeBase) -> Litestar
     return Litestar(
         route_handlers=[part.router() for part in _PARTS],
         before_request=admit,
+        state=State({"now": core.now}),
         dependencies={
             "core": Provide(lambda: core, sync_to_thread=False),
             "settings": Provide(lambda: settings, sync_to_thread=False),

@@ -1,7 +1,5 @@
 """The API's routes for attempts, and for what a person sees before and after approving them."""
 
-import time
-
 from litestar import Router
 from litestar.di import NamedDependency
 from litestar.params import FromPath, FromQuery, JSONBody
@@ -30,7 +28,7 @@ _BYTES = "application/octet-stream"
 def attempt_list(
     core: NamedDependency[Core], visitor: NamedDependency[Visitor], wanted: NamedDependency[Filter]
 ) -> api.Page[Attempt]:
-    listed = attempts.attempts(core, wanted, time.time())
+    listed = attempts.attempts(core, wanted, core.now())
     return replace(listed, items=shown_to(visitor, listed.items))
 
 
@@ -46,7 +44,7 @@ def cancel(
     number: FromPath[int],
     data: JSONBody[api.Declining],
 ) -> Attempt:
-    return desk.cancel(core, number, visitor.name, data.reason, time.time())
+    return desk.cancel(core, number, visitor.name, data.reason, core.now())
 
 
 @read("/incidents/{number:int}/review", summary="What can be approved, with its commands, jobs and names")
@@ -64,7 +62,7 @@ def review(
 
 @read("/automation/history", summary="Stops, starts and resets, and the drains that tripped a breaker")
 def history(core: NamedDependency[Core], settings: NamedDependency[Settings]) -> AutomationHistory:
-    return automation_history(core, settings.clusters, time.time())
+    return automation_history(core, settings.clusters, core.now())
 
 
 @read(

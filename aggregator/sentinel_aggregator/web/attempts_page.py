@@ -1,6 +1,5 @@
 """The pages of attempts."""
 
-import time
 from typing import Any
 
 from litestar import Response, Router
@@ -30,10 +29,10 @@ def attempt_list(
     settings: NamedDependency[Settings],
     wanted: NamedDependency[Filter],
 ) -> Response[str]:
-    listed = attempts.attempts(core, wanted, time.time())
-    automation = attempts.automation(core, settings.clusters, time.time())
+    listed = attempts.attempts(core, wanted, core.now())
+    automation = attempts.automation(core, settings.clusters, core.now())
     origin = marked(wanted, (one.origin for one in automation.clusters))
-    history = automation_history(core, settings.clusters, time.time())
+    history = automation_history(core, settings.clusters, core.now())
     context = {"listed": listed, "wanted": wanted, "automation": automation, **choices(core)}
     return render(request, "attempts", 200, origin=origin, history=history, **context)
 
@@ -52,7 +51,7 @@ def cancel(
     typed: NamedDependency[dict[str, str]],
 ) -> Response[Any]:
     try:
-        desk.cancel(core, number, visitor.name, filled_in(typed, Declining).reason, time.time())
+        desk.cancel(core, number, visitor.name, filled_in(typed, Declining).reason, core.now())
     except Refusal as error:
         return _attempt_page(request, core, number, status=400, refusal=str(error), typed=typed)
     return see_other(f"/attempts/{number}")

@@ -1,7 +1,6 @@
 """What the graph and the model add to an incident's page. Neither may hold the page up, or fail it."""
 
 import logging
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
@@ -29,7 +28,7 @@ class Counsel(Struct, frozen=True):
 
 
 def gather(core: Core, settings: Settings, base: KnowledgeBase, number: int, patience: float) -> Counsel:
-    now = time.time()
+    now = core.now()
     asked = _asking.submit(base.advice, number, now)
     try:
         model = queries.latest(core, settings.model, number, now)

@@ -1,6 +1,5 @@
 """What the pages' forms post to. A refusal shows the page again, with what was typed."""
 
-import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
@@ -58,7 +57,7 @@ def change(
     try:
         body = filled_in(typed, shape)
         desk.change(
-            core, number, operation, visitor.name, getattr(body, field) if field else body, time.time()
+            core, number, operation, visitor.name, getattr(body, field) if field else body, core.now()
         )
     except Refusal as error:
         context = {"refusal": str(error), "typed": typed | {"deed": deed}}
@@ -77,7 +76,7 @@ def plan(
         span_of(typed.get("duration", ""))
         times = {"start": _moment(typed.get("start")), "origin": typed.get("origin") or None}
         asked = filled_in(typed | times, api.Planning)
-        with core.writing(time.time()) as fleet:
+        with core.writing(core.now()) as fleet:
             operations.plan_maintenance(fleet, visitor.name, asked)
     except Refusal as error:
         return pages.maintenance_page(request, core, status=400, refusal=str(error), typed=typed)
@@ -88,7 +87,7 @@ def plan(
 def end(
     core: NamedDependency[Core], visitor: NamedDependency[Visitor], number: FromPath[int]
 ) -> Response[Any]:
-    with core.writing(time.time()) as fleet:
+    with core.writing(core.now()) as fleet:
         operations.end_maintenance(fleet, visitor.name, number)
     return see_other("/maintenance")
 
@@ -98,7 +97,7 @@ def retire(
     core: NamedDependency[Core], visitor: NamedDependency[Visitor], typed: NamedDependency[dict[str, str]]
 ) -> Response[Any]:
     asked = filled_in(typed, api.Retiring)
-    names = desk.retire(core, visitor.name, asked, time.time())
+    names = desk.retire(core, visitor.name, asked, core.now())
     return see_other(link("/nodes", names[0], origin=asked.origin))
 
 

@@ -1,7 +1,6 @@
 """The API's routes for past cases, launches and candidate rules."""
 
 import re
-import time
 from typing import Annotated
 
 from litestar import Response, Router
@@ -72,13 +71,17 @@ def fixes(
 
 
 @read("/incidents/{number:int}/similar", summary="The past cases most like an incident")
-def similar(base: NamedDependency[KnowledgeBase], number: FromPath[int]) -> list[knowledge.Similar]:
-    return base.similar(number, time.time())
+def similar(
+    core: NamedDependency[Core], base: NamedDependency[KnowledgeBase], number: FromPath[int]
+) -> list[knowledge.Similar]:
+    return base.similar(number, core.now())
 
 
 @read("/incidents/{number:int}/advice", summary="What past cases say about an incident")
-def advice(base: NamedDependency[KnowledgeBase], number: FromPath[int]) -> knowledge.Advice:
-    return base.advice(number, time.time())
+def advice(
+    core: NamedDependency[Core], base: NamedDependency[KnowledgeBase], number: FromPath[int]
+) -> knowledge.Advice:
+    return base.advice(number, core.now())
 
 
 @read("/kb/preflight", summary="What is known about a launch, with all of its fixes at once")
@@ -149,32 +152,35 @@ def check(base: NamedDependency[KnowledgeBase], name: FromPath[str]) -> knowledg
 
 @write("/candidates/{name:str}/accept", summary="Accept it, which puts it in the exported rule folder")
 def accept(
+    core: NamedDependency[Core],
     base: NamedDependency[KnowledgeBase],
     visitor: NamedDependency[Visitor],
     name: FromPath[str],
     data: JSONBody[api.Remark],
 ) -> knowledge.Candidate:
-    return base.accept(name, visitor.name, data.note, time.time())
+    return base.accept(name, visitor.name, data.note, core.now())
 
 
 @write("/candidates/{name:str}/reject", summary="Turn it down, so that it is not put forward again")
 def reject(
+    core: NamedDependency[Core],
     base: NamedDependency[KnowledgeBase],
     visitor: NamedDependency[Visitor],
     name: FromPath[str],
     data: JSONBody[api.Declining],
 ) -> knowledge.Candidate:
-    return base.reject(name, visitor.name, data.reason, time.time())
+    return base.reject(name, visitor.name, data.reason, core.now())
 
 
 @write("/candidates/{name:str}/retire", summary="Take it out of the rule folder")
 def retire(
+    core: NamedDependency[Core],
     base: NamedDependency[KnowledgeBase],
     visitor: NamedDependency[Visitor],
     name: FromPath[str],
     data: JSONBody[api.Remark],
 ) -> knowledge.Candidate:
-    return base.retire(name, visitor.name, data.note, time.time())
+    return base.retire(name, visitor.name, data.note, core.now())
 
 
 @read("/rule-folder", summary="The site's rule files and the accepted rules")

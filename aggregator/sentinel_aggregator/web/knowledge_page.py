@@ -1,6 +1,5 @@
 """The Knowledge page: the graph's four questions, and the rules that cases have put forward."""
 
-import time
 from typing import Annotated, Any
 
 from litestar import Response, Router
@@ -33,7 +32,7 @@ def knowledge(
     driver: Word = "",
     incident: Word = "",
 ) -> Response[str]:
-    now = time.time()
+    now = core.now()
     with core.reading(now) as fleet:
         origin = counted_origin(fleet, wanted)
     context = {
@@ -68,6 +67,7 @@ def knowledge(
 
 @submit("/knowledge/rules/{name:str}/{deed:str}")
 def decide(
+    core: NamedDependency[Core],
     base: NamedDependency[KnowledgeBase],
     visitor: NamedDependency[Visitor],
     name: FromPath[str],
@@ -78,7 +78,7 @@ def decide(
     if deed not in operations:
         raise Missing("a candidate can be accepted, rejected or retired")
     text = filled_in(typed, Declining).reason if deed == "reject" else filled_in(typed, Remark).note
-    candidate = operations[deed](name, visitor.name, text, time.time())
+    candidate = operations[deed](name, visitor.name, text, core.now())
     return see_other(link("/knowledge", origin=candidate.origin) + "#candidates")
 
 

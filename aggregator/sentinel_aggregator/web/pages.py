@@ -1,6 +1,5 @@
 """The pages that only read. Each calls the queries that the API does, and renders their records."""
 
-import time
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
@@ -29,7 +28,7 @@ view = partial(get, sync_to_thread=True)
 
 @view("/")
 def fleet(request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> Response[str]:
-    now, wanted = time.time(), replace(wanted, state=None, offset=0, limit=_AT_A_GLANCE)
+    now, wanted = core.now(), replace(wanted, state=None, offset=0, limit=_AT_A_GLANCE)
     summary = overview.summary(core, wanted, now)
     searched = wanted.words or wanted.nodes is not None
     return render(
@@ -46,7 +45,7 @@ def fleet(request: AnyRequest, core: NamedDependency[Core], wanted: NamedDepende
 def incident_list(
     request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter]
 ) -> Response[str]:
-    listed = incidents.incidents(core, wanted, time.time())
+    listed = incidents.incidents(core, wanted, core.now())
     origin = marked(wanted, (one.origin for one in listed.items))
     return render(request, "incidents", origin=origin, listed=listed, wanted=wanted, **choices(core))
 
@@ -65,7 +64,7 @@ def incident(
 def incident_page(
     request: AnyRequest, core: Core, settings: Settings, base: KnowledgeBase, number: int, **context: Any
 ) -> Response[str]:
-    detail = incidents.detail(core, number, time.time())
+    detail = incidents.detail(core, number, core.now())
     # A browser says `empty` when a script asks, and then nobody is looking at a blank page.
     updating = request.headers.get("sec-fetch-dest") == "empty"
     added = counsel.gather(core, settings, base, number, counsel.PATIENTLY if updating else counsel.BRIEFLY)
@@ -76,7 +75,7 @@ def incident_page(
 def findings(
     request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter], number: FromPath[int]
 ) -> Response[str]:
-    listed = page(incidents.members(core, number, time.time()), wanted.offset, wanted.limit)
+    listed = page(incidents.members(core, number, core.now()), wanted.offset, wanted.limit)
     origin = marked(wanted, (one.origin for one in listed.items))
     return render(request, "findings", origin=origin, number=number, listed=listed, wanted=wanted)
 
@@ -96,7 +95,7 @@ def window(
 def node_list(
     request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter]
 ) -> Response[str]:
-    listed = nodes.nodes(core, wanted, time.time())
+    listed = nodes.nodes(core, wanted, core.now())
     origin = marked(wanted, (one.origin for one in listed.items))
     return render(request, "nodes", origin=origin, listed=listed, wanted=wanted, **choices(core))
 
@@ -105,7 +104,7 @@ def node_list(
 def node(
     request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter], name: FromPath[str]
 ) -> Response[str]:
-    detail = nodes.node_detail(core, name, wanted.origin, time.time())
+    detail = nodes.node_detail(core, name, wanted.origin, core.now())
     return render(request, "node", origin=detail.row.origin, detail=detail)
 
 
@@ -113,7 +112,7 @@ def node(
 def gpu(
     request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter], name: FromPath[str]
 ) -> Response[str]:
-    detail = nodes.gpu_detail(core, name, wanted.origin, time.time())
+    detail = nodes.gpu_detail(core, name, wanted.origin, core.now())
     return render(request, "gpu", origin=detail.origin, detail=detail, name=name)
 
 
@@ -124,7 +123,7 @@ def fault_trends(
     wanted: NamedDependency[Filter],
     since: FromQuery[str] = "30d",
 ) -> Response[str]:
-    found = trends.trends(core, wanted, span_of(since), time.time())
+    found = trends.trends(core, wanted, span_of(since), core.now())
     return render(request, "trends", origin=found.origin, trends=found, since=since, **choices(core))
 
 
@@ -135,7 +134,7 @@ def handover(
     wanted: NamedDependency[Filter],
     since: FromQuery[str] = "12h",
 ) -> Response[str]:
-    now = time.time()
+    now = core.now()
     shift = overview.handover(core, wanted, now - span_of(since), now)
     return render(request, "handover", origin=shift.origin, shift=shift, since=since, **choices(core))
 
@@ -146,7 +145,7 @@ def maintenance(request: AnyRequest, core: NamedDependency[Core]) -> Response[st
 
 
 def maintenance_page(request: AnyRequest, core: Core, **context: Any) -> Response[str]:
-    now = time.time()
+    now = core.now()
     planned, (origins, _) = overview.planned(core, now), overview.scopes(core, now)
     origin = marked(Filter(), origins)
     return render(request, "maintenance", origin=origin, planned=planned, **context)
@@ -166,7 +165,7 @@ def marked(wanted: Filter, origins: Iterable[Origin]) -> Origin | None:
 
 
 def choices(core: Core) -> dict[str, Any]:
-    origins, clusters = overview.scopes(core, time.time())
+    origins, clusters = overview.scopes(core, core.now())
     return {"origins": origins, "clusters": clusters}
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import shlex
-import time
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -50,7 +49,7 @@ def render(request: AnyRequest, template: str, status: int = 200, **context: Any
     """`origin` in the context marks the whole page, if it is not live."""
     query = {name: value for name, value in request.query_params.items() if value}
     shared = {
-        "now": time.time(),
+        "now": request.app.state.now(),
         "visitor": request.state.get("visitor"),
         "path": request.url.path,
         "query": query,

@@ -1,6 +1,5 @@
 """The model's part of the HTTP API."""
 
-import time
 from typing import Annotated
 
 from litestar import Router
@@ -20,7 +19,7 @@ from sentinel_shared.synthesis import Latest, Synthesis
 def synthesis(
     core: NamedDependency[Core], settings: NamedDependency[Settings], number: FromPath[int]
 ) -> Latest:
-    return queries.latest(core, settings.model, number, time.time())
+    return queries.latest(core, settings.model, number, core.now())
 
 
 @read("/syntheses", summary="Calls to the model, newest first")

@@ -1,6 +1,5 @@
 """The API's answer to "was it the hardware?"."""
 
-import time
 from typing import Annotated
 
 from litestar import Router
@@ -24,7 +23,7 @@ def answer(
     wanted: NamedDependency[Filter],
     job: Annotated[str, QueryParameter(max_length=400)],
 ) -> Why:
-    return why(core, settings.clusters, job, wanted.cluster, wanted.origin or Origin.LIVE, time.time())
+    return why(core, settings.clusters, job, wanted.cluster, wanted.origin or Origin.LIVE, core.now())
 
 
 def router() -> Router:

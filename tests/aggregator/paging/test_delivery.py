@@ -18,6 +18,7 @@ from sentinel_aggregator.paging.posting import Poster, Undelivered
 from sentinel_aggregator.paging.settings import Alertmanager, Paging, Webhook
 from sentinel_aggregator.paging.webhook import WebhookSender
 from sentinel_aggregator.paging.wording import moment
+from sentinel_shared.api import Snooze
 from sentinel_shared.documents import File
 
 KEY = b"twenty-four bytes of key"
@@ -223,3 +224,16 @@ def test_notices_and_their_numbers_go_with_an_export(hook):
         (1, "alert.firing"),
         (2, "alert.ended"),
     ]
+
+
+def test_an_end_is_repeated_with_each_repost_until_the_alert_fires_again(manager):
+    number = manager.centre.fault("gpu-01", OFF_BUS)
+    manager.deliver()
+    manager.centre.do(number, operations.snooze, Snooze(duration="1h"))
+    assert states(manager.deliver()) == [("1", "page", "resolved")]
+    manager.centre.fault("gpu-02", UNKNOWN)
+    manager.fail(500)
+    assert states(manager.deliver()) == [("2", "ticket", "firing"), ("1", "page", "resolved")]
+    manager.centre.wait(3601)
+    manager.fail(500)
+    assert states(manager.deliver()) == [("1", "page", "firing"), ("2", "ticket", "firing")]

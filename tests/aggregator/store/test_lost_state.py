@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 import zmq
 
-from sentinel_aggregator import enrolment, identity, service
+from sentinel_aggregator import cli, enrolment, identity, service
 from sentinel_aggregator.enrolment import Key, Purpose, Token
 from sentinel_aggregator.repair.ledger import Ledger
 from sentinel_aggregator.settings import Settings
@@ -122,3 +122,17 @@ def test_damage_that_is_met_later_stays_reported_though_other_writes_work(used):
             store.highest(tables.cases)
         store.probe()
         assert "is damaged" in store.trouble
+
+
+def test_the_commands_make_no_new_key_unasked_and_name_a_damaged_store(used, tmp_path, capsys):
+    (tmp_path / "settings.toml").write_text('state = "state"')
+
+    def run(*words):
+        return cli.main([*words, "--config", str(tmp_path / "settings.toml")]), capsys.readouterr().err
+
+    (used.home / "server.key").unlink()
+    assert "server.key is missing" in run("tokens", "create")[1]
+    assert run("start-afresh")[0] == run("tokens", "create")[0] == 0
+    zero_root_page(used.home / "store.db", "keys")
+    status, said = run("keys", "list")
+    assert status == 2 and "restore a backup" in said and len(said.splitlines()) == 1
