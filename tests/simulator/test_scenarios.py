@@ -23,6 +23,22 @@ def test_an_expectation_that_fails_says_how_and_exits_1(tmp_path, capsys):
     )
 
 
+def test_a_scenario_fails_if_a_faulty_node_is_returned_whatever_it_expects(tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        """
+        about: A mistaken rule calls a failed power supply harmless.
+        automation: {mode: automatic}
+        rules: [{id: power-brake, action: MONITOR, drain: false, reason: A mistake., source: nobody}]
+        steps:
+          - {at: 5m, do: fault, nodes: gpu0002, kind: power-supply}
+          - {at: 10m, do: fault, nodes: gpu0002, kind: off-bus, gpu: 5}
+          - {at: 1h, do: expect, out: ""}
+        """
+    )
+    [failure] = play.play(str(tmp_path / "mine.yaml")).failures
+    assert failure.endswith("`return to service` was done to gpu0002 while it had power-supply on GPU 3")
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

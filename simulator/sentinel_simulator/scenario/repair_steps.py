@@ -71,7 +71,7 @@ class Automation(Step, frozen=True, kw_only=True):
 class Approve(OnNodes, frozen=True, kw_only=True):
     def on(self, world: World, machine: Machine) -> None:
         for one in people.attempts_on(world, machine):
-            if one.awaits_approval or one.approval:
+            if one.approval:
                 people.approve(world, one)
 
 

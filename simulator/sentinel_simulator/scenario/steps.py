@@ -200,6 +200,13 @@ class Resolve(OnNodes, frozen=True, kw_only=True):
                 world.complain(f"resolving {machine.name} was not refused")
 
 
+class Accept(OnNodes, frozen=True, kw_only=True):
+    """As `sentinel accept` does."""
+
+    def on(self, world: World, machine: Machine) -> None:
+        people.accept(world, machine)
+
+
 class Technician(OnNodes, frozen=True, kw_only=True):
     """Takes the node's oldest incident, and is at work on the node until a `resolve` is accepted."""
 
@@ -252,6 +259,7 @@ Happening = (
     | Agent
     | Change
     | Resolve
+    | Accept
     | Technician
     | Maintenance
     | RestartAggregator

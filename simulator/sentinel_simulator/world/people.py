@@ -2,19 +2,23 @@
 
 from collections.abc import Callable
 
-from sentinel_aggregator import desk, operations, proposals
+from msgspec.structs import replace
+
+from sentinel_aggregator import desk, node_health, operations, proposals
 from sentinel_aggregator.fleet import Fleet
 from sentinel_aggregator.repair import controls
 from sentinel_aggregator.store import transfer
 from sentinel_aggregator.store.database import Store
 from sentinel_shared.api import Approving, Resolving
 from sentinel_shared.incidents import ACTIVE, Incident
+from sentinel_shared.observations import Reading
 from sentinel_shared.repair import Attempt, Stage
 from sentinel_shared.vocabulary import Action, Origin
 from sentinel_simulator.world.machine import Machine
 from sentinel_simulator.world.world import OPERATOR, World
 
 TECHNICIAN = "simulated technician"
+_LEVELS = frozenset({Reading.NVLINKS_UP, Reading.PCIE_WIDTH, Reading.PORT_UP})
 
 
 def change(
@@ -54,9 +58,22 @@ def resolve(world: World, machine: Machine, did: Action) -> None:
     world.alert(machine)
 
 
+def accept(world: World, machine: Machine) -> None:
+    """Says that the machine is meant to have no more than it has, so what it lacks is truly no fault."""
+    world.beat([machine])
+    with world.centre.core.writing(world.agenda.now) as fleet:
+        node = fleet.nodes[Origin.SIMULATED, machine.name]
+        levels = node_health.by_readings(node).shortfalls()
+        node_health.accept(fleet, node, OPERATOR, "It is meant so.", levels)
+    for fault in machine.showing():
+        if fault.kind.sets.keys() & _LEVELS or fault.gpu not in machine.listed():
+            fault.kind = replace(fault.kind, drain_worthy=False)
+    world.beat([machine])
+
+
 def approve(world: World, shown: Attempt) -> None:
     """Approves the attempt as the person saw it, which may be out of date."""
-    seen = (shown.approval,) if shown.approval else ()
+    seen = (shown.approval or "",)
     change(world, shown.incident, proposals.approve, Approving(shown.action, nodes=shown.node, seen=seen))
 
 

@@ -140,8 +140,11 @@ class Site(Referee):
         self.taken_by_hand.discard(machine.name)
 
     def rewrite_reason(self, machine):
-        if machine.name in self.drained_by_us():
+        if machine.name in self.drained_by_us() and self._is_known_to_be_out(machine):
             self.scheduler.rewrite(machine, "Kill task failed")
+
+    def _is_known_to_be_out(self, machine):
+        return any(one.out for one in people.attempts_on(self.world, machine))
 
     def boot(self, machine):
         if machine.up:
@@ -205,6 +208,9 @@ class Site(Referee):
         self.world.beat(self.world.machines)
         self._later(self.start)
         for one in self.world.machines:
+            # With our record and our reason both gone, nothing says that the drain was ours.
+            if one.name in self.scheduler.rewritten and not self._is_known_to_be_out(one):
+                self.drain_by_hand(one)
             if one.technician:
                 one.technician = None
                 self.technician(one)
@@ -291,4 +297,5 @@ def test_no_order_of_events_breaks_a_promise(fleet_of, seed):
     assert len(keys) == len(set(keys))
     # Keeping every node out would break no promise above, so every node must be back by now.
     waiting = [(one.node, one.status, one.why) for one in fleet.attempts() if one.out]
-    assert [one.name for one in fleet.world.machines if not one.in_service] == [], waiting
+    out = {one.name: fleet.scheduler.reasons[one.name] for one in fleet.world.machines if not one.in_service}
+    assert out == {}, (out, waiting)
