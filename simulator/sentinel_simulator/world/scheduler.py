@@ -43,6 +43,12 @@ class SimulatedScheduler:
         if self.down:
             raise Unreachable("the simulated scheduler is down")
 
+    def out(self) -> dict[str, str]:
+        self.ping()
+        return {
+            name: self.standing(name).reason for name, one in self._machines.items() if not one.in_service
+        }
+
     def runs(self, job: str) -> list[JobRun]:
         """It keeps no accounts."""
         return []
