@@ -34,7 +34,7 @@ def accept_form(
     name: FromPath[str],
     typed: NamedDependency[dict[str, str]],
 ) -> Response[Any]:
-    fields = {key: typed[key] for key in ("reason", "origin") if key in typed}
+    fields: dict[str, Any] = {key: typed[key] for key in ("reason", "origin") if key in typed}
     levels = {key: value for key, value in typed.items() if key not in fields}
     node = _accept(core, visitor, name, filled_in({**fields, "levels": levels}, api.Accepting))
     return see_other(link("/nodes", name, origin=node.origin))
