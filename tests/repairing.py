@@ -38,6 +38,10 @@ class Scheduler:
         self.ping()
         return Standing(node in self.reasons, self.reasons.get(node, ""))
 
+    def out(self):
+        self.ping()
+        return dict(self.reasons)
+
     def jobs(self, node):
         self.ping()
         return self.running.get(node, [])
@@ -50,12 +54,13 @@ class Scheduler:
 
 
 @contextmanager
-def repairing(folder, monkeypatch, **policy):
+def repairing(folder, monkeypatch, drained=None, **policy):
     """Its cluster `east` asks before it acts."""
     scheduler = Scheduler()
     for module in (service, reviews):
         monkeypatch.setattr(module, "scheduler_of", lambda _: scheduler)
     site = Site(folder)
+    scheduler.reasons |= {name: reason.format(url=site.url) for name, reason in (drained or {}).items()}
     clusters = {"east": typed(POLICY | policy, Cluster, "the policy")}
     site.settings, site.scheduler = replace(site.settings, clusters=clusters), scheduler
     site.base.adviser = site.base.advice  # the graph is down for repair too

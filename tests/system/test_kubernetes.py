@@ -209,7 +209,7 @@ def check_other_peoples_cordons(cluster, ours):
     for value in (None, True):
         cluster.patch("/api/v1/nodes/taken", {"spec": {"unschedulable": value}})
     for name in ("theirs", "taken"):
-        assert ours.standing(name).reason == "cordoned by kubectl"
+        assert ours.standing(name).reason == ours.out()[name] == "cordoned by kubectl"
         ours.resume(name, OURS)
         assert marks(cluster, name) == (True, set(), set(), None)
 
@@ -264,7 +264,7 @@ def check_credential_plugins(cluster, folder):
 
     ours = with_plugin(giving(token="revoked"))
     with pytest.raises(Unreachable, match="Unauthorized"):
-        ours.ping()
+        ours.out()
     with_plugin(giving(token=token))
     assert ours.standing("theirs").out
 
@@ -274,11 +274,11 @@ def check_credential_plugins(cluster, folder):
         ("exec sleep 30", "no answer within 1 s"),
     ]:
         with pytest.raises(Unreachable, match=cause) as failure:
-            with_plugin(script, timeout="1s").ping()
+            with_plugin(script, timeout="1s").out()
         assert "hunter2" not in str(failure.value)
     plugin.unlink()
     with pytest.raises(Unreachable, match="cannot be run"):
-        backend(folder / "kubeconfig").ping()
+        backend(folder / "kubeconfig").out()
 
 
 def check_what_is_refused(cluster, ours, tmp_path):
@@ -292,9 +292,9 @@ def check_what_is_refused(cluster, ours, tmp_path):
     ]:
         assert cluster.http.request(method, path, headers=token).status_code == 403
     with pytest.raises(Unreachable, match="Unauthorized"):
-        backend(cluster.kubeconfig("expired")).ping()
+        backend(cluster.kubeconfig("expired")).out()
     with pytest.raises(Unreachable, match="not a usable kubeconfig"):
-        backend(tmp_path / "missing").ping()
+        backend(tmp_path / "missing").out()
     cluster.daemons.stop("kube-apiserver")
     with pytest.raises(Unreachable):
         ours.standing("taken")

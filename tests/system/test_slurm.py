@@ -193,6 +193,7 @@ def test_slurms_own_reason_is_replaced_only_while_it_still_stands(slurm):
     ours.reclaim("gpu1", "reboot issued", OURS)
     ours.reclaim("gpu2", "", OURS)
     assert [slurm.state(node) for node in slurm.nodes] == ["idle+drain|cabling", "idle|none"]
+    assert ours.out() == {"gpu1": "cabling"}
 
 
 @pytest.mark.parametrize("slurm", [0], indirect=True, ids=["ReturnToService=0"])

@@ -101,7 +101,7 @@ def automation(core: Core, policies: Mapping[str, Cluster], now: float) -> Autom
                     name=name,
                     origin=origin,
                     scheduler=policy.scheduler,
-                    trouble=part.detail if part and part.state is not SourceState.OK else None,
+                    trouble=part.detail if part and part.state is SourceState.BLIND else None,
                     mode=policy.mode,
                     actions=policy.actions,
                     nodes=fleet.label_sizes[origin, name][CLUSTER, name],

@@ -44,10 +44,6 @@ class KubernetesScheduler:
         self._expires = -math.inf
         self._connecting = threading.Lock()
 
-    def ping(self) -> None:
-        with self._api() as api:
-            next(iter(api.list(Node, chunk_size=1)), None)
-
     def runs(self, job: str) -> list[JobRun]:
         """Kubernetes forgets a pod once it is deleted."""
         named, uid = _BY_NAME.fullmatch(job), _BY_UID.fullmatch(job)
@@ -62,6 +58,12 @@ class KubernetesScheduler:
 
     def standing(self, node: str) -> Standing:
         return _standing(self._node(node))
+
+    def out(self) -> dict[str, str]:
+        with self._api() as api:
+            listed = api.list(Node, fields={"spec.unschedulable": "true"}, chunk_size=_PAGE)
+            nodes = [one.to_dict() for one in listed]
+        return {self._names.ours(one["metadata"]["name"]): _standing(one).reason for one in nodes}
 
     def jobs(self, node: str) -> list[str]:
         waits = ((pod, self.evicts and self._spared(pod)) for pod in self._workload(node))

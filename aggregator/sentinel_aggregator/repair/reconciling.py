@@ -13,6 +13,7 @@ from sentinel_shared.repair import Attempt, Deed, Hold, Result, Stage
 
 # The reasons in the drain commands that a verdict's steps advise.
 _ADVISED = re.compile(r"sentinel: (?:incident (?P<incident>[0-9]+)|\S+ (?P<finding>[0-9a-f]{8}))")
+_OURS = re.compile(r"node-sentinel: \S+ (?P<address>\S*)/incidents/[0-9]+")
 
 
 def ask_scheduler(here: Situation, jobs: bool = False) -> Held | Ask | None:
@@ -32,7 +33,17 @@ def is_ours(here: Situation) -> bool:
         return False
     if standing.rewritten:
         return _had_it_out(here.attempt)
-    return standing.reason == here.attempt.reason or _was_advised(here, standing.reason)
+    return is_from(standing.reason, _address(here.attempt.reason)) or _was_advised(here, standing.reason)
+
+
+def is_from(reason: str, address: str | None) -> bool:
+    """Whether the aggregator at this address wrote it. After a restore, its incident may be unknown to us."""
+    return address is not None and _address(reason) == address
+
+
+def _address(reason: str) -> str | None:
+    found = _OURS.fullmatch(reason)
+    return found["address"] if found else None
 
 
 def _had_it_out(attempt: Attempt) -> bool:
@@ -104,6 +115,8 @@ def _reclaim(here: Situation) -> Begin | None:
         return None
     if standing.rewritten:
         return Begin(Stage.RECLAIM, f"Put our reason back, over the scheduler's own: {standing.reason}")
+    if standing.reason != here.attempt.reason and _address(standing.reason) is not None:
+        return Begin(Stage.RECLAIM, f"Took over a drain of ours that the store had lost: {standing.reason}")
     if standing.reason != here.attempt.reason:
         return Begin(Stage.RECLAIM, f"Took over the drain that a person made as advised: {standing.reason}")
     return Begin(Stage.RECLAIM, "Renewed our drain, to keep the node out.") if standing.unmarked else None

@@ -45,8 +45,6 @@ class Scheduler(Protocol):
     reboots: bool
     evicts: bool
 
-    def ping(self) -> None: ...
-
     def runs(self, job: str) -> list[JobRun]:
         """Where and when a job ran, oldest first; none if it is not known. It only reads.
 
@@ -55,6 +53,9 @@ class Scheduler(Protocol):
         """
 
     def standing(self, node: str) -> Standing: ...
+
+    def out(self) -> dict[str, str]:
+        """Every node that is out, with its reason."""
 
     def jobs(self, node: str) -> list[str]:
         """What must end before the node can be repaired."""

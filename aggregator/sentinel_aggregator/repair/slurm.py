@@ -60,9 +60,6 @@ class SlurmScheduler:
         if settings.conf:
             self._environment["SLURM_CONF"] = settings.conf
 
-    def ping(self) -> None:
-        self._run("sinfo", "--noheader", "--format=%R")
-
     def runs(self, job: str) -> list[JobRun]:
         if not (found := _JOB.fullmatch(job)):
             raise Refusal(f"{job[:80]!r} is not a Slurm job; give its number, such as 48213 or 48213_7")
@@ -90,6 +87,12 @@ class SlurmScheduler:
             if line.startswith(f"{name}|"):
                 return standing_of(*line.split("|", 2)[1:])
         raise UnknownNode(f"Slurm has no node {name} in any partition")
+
+    def out(self) -> dict[str, str]:
+        lines = self._run("sinfo", "-ahN", "--Format=NodeList:|,StateComplete:|,Reason:")
+        rows = (row for line in lines if len(row := line.split("|", 2)) == 3)
+        standings = {self._names.ours(name): standing_of(state, reason) for name, state, reason in rows}
+        return {name: one.reason for name, one in standings.items() if one.out}
 
     def jobs(self, node: str) -> list[str]:
         nodes = f"--nodelist={self._names.theirs(node)}"

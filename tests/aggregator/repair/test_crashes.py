@@ -108,11 +108,11 @@ def test_a_scheduler_that_fails_is_called_less_and_less_and_then_trusted_again(f
     fleet.scheduler.down = True
     for now[0] in range(300):
         with suppress(Unreachable):
-            plant.call(lambda scheduler: calls.append(now[0]) or scheduler.ping())
+            plant.call(lambda scheduler: calls.append(now[0]) or scheduler.out())
     assert (calls, plant.trouble) == (
         [0, 1, 2, 4, 8, 16, 32, 64, 124, 184, 244],
         "the simulated scheduler is down",
     )
     fleet.scheduler.down, now[0] = False, 304
-    plant.call(lambda scheduler: scheduler.ping())
+    plant.call(lambda scheduler: scheduler.out())
     assert plant.trouble is None

@@ -30,4 +30,4 @@ def test_a_server_without_tls_is_refused_before_a_credential_is_fetched(tmp_path
     (tmp_path / "config").write_text(json.dumps(config))
     settings = Kubernetes(File(str(tmp_path / "config")), allow_cleartext=allowed)
     with pytest.raises(Unreachable, match=cause):
-        scheduler_of(Cluster(kubernetes=settings)).ping()
+        scheduler_of(Cluster(kubernetes=settings)).out()

@@ -4,6 +4,8 @@ import shlex
 
 import pytest
 
+from repairing import repairing
+from reporting import eventually
 from sentinel_aggregator.queries.incidents import detail
 from sentinel_aggregator.repair.slurm import standing_of
 from sentinel_shared.repair import Hold, Result, Stage, Stop
@@ -102,3 +104,14 @@ def test_a_drain_advised_for_another_fault_is_a_persons(fleet, reason):
     fleet.scheduler.by_hand(fleet.machine, reason)
     assert fleet.fail(then=60).held is Hold.FOREIGN_DRAIN
     assert not fleet.done
+
+
+def test_a_drain_of_ours_that_the_store_has_lost_is_named(tmp_path, monkeypatch):
+    drained = {
+        "gpu-1": "node-sentinel: gpu_off_bus {url}/incidents/7",
+        "gpu-2": "node-sentinel: gpu_off_bus https://another.example.org/incidents/7",
+        "gpu-3": "new fans",
+    }
+    with repairing(tmp_path, monkeypatch, drained) as site:
+        part = eventually(lambda: site.core.parts.get("scheduler of east"), 30)
+        assert (part.state, part.detail.rpartition(": ")[2]) == ("degraded", "gpu-1")
