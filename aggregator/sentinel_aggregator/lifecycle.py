@@ -1,5 +1,6 @@
 """The life of an incident: it begins, is summed up from its findings, ends, and holds or relapses."""
 
+from collections.abc import Iterable
 from itertools import islice
 
 from msgspec.structs import replace
@@ -149,12 +150,22 @@ def end(fleet: Fleet, incident: Incident, closing: Closing, needed_repair: bool)
 
 def start_probation(fleet: Fleet, incident: Incident) -> None:
     """Only time in service shows whether a fix holds, so probation waits for the last node's return."""
-    if incident.state is IncidentState.PROBATION and not (
-        incident.probation_until or _is_out(fleet, incident)
-    ):
+    if incident.awaits_return and not _is_out(fleet, incident):
         span = fleet.rules.incidents.probation
         fleet.put_incident(replace(incident, probation_until=fleet.now + seconds(span)))
         fleet.log("probation", f"On probation for {span}.", incident)
+
+
+def restart_probation(fleet: Fleet, origin: Origin, nodes: Iterable[str]) -> None:
+    """For nodes that the scheduler has out, whoever drained them. Their probation follows their return."""
+    span = seconds(fleet.rules.incidents.probation)
+    for node in nodes:
+        for member in list(fleet.on_node.get((origin, node), {}).values()):
+            incident = fleet.incidents[member.incident]
+            until = incident.probation_until if incident.state is IncidentState.PROBATION else None
+            # Each restart is a write, so a hundredth of the span is let pass between two.
+            if is_fault(member) and until and until < fleet.now + 0.99 * span:
+                fleet.put_incident(replace(incident, probation_until=fleet.now + span))
 
 
 def _is_out(fleet: Fleet, incident: Incident) -> bool:

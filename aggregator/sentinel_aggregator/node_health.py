@@ -10,6 +10,7 @@ from sentinel_shared.expected import GPUS, Expected
 from sentinel_shared.health import Health, assess, from_finding, unmeasured
 from sentinel_shared.heartbeat import Heartbeat
 from sentinel_shared.nodes import NodeRecord
+from sentinel_shared.observations import Gpu
 
 _MAX_ABSENT = 64
 
@@ -64,7 +65,12 @@ def _note_swaps(fleet: Fleet, node: NodeRecord, before: Heartbeat | None) -> Nod
     assert node.heartbeat
     if not before or before.gpus == node.heartbeat.gpus:
         return node
-    known = node.absent | {gpu.device: gpu for gpu in before.gpus if gpu.uuid}
+    # A slot that was already empty when the record was first kept is known only from its faults.
+    faults = (
+        one for one in fleet.faults.get((node.origin, node.name), {}).values() if one.device and one.uuid
+    )
+    known = {str(one.device): Gpu(str(one.device), one.uuid, one.serial) for one in faults}
+    known |= node.absent | {gpu.device: gpu for gpu in before.gpus if gpu.uuid}
     swapped = node.swapped
     for gpu in (gpu for gpu in node.heartbeat.gpus if gpu.uuid):
         old, place = known.pop(gpu.device, gpu), f"{node.name} {gpu.device}"

@@ -31,7 +31,7 @@ def acknowledge(fleet: Fleet, incident: Incident, by: str, note: str = "") -> No
 
 
 def start_repair(fleet: Fleet, incident: Incident, by: str, note: str = "") -> None:
-    _require_active(incident)
+    incident = _reopened(incident)
     assignee = by if incident.assignee in (None, AUTOMATION) else incident.assignee
     taken = incident.taken or fleet.now
     fleet.put_incident(replace(incident, state=IncidentState.IN_REPAIR, assignee=assignee, taken=taken))
@@ -39,8 +39,11 @@ def start_repair(fleet: Fleet, incident: Incident, by: str, note: str = "") -> N
 
 
 def assign(fleet: Fleet, incident: Incident, by: str, to: str) -> None:
-    _require_active(incident)
-    person, state = to.strip() or None, incident.state
+    person = to.strip() or None
+    if person is None and (incident.assignee == AUTOMATION or incident.awaits_return):
+        return
+    incident = _reopened(incident)
+    state = incident.state
     if person == AUTOMATION:
         raise Refusal("to hand an incident back to automation, assign it to nobody")
     if person is None and incident.holder and state is IncidentState.IN_REPAIR:
@@ -120,6 +123,14 @@ def _require_active(incident: Incident) -> None:
         raise Refusal(f"incident {incident.id} has already ended ({incident.state})")
 
 
+def _reopened(incident: Incident) -> Incident:
+    """A person can still take a node in hand after its fault has ended, until automation returns it."""
+    if incident.awaits_return:
+        return replace(incident, state=IncidentState.IN_REPAIR, closing=None, assignee=None, taken=None)
+    _require_active(incident)
+    return incident
+
+
 def _require_mended(fleet: Fleet, incident: Incident) -> None:
     """To resolve a fault that a reading still shows would only open it again, as a relapse."""
     for member in fleet.members[incident.id].values():
@@ -127,7 +138,7 @@ def _require_mended(fleet: Fleet, incident: Incident) -> None:
         if member.closing or not is_fault(member) or (node.heard or 0) < member.arrived:
             continue
         doubts = node_health.by_readings(node).doubts
-        left = Health.of(one for one in doubts if one.rule and one.device in (member.device, None))
+        left = Health.of(one for one in doubts if one.device in (member.device, None))
         if left.faulty:
             accept = f"If it is meant to have less, run `sentinel accept {node.name}` first. "
             raise Refusal(

@@ -1,12 +1,13 @@
 """`sentinel accept`: lowers what nodes should have to what they have now."""
 
 from argparse import Namespace
+from functools import partial
 from urllib.parse import quote
 
 from sentinel_client.connection import Connection
 from sentinel_client.options import add, of_origin, report
 from sentinel_shared import api, hostlist
-from sentinel_shared.health import CLEAN
+from sentinel_shared.health import CLEAN, Health
 from sentinel_shared.nodes import NodeRecord
 from sentinel_shared.terminal import Commands
 
@@ -31,12 +32,14 @@ def _accept(given: Namespace) -> None:
         if levels := health.shortfalls(given.device):
             connection.post(NodeRecord, f"{path}/accept", api.Accepting(given.reason, levels, node.origin))
         accepted[node.name] = health.about(levels)
-    report(given, accepted, _view)
+    report(given, accepted, partial(_view, {one.name: one.health or CLEAN for one in records}))
 
 
-def _view(accepted: dict[str, list[str]]) -> list[str]:
+def _view(healths: dict[str, Health], accepted: dict[str, list[str]]) -> list[str]:
     lines = [
-        f"{name}: accepted {'; '.join(texts)}" if texts else f"{name}: nothing to accept"
+        f"{name}: accepted {'; '.join(texts)}"
+        if texts
+        else f"{name}: nothing to accept ({healths[name].why or 'it is clean'})"
         for name, texts in accepted.items()
     ]
     return lines + ["An incident that is open for this can now be resolved."] * any(accepted.values())

@@ -98,7 +98,7 @@ def _without_reasons(beat: Heartbeat, expected: Expected) -> Iterator[Doubt]:
     """Wire format 1 lets an agent say only whether it reads clean, and which GPUs it has."""
     if not beat.reads_clean:
         condition = Condition.FAULTY if beat.open_findings else Condition.NOT_MEASURED
-        yield Doubt(condition, "the agent does not read the node as clean")
+        yield Doubt(condition, "the agent does not read it as clean, and must be upgraded to say why")
     elif len(beat.gpus) < expected.gpus:
         text = f"it has {len(beat.gpus)} of {expected.gpus} GPUs"
         yield Doubt(Condition.FAULTY, text, shortfall=(GPUS, len(beat.gpus)))

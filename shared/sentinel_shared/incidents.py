@@ -166,6 +166,10 @@ class Incident(Struct, frozen=True, gc=False):
     taken: float | None = None
 
     @property
+    def awaits_return(self) -> bool:
+        return self.state is IncidentState.PROBATION and self.probation_until is None
+
+    @property
     def holder(self) -> str | None:
         """The person who holds its nodes, so that automation leaves those alone."""
         if self.state not in ACTIVE or self.assignee == AUTOMATION:

@@ -113,7 +113,10 @@ def _with_count(agent: Agent, doubt: Doubt) -> Doubt:
         return doubt
     should = expectation.current(agent).gpus
     has = max(should - agent.memory.node.gauges[""].readings[Reading.GPUS_MISSING], 0)
-    return replace(doubt, text=f"host: it has {has:g} of {should} GPUs", shortfall=(GPUS, has))
+    text = f"host: it has {has:g} of {should} GPUs"
+    if agent.settings.gpus is not None:
+        return replace(doubt, text=f"{text}; only its setting `gpus` can lower that")
+    return replace(doubt, text=text, shortfall=(GPUS, has))
 
 
 def _ports(agent: Agent) -> list[str]:

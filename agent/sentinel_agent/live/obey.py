@@ -12,7 +12,6 @@ from sentinel_agent.live.orders import Accept, Done, Drill, PauseFor, Resolve, R
 from sentinel_agent.parsers.xid import address
 from sentinel_shared.durations import utc
 from sentinel_shared.errors import Refusal
-from sentinel_shared.expected import GPUS
 from sentinel_shared.findings import Ending, Remedy
 from sentinel_shared.health import Health
 from sentinel_shared.terminal import explain
@@ -115,10 +114,8 @@ def _accept(agent: Agent, order: Accept) -> Done:
         raise Refusal("the daemon must be running, not paused, and have read the GPUs; try again then")
     health = Health.of(account.doubts(agent))
     levels = health.shortfalls(order.device and (address(order.device) or order.device))
-    if GPUS in levels and agent.settings.gpus is not None:
-        raise Refusal(f"the settings say `gpus = {agent.settings.gpus}`; change that, and restart the agent")
     if not levels:
-        return Done(f"{order.device or 'The node'} has no less than it should, so nothing was changed.")
+        return Done(f"Nothing to accept: {health.why or 'the node has all that it should'}.")
     expectation.adopt(agent, expectation.current(agent).lowered(levels))
     accepted = "; ".join(health.about(levels))
     return Done(f"Accepted ({accepted}): {order.reason}. An open finding for it can now be resolved.")

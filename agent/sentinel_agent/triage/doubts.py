@@ -47,7 +47,7 @@ def unjudged(book: Rulebook, rule: Rule, gauge: Gauge, sample: Sample) -> Doubt 
         # MIG and a shared fabric turn a GPU's links off, and a pod may have borrowed a port. None is a doubt.
         if sample.gpu and not any(map(sample.readings.get, (Reading.MIG, Reading.AWAITS_PARTITION))):
             return _doubt(Condition.NOT_MEASURED, f"{reading} cannot be read", rule, sample, 0)
-    if streak is None:
+    if not streak:
         return None
     return _doubt(Condition.NOT_MEASURED, f"{reading} showed a fault, and cannot be judged now", rule, sample)
 

@@ -12,7 +12,6 @@ from sentinel_aggregator.correlation.chance import log_poisson_tail
 from sentinel_aggregator.fleet import CLUSTER, Fleet, Scope
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import ACTIVE, Incident, IncidentState, Kind, Member
-from sentinel_shared.repair import AUTOMATION
 
 _DAY = 86400
 
@@ -124,8 +123,11 @@ def _can_group(fleet: Fleet, member: Member) -> bool:
 
 def _can_merge(fleet: Fleet, incident: Incident) -> bool:
     """What a person has taken in hand stays as they know it."""
-    in_hand = incident.state is IncidentState.IN_REPAIR and incident.assignee != AUTOMATION
-    if in_hand or incident.state is IncidentState.RELAPSED or (incident.closing and incident.closing.by):
+    if (
+        incident.holder
+        or incident.state is IncidentState.RELAPSED
+        or (incident.closing and incident.closing.by)
+    ):
         return False
     lead = fleet.members[incident.id].get((incident.node, incident.finding))
     return lead is not None and _can_group(fleet, lead)

@@ -3,6 +3,7 @@
 Each returns what holds the step back, or None. `gate.py` says which apply to which step.
 """
 
+from sentinel_aggregator.own_findings import FAILED_TEST
 from sentinel_aggregator.repair.situation import Held, Situation
 from sentinel_shared.durations import seconds
 from sentinel_shared.heartbeat import SourceState
@@ -94,23 +95,23 @@ def is_well(here: Situation) -> Held | None:
     return None if health.clean else _not_clean(here, health.faulty, health.why)
 
 
-def swap_tested(here: Situation) -> Held | None:
-    if (swapped := swapped_at(here)) is None:
+def tested(here: Situation) -> Held | None:
+    if (since := untested_since(here)) is None:
         return None
-    test = diagnostics_since(here, swapped)
+    test = diagnostics_since(here, since)
     if test and test.ok:
         return None
-    why = f"A GPU was swapped, and no diagnostics have passed since. {test.text if test else ''}"
-    return Held(Hold.UNTESTED, why.strip(), subject=str(swapped))
+    why = "A GPU was swapped or a test failed, and no diagnostics have passed since."
+    return Held(Hold.UNTESTED, f"{why} {test.text}" if test else why, subject=str(since))
 
 
-def swapped_at(here: Situation) -> float | None:
-    """When a GPU was swapped, if that was while this attempt, or one that it follows, had the node."""
+def untested_since(here: Situation) -> float | None:
+    """When a GPU was last swapped or a test failed, since this attempt or one that it follows began."""
     first, earlier = here.attempt, {one.id: one for one in here.earlier}
     while first.follows in earlier:
         first = earlier[first.follows]
-    swapped = here.node.swapped
-    return swapped if swapped is not None and swapped > first.proposed else None
+    moments = [here.node.swapped or 0, *(one.at for one in here.faults if one.failure_class == FAILED_TEST)]
+    return max(moments) if max(moments) > first.proposed else None
 
 
 def diagnostics_since(here: Situation, moment: float) -> Deed | None:

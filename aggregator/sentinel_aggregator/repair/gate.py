@@ -125,7 +125,7 @@ CHECKS: dict[Stage, tuple[Check, ...]] = {
         permission.nobody_holds,
         *_RELEASE,
         checks.is_well,
-        checks.swap_tested,
+        checks.tested,
         checks.switched_on,
     ),
 }
@@ -182,6 +182,7 @@ def _obstacles(here: Situation, step: Stage) -> Iterator[Obstacle]:
 
 
 def _key(here: Situation, held: Held) -> str:
-    commands = [plan.deed(here, stage).command for stage in here.attempt.plan]
+    stages = dict.fromkeys([*here.attempt.plan, held.step or here.step])
+    commands = [plan.deed(here, stage).command for stage in stages]
     subject = repr([held.subject, *(one.run for one in commands if one)])
     return f"{held.hold}-{hashlib.blake2b(subject.encode(), digest_size=6).hexdigest()}"

@@ -45,8 +45,9 @@ def nobody_holds(here: Situation) -> Held | None:
     if not here.held_by:
         return None
     why = " ".join(f"{one.holder} holds the node, with incident {one.id}." for one in here.held_by)
-    # To let a repair go ahead is not to let the node back into service.
-    subject = [here.step is Stage.RETURN, *((one.id, one.holder, one.taken) for one in here.held_by)]
+    # To let a repair go ahead is not to let the node be tested after it, or back into service.
+    holds = [(one.id, one.holder, one.taken) for one in here.held_by]
+    subject = [here.step is Stage.RETURN, _is_extra_test(here) and ("test", here.node.boot), *holds]
     return Held(Hold.IN_HAND, why, subject=str(subject))
 
 

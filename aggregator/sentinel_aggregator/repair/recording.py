@@ -72,9 +72,12 @@ def propose(
         devices=tuple(gpu.device for gpu in gpus),
         since=fleet.now,
     )
-    # A person's "no" holds for that fault, and for as long as the node is out.
+    # A person's "no" holds for that fault, also under the new id that a diskless boot gives it, and for as
+    # long as the node is out. A "no" to a reset that can wait says nothing about a fault that drains.
     on_this = (
-        one for one in reversed(fleet.ledger.of_node(lead.origin, lead.node)) if one.finding == lead.finding
+        one
+        for one in reversed(fleet.ledger.of_node(lead.origin, lead.node))
+        if one.finding == lead.finding or (one.incident == lead.incident and one.urgent >= verdict.drain)
     )
     if before := after or next(on_this, None):
         attempt = replace(attempt, declined=before.declined)

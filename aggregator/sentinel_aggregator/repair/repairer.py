@@ -16,7 +16,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from sentinel_aggregator import own_findings
+from sentinel_aggregator import lifecycle, own_findings
 from sentinel_aggregator.core import Core
 from sentinel_aggregator.fleet import Fleet, NodeId, Scope, is_fault
 from sentinel_aggregator.knowledge.base import KnowledgeBase
@@ -83,6 +83,10 @@ class Repairer:
             recording.forget(fleet)
             faulty = (name for name in fleet.faults if any(map(is_fault, fleet.open_on(*name))))
             self.plan([*faulty, *busy_nodes(fleet)], -math.inf)
+
+    def note_out(self, scope: Scope, nodes: Iterable[str]) -> None:
+        with self._writing() as fleet:
+            lifecycle.restart_probation(fleet, scope[0], nodes)
 
     def plan(self, names: Iterable[NodeId], at: float) -> None:
         with self._lock:

@@ -85,6 +85,7 @@ class _Foreman:
             out = self.plants[scope].call(lambda scheduler: scheduler.out())
             ours = {name for name, reason in out.items() if is_from(reason, self._address)}
             self._forgotten[scope] = ours - before - self._accounted_for(scope, ours)
+            self.repairer.note_out(scope, out)
         self._report(scope)
 
     def report(self) -> None:

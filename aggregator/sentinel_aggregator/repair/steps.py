@@ -140,7 +140,7 @@ def _verify(here: Situation) -> Move:
     attempt, waits = here.attempt, here.policy.waits
     if not here.lead:
         test = attempt.deed(Stage.DIAGNOSE)
-        if test and test.convicts and test.began >= (checks.swapped_at(here) or 0):
+        if test and test.convicts and test.began > (checks.untested_since(here) or 0):
             return Condemn(test)
         return gate.begin(here, Stage.DIAGNOSE if _needs_test(here) else Stage.RETURN)
     if attempt.action not in LADDER:
@@ -171,7 +171,7 @@ def _needs_test(here: Situation) -> bool:
     """Whether to run diagnostics before a return: on a GPU that was swapped in, or to put load on a link."""
     if not here.policy.commands.diagnostics or here.policy.mode_of(Action.RUN_DIAGNOSTICS) is Mode.OBSERVE:
         return False
-    moments = [checks.swapped_at(here), here.node.booted if here.health.needs_load else None]
+    moments = [checks.untested_since(here), here.node.booted if here.health.needs_load else None]
     return any(one is not None and not checks.diagnostics_since(here, one) for one in moments)
 
 

@@ -227,3 +227,12 @@ def test_a_finding_outlives_the_removal_of_its_rule(book, tmp_path):
     story.engine.use(book)
     story.poll()
     assert story.actions == [Action.NEEDS_HUMAN_REVIEW]
+
+
+def test_links_that_trained_after_a_boot_are_no_doubt_under_mig(story):
+    story.poll(nvlinks_up=18)
+    story.reboot()
+    story.uptime = 30
+    story.poll(nvlinks_up=0)
+    story.poll(mig=1)
+    assert story.engine.nodes["n"].gauges[GPU].doubts == []

@@ -117,3 +117,20 @@ def test_the_copy_with_more_orders_wins_and_otherwise_the_higher_level():
     assert one.merged(other) == other.merged(one) == Expected({"gpus": 8, LINKS: 18})
     lowered = one.lowered({"gpus": 7, LINKS: 0})
     assert lowered.merged(other) == other.merged(lowered) == Expected({"gpus": 7}, 1)
+
+
+def test_a_fault_that_a_released_agent_still_reads_cannot_be_resolved(short):
+    usual = node(short)._heartbeat
+    node(short)._heartbeat = lambda interval: replace(usual(interval), doubts=(), expected=None)
+    node(short).beat()
+    with pytest.raises(Refusal, match="must be upgraded to say why"):
+        short.change(operations.resolve, Resolving(Action.NONE))
+
+
+def test_a_swap_is_noticed_in_a_slot_that_was_empty_at_the_upgrade(fleet):
+    fleet.fail(then=240, hidden_by=Cure.REPAIR)
+    with fleet.writing() as held:
+        held.put_node(replace(record(fleet), absent={}))
+    fleet.swap()
+    fleet.wait(10)
+    assert record(fleet).swapped > fleet.now - 600

@@ -11,7 +11,7 @@ from sentinel_shared.api import Resolving
 from sentinel_shared.errors import Refusal
 from sentinel_shared.knowledge import Case
 from sentinel_shared.repair import Hold, Result, Stage
-from sentinel_shared.vocabulary import Action
+from sentinel_shared.vocabulary import Action, Origin
 from sentinel_simulator.world.faults import Cure
 
 HOUR, DAY = 60, 24 * 60
@@ -189,3 +189,72 @@ def test_resolving_with_nothing_done_is_refused_while_the_fault_shows(fleet_of):
     with pytest.raises(Refusal, match=r"last read faulty.*reject its attempt"):
         fleet.change(operations.resolve, Resolving(Action.NONE))
     assert [one.id for one in (fleet.wait(5), fleet.incident())] == [1, 1]
+
+
+def test_handing_an_incident_back_twice_holds_nothing(fleet):
+    fleet.busy()
+    fleet.fail()
+    for person in ("technician", "", ""):
+        technician(fleet, operations.assign, person)
+        fleet.wait(3)
+    fleet.busy(False)
+    assert fleet.wait(HOUR).status == "on probation"
+
+
+def test_an_approval_over_a_hold_does_not_cover_the_test_of_a_new_gpu(fleet):
+    fleet.busy()
+    fleet.fail("remap-failure", then=3)
+    technician(fleet)
+    fleet.busy(False)
+    fleet.wait(10)
+    fleet.approve()
+    fleet.wait(30)
+    fleet.swap()
+    assert (fleet.wait(HOUR).held, fleet.done[Stage.TICKET], fleet.done[Stage.DIAGNOSE]) == (
+        Hold.IN_HAND,
+        1,
+        0,
+    )
+
+
+def test_a_node_can_be_taken_in_hand_until_it_is_returned(fleet):
+    fleet.fail("remap-failure", then=30)
+    fleet.swap()
+    assert fleet.wait(30).held is Hold.RUNNING
+    technician(fleet)
+    assert (fleet.wait(5 * HOUR).held, fleet.machine.in_service) == (Hold.IN_HAND, False)
+    technician(fleet, operations.resolve, Resolving(Action.OPEN_RMA))
+    assert fleet.wait(5).status == "on probation"
+
+
+def test_a_no_outlasts_a_diskless_boot(fleet_of):
+    fleet = fleet_of(layout={"diskless": True})
+    fleet.stop()
+    waiting = fleet.fail("nvlink", then=5, hidden_by=Cure.REPAIR)
+    with fleet.writing() as held:
+        controls.decline(held, waiting, "on-call", "the vendor is looking")
+    fleet.start()
+    fleet.world.reboot(fleet.machine)
+    assert (fleet.wait(2 * HOUR).held, fleet.done) == (Hold.DECLINED, {})
+
+
+def test_probation_waits_for_a_node_that_a_person_has_drained(fleet):
+    fleet.fail(then=30)
+    fleet.scheduler.by_hand(fleet.machine, "cabling")
+    for _ in range(30):
+        fleet.automation._repairer.note_out((Origin.SIMULATED, "default"), fleet.scheduler.out())
+        fleet.wait(HOUR)
+    assert fleet.incident().state == "probation"
+    fleet.wait(DAY)
+    assert fleet.centre.fleet.incidents[1].state == "resolved"
+
+
+def test_a_node_that_failed_its_test_is_tested_again_after_a_resolve(fleet):
+    fleet.fail("remap-failure", then=30)
+    fleet.swap()
+    fleet.wait(1)
+    fleet.fail("silent-corruption", then=4 * HOUR)
+    assert (fleet.incident().title, fleet.incident().severity) == ("Diagnostics failed", "page")
+    fleet.change(operations.resolve, Resolving(Action.NONE))
+    fleet.wait(4 * HOUR)
+    assert (fleet.done[Stage.DIAGNOSE], fleet.machine.in_service) == (2, False)
