@@ -34,6 +34,8 @@ def beat(fleet: Fleet, before: NodeRecord, heartbeat: Heartbeat, sent: Stamp) ->
     )
     if sent.boot != before.boot:
         booted = now - sent.uptime if sent.uptime is not None else now
+        # It cannot have booted before it was last heard in the boot before.
+        booted = max(booted, before.heard or booted) if before.boot else booted
         node = replace(node, boot=sent.boot, booted=booted, last_boot_heard=before.heard)
         if before.boot:
             fleet.log("boot", f"It booted at {utc(max(booted, 0))}.", node)

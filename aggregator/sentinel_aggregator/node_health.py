@@ -78,4 +78,7 @@ def _note_swaps(fleet: Fleet, node: NodeRecord, before: Heartbeat | None) -> Nod
             swapped = fleet.now
             fleet.log("removed", f"{old.uuid} (serial {old.serial}) left {place}.", node, uuid=old.uuid)
             fleet.log("fitted", f"{gpu.uuid} (serial {gpu.serial}) is now in {place}.", node, uuid=gpu.uuid)
-    return replace(node, swapped=swapped, absent=dict(list(known.items())[-_MAX_ABSENT:]))
+    # A GPU that came back at another address is not absent.
+    present = {gpu.uuid for gpu in node.heartbeat.gpus}
+    absent = [(slot, gpu) for slot, gpu in known.items() if gpu.uuid not in present]
+    return replace(node, swapped=swapped, absent=dict(absent[-_MAX_ABSENT:]))

@@ -39,7 +39,7 @@ def start_repair(fleet: Fleet, incident: Incident, by: str, note: str = "") -> N
 
 
 def assign(fleet: Fleet, incident: Incident, by: str, to: str) -> None:
-    person = to.strip() or None
+    person = None if to.strip().lower() in ("", "nobody") else to.strip()
     if person is None and (incident.assignee == AUTOMATION or incident.awaits_return):
         return
     incident = _reopened(incident)
@@ -141,9 +141,13 @@ def _require_mended(fleet: Fleet, incident: Incident) -> None:
         left = Health.of(one for one in doubts if one.device in (member.device, None))
         if left.faulty:
             accept = f"If it is meant to have less, run `sentinel accept {node.name}` first. "
+            otherwise = (
+                f"To hand the node back unrepaired, run `sentinel assign {incident.id} nobody`"
+                if incident.holder
+                else "To keep automation off the node, reject its attempt or assign the incident to someone"
+            )
             raise Refusal(
-                f"{node.name} last read faulty ({left.why}). {accept * bool(left.shortfalls())}"
-                "To keep automation off the node, reject its attempt or assign the incident to someone"
+                f"{node.name} last read faulty ({left.why}). {accept * bool(left.shortfalls())}{otherwise}"
             )
 
 

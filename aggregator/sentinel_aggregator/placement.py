@@ -68,9 +68,16 @@ def _incident_for(fleet: Fleet, member: Member) -> Incident | None:
             and incident.state in ACTIVE
             and other.finding != member.finding
             and _together(fleet, member, other)
+            and not _unknown_to_holder(incident, member, other)
         ):
             return incident
     return None
+
+
+def _unknown_to_holder(incident: Incident, member: Member, other: Member) -> bool:
+    """A new fault stays out of an incident that a person holds, or their resolve would end it unseen."""
+    same_trouble = member.device == other.device and not other.closing
+    return bool(incident.holder) and is_fault(member) and not same_trouble
 
 
 def _together(fleet: Fleet, member: Member, other: Member) -> bool:

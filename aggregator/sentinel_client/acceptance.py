@@ -7,6 +7,7 @@ from urllib.parse import quote
 from sentinel_client.connection import Connection
 from sentinel_client.options import add, of_origin, report
 from sentinel_shared import api, hostlist
+from sentinel_shared.errors import Refusal
 from sentinel_shared.health import CLEAN, Health
 from sentinel_shared.nodes import NodeRecord
 from sentinel_shared.terminal import Commands
@@ -26,13 +27,18 @@ def _accept(given: Namespace) -> None:
     paths = [f"/nodes/{quote(name, safe='')}" for name in hostlist.expand(given.hostlist)]
     # Every node is looked up first, so that a misspelt name changes nothing.
     records = [connection.get(api.NodeDetail, path, origin=given.origin).record for path in paths]
+    healths = {one.name: one.health or CLEAN for one in records}
+    for name, health in healths.items():
+        if given.device and health.shortfalls() and not health.shortfalls(given.device):
+            short = "; ".join(health.about(health.shortfalls()))
+            raise Refusal(f"{name} has no shortfall on {given.device[:80]}, only this: {short}")
     accepted = {}
     for path, node in zip(paths, records, strict=True):
-        health = node.health or CLEAN
+        health = healths[node.name]
         if levels := health.shortfalls(given.device):
             connection.post(NodeRecord, f"{path}/accept", api.Accepting(given.reason, levels, node.origin))
         accepted[node.name] = health.about(levels)
-    report(given, accepted, partial(_view, {one.name: one.health or CLEAN for one in records}))
+    report(given, accepted, partial(_view, healths))
 
 
 def _view(healths: dict[str, Health], accepted: dict[str, list[str]]) -> list[str]:

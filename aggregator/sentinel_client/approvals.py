@@ -80,7 +80,9 @@ def _approve(given: Namespace) -> int:
     if seen is None:
         show(["Nothing was approved."])
         return 1
-    _post(given, connection, "approve", replace(asked, seen=tuple(seen)))
+    known = {name for one in _attempts(given, connection) for name in one.approvals}
+    said = "That was approved before, so nothing was done." if known >= set(seen) else "Approved."
+    _post(given, connection, "approve", replace(asked, seen=tuple(seen)), said)
     return 0
 
 
@@ -114,12 +116,23 @@ def _agrees(question: str) -> bool:
 
 
 def _reject(given: Namespace) -> None:
-    _post(given, Connection(given), "reject", api.Rejecting(given.reason, Action(given.action), given.nodes))
+    asked = api.Rejecting(given.reason, Action(given.action), given.nodes)
+    _post(given, Connection(given), "reject", asked, "Rejected.")
 
 
-def _post(given: Namespace, connection: Connection, route: str, body: object) -> None:
+def _attempts(given: Namespace, connection: Connection) -> list[Attempt]:
+    return connection.get(api.IncidentDetail, f"/incidents/{given.incident}").attempts
+
+
+def _post(given: Namespace, connection: Connection, route: str, body: object, said: str) -> None:
     incident = connection.post(Incident, f"/incidents/{given.incident}/{route}", body)
-    report(given, incident, lambda one: views.incidents(api.Page([one], None)))
+
+    def view(one: Incident) -> Iterator[str]:
+        yield from (said, *views.incidents(api.Page([one], None)))
+        going = [attempt for attempt in _attempts(given, connection) if not attempt.result]
+        yield from views.section("Attempts", views.attempts(api.Page(going, None)))
+
+    report(given, incident, view)
 
 
 def _cancel(given: Namespace) -> None:

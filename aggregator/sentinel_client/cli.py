@@ -67,7 +67,7 @@ def _add_changing(commands: Commands) -> None:
     ).add_argument("--note", default="")
     _on_incident(
         commands, "assign", "assign", "give it to someone", lambda given: api.Assignment(given.to)
-    ).add_argument("to")
+    ).add_argument("to", metavar="WHO", help="they then hold its node; `nobody` ends the hold")
     _on_incident(
         commands, "note", "note", "add a note", lambda given: api.Remark(" ".join(given.text))
     ).add_argument("text", nargs="+")

@@ -262,6 +262,8 @@ def node(detail: api.NodeDetail) -> Iterator[str]:
             yield from labelled("Health", health.condition.replace("_", " "))
             doubts = [[one.condition.replace("_", " "), one.text, one.rule or ""] for one in health.doubts]
             yield from section("Why it is not clean", aligned(doubts))
+        absent = [[gpu.device, gpu.uuid or "-", gpu.serial or "-"] for gpu in detail.record.absent.values()]
+        yield from section("GPUs that it had, and are not seen now", aligned(absent))
         yield from section("Sources", aligned([[one.name, one.state, one.detail] for one in beat.sources]))
         gpus = [[gpu.device, gpu.model or "-", gpu.uuid or "-", gpu.serial or "-"] for gpu in beat.gpus]
         yield from section(f"GPUs (driver {beat.driver or 'not known'})", aligned(gpus))

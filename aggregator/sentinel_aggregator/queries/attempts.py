@@ -14,9 +14,9 @@ from sentinel_aggregator.store.batch import node_key
 from sentinel_shared.api import Page
 from sentinel_shared.errors import Refusal
 from sentinel_shared.heartbeat import SourceHealth, SourceState
+from sentinel_shared.hostlist import compress
 from sentinel_shared.incidents import ACTIVE
 from sentinel_shared.repair import Attempt, Automation, ClusterStatus
-from sentinel_shared.terminal import counted
 from sentinel_shared.vocabulary import Origin
 
 PART = "automation"
@@ -126,16 +126,17 @@ def health(fleet: Fleet, failing: bool) -> SourceHealth:
         for name, breaker in ledger.switches.breakers.items()
         if breaker.tripped
     )
-    stranded = sum(
-        one.out
+    stranded = [
+        one.node
+        for one in ledger.attempts.values()
+        if one.out
         and one.needs_person
         and getattr(fleet.incidents.get(one.incident), "state", None) not in ACTIVE
-        for one in ledger.attempts.values()
-    )
+    ]
     if failing:
         said.append("An attempt cannot go on; the aggregator's log says why.")
     if stranded:
-        said.append(f"It cannot return {counted(stranded, 'node')} whose incident has ended.")
+        said.append(f"It cannot return {compress(stranded)} to service; `sentinel attempts` says why.")
     return SourceHealth(PART, SourceState.DEGRADED if said else SourceState.OK, " ".join(said)[:1000])
 
 

@@ -57,19 +57,13 @@ def _unless_urgent(*tests: Check) -> tuple[Check, ...]:
     return tuple(map(guarded, tests))
 
 
-_ALLOWED: tuple[Check, ...] = (
-    permission.not_observed,
-    permission.not_declined,
-    permission.by_rule,
-    permission.own_cause,
-    permission.unasked,
-)
+_AUTOMATIC: tuple[Check, ...] = (permission.by_rule, permission.own_cause, permission.unasked)
+_ALLOWED = (permission.not_observed, permission.not_declined, permission.nobody_holds, *_AUTOMATIC)
 _RUNNING = (checks.switched_on, permission.breaker_closed)
 _STILL_FAULTY = (checks.in_touch, checks.not_just_booted, checks.confirmed, checks.sighted)
-_PREPARE = (*_ALLOWED, permission.nobody_holds, *_RUNNING, *_STILL_FAULTY)
+_PREPARE = (*_ALLOWED, *_RUNNING, *_STILL_FAULTY)
 _REPAIR = (
     *_ALLOWED,
-    permission.nobody_holds,
     _has_command,
     permission.first_time,
     permission.under_cap,
@@ -88,8 +82,10 @@ CHECKS: dict[Stage, tuple[Check, ...]] = {
     Stage.DRAIN: (
         permission.not_observed,
         permission.not_overruled,
-        *_ALLOWED[1:],
-        *_unless_urgent(permission.nobody_holds, _has_command),
+        permission.not_declined,
+        *_unless_urgent(permission.nobody_holds),
+        *_AUTOMATIC,
+        *_unless_urgent(_has_command),
         *_RUNNING,
         *_STILL_FAULTY,
         permission.has_room,
@@ -104,7 +100,6 @@ CHECKS: dict[Stage, tuple[Check, ...]] = {
     Stage.REBOOT: _REPAIR,
     Stage.DIAGNOSE: (
         *_ALLOWED,
-        permission.nobody_holds,
         _has_command,
         *_RUNNING,
         checks.not_rebooting,
@@ -112,7 +107,7 @@ CHECKS: dict[Stage, tuple[Check, ...]] = {
         checks.fit_to_test,
         idle,
     ),
-    Stage.TICKET: (*_ALLOWED, permission.nobody_holds, checks.switched_on),
+    Stage.TICKET: (*_ALLOWED, checks.switched_on),
     Stage.VERIFY: (
         permission.not_declined,
         permission.nobody_holds,

@@ -224,6 +224,7 @@ def _is_ours_to_take(here: Situation, attempt: Attempt) -> bool:
     incident = here.incident
     return (
         attempt.out
+        and not attempt.declined
         and attempt.stage is not Stage.DRAIN
         and attempt.action in LADDER
         and bool(incident and incident.kind is Kind.NODE and not incident.assignee and here.fault)
@@ -238,7 +239,12 @@ def _unheld(fleet: Fleet, attempt: Attempt) -> Attempt:
 def _planned(here: Situation, step: Stage, address: str) -> tuple[Planned, ...]:
     deeds, fields = (plan.deed(here, stage) for stage in gate.ahead(here, step)), _fields(here, address)
     return tuple(
-        Planned(one.stage, one.text, filled(one.command, fields) if one.command else ()) for one in deeds
+        Planned(
+            one.stage,
+            plan.lacking(here, one.stage) or one.text,
+            filled(one.command, fields) if one.command else (),
+        )
+        for one in deeds
     )
 
 

@@ -64,7 +64,8 @@ def _still_wanted(here: Situation) -> Move | None:
     again = lead.occurrences > attempt.occurrences if lead is fault else done and lead.at > done.began
     if done and again and lead.device == attempt.device:
         return Finish(Result.DID_NOT_CLEAR, f"The fault came back, and calls for {lead.judgement.action}.")
-    return Finish(Result.SUPERSEDED, f"The node's verdict is now {lead.judgement.action}: {lead.title}.")
+    fault_named = f"{lead.title} on {lead.device}" if lead.device else lead.title
+    return Finish(Result.SUPERSEDED, f"The node's verdict is now {lead.judgement.action}: {fault_named}.")
 
 
 def _awaits_boot(here: Situation) -> bool:

@@ -24,10 +24,13 @@ def stop(fleet: Fleet, by: str, note: str) -> None:
 
 def record_stop(fleet: Fleet, asked: Stop) -> None:
     """The first person's reason stands until automation is turned on."""
-    if not fleet.ledger.switches.stopped:
+    standing = fleet.ledger.switches.stopped
+    note = asked.text.removeprefix(f"{asked.by} stopped it").removeprefix(": ")
+    if not standing:
         fleet.ledger.set_stop(fleet.batch, asked)
-        note = asked.text.removeprefix(f"{asked.by} stopped it").removeprefix(": ")
         _log(fleet, f"Stopped all automation. {'' if note == '.' else note}", asked.by)
+    elif standing.by != asked.by and note != ".":
+        _log(fleet, f"Also wants it stopped. {note}", asked.by)
 
 
 def start(fleet: Fleet, by: str, note: str) -> None:

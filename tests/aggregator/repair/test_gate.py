@@ -194,7 +194,7 @@ def test_resolving_with_nothing_done_is_refused_while_the_fault_shows(fleet_of):
 def test_handing_an_incident_back_twice_holds_nothing(fleet):
     fleet.busy()
     fleet.fail()
-    for person in ("technician", "", ""):
+    for person in ("technician", "nobody", ""):
         technician(fleet, operations.assign, person)
         fleet.wait(3)
     fleet.busy(False)
@@ -258,3 +258,27 @@ def test_a_node_that_failed_its_test_is_tested_again_after_a_resolve(fleet):
     fleet.change(operations.resolve, Resolving(Action.NONE))
     fleet.wait(4 * HOUR)
     assert (fleet.done[Stage.DIAGNOSE], fleet.machine.in_service) == (2, False)
+
+
+def test_a_technicians_resolve_does_not_end_a_fault_that_came_later(fleet):
+    fleet.busy()
+    fleet.fail("gsp-timeout")
+    technician(fleet)
+    fleet.busy(False)
+    fleet.world.reset(fleet.machine)
+    fleet.wait(4)
+    fleet.fail("sram", gpu=5, adds={})
+    technician(fleet, operations.resolve, Resolving(Action.RESET_GPU))
+    fleet.stop()
+    assert [one.device for one in fleet.centre.draining("gpu0001")] == ["0000:ab:00"]
+
+
+def test_a_cancelled_attempt_is_never_said_to_be_in_hand(fleet):
+    fleet.busy()
+    waiting = fleet.fail()
+    with fleet.writing() as held:
+        controls.decline(held, waiting, "on-call", "not today")
+    fleet.wait(5)
+    technician(fleet, operations.assign, "nobody")
+    fleet.wait(5)
+    assert fleet.incident().state != "in_repair"

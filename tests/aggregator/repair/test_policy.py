@@ -253,7 +253,7 @@ def test_a_node_that_is_resolved_but_does_not_come_back_stays_out_and_that_is_sh
     assert (fleet.machine.in_service, fleet.done[Stage.RETURN]) == (False, 0)
     assert (
         attempts.health(fleet.centre.fleet, False).detail
-        == "It cannot return 1 node whose incident has ended."
+        == "It cannot return gpu0001 to service; `sentinel attempts` says why."
     )
 
 

@@ -63,6 +63,7 @@ def test_the_client_accepts_faults_and_not_what_is_only_unmeasured(site, monkeyp
     name = node_with(site, DOUBTS)
     monkeypatch.setenv("SENTINEL_URL", site.url)
     monkeypatch.setenv("SENTINEL_TOKEN", site.secret)
+    assert main(["accept", name, "--reason", "unplugged", "--device", "mlx5_9/1"]) == 2
     assert main(["accept", name, "--reason", "unplugged", "--device", "mlx5_1/1"]) == 0
     assert expected(site, name) == [18, None, 16]
     assert main(["node", name]) == 0
