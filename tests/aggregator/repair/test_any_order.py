@@ -71,11 +71,14 @@ class Site(Referee):
         self.rebooted, self.clicked, self.declined, self.taken_by_hand = set(), [], {}, set()
         # The machines that got a new GPU while automation had them out, and have had no diagnostics since.
         self.untested = set()
+        # The machines whose drain a restore has lost, and on which automation has done nothing since.
+        self.forgotten = set()
 
     def automating(self, machine, stage):
         super().automating(machine, stage)
         name = machine.name
         self.tell(stage.upper(), machine)
+        self.forgotten.discard(name)
         attempts = {one.id for one in people.attempts_on(self.world, machine)}
         wrong = {
             "automation was stopped": self.stopped,
@@ -208,6 +211,8 @@ class Site(Referee):
         self.world.beat(self.world.machines)
         self._later(self.start)
         for one in self.world.machines:
+            if one.name in self.drained_by_us() and not self._is_known_to_be_out(one):
+                self.forgotten.add(one.name)
             # With our record and our reason both gone, nothing says that the drain was ours.
             if one.name in self.scheduler.rewritten and not self._is_known_to_be_out(one):
                 self.drain_by_hand(one)
@@ -259,6 +264,10 @@ class Site(Referee):
                 with suppress(Refusal):
                     people.resolve(self.world, machine, Action.DRAIN_NODE)
                 self.approve(machine)
+        # A lost drain whose fault has ended gets no attempt. The fleet page names it for a person to resume.
+        for machine in self.world.machines:
+            if machine.name in self.forgotten and not people.attempts_on(self.world, machine):
+                self.resume_by_hand(machine)
 
     def _mend(self, machine):
         if machine.up:
