@@ -1,26 +1,26 @@
 """What `config check` verifies beyond the settings' types, and what `serve` warns of when it starts."""
 
 import logging
+import os
 import time
 from pathlib import Path
-from typing import Any
 
 from msgspec import msgpack
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
-from sentinel_aggregator import revocations
+from sentinel_aggregator import identity, revocations
 from sentinel_aggregator.enrolment import Key
 from sentinel_aggregator.fleet_rules import FleetRules
 from sentinel_aggregator.inventory import Inventory, Mismatch, compare
 from sentinel_aggregator.paging import service as paging
 from sentinel_aggregator.repair import backends
-from sentinel_aggregator.repair.ledger import RESTORED
 from sentinel_aggregator.settings import Settings
-from sentinel_aggregator.store import engines, tables
+from sentinel_aggregator.store import engines, restores, tables
 from sentinel_aggregator.store.database import FILE_NAME, Store, why
 from sentinel_aggregator.synthesis import service as synthesis
 from sentinel_aggregator.web.server import check_certificate
+from sentinel_shared.credentials import LOCAL_IMPORTER
 from sentinel_shared.documents import read_text
 from sentinel_shared.errors import Refusal
 
@@ -38,11 +38,26 @@ def check_files(settings: Settings, rules: FleetRules) -> None:
         read_text(Path(settings.postgres.password_file))
 
 
+def check_state(settings: Settings) -> None:
+    """Finds a used state folder whose server key is missing, or whose SQLite store is gone or empty."""
+    if not os.access(settings.home / LOCAL_IMPORTER, os.R_OK):
+        return
+    if not (settings.home / "server.key").exists():
+        raise identity.lost_key("is missing", settings)
+    path = settings.home / FILE_NAME
+    if not settings.postgres and not (path.exists() and path.stat().st_size and _stored_keys(settings)):
+        raise identity.lost_store(path, settings)
+
+
 def compare_inventory(settings: Settings, inventory: Inventory) -> Mismatch:
+    return compare(inventory, _enrolled(_stored_keys(settings)))
+
+
+def _stored_keys(settings: Settings) -> list[Key]:
     """Reads the store without migrating it, because an older aggregator may still be serving it."""
     where = settings.postgres or settings.home / FILE_NAME
     if isinstance(where, Path) and not where.exists():
-        return compare(inventory, set())
+        return []
     engine = engines.connect(where)
     try:
         with engine.connect() as connection:
@@ -51,7 +66,7 @@ def compare_inventory(settings: Settings, inventory: Inventory) -> Mismatch:
         raise Refusal(f"{where} cannot be read: {why(error)}") from None
     finally:
         engine.dispose()
-    return compare(inventory, _enrolled([msgpack.decode(record, type=Key) for record in records]))
+    return [msgpack.decode(record, type=Key) for record in records]
 
 
 def warn_of_inventory(store: Store, inventory: Inventory) -> None:
@@ -61,8 +76,7 @@ def warn_of_inventory(store: Store, inventory: Inventory) -> None:
 
 
 def warn_of_restore(store: Store) -> None:
-    """Call it before the core starts, which marks the restore as seen."""
-    if store.record(tables.followers, dict[str, Any], RESTORED) == {}:
+    if restores.is_due(store, restores.REVOCATIONS):
         names = revocations.working(store, time.time())
         if names.keys or names.tokens:
             log.warning("The store was restored from a copy. %s", revocations.warning(names))

@@ -20,6 +20,7 @@ from sentinel_aggregator.store import tables, transfer
 from sentinel_aggregator.store.database import FILE_NAME, Store
 from sentinel_shared import hostlist
 from sentinel_shared.credentials import JoinToken, write_secret
+from sentinel_shared.documents import File
 from sentinel_shared.durations import seconds, utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.local_login import SETTINGS_FILE
@@ -103,12 +104,14 @@ def _open(arguments: Namespace, existing: bool = False) -> tuple[Settings, Abstr
     chosen = settings.load(arguments.config)
     if existing and not chosen.postgres and not (chosen.home / FILE_NAME).exists():
         raise Refusal(f"there is no store in {chosen.home}; pass the aggregator's own --config, as its user")
-    return chosen, _store(chosen)
+    return chosen, _store(chosen, existing)
 
 
 @contextmanager
-def _store(chosen: Settings) -> Iterator[Store]:
+def _store(chosen: Settings, existing: bool) -> Iterator[Store]:
     with service.store_errors(chosen), closing(service.open_store(chosen)) as store:
+        if existing:
+            identity.check_store(store, chosen)
         yield store
 
 
@@ -129,6 +132,7 @@ def _check(arguments: Namespace) -> None:
     chosen = settings.load(arguments.config)
     rules, inventory = service.site_files(chosen)
     checkup.check_files(chosen, rules)
+    checkup.check_state(chosen)
     lines = [
         f"The settings are good: rules {rules.book.hash}, {counted(len(inventory), 'node')} in the inventory."
     ]
@@ -179,12 +183,9 @@ def _expiry(token: Token) -> str:
 
 def _revoke_token(arguments: Namespace) -> None:
     with _open(arguments, existing=True)[1] as store:
-        enrolment.revoke_token(store, arguments.name)
-    _say(
-        arguments,
-        {"revoked": arguments.name},
-        f"Revoked {arguments.name}. Nodes that joined with it keep their keys.",
-    )
+        token = enrolment.revoke_token(store, arguments.name)
+    effect = "Its logins have ended." if token.is_login else "Nodes that joined with it keep their keys."
+    _say(arguments, {"revoked": arguments.name}, f"Revoked {arguments.name}. {effect}")
 
 
 def _list_keys(arguments: Namespace) -> None:
@@ -223,7 +224,7 @@ def _new_importer(arguments: Namespace) -> None:
 def _back_up(arguments: Namespace) -> None:
     chosen, opened = _open(arguments, existing=True)
     with opened as store:
-        identity.check_store(store, chosen)
+        identity.check(store, chosen)
         transfer.back_up(store, arguments.folder)
     for key in chosen.home.glob("*.key"):
         write_secret(arguments.folder / key.name, key.read_bytes())
@@ -256,6 +257,7 @@ def _import(arguments: Namespace) -> None:
     with opened as store, service.sole_writer(chosen):
         if source.is_dir():
             with closing(Store(source / FILE_NAME)) as old:
+                identity.check_store(old, msgspec.structs.replace(chosen, state=File(str(source))))
                 count = transfer.copy(old, store)
         else:
             with source.open("rb") as file:

@@ -20,6 +20,8 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.vocabulary import Origin
 
 DEFAULT_CLUSTER = "default"
+# Secrets are masked by this prefix, wherever a login token is printed.
+_LOGIN_PREFIX = "nsl1."
 
 
 class Key(Struct, frozen=True):
@@ -60,6 +62,10 @@ class Token(Struct, frozen=True):
     # The aggregator made it for the administrators of its own host, who share it.
     local: bool = False
 
+    @property
+    def is_login(self) -> bool:
+        return self.purpose in (Purpose.VIEWER, Purpose.OPERATOR)
+
     def works_at(self, now: float) -> bool:
         return self.expires is None or now < self.expires
 
@@ -86,7 +92,7 @@ def create_token(store: Store, token: Token) -> str:
         raise Refusal(f"there is already a token named {token.name}; revoke it, or choose another name")
     if named:
         revoke_token(store, token.name)
-    secret = secrets.token_urlsafe(24)
+    secret = (_LOGIN_PREFIX if token.is_login else "") + secrets.token_urlsafe(24)
     store.put(tables.tokens, key=digest(secret), record=pack(token))
     return secret
 
@@ -96,7 +102,7 @@ def find_token(store: Store, secret: str, now: float) -> Token | None:
     return token if token and token.works_at(now) else None
 
 
-def revoke_token(store: Store, name: str) -> None:
+def revoke_token(store: Store, name: str) -> Token:
     named = {key: token for key, token in tokens_by_digest(store).items() if token.name == name}
     if not named:
         raise Refusal(f"there is no token named {name}; `sentinel-aggregator tokens list` shows them")
@@ -107,6 +113,7 @@ def revoke_token(store: Store, name: str) -> None:
         else:
             with store.engine.begin() as connection:
                 connection.execute(delete(tables.tokens).where(tables.tokens.c.key == key))
+    return token
 
 
 def tokens_by_digest(store: Store) -> dict[str, Token]:

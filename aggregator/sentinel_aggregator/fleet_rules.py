@@ -82,7 +82,8 @@ class FleetRules:
         name = failure_class or "unclassified"
         if name not in self._families:
             check = "Look for what changed on all of them, such as a job or an upgrade, before repairing any."
-            return Family(f"shared-{name}", (name,), f"had {name.replace('_', ' ')}", Blame.UNKNOWN, check)
+            what = "an unclassified error" if name == "unclassified" else name.replace("_", " ")
+            return Family(f"shared-{name}", (name,), f"had {what}", Blame.UNKNOWN, check)
         return self._families[name]
 
     def _load(self, name: str, shape: type[T]) -> T:

@@ -26,20 +26,28 @@ class _Identity(Struct, frozen=True):
 
 def check_store(store: Store, settings: Settings) -> None:
     if _store_is_lost(store, settings):
-        raise StoreRefusal(
-            f"the store {store.where} is empty, but {settings.home} has been in use: "
-            f"restore a backup or `import` one, or run {_AFRESH}"
-        )
+        raise lost_store(store.where, settings)
+
+
+def lost_store(where: object, settings: Settings) -> StoreRefusal:
+    return StoreRefusal(
+        f"the store {where} is empty, but {settings.home} has been in use: "
+        f"restore a backup or `import` one, or run {_AFRESH}"
+    )
+
+
+def lost_key(loss: str, settings: Settings) -> StoreRefusal:
+    return StoreRefusal(
+        f"{_key_file(settings)} {loss}: copy server.key from a backup or the other aggregator, "
+        f"or run {_AFRESH}"
+    )
 
 
 def check(store: Store, settings: Settings) -> None:
     """Call it before anything that would make a missing server key."""
     check_store(store, settings)
     if loss := _key_loss(store, settings):
-        raise StoreRefusal(
-            f"{_key_file(settings)} {loss}: copy server.key from a backup or the other aggregator, "
-            f"or run {_AFRESH}"
-        )
+        raise lost_key(loss, settings)
 
 
 def remember(store: Store, settings: Settings) -> None:
@@ -65,7 +73,8 @@ def start_afresh(store: Store, settings: Settings, now: float) -> str:
             connection.execute(delete(tables.lease))
         remember(store, settings)
         said = (
-            "The server key is new, and the history is kept. Make a join token, and enrol every node again."
+            "The server key is new, and the history is kept. "
+            "Make a join token, and enrol every node again with `sentinel-agent enroll --new-key`."
         )
     else:
         raise Refusal(f"nothing is lost in {settings.home}; to discard it all, move that folder away")

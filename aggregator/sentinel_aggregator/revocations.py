@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sentinel_aggregator import enrolment
 from sentinel_aggregator.enrolment import Key, Token
-from sentinel_aggregator.store import tables, transfer
+from sentinel_aggregator.store import restores, tables, transfer
 from sentinel_aggregator.store.database import FILE_NAME, Store
 from sentinel_shared import hostlist
 from sentinel_shared.errors import Refusal
@@ -66,6 +66,7 @@ def revoke_again(store: Store, standing: Standing, now: float) -> Names:
     ]
     for name in tokens:
         enrolment.revoke_token(store, name)
+    restores.mark_taken(store, restores.REVOCATIONS)
     return Names(sorted(key.name for key in keys), sorted(tokens))
 
 

@@ -120,6 +120,7 @@ def started(settings: Settings) -> Iterator[tuple[Core, Listener, threading.Even
         rules, inventory = site_files(settings)
         try:
             checkup.warn_of_restore(store)
+            alarm.end_after_restore(store)
             checkup.warn_of_inventory(store, inventory)
             core = Core(store, rules, inventory, clock.now(), clock.now, pending)
         except msgspec.DecodeError as error:

@@ -119,7 +119,9 @@ def nodes(page: api.Page[api.NodeRow]) -> list[str]:
 def fleet(summary: api.FleetSummary) -> Iterator[str]:
     for part in summary.parts:
         if part.state is not SourceState.OK:
-            yield f"The aggregator's {part.name} is {part.state}. {part.detail}"
+            state = "not working" if part.state is SourceState.BLIND else part.state
+            detail = part.detail or ""
+            yield f"The aggregator's {part.name} is {state}. {detail[:1].upper()}{detail[1:]}"
     if not summary.origins:
         yield "No node has reported yet. To add one:"
         yield "  here:     sentinel-aggregator tokens create > token"

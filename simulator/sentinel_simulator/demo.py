@@ -5,13 +5,14 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import closing
 
 from msgspec.structs import replace
 
 from sentinel_aggregator import operations, service
 from sentinel_aggregator.repair import switches
 from sentinel_aggregator.settings import Settings, Web
-from sentinel_aggregator.store import transfer
+from sentinel_aggregator.store import restores, transfer
 from sentinel_aggregator.web import login
 from sentinel_client.connection import default_url
 from sentinel_shared.api import Planning
@@ -43,6 +44,9 @@ def run(nodes: int, port: int, seed: int) -> None:
         store = world.install().core.store
         _live_a_month(world, seed)
         transfer.back_up(store, settings.home)
+        # Nothing was revoked since this copy was made, so there is nothing to warn of.
+        with closing(service.open_store(settings)) as copy:
+            restores.mark_taken(copy, restores.REVOCATIONS)
         with service.started(settings) as (core, listener, stop):
             world.centre.core = core
             with core.writing(time.time()) as fleet:

@@ -94,3 +94,11 @@ def test_the_client_sends_a_token_in_clear_only_if_allowed(monkeypatch):
 )
 def test_postgres_on_another_host_needs_tls_unless_its_sslmode_is_set(given, environment, required):
     assert required_tls(given, environment) == ({"sslmode": "require"} if required else {})
+
+
+@pytest.mark.parametrize("rest", ["/services/T0/B0/abcdef", "?token=X"])
+def test_a_webhooks_path_or_query_goes_in_clear_only_if_allowed(check, rest):
+    table = '[paging.webhooks.chat]\nsecret_file = "secret"'
+    assert "unencrypted" in check(table, f'url = "http://{REMOTE}{rest}"')
+    assert not check(table, f'url = "http://{REMOTE}{rest}"', "allow_cleartext = true")
+    assert not check(table, f'url = "https://{REMOTE}{rest}"')

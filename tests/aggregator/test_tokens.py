@@ -8,6 +8,7 @@ import pytest
 from sentinel_aggregator import checkup, enrolment
 from sentinel_aggregator.cli import main
 from sentinel_aggregator.store.database import Store
+from sentinel_shared.secrets.text import hide_secrets
 
 DAY = 86400
 
@@ -63,16 +64,26 @@ def test_a_restore_names_the_keys_and_tokens_that_work(admin, tmp_path, caplog):
 
 
 @pytest.mark.parametrize("replaced", ["old", "export"])
-def test_a_restore_keeps_the_revocations_of_the_store_it_replaces(admin, tmp_path, revoked_token, replaced):
+def test_a_restore_keeps_the_revocations_of_the_store_it_replaces(
+    admin, tmp_path, revoked_token, replaced, caplog
+):
     line = ("import", tmp_path / "backup", "--replaces", tmp_path / replaced, "--json")
     report = json.loads(admin(*line, state="new"))
     assert report["revoked"] == {"keys": ["lost"], "tokens": ["leaver"]}
     assert report["working"] == {"keys": ["kept"], "tokens": ["wall"]}
     with closing(Store(tmp_path / "new/store.db")) as store:
         assert not enrolment.find_token(store, revoked_token, 0) and not enrolment.keys_of(store, "lost")
+        checkup.warn_of_restore(store)
+    assert "works again" not in caplog.text
 
 
 @pytest.mark.usefixtures("revoked_token")
 def test_a_folder_with_no_store_is_not_taken_to_have_revoked_everything(admin, tmp_path):
     refusal = admin("import", tmp_path / "backup", "--replaces", tmp_path, state="new", status=2)
     assert "holds no key and no token" in refusal and not (tmp_path / "new").exists()
+
+
+def test_a_login_token_is_masked_by_its_shape_and_its_revocation_names_no_nodes(admin):
+    secret = admin("tokens", "create", "--role", "viewer", "--name", "wall").strip()
+    assert hide_secrets(f"got {secret} back") == "got [secret] back"
+    assert "Nodes" not in admin("tokens", "revoke", "wall")

@@ -29,6 +29,12 @@ NAMED = [
     "curl -H 'Authorization: Token @@' https://hub/x",
     "headers=[('X-Api-Key', '@@'), ('Accept', 'json')]",
     "Cookie: @@",
+    "<server><user>me</user><password>@@</password></server>",
+    "GET /next/user%3Dme%26password%3D@@ failed",
+    "get(url, auth=('bob', '@@'), timeout=3)",
+    'HTTPBasicAuth("bob", "@@")',
+    "vllm serve m --api-key @@ @@ --port 80",
+    "vllm serve m --api-key @@ @@ && echo done",
     "WANDB_KEY=@@ AZURE_STORAGE_KEY=@@ DB_PASS=@@ PGPASSWORD=@@ MYSQL_PWD=@@ GITHUB_PAT=@@ python x.py",
     "os.environ['OPENAI_KEY'] = '@@'",
     "Namespace(apiKey='@@', clientSecret=b'@@', lr=0.1)",
@@ -49,7 +55,6 @@ SHAPED = [
     "Incorrect API key provided: @@. You can find it online",
     "the token '@@' has expired",
     "wandb login @@",
-    "vllm serve m --api-key @@ @@ --port 80",
     "Client(key='@@', signature=@@)",
     "SECRET_KEY_BASE=@@",
     "sent Bearer @@ to it",
@@ -149,3 +154,7 @@ def test_a_masked_record_keeps_within_the_limits_of_its_type():
 def test_a_site_command_stays_as_it_is_run_and_its_output_is_masked():
     deed = Deed(Stage.RESET, 0, "reset", command=("reset", "--token=abc"), output="sent token=abc")
     assert (masked(deed).command, masked(deed).output) == (deed.command, "sent token=[secret]")
+
+
+def test_a_password_with_an_at_sign_and_a_slash_is_masked_to_its_end():
+    assert hide_secrets("postgres://u:p@ss/w@db/x") == "postgres://[secret]@db/x"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from sentinel_aggregator.web.access import COOKIE
+from sentinel_aggregator.web.access import cookie_name
 from sentinel_simulator.schedulers.slurm import Slurm
 from sentinel_simulator.standin.gpus import build
 from sentinel_simulator.standin.host import Host
@@ -71,7 +71,7 @@ def visit(browser):
         page.on("console", lambda said: "Content Security Policy" in said.text and troubles.append(said.text))
         page.on("request", lambda sent: sent.url.startswith(site.url) or troubles.append(sent.url))
         if logged_in:
-            context.add_cookies([{"name": COOKIE, "value": site.secret, "url": site.url}])
+            context.add_cookies([{"name": cookie_name(site.url), "value": site.secret, "url": site.url}])
         page.goto(address)
         return page
 

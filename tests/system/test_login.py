@@ -14,12 +14,14 @@ from served import served
 pytestmark = pytest.mark.system
 
 
-def test_a_link_logs_in_and_its_token_is_in_no_address_that_is_requested(tmp_path):
+@pytest.mark.parametrize("first", ["about:blank", "{}/login"])
+def test_a_link_logs_in_and_its_token_is_in_no_address_that_is_requested(tmp_path, first):
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     with served(tmp_path) as site, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
         page, requested = browser.new_page(), []
         page.on("request", lambda sent: requested.append(sent.url))
+        page.goto(first.format(site.url))
         page.goto(login.link(site.url, site.secret), wait_until="commit")
         expect(page.get_by_role("button", name="Log out")).to_be_visible(timeout=20_000)
         assert page.url == f"{site.url}/" and site.secret not in "".join(requested)

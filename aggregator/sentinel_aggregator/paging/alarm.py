@@ -6,7 +6,7 @@ import socket
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,7 +18,8 @@ from sentinel_aggregator.paging.outbox import Event, Notice
 from sentinel_aggregator.paging.posting import Poster, Undelivered
 from sentinel_aggregator.paging.service import sender_for
 from sentinel_aggregator.settings import Settings
-from sentinel_aggregator.store.database import Store
+from sentinel_aggregator.store import restores
+from sentinel_aggregator.store.database import OUTAGES, Store
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import Judgement, Kind, Severity
 from sentinel_shared.vocabulary import Action, Blame, Origin, Source
@@ -36,6 +37,8 @@ class _Outage(Struct, frozen=True):
     cause: str
     # The destinations that have taken the page, and not yet the all-clear.
     told: frozenset[str] = frozenset()
+    # It may have been paged from a state folder that a restore has replaced. Only its all-clear is sent.
+    presumed: bool = False
 
 
 class Alarm:
@@ -51,8 +54,20 @@ class Alarm:
         self.store: Store | None = None
         # Why the aggregator is about to exit. That is paged without waiting for `hold`.
         self.fatal: str | None = None
-        self._firing, self._failed = self._outage is not None, clock()
+        self._firing, self._failed = self._outage is not None and not self._outage.presumed, clock()
         self._began: float | None = None
+
+    def end_after_restore(self, store: Store) -> None:
+        """Sends the all-clear once, because the flag of a page may have stayed in the old state folder."""
+        if not restores.is_due(store, restores.ALL_CLEAR):
+            return
+        with self._lock:
+            if not self._outage and (names := frozenset(self._settings.paging.destinations)):
+                cause = "it has been restored from a copy"
+                self._outage = _Outage(secrets.token_hex(8), self._clock(), cause, names, presumed=True)
+                self._flag.set(self._outage)
+        with suppress(*OUTAGES):
+            restores.mark_taken(store, restores.ALL_CLEAR)
 
     def look(self) -> None:
         now, cause = self._clock(), self.fatal or (self.store.trouble if self.store else None)
@@ -62,7 +77,8 @@ class Alarm:
             if cause:
                 self._began = self._began or now
                 if self.fatal or now - self._began >= seconds(self._settings.paging.hold):
-                    self._outage = self._outage or _Outage(secrets.token_hex(8), self._began, cause)
+                    if not self._outage or self._outage.presumed:
+                        self._outage = _Outage(secrets.token_hex(8), self._began, cause)
                     self._firing = True
             elif abs(now - self._failed) >= CALM:
                 self._firing, self._began = False, None

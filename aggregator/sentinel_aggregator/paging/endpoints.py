@@ -22,10 +22,10 @@ def check_url(url: str, secret_setting: str) -> None:
 
 
 def check_encrypted(url: str, secret_setting: str, allow_cleartext: bool) -> None:
-    """Call it when the secret that `secret_setting` names would be sent to `url`."""
+    """Call it when a secret that `secret_setting` names or may hold would be sent to `url`."""
     if is_cleartext(url) and not allow_cleartext:
         raise ValueError(
-            f"the secret in `{secret_setting}` would cross the network unencrypted; "
+            f"a secret in `{secret_setting}` would cross the network unencrypted; "
             "use an https `url`, or set `allow_cleartext = true` if you trust that network"
         )
 

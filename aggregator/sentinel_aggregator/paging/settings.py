@@ -1,6 +1,7 @@
 """The `[paging]` table. With no destination in it, nothing is sent."""
 
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
@@ -9,6 +10,7 @@ from sentinel_shared.documents import File
 from sentinel_shared.durations import Duration, seconds
 from sentinel_shared.findings import Name
 from sentinel_shared.incidents import Severity
+from sentinel_shared.secrets.text import hide_secrets
 from sentinel_shared.vocabulary import Action
 
 OWN_LABELS = frozenset({"alertname", "incident", "cluster", "severity", "origin", "kind", "node", "subject"})
@@ -20,7 +22,7 @@ class Destination(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True)
     url: Url
     # It holds the whole value of the Authorization header.
     authorization_file: File | None = None
-    # Lets the secret in `authorization_file` cross a network unencrypted.
+    # Lets a secret in `authorization_file` or `url` cross a network unencrypted.
     allow_cleartext: bool = False
     # Many sites send all alerts to one pager, so a job's own errors go out only where they are asked for.
     at_least: Severity = Severity.TICKET
@@ -30,6 +32,8 @@ class Destination(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True)
         check_url(self.url, "authorization_file")
         if self.authorization_file:
             check_encrypted(self.url, "authorization_file", self.allow_cleartext)
+        if hide_secrets(self.url) != self.url:
+            check_encrypted(self.url, "url", self.allow_cleartext)
         if not seconds(self.timeout):
             raise ValueError("`timeout` must be more than zero")
 
@@ -49,6 +53,13 @@ class Alertmanager(Destination, frozen=True, kw_only=True):
 
 class Webhook(Destination, frozen=True, kw_only=True):
     secret_file: File
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # Many receivers take the address itself as the credential, and its form does not show that.
+        parts = urlsplit(self.url)
+        if parts.path.strip("/") or parts.query:
+            check_encrypted(self.url, "url", self.allow_cleartext)
 
 
 class Paging(Struct, frozen=True, forbid_unknown_fields=True):

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from sqlalchemy import Table, select
+from sqlalchemy import Connection, Table, delete, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from sentinel_aggregator.enrolment import Key, Token
 from sentinel_aggregator.repair.ledger import RESTORED
-from sentinel_aggregator.store import engines, tables
+from sentinel_aggregator.store import engines, restores, tables
 from sentinel_aggregator.store.database import FILE_NAME, Store, pack, upsert, why
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Window
@@ -121,7 +121,13 @@ def import_rows(store: Store, lines: Iterable[bytes], name: str) -> int:
 
 
 def mark_restored(store: Store) -> None:
-    store.put(tables.followers, **_MARK)
+    with store.engine.begin() as connection:
+        _mark(connection)
+
+
+def _mark(connection: Connection) -> None:
+    upsert(connection, tables.followers, [_MARK])
+    connection.execute(delete(tables.followers).where(tables.followers.c.key == restores.TAKEN))
 
 
 def _without_secrets(table: Table, record: object) -> object:
@@ -148,7 +154,7 @@ def _fill(store: Store, given: Iterable[Row], name: str) -> int:
                 while chunk := [row for _, row in islice(group, _ROWS_AT_ONCE)]:
                     connection.execute(table.insert(), chunk)
                     count += len(chunk)
-            upsert(connection, tables.followers, [_MARK])
+            _mark(connection)
     except SQLAlchemyError as error:
         raise Refusal(f"{name}: nothing was copied: {why(error)}") from None
     return count

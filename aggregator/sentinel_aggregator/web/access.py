@@ -12,7 +12,6 @@ from sentinel_aggregator.enrolment import Purpose
 from sentinel_aggregator.settings import Web
 from sentinel_aggregator.web.logins import Logins
 
-COOKIE = "sentinel_token"
 USER_HEADER = "x-sentinel-user"
 
 AnyRequest = Request[Any, Any, Any]
@@ -25,14 +24,20 @@ class Visitor(Struct, frozen=True):
     may_change: bool
 
 
+def cookie_name(address: str) -> str:
+    """A browser shares cookies between the ports of a host, so two aggregators there need two names."""
+    port = urlsplit(address).port
+    return f"sentinel_token_{port}" if port else "sentinel_token"
+
+
 def admit(request: AnyRequest, web: Web) -> None:
     check_site(request, web)
     # The login page and its files ignore the cookie, since they are how a stale one is replaced.
     if request.route_handler.opt.get("public"):
         if _bearer(request) is not None:
-            identify(request)
+            identify(request, web)
         return
-    request.state.visitor = identify(request)
+    request.state.visitor = identify(request, web)
     check_role(request, request.state.visitor)
 
 
@@ -61,10 +66,10 @@ def _bearer(request: AnyRequest) -> str | None:
     return secret.strip() if scheme.lower() == "bearer" else None
 
 
-def identify(request: AnyRequest) -> Visitor:
+def identify(request: AnyRequest, web: Web) -> Visitor:
     secret = _bearer(request)
     if secret is None:
-        secret = request.cookies.get(COOKIE)
+        secret = request.cookies.get(cookie_name(web.address))
     if not secret:
         raise NotAuthorizedException(
             "log in with a token; `sentinel-aggregator tokens create --role` makes one"

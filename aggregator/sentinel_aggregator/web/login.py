@@ -44,7 +44,8 @@ def log_out(settings: NamedDependency[Settings]) -> Response[Any]:
 def _cookie(settings: Settings, value: str, age: int) -> Cookie:
     # Lax, not strict, so that the link in an alert opens logged in.
     secure = settings.web.address.startswith("https://")
-    return Cookie(access.COOKIE, value=value, max_age=age, secure=secure, httponly=True, samesite="lax")
+    name = access.cookie_name(settings.web.address)
+    return Cookie(name, value=value, max_age=age, secure=secure, httponly=True, samesite="lax")
 
 
 def link(address: str, secret: str) -> str:

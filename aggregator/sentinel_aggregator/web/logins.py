@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from sentinel_aggregator import enrolment
-from sentinel_aggregator.enrolment import Purpose, Token
+from sentinel_aggregator.enrolment import Token
 from sentinel_aggregator.store.database import OUTAGES, Store
 
 _REFRESH_SECONDS = 1.0
@@ -24,7 +24,7 @@ class Logins:
             token = enrolment.find_token(self._store, secret, now)
         except OUTAGES:
             token = self._copy.get(enrolment.digest(secret))
-        works = token and token.works_at(now) and token.purpose in (Purpose.VIEWER, Purpose.OPERATOR)
+        works = token and token.works_at(now) and token.is_login
         return token if works else None
 
     @contextmanager

@@ -19,7 +19,7 @@ Span = tuple[int, int]
 _PREFIXES = {
     "hf_ api_org_ npm_ gsk_ r8_ xai- pplx- dop_v1_ shpat_ sk_live_ sk_test_ rk_live_": "[A-Za-z0-9]{16}",
     "ghp_ gho_ ghs_ ghu_ ghr_ github_pat_ glsa_ whsec_ wandb_v1_ dckr_pat_ lsv2_ tgp_v1_": r"\w{16}",
-    "glpat- glrt- gldt- nvapi- GOCSPX- AIza pypi-AgE ya29. hvs. nsj1. AGE-SECRET-KEY-": r"[\w-]{16}",
+    "glpat- glrt- gldt- nvapi- GOCSPX- AIza pypi-AgE ya29. hvs. nsj1. nsl1. AGE-SECRET-KEY-": r"[\w-]{16}",
     "sk-proj- sk-ant- sk-or- sk-svcacct- sk-admin- sk-lf-": r"[\w-]{16}",
     "xoxa- xoxb- xoxe- xoxp- xoxr- xoxs- xapp-": r"[\w-]{10}",
     "sk-": r"[\w-]{0,20}?[A-Za-z0-9]{12}",
@@ -33,6 +33,7 @@ _WEBHOOKS = (
     *("pagerduty.com/integration/", "/open-apis/bot/v2/hook/"),
 )
 _GAP = r"""(?:[ ]{1,8}|\\?['"],[ ]?\\?['"])"""  # between the words of a command, typed or as a list
+_USER = r"""[^\s,()\[\]]{1,100}"""
 _WORD = r"""[^\s'"\\]+"""
 
 
@@ -49,6 +50,14 @@ _SHAPES = [
     (_WEBHOOKS, rf"(?:{'|'.join(map(re.escape, _WEBHOOKS))})([\w/@%.:=-]{{8,}})"),
     # The user and password of a URL or a Go connection string, but not an image's name before its digest.
     (["@"], r"://([^\s/]+|[\w.-]{0,80}:(?!\d+/)[^\s@]{1,200})@(?!sha256:)"),
+    # A password with an `@` in it ends at the URL's last one.
+    (["@"], r"""://([\w.%-]{0,80}:(?!\d+/)[^\s@'"]{0,200}+@(?:(?!://)[^\s'"]){1,200})@(?!sha256:)"""),
+    # A user and password as Python's HTTP clients take them.
+    (
+        ["auth"],
+        rf"""(?i:auth)(?:\\?['"])?[ =:]{{0,3}}[(\[]{_USER}, ?b?\\?['"]"""
+        r"""((?<=')[^'\n]{1,300}+|(?<=")(?:(?!\\?")[^\n]){1,300}+)""",
+    ),
     (["@tcp("], r"(?<![\w.-])[\w.-]++:([^\s@]{1,200})@tcp\("),
     (["bearer", "basic"], r"\b(?i:bearer|basic) {1,8}(?![A-Z]?[a-z-]{1,15}\b)([\w.~+/=-]{8,})"),
     (["curl"], rf"\bcurl\b.{{0,300}}?(?<![\w-])(?:-u|--user){_GAP}['\"]?[\w.@-]{{1,80}}:({_WORD})"),
@@ -69,7 +78,7 @@ _SEARCH = AhoCorasick([hint for hint, _ in _HINTS])
 
 _NAME = re.compile(
     r"""(?<![\w.-])(?:
-        (?P<assigned>[\w.-]++)(?:\\?['"]\]?)?[ \t]{0,8}(?:=>|:=|=(?!=)|:(?!:))[ \t]{0,8}
+        (?P<assigned>[\w.-]++)(?:\\?['"]\]?)?[ \t]{0,8}(?:=>|:=|=(?!=)|:(?!:)|%3[Dd])[ \t]{0,8}
       | (?P<flag>--?[A-Za-z][\w.-]*+)(?:[ \t]{1,8}|\\?['"],\s{0,12})(?!\\?['"]?-)
       | (?<=\(['"])(?P<paired>[A-Z][\w-]*+)['"],[ ]?(?=['"])
     )""",
@@ -84,6 +93,7 @@ _VALUE = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
+_ELEMENT = re.compile(r"<([\w.:-]{1,80}+)(?: [^<>]{0,200}+)?>([^<]++)</\1>")
 _MORE_COOKIES = re.compile(r"(?:; ?[\w.-]{1,80}=[^\s;'\"]*+)*+")
 _NEXT_WORD = re.compile(rf"{_GAP}(?!-)([^\s'\"\\/\[\],]++)(?!/)")
 _SPOKEN = re.compile(
@@ -117,6 +127,7 @@ def find_secrets(text: str) -> Iterator[Span]:
         if number == _NAMED:
             yield from _named(text)
             yield from _spoken(text)
+            yield from _elements(text)
         elif number == _QUERIED:
             yield from _queried(text)
         else:
@@ -142,7 +153,8 @@ def _named(text: str) -> Iterator[Span]:
         yield start, position
         # vLLM's `--api-key` takes several keys.
         while name.endswith(("-api-key", "-api_key")) and (word := _NEXT_WORD.match(text, position)):
-            if not (looks_generated(word[1]) or "," in word[0]):
+            is_argument = found["flag"] and word[1][0].isalnum()
+            if not (is_argument or looks_generated(word[1]) or "," in word[0]):
                 break
             position = word.end()
             yield word.span(1)
@@ -151,6 +163,11 @@ def _named(text: str) -> Iterator[Span]:
 def _value(text: str, start: int, end: int) -> Span:
     found = _VALUE.match(text, start, end)
     return found.span(found.lastindex or 0) if found else (start, start)
+
+
+def _elements(text: str) -> Iterator[Span]:
+    """Values in XML, such as `<password>X</password>`."""
+    return (found.span(2) for found in _ELEMENT.finditer(text) if is_secret(found[1], found[2][:_JUDGED]))
 
 
 def _spoken(text: str) -> Iterator[Span]:

@@ -10,6 +10,9 @@ import zmq
 
 from sentinel_aggregator import cli, enrolment, identity, service
 from sentinel_aggregator.enrolment import Key, Purpose, Token
+from sentinel_aggregator.paging.alarm import Alarm
+from sentinel_aggregator.paging.outbox import Event
+from sentinel_aggregator.paging.settings import Alertmanager, Paging
 from sentinel_aggregator.repair.ledger import Ledger
 from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.store import tables, transfer
@@ -136,3 +139,39 @@ def test_the_commands_make_no_new_key_unasked_and_name_a_damaged_store(used, tmp
     zero_root_page(used.home / "store.db", "keys")
     status, said = run("keys", "list")
     assert status == 2 and "restore a backup" in said and len(said.splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("lost", "line"),
+    [("server.key", line) for line in ("backup copy", "config check")]
+    + [
+        ("store.db", line)
+        for line in ("backup copy", "config check", "export", "keys list", "tokens list", "tokens revoke x")
+    ],
+)
+def test_a_command_refuses_lost_state(used, tmp_path, monkeypatch, capsys, lost, line):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "settings.toml").write_text('state = "state"')
+    (used.home / lost).unlink()
+    (used.home / "store.db").touch()
+    assert cli.main([*line.split(), "--config", "settings.toml"]) == 2
+    said = capsys.readouterr()
+    assert "start-afresh" in said.err and not said.out and not (tmp_path / "copy").exists()
+
+
+def test_the_first_start_after_each_restore_sends_the_all_clear_and_no_page(used, tmp_path):
+    paging, source = Paging({"main": Alertmanager(url="http://127.0.0.1:9")}), used
+    for name in ("first", "second"):
+        restored = Settings(File(str(tmp_path / name)), paging=paging)
+        with closing(service.open_store(source)) as store:
+            transfer.back_up(store, restored.home)
+        for expected in ([Event.ENDED], []):
+            alarm = Alarm(restored, lambda: 1.0)
+            with closing(service.open_store(restored)) as store:
+                alarm.end_after_restore(store)
+            alarm.look()
+            notices, standing = alarm.due("main")
+            assert [one.event for one in notices] == expected and not standing
+            for notice in notices:
+                alarm.taken("main", notice)
+        source = restored

@@ -97,7 +97,7 @@ def test_loopback_needs_a_login_and_a_revoked_viewer_does_not_become_an_operator
 
 
 def test_a_stale_cookie_does_not_stand_in_the_way_of_a_new_login(site):
-    stale = {"cookie": "sentinel_token=stale"}
+    stale = {"cookie": f"sentinel_token_{site.url.rpartition(':')[2]}=stale"}
     assert site.http.get("/", headers=stale).status_code == 401
     assert site.http.get("/static/sentinel.css", headers=stale).status_code == 200
     assert site.http.post("/login", data={"token": site.secret}, headers=stale).status_code == 303
