@@ -205,6 +205,8 @@ class Attempt(Struct, frozen=True, gc=False):
     declined: Stop | None = None
     # The names of the approvals that were given, so that repeating one does nothing.
     approvals: tuple[str, ...] = ()
+    # True if the node was out already when it began, so that we do not know what was done to it meanwhile.
+    adopted: bool = False
 
     def deed(self, stage: Stage) -> Deed | None:
         return next((one for one in reversed(self.deeds) if one.stage is stage), None)

@@ -59,7 +59,9 @@ def test_routine_things_raise_nothing(host):
     host.gpus.set(5, 165, failure(nvml.NVML_ERROR_UNKNOWN), scope=0)
     host.gpus.set(0, 161, 0)
     status = polls(host, 8)
-    assert (status.findings, status.reads_clean) == ([], True)
+    assert status.findings == []
+    # A link that gives no answer is not down, and not known to be up either.
+    assert [(one.condition, one.device) for one in status.health.doubts] == [("not_measured", slot(5))]
 
 
 def test_what_a_gpu_cannot_answer_is_asked_once_and_is_not_zero(make_host):

@@ -4,6 +4,7 @@ Each returns what holds the step back, or None. `gate.py` says which apply to wh
 """
 
 from sentinel_aggregator.own_findings import FAILED_TEST
+from sentinel_aggregator.repair.settings import REMEMBERED
 from sentinel_aggregator.repair.situation import Held, Situation
 from sentinel_shared.durations import seconds
 from sentinel_shared.heartbeat import SourceState
@@ -106,12 +107,14 @@ def tested(here: Situation) -> Held | None:
 
 
 def untested_since(here: Situation) -> float | None:
-    """When a GPU was last swapped or a test failed, since this attempt or one that it follows began."""
+    """When a GPU was last swapped or a test failed, since the node was last known to be in service."""
     first, earlier = here.attempt, {one.id: one for one in here.earlier}
     while first.follows in earlier:
         first = earlier[first.follows]
     moments = [here.node.swapped or 0, *(one.at for one in here.faults if one.failure_class == FAILED_TEST)]
-    return max(moments) if max(moments) > first.proposed else None
+    returns = (one.began for attempt in here.earlier if (one := attempt.deed(Stage.RETURN)))
+    began = max(returns, default=here.now - seconds(REMEMBERED)) if first.adopted else first.proposed
+    return max(moments) if max(moments) > began else None
 
 
 def diagnostics_since(here: Situation, moment: float) -> Deed | None:

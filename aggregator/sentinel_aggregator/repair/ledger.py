@@ -35,6 +35,8 @@ class Ledger:
         self._of_node: dict[tuple[Origin, str], dict[int, Attempt]] = {}
         # Nodes that we have out, by origin, cluster and rack. The rack None is the whole cluster.
         self.out: Counter[tuple[Origin, str, str | None]] = Counter()
+        # Nodes that the scheduler has out for our reason, though no attempt does, as after a restore.
+        self.lost: dict[tuple[Origin, str], set[str]] = defaultdict(set)
         self._drains: dict[tuple[Origin, str], dict[int, float]] = defaultdict(dict)
         self.last = store.highest(tables.attempts)
         for attempt in store.records(tables.attempts, Attempt, tables.attempts.c.held.is_(True)):
@@ -97,6 +99,8 @@ class Ledger:
         self.attempts[attempt.id] = attempt
         self._of_node.setdefault((attempt.origin, attempt.node), {})[attempt.id] = attempt
         self._count(attempt, 1)
+        if attempt.out:
+            self.lost[attempt.origin, attempt.cluster].discard(attempt.node)
         if drain := attempt.deed(Stage.DRAIN):
             self._drains[attempt.origin, attempt.cluster][attempt.id] = drain.began
 

@@ -138,6 +138,8 @@ def begin(here: Situation, fleet: Fleet, move: Begin, address: str) -> Attempt:
     if move.stage in (Stage.RESET, Stage.REBOOT) and here.fault:
         # Any occurrence beyond these has come after the repair.
         attempt = replace(attempt, occurrences=here.fault.occurrences)
+    if move.stage is Stage.DRAIN and not attempt.out and here.seen.standing and here.seen.standing.out:
+        attempt = replace(attempt, adopted=True)
     # While a scheduler refuses one change after another, that is one hold.
     attempt = attempt if attempt.held is Hold.SCHEDULER_DOWN else _unheld(fleet, attempt)
     return put(fleet, replace(attempt, stage=move.stage, out=True, deeds=(*ended, deed)))

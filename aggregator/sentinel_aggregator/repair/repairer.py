@@ -23,6 +23,7 @@ from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.repair import recording
 from sentinel_aggregator.repair.errands import Errands
 from sentinel_aggregator.repair.plant import Plant
+from sentinel_aggregator.repair.reconciling import is_from
 from sentinel_aggregator.repair.situation import (
     Acquit,
     Ask,
@@ -84,9 +85,24 @@ class Repairer:
             faulty = (name for name in fleet.faults if any(map(is_fault, fleet.open_on(*name))))
             self.plan([*faulty, *busy_nodes(fleet)], -math.inf)
 
-    def note_out(self, scope: Scope, nodes: Iterable[str]) -> None:
+    def compare(self, scope: Scope) -> set[str]:
+        """Asks the scheduler which nodes are out. Returns those that we drained and have no attempt for."""
+        origin = scope[0]
+        with self._core.reading(self._clock()) as fleet:
+            # One of these may be returned while the scheduler answers.
+            ours = {one.node for one in fleet.ledger.attempts.values() if one.out}
+        out = self._plant_of(scope).call(lambda scheduler: scheduler.out())
         with self._writing() as fleet:
-            lifecycle.restart_probation(fleet, scope[0], nodes)
+            lifecycle.restart_probation(fleet, origin, out)
+            attempts = {name: fleet.ledger.unfinished(origin, name) for name in out}
+            lost = fleet.ledger.lost[scope] = {
+                name
+                for name, reason in out.items()
+                if is_from(reason, self._address)
+                and not (name in ours or any(one.out for one in attempts[name]))
+                and not getattr(fleet.nodes.get((origin, name)), "retired", False)
+            }
+            return {name for name in lost if all(one.stage is Stage.PROBATION for one in attempts[name])}
 
     def plan(self, names: Iterable[NodeId], at: float) -> None:
         with self._lock:

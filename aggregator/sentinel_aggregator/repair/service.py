@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -15,7 +15,6 @@ from sentinel_aggregator.queries.attempts import PART, health, scheduler_part
 from sentinel_aggregator.repair.backends import scheduler_of
 from sentinel_aggregator.repair.commands import SiteCommands
 from sentinel_aggregator.repair.plant import Plant
-from sentinel_aggregator.repair.reconciling import is_from
 from sentinel_aggregator.repair.repairer import RETRY_AFTER, Repairer
 from sentinel_aggregator.repair.scheduler import Unreachable
 from sentinel_aggregator.repair.settings import Cluster
@@ -24,7 +23,6 @@ from sentinel_aggregator.store.database import OUTAGES
 from sentinel_shared.durations import seconds
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.hostlist import compress
-from sentinel_shared.repair import Stage
 from sentinel_shared.vocabulary import Origin
 
 _CALLS_AT_ONCE = 4
@@ -46,7 +44,6 @@ class _Foreman:
             scope: ThreadPoolExecutor(_CALLS_AT_ONCE, f"repair {scope[1]}") for scope in self.plants
         }
         self.stopping, self._wake = threading.Event(), threading.Event()
-        self._address = settings.web.address
         self._forgotten: dict[Scope, set[str]] = {}
         self._visited: set[NodeId] = set()
         self.repairer = Repairer(
@@ -81,23 +78,12 @@ class _Foreman:
     def ping(self, scope: Scope) -> None:
         """So that a scheduler which we cannot reach is known before it is needed, as is a forgotten node."""
         with suppress(Unreachable, *OUTAGES):
-            before = self._accounted_for(scope)
-            out = self.plants[scope].call(lambda scheduler: scheduler.out())
-            ours = {name for name, reason in out.items() if is_from(reason, self._address)}
-            self._forgotten[scope] = ours - before - self._accounted_for(scope, ours)
-            self.repairer.note_out(scope, out)
+            self._forgotten[scope] = self.repairer.compare(scope)
         self._report(scope)
 
     def report(self) -> None:
         with suppress(*OUTAGES), self._core.reading(self._core.now()) as fleet:
             self._core.parts[PART] = health(fleet, self._core.now() - self.repairer.failed < 3 * RETRY_AFTER)
-
-    def _accounted_for(self, scope: Scope, names: Iterable[str] = ()) -> set[str]:
-        """Nodes that have an attempt under way, and those of `names` that were retired while drained."""
-        with self._core.reading(self._core.now()) as fleet:
-            going = (one for one in fleet.ledger.attempts.values() if one.stage is not Stage.PROBATION)
-            nodes = filter(None, (fleet.nodes.get((scope[0], name)) for name in names))
-            return {one.node for one in going if not one.result} | {one.name for one in nodes if one.retired}
 
     def _visit(self, name: NodeId, scope: Scope) -> None:
         with self._contained([name]):

@@ -182,7 +182,8 @@ def rooms(fleet: Fleet, origin: Origin, cluster: str, policy: Cluster, now: floa
     """For nodes out at once, and for the rate of drains."""
     limits, ledger, size = policy.limits, fleet.ledger, fleet.label_sizes[origin, cluster][CLUSTER, cluster]
     drains = ledger.drains(origin, cluster, now - seconds(limits.drains_within))
-    return Room(ledger.out[origin, cluster, None], limits.out.of(size)), Room(drains, limits.drains.of(size))
+    out = ledger.out[origin, cluster, None] + len(ledger.lost[origin, cluster])
+    return Room(out, limits.out.of(size)), Room(drains, limits.drains.of(size))
 
 
 def survey(
@@ -191,6 +192,9 @@ def survey(
     name, scope, ledger = (attempt.origin, attempt.node), (attempt.origin, attempt.cluster), fleet.ledger
     own = fleet.on_node.get(name, {}).get(attempt.finding)
     out, drains = rooms(fleet, *scope, policy, fleet.now)
+    if attempt.node in ledger.lost[scope]:
+        # To take over a node that is out already takes no room.
+        out = Room(0, out.limit)
     in_rack = None
     if attempt.rack:
         limit = policy.limits.out_in_rack.of(fleet.label_sizes[scope][RACK, attempt.rack])

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
+from sentinel_aggregator.enrolment import DEFAULT_CLUSTER
 from sentinel_aggregator.repair.plant import Plant
 from sentinel_aggregator.repair.repairer import Repairer
+from sentinel_aggregator.repair.scheduler import Unreachable
 from sentinel_aggregator.repair.settings import Cluster, Command, Commands, Diagnostics, Reset
 from sentinel_shared.repair import Attempt
 from sentinel_shared.vocabulary import Origin
@@ -43,6 +46,7 @@ class Automation:
         self._repairer = Repairer(
             centre.core, lambda _: self._plant, lambda: centre.base, ADDRESS, self._now, self._wake
         )
+        self._compared = False
 
     def _now(self) -> float:
         return self._agenda.now
@@ -60,6 +64,11 @@ class Automation:
         while names := repairer.take(len(world.machines)):
             # A simulated agent leaves out the heartbeats that bring no news. A real one has just sent one.
             world.beat(world.nodes[name].machine for origin, name in names if origin is Origin.SIMULATED)
+            # A real aggregator does this every 30 s. It brings news only after a start.
+            if not self._compared or any(world.centre.fleet.ledger.lost.values()):
+                with suppress(Unreachable):
+                    repairer.compare((Origin.SIMULATED, DEFAULT_CLUSTER))
+                    self._compared = True
             for name, _ in repairer.sift(names):
                 repairer.visit(name)
             ledger = world.centre.fleet.ledger

@@ -242,7 +242,7 @@ def test_probation_waits_for_a_node_that_a_person_has_drained(fleet):
     fleet.fail(then=30)
     fleet.scheduler.by_hand(fleet.machine, "cabling")
     for _ in range(30):
-        fleet.automation._repairer.note_out((Origin.SIMULATED, "default"), fleet.scheduler.out())
+        fleet.automation._repairer.compare((Origin.SIMULATED, "default"))
         fleet.wait(HOUR)
     assert fleet.incident().state == "probation"
     fleet.wait(DAY)
