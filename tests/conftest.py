@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 from hypothesis import HealthCheck, settings
 
+from sentinel_aggregator.config.postgres import Postgres
 from sentinel_aggregator.store.database import Store
-from sentinel_aggregator.store.engines import Postgres
 from sentinel_simulator.standin.postgres import PostgresServer
 
 settings.register_profile(

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from sentinel_agent.settings import Settings as AgentSettings
-from sentinel_aggregator.settings import Settings
+from sentinel_agent.base.settings import AgentSettings
+from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_shared.documents import read_toml
 from sentinel_simulator.scenario import play
 
@@ -38,7 +38,11 @@ def test_the_readme_lists_every_page():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_example_of_settings_is_accepted(page, tmp_path):
     for text in examples(page, "toml"):
-        shape = Settings if set(tomllib.loads(text)) <= set(Settings.__struct_fields__) else AgentSettings
+        shape = (
+            AggregatorSettings
+            if set(tomllib.loads(text)) <= set(AggregatorSettings.__struct_fields__)
+            else AgentSettings
+        )
         (tmp_path / "example.toml").write_text(text)
         assert read_toml(tmp_path / "example.toml", shape) != shape()
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from sentinel_launch.figures import MemoryLog
 from sentinel_launch.secrecy import Secrets
-from sentinel_shared.launch.boots import Concurrency
+from sentinel_shared.failures import Layer
+from sentinel_shared.launch.records import Concurrency
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.workload import progress
 from sentinel_shared.workload.classifier import Classifier
-from sentinel_shared.workload.failures import Layer
-from sentinel_shared.workload.lines import Line, unpack
+from sentinel_shared.workload.lines import OutputLine, unpack
 
 _MAX_BACKENDS = 64
 _CONFIG = "with config: "
@@ -57,7 +57,7 @@ class BootLog:
                 self._note(line)
         self.classifier.read(record)
 
-    def _note(self, line: Line) -> None:
+    def _note(self, line: OutputLine) -> None:
         text = line.text
         self.memory.read(line)
         self.reached = max(self.reached, progress.milestone_in(text[:200]) or self.reached)

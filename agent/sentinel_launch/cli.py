@@ -13,11 +13,11 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from sentinel_agent.settings import Settings, read_settings
+from sentinel_agent.base.settings import AgentSettings, read_settings
 from sentinel_launch.child import Runner, leave_as
 from sentinel_launch.identity import Setting
 from sentinel_launch.launcher import Launcher, Wishes
-from sentinel_launch.link import Link
+from sentinel_launch.link import AgentLink
 from sentinel_launch.machine import find_gpus, find_packages
 from sentinel_launch.request import read_request
 from sentinel_shared import __version__
@@ -97,7 +97,7 @@ def _launcher(given: argparse.Namespace, command: list[str]) -> Launcher:
         settings = read_settings(given.agent_config)
     except (Refusal, OSError) as error:
         tell([f"Going by the agent's default settings: {explain(error)}."])
-        settings = Settings()
+        settings = AgentSettings()
     try:
         book = Rulebook(settings.rule_folder)
     except (Refusal, OSError) as error:
@@ -111,7 +111,7 @@ def _launcher(given: argparse.Namespace, command: list[str]) -> Launcher:
         tell([f"The image is taken as unknown: {given.image_digest[:100]!r} holds no sha256 digest."])
     setting = Setting(request, find_gpus(request.environment), packages, image[0] if image else "")
     wishes = Wishes(given.apply_fixes, given.try_hypothesis, given.min_concurrency, given.pause)
-    return Launcher(setting, wishes, book, Link(Path(settings.state)), tell)
+    return Launcher(setting, wishes, book, AgentLink(Path(settings.state)), tell)
 
 
 def _open_closed_streams() -> None:

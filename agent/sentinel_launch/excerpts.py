@@ -7,9 +7,9 @@ from pathlib import Path
 from sentinel_launch.secrecy import Secrets
 from sentinel_shared.documents import read_text
 from sentinel_shared.errors import Refusal
-from sentinel_shared.launch.boots import MAX_LINE
+from sentinel_shared.failures import Frame
 from sentinel_shared.launch.questions import MAX_EXCERPT, MAX_EXCERPTS, Excerpt
-from sentinel_shared.workload.failures import Frame
+from sentinel_shared.launch.records import MAX_LINE
 
 _BEFORE, _AFTER = 8, 3
 _INSTALLED = ("site-packages", "dist-packages")

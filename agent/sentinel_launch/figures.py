@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from sentinel_shared.launch.boots import MAX_RANKS
 from sentinel_shared.launch.memory import Figures, Profile
-from sentinel_shared.workload.lines import Line
+from sentinel_shared.launch.records import MAX_RANKS
+from sentinel_shared.workload.lines import OutputLine
 
 # Each `<name>` is a figure in GiB, even where the log says GB.
 _LINES = (
@@ -39,7 +39,7 @@ class MemoryLog:
         self._ranks: dict[str, dict[str, str]] = {}
         self._resizes = False
 
-    def read(self, line: Line) -> None:
+    def read(self, line: OutputLine) -> None:
         if line.writer not in self._figures and len(self._figures) >= MAX_RANKS:
             return
         if assigned := _ASSIGNED.search(line.text):

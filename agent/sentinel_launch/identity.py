@@ -9,9 +9,9 @@ from sentinel_launch.artifact import Artifact, find_artifact
 from sentinel_launch.boot_log import BootLog
 from sentinel_launch.machine import Gpus, Packages
 from sentinel_launch.request import Request, digest, shortened
-from sentinel_shared.launch.boots import Target, Topology
 from sentinel_shared.launch.memory import MAX_PART
 from sentinel_shared.launch.options import LAYOUT
+from sentinel_shared.launch.records import LaunchTarget, Topology
 
 _ALLOCATOR = ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")
 # What the engine prints of its configuration, and no figure depends on.
@@ -39,7 +39,7 @@ class Setting(Struct, frozen=True):
             request.model or said.get("model", ""), revision | request.flags, request.environment
         )
 
-    def target(self, artifact: Artifact, log: BootLog | None) -> Target:
+    def target(self, artifact: Artifact, log: BootLog | None) -> LaunchTarget:
         said = log.config.get("quantization", "").lower() if log else ""
         parts = (
             artifact.name,
@@ -49,14 +49,16 @@ class Setting(Struct, frozen=True):
             self.packages.vllm or (log and log.classifier.version) or "",
             self.gpus.model,
         )
-        return Target(*map(self.word, parts))
+        return LaunchTarget(*map(self.word, parts))
 
     def topology(self, log: BootLog | None) -> Topology:
         said = log.config if log else {}
         reported = {flag: said[name] for flag in LAYOUT if (name := _printed(flag)) in said}
         return Topology.of(self.request.flags | reported)
 
-    def execution(self, target: Target, options: Mapping[str, str], log: BootLog | None) -> dict[str, str]:
+    def execution(
+        self, target: LaunchTarget, options: Mapping[str, str], log: BootLog | None
+    ) -> dict[str, str]:
         """The parts that are known. Some are settled only by the engine, as it boots."""
         topology = self.topology(log)
         # With more ranks than we have GPUs, some run on GPUs that we have not seen.

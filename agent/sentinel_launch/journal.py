@@ -10,48 +10,48 @@ from msgspec.structs import replace
 from sentinel_launch.boot_log import BootLog
 from sentinel_launch.child import shell_status
 from sentinel_launch.identity import Setting
-from sentinel_launch.link import Link
+from sentinel_launch.link import AgentLink
 from sentinel_shared.errors import Refusal
-from sentinel_shared.launch.boots import (
+from sentinel_shared.failures import Failure
+from sentinel_shared.launch.kinds import GATED
+from sentinel_shared.launch.records import (
     MAX_EVIDENCE,
     MAX_LINE,
-    BootAttempt,
-    BootFailure,
-    Ending,
     Launch,
-    Remedy,
+    LaunchAttempt,
+    LaunchEnding,
+    LaunchFailure,
+    LaunchRemedy,
 )
-from sentinel_shared.launch.kinds import GATED
 from sentinel_shared.rulebook import Rulebook
-from sentinel_shared.workload.failures import Failure
 
 _ESTIMATES = "VLLM_MEMORY_PROFILER_ESTIMATE_CUDAGRAPHS"
 
 
-class Journal:
+class LaunchJournal:
     """`begin`, `read` for each line, and `end`, once for each attempt."""
 
     def __init__(
         self,
         setting: Setting,
         book: Rulebook,
-        link: Link,
+        link: AgentLink,
         min_concurrency: float | None,
         say: Callable[[str], None],
     ) -> None:
         self._setting, self._book, self._link, self._say = setting, book, link, say
         self._min_concurrency = min_concurrency
         self._id, self._sequence = secrets.token_hex(16), 0
-        self.attempts: list[BootAttempt] = []
+        self.attempts: list[LaunchAttempt] = []
         self.record: Launch | None = None
-        self._applied: tuple[Remedy, ...] = ()
+        self._applied: tuple[LaunchRemedy, ...] = ()
         self._began, self._ready_after = 0.0, 0.0
         self._announcing: threading.Thread | None = None
         # Why the last record did not reach the aggregator, if it did not.
         self.trouble: str | None = None
         self.log = self._new_log()
 
-    def begin(self, applied: Sequence[Remedy]) -> None:
+    def begin(self, applied: Sequence[LaunchRemedy]) -> None:
         self.log, self._applied = self._new_log(), tuple(applied)
         self._began, self._announcing = time.monotonic(), None
 
@@ -63,7 +63,7 @@ class Journal:
             self._announcing = threading.Thread(target=self._announce, daemon=True)
             self._announcing.start()
 
-    def end(self, status: int, stopped: bool) -> BootAttempt:
+    def end(self, status: int, stopped: bool) -> LaunchAttempt:
         ran, ready = time.monotonic() - self._began, self._announcing is not None
         if self._announcing:
             self._announcing.join()
@@ -74,8 +74,12 @@ class Journal:
         attempt = replace(
             self._serving()
             if ready
-            else BootAttempt(Ending.SERVING, False, round(ran, 3), applied=self._applied),
-            ending=Ending.FAILED if failed else Ending.STOPPED if stopped else Ending.FINISHED,
+            else LaunchAttempt(LaunchEnding.SERVING, False, round(ran, 3), applied=self._applied),
+            ending=LaunchEnding.FAILED
+            if failed
+            else LaunchEnding.STOPPED
+            if stopped
+            else LaunchEnding.FINISHED,
             served=round(ran - self._ready_after, 3) if ready else 0.0,
             status=shell_status(status),
             failure=self._failure(found, status) if failed else None,
@@ -90,10 +94,10 @@ class Journal:
             self._book, setting.request.secrets, setting.packages.vllm, setting.artifact(None).provider
         )
 
-    def _serving(self) -> BootAttempt:
+    def _serving(self) -> LaunchAttempt:
         unmet = tuple(self._setting.unmet(self.log, self._min_concurrency))
-        return BootAttempt(
-            Ending.SERVING, True, round(self._ready_after, 3), applied=self._applied, unmet=unmet
+        return LaunchAttempt(
+            LaunchEnding.SERVING, True, round(self._ready_after, 3), applied=self._applied, unmet=unmet
         )
 
     def _announce(self) -> None:
@@ -102,14 +106,14 @@ class Journal:
             self._say(f"The engine is ready, but {way}. No fix is credited with this boot.")
         self._send([*self.attempts, attempt])
 
-    def _failure(self, found: Failure | None, status: int) -> BootFailure:
+    def _failure(self, found: Failure | None, status: int) -> LaunchFailure:
         masked, reached = self._setting.request.secrets.masked, self.log.reached
         if found is None:
             how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
-            return BootFailure(
+            return LaunchFailure(
                 "no-error", f"It {how}, and its output shows no error.", reached, cause_missing=True
             )
-        return BootFailure(
+        return LaunchFailure(
             found.failure_class or found.fingerprint,
             masked(found.message, MAX_LINE),
             found.layer or reached,
@@ -120,7 +124,7 @@ class Journal:
             found.cause_missing,
         )
 
-    def _send(self, attempts: Sequence[BootAttempt]) -> None:
+    def _send(self, attempts: Sequence[LaunchAttempt]) -> None:
         setting, log, last = self._setting, self.log, attempts[-1]
         self._sequence += 1
         artifact = setting.artifact(log)

@@ -14,15 +14,15 @@ from sentinel_launch.boot_log import BootLog
 from sentinel_launch.child import Runner
 from sentinel_launch.excerpts import excerpts
 from sentinel_launch.identity import Setting
-from sentinel_launch.journal import Journal
-from sentinel_launch.link import Link
+from sentinel_launch.journal import LaunchJournal
+from sentinel_launch.link import AgentLink
 from sentinel_shared.describe import labelled
 from sentinel_shared.errors import Refusal
 from sentinel_shared.launch import wording
-from sentinel_shared.launch.boots import MAX_ATTEMPTS, MAX_FIXES, BootAttempt, BootFailure, Remedy
 from sentinel_shared.launch.kinds import PROVIDERS_FAULT, corrections_of, is_transient, rule_of
 from sentinel_shared.launch.options import spelt
-from sentinel_shared.launch.questions import Preflight, Puzzle, Question, Suggestion
+from sentinel_shared.launch.questions import Preflight, Question, Suggestion, UnknownFailure
+from sentinel_shared.launch.records import MAX_ATTEMPTS, MAX_FIXES, LaunchAttempt, LaunchFailure, LaunchRemedy
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import Source
 
@@ -45,11 +45,11 @@ class Launcher:
         setting: Setting,
         wishes: Wishes,
         book: Rulebook,
-        link: Link,
+        link: AgentLink,
         tell: Callable[[Iterable[str]], None],
     ) -> None:
         self._setting, self._wishes, self._book, self._link, self._tell = setting, wishes, book, link, tell
-        self.journal = Journal(setting, book, link, wishes.min_concurrency, self._say)
+        self.journal = LaunchJournal(setting, book, link, wishes.min_concurrency, self._say)
         self._retried = self._provider_down = False
 
     def preflight(self, log: BootLog | None = None) -> Preflight:
@@ -64,7 +64,7 @@ class Launcher:
         self._provider_down = self._provider_down or (log is None and known.provider_down is not None)
         return known
 
-    def prepare(self) -> list[Remedy]:
+    def prepare(self) -> list[LaunchRemedy]:
         """Shows what is known, and returns the fixes for the first attempt."""
         try:
             known = self.preflight()
@@ -76,12 +76,12 @@ class Launcher:
             self._say("Nothing is added to the command without --apply-fixes.")
         return self.allowed(known.plan)
 
-    def allowed(self, plan: Sequence[Remedy]) -> list[Remedy]:
+    def allowed(self, plan: Sequence[LaunchRemedy]) -> list[LaunchRemedy]:
         if not self._wishes.apply_fixes:
             return []
         return [one for one in plan[: MAX_FIXES - 1] if self._may_add(one)]
 
-    def run(self, runner: Runner, fixes: list[Remedy] | None) -> int:
+    def run(self, runner: Runner, fixes: list[LaunchRemedy] | None) -> int:
         """Raises `OSError` if the command cannot be started."""
         status = 0
         while fixes is not None:
@@ -100,7 +100,7 @@ class Launcher:
             self._say(self.journal.trouble)
         return status
 
-    def _after(self, attempt: BootAttempt, runner: Runner) -> list[Remedy] | None:
+    def _after(self, attempt: LaunchAttempt, runner: Runner) -> list[LaunchRemedy] | None:
         """The fixes for another attempt, or None if there is to be none."""
         failure, attempts = attempt.failure, self.journal.attempts
         if failure is None:
@@ -124,7 +124,7 @@ class Launcher:
         remedy = self._hypothesis(failure, kept, runner)
         return [*kept, remedy] if remedy else None
 
-    def _explain(self, failure: BootFailure) -> None:
+    def _explain(self, failure: LaunchFailure) -> None:
         rule = rule_of(failure, self._book)
         if failure.cause_missing:
             self._say(f"It failed, and the cause is not in its output: {failure.message}")
@@ -138,7 +138,7 @@ class Launcher:
             headline = f"It failed in layer {failure.layer}: {rule.name or rule.id} [rule {rule.id}]."
             self._tell([headline, *labelled("Why", rule.reason), *fixes])
 
-    def _retries(self, failure: BootFailure) -> bool:
+    def _retries(self, failure: LaunchFailure) -> bool:
         if self._provider_down and failure.name in PROVIDERS_FAULT:
             self._say("It is not retried, since its provider seems to be down.")
             return False
@@ -148,7 +148,7 @@ class Launcher:
         retries, self._retried = not self._retried, True
         return retries
 
-    def _recall(self, failure: BootFailure) -> list[Remedy]:
+    def _recall(self, failure: LaunchFailure) -> list[LaunchRemedy]:
         try:
             known = self.preflight(self.journal.log)
         except Refusal:
@@ -158,7 +158,9 @@ class Launcher:
                 self._tell(["", *wording.known_failure(one)])
         return known.plan
 
-    def _hypothesis(self, failure: BootFailure, kept: list[Remedy], runner: Runner) -> Remedy | None:
+    def _hypothesis(
+        self, failure: LaunchFailure, kept: list[LaunchRemedy], runner: Runner
+    ) -> LaunchRemedy | None:
         setting, record, found = self._setting, self.journal.record, self.journal.log.classifier.failure()
         assert record and found, "a failure with a cause has been classified and recorded"
         if setting.request.sealed:
@@ -166,7 +168,7 @@ class Launcher:
             return None
         options = record.options | {name: value for one in kept for name, value in one.fix.items()}
         source = excerpts(found.frames, setting.packages.folder, setting.request.secrets)
-        puzzle = Puzzle(record.target, options, failure, source)
+        puzzle = UnknownFailure(record.target, options, failure, source)
         self._say("Asking the model.")
         deadline, pause = time.monotonic() + MODEL_PATIENCE, _FIRST_ASK_AGAIN
         try:
@@ -179,10 +181,10 @@ class Launcher:
         self._say(f"A hypothesis, not a finding: {answer.text}" if answer.remedy else answer.text)
         if answer.remedy is None:
             return None
-        remedy = Remedy(failure.name, answer.remedy.fix, Source.MODEL)
+        remedy = LaunchRemedy(failure.name, answer.remedy.fix, Source.MODEL)
         return remedy if self._may_add(remedy) else None
 
-    def _may_add(self, remedy: Remedy) -> bool:
+    def _may_add(self, remedy: LaunchRemedy) -> bool:
         if why := self._setting.request.objection(remedy):
             self._say(f"Not adding {spelt(remedy.fix)}: {why}.")
         return why is None

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 import msgspec
 
-from sentinel_agent.live import relay
-from sentinel_agent.live.control import address_in
+from sentinel_agent.daemon import relay
+from sentinel_agent.daemon.control import address_in
 from sentinel_shared import wire
 from sentinel_shared.errors import Refusal
-from sentinel_shared.launch.boots import Launch
-from sentinel_shared.launch.questions import Puzzle, Question
+from sentinel_shared.launch.questions import Question, UnknownFailure
+from sentinel_shared.launch.records import Launch
 
 T = TypeVar("T")
 
@@ -20,21 +20,23 @@ T = TypeVar("T")
 PATIENCE = relay.TIMEOUT + 1.0
 
 
-class Link:
+class AgentLink:
     def __init__(self, state: Path) -> None:
         self._folder = state / relay.FOLDER
 
-    def ask(self, message: Question | Puzzle, shape: type[T]) -> T:
+    def ask(self, message: Question | UnknownFailure, shape: type[T]) -> T:
         try:
-            return msgspec.msgpack.decode(self._call(relay.Call(wire.encode(message))).answer, type=shape)
+            return msgspec.msgpack.decode(
+                self._call(relay.RelayCall(wire.encode(message))).answer, type=shape
+            )
         except wire.DECODE_ERRORS as error:
             raise Refusal(f"the aggregator's answer cannot be read: {error}") from None
 
     def report(self, launch: Launch) -> bool:
         """False if the agent keeps it for later."""
-        return not self._call(relay.Call(wire.encode(launch), launch.id)).waits
+        return not self._call(relay.RelayCall(wire.encode(launch), launch.id)).waits
 
-    def _call(self, call: relay.Call) -> relay.Relayed:
+    def _call(self, call: relay.RelayCall) -> relay.Relayed:
         try:
             with socket.socket(socket.AF_UNIX) as line:
                 # With Python's own timeout, connecting fails at once while others have filled the queue.

@@ -11,8 +11,8 @@ from msgspec import Struct
 from sentinel_launch.secrecy import Secrets, is_secret, values_in
 from sentinel_shared.documents import read_yaml
 from sentinel_shared.errors import Refusal
-from sentinel_shared.launch.boots import Remedy
 from sentinel_shared.launch.options import MAX_OPTIONS, MAX_VALUE, NAME, objection
+from sentinel_shared.launch.records import LaunchRemedy
 from sentinel_shared.terminal import explain
 
 _SHORT = {
@@ -56,13 +56,13 @@ class Request(Struct, frozen=True):
     # Why nothing can be added to it, or None if something can.
     sealed: str | None = None
 
-    def objection(self, remedy: Remedy) -> str | None:
+    def objection(self, remedy: LaunchRemedy) -> str | None:
         """Checked here whatever the aggregator said, since this is the last place before the command."""
         if not self.direct and not all(name.startswith("-") for name in remedy.fix):
             return self.sealed or "a variable may not reach the engine through the command that starts it"
         return self.sealed or objection(remedy.fix, self.flags | self.options)
 
-    def with_fixes(self, remedies: Sequence[Remedy]) -> tuple[list[str], dict[str, str]]:
+    def with_fixes(self, remedies: Sequence[LaunchRemedy]) -> tuple[list[str], dict[str, str]]:
         added = {
             name: value for one in remedies for name, value in one.fix.items() if name not in self.options
         }

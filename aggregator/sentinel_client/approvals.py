@@ -11,7 +11,7 @@ from sentinel_client import views
 from sentinel_client.connection import Connection
 from sentinel_client.options import add, report
 from sentinel_shared import api
-from sentinel_shared.approvals import Jobs, PendingAttempt, Review
+from sentinel_shared.approvals import PendingAttempt, Review, RunningJobs
 from sentinel_shared.describe import cited, labelled
 from sentinel_shared.durations import utc
 from sentinel_shared.errors import Refusal
@@ -179,7 +179,7 @@ def _attempt(pending: PendingAttempt) -> Iterator[str]:
             yield f"{'':15}$ {shlex.join(step.command)}"
 
 
-def _jobs(jobs: Jobs) -> str:
+def _jobs(jobs: RunningJobs) -> str:
     if jobs.at is None:
         return "Not known: the scheduler gave no answer, and the node has not been heard."
     heartbeat = f"the node's last heartbeat, {utc(jobs.at)}; no scheduler answered"

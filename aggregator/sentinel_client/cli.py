@@ -14,7 +14,7 @@ from sentinel_shared.describe import describe, labelled
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Window
 from sentinel_shared.hostlist import compress
-from sentinel_shared.incidents import Incident, IncidentState, Member
+from sentinel_shared.incidents import FleetFinding, Incident, IncidentState
 from sentinel_shared.knowledge import Advice
 from sentinel_shared.nodes import Maintenance, NodeState
 from sentinel_shared.terminal import Commands, show
@@ -163,7 +163,9 @@ def _show(given: Namespace) -> None:
     if not given.node:
         return _show_whole(given, connection)
     members = [
-        one for one in connection.pages(Member, f"{path}/findings", 1_000_000).items if one.node == given.node
+        one
+        for one in connection.pages(FleetFinding, f"{path}/findings", 1_000_000).items
+        if one.node == given.node
     ]
     windows = [connection.get(Window, f"/findings/{one.origin}/{one.node}/{one.finding}") for one in members]
     return report(

@@ -105,7 +105,7 @@ def _check(given: Namespace) -> int:
     over = (CandidateState.LAPSED, CandidateState.RETIRED, CandidateState.REJECTED)
     listed = [] if given.id else connection.pages(Candidate, "/candidates", _ALL).items
     names = [given.id] if given.id else [one.id for one in listed if one.state not in over]
-    checks = [connection.get(knowledge.Check, f"{_path(name)}/check") for name in names]
+    checks = [connection.get(knowledge.CandidateCheck, f"{_path(name)}/check") for name in names]
     report(given, checks, lambda found: (line for one in found for line in views.check(one)))
     return int(any(one.problems for one in checks))
 

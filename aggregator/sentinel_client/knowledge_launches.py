@@ -13,9 +13,9 @@ from sentinel_shared.describe import labelled
 from sentinel_shared.durations import spoken, utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.launch import wording
-from sentinel_shared.launch.boots import Boot, BootAttempt, Target
 from sentinel_shared.launch.options import spelt
 from sentinel_shared.launch.questions import Hypothesis, Preflight
+from sentinel_shared.launch.records import LaunchAttempt, LaunchRecord, LaunchTarget
 from sentinel_shared.terminal import Commands, aligned, counted
 
 
@@ -53,14 +53,14 @@ def _preflight(given: Namespace) -> None:
     connection = Connection(given)
     query = {
         name: value
-        for name in (*Target.__struct_fields__, "provider", "origin")
+        for name in (*LaunchTarget.__struct_fields__, "provider", "origin")
         if (value := getattr(given, name))
     }
     # A flag is named without its dashes, which would be taken for one of our own.
     options = [one if one[:1].isupper() or one[:2] == "--" else f"--{one}" for one in given.option]
     parts = given.part
     if given.like is not None:
-        boot = connection.get(Boot, f"/boots/{given.like}")
+        boot = connection.get(LaunchRecord, f"/boots/{given.like}")
         launch = boot.launch
         named = {name: value for name, value in query.items() if name in launch.execution}
         ranks = next(({"rank": one.rank} for one in launch.profiles if one.rank), {})
@@ -79,23 +79,25 @@ def _preflight(given: Namespace) -> None:
 
 
 def _boots(given: Namespace) -> None:
-    page = Connection(given).pages(Boot, "/boots", given.limit, artifact=given.artifact, origin=given.origin)
+    page = Connection(given).pages(
+        LaunchRecord, "/boots", given.limit, artifact=given.artifact, origin=given.origin
+    )
     report(given, page, _table)
 
 
 def _boot(given: Namespace) -> None:
-    report(given, Connection(given).get(Boot, f"/boots/{given.boot}"), _detail)
+    report(given, Connection(given).get(LaunchRecord, f"/boots/{given.boot}"), _detail)
 
 
 def _hypotheses(given: Namespace) -> None:
     report(given, Connection(given).pages(Hypothesis, "/hypotheses", given.limit), _calls)
 
 
-def _outcome(attempt: BootAttempt) -> str:
+def _outcome(attempt: LaunchAttempt) -> str:
     return f"{attempt.ending}: {attempt.failure.name}" if attempt.failure else attempt.ending
 
 
-def _table(page: Page[Boot]) -> list[str]:
+def _table(page: Page[LaunchRecord]) -> list[str]:
     rows = [
         [
             f"{mark(one.origin)}{one.id}",
@@ -111,7 +113,7 @@ def _table(page: Page[Boot]) -> list[str]:
     return aligned([["BOOT", "AT", "NODE", "USER", "ATTEMPTS", "LAST", "WHAT"], *rows]) if rows else []
 
 
-def _detail(boot: Boot) -> Iterator[str]:
+def _detail(boot: LaunchRecord) -> Iterator[str]:
     launch, cost, layout = boot.launch, boot.cost, boot.launch.topology
     yield f"{mark(boot.origin)}Boot {boot.id}: {wording.spoken_target(launch.target)}"
     yield from labelled(

@@ -141,7 +141,7 @@ def candidate(one: knowledge.Candidate) -> Iterator[str]:
     yield from ("", *aligned(history), "", *one.yaml.splitlines())
 
 
-def check(found: knowledge.Check) -> Iterator[str]:
+def check(found: knowledge.CandidateCheck) -> Iterator[str]:
     yield f"{found.id}: {'has problems' if found.problems else 'it loads, and its record supports it'}"
     for label, texts in (("Problem", found.problems), ("Caution", found.cautions)):
         for text in texts:

@@ -10,7 +10,7 @@ from sentinel_shared.describe import cited, describe, headline, labelled
 from sentinel_shared.durations import spoken, utc
 from sentinel_shared.heartbeat import SourceState
 from sentinel_shared.hostlist import compress
-from sentinel_shared.incidents import ACTIVE, Change, Incident, Kind, Member
+from sentinel_shared.incidents import ACTIVE, Change, FleetFinding, Incident, Kind
 from sentinel_shared.knowledge import Advice
 from sentinel_shared.nodes import Maintenance
 from sentinel_shared.repair import Attempt
@@ -203,7 +203,7 @@ def advice(given: Advice) -> Iterator[str]:
         yield from labelled("" if position else "Cases", cited(statement))
 
 
-def faults(members: Sequence[Member]) -> list[str]:
+def faults(members: Sequence[FleetFinding]) -> list[str]:
     return aligned(
         [
             [

@@ -14,24 +14,24 @@ from sentinel_shared.chunks import MAX_LINE, CutShort, chunks, open_log
 from sentinel_shared.describe import cited, describe_failure, headline, labelled, quoted
 from sentinel_shared.durations import utc
 from sentinel_shared.errors import Refusal
+from sentinel_shared.failures import Failure
 from sentinel_shared.findings import Statement
 from sentinel_shared.hostlist import compress
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.terminal import Commands, printable
 from sentinel_shared.vocabulary import Origin, Source
-from sentinel_shared.why import RULE, Answer, Run, Sighting, Whose, Why, conclude
-from sentinel_shared.workload.failures import Failure
+from sentinel_shared.why import RULE, Run, Sighting, Whose, Why, WhyAnswer, conclude
 from sentinel_shared.workload.lines import unpack
 from sentinel_shared.workload.sieve import Sieve
 
 MAX_SHOWN = 10
 
 _ANSWERS = {
-    Answer.YES: "Yes, it was the hardware",
-    Answer.LIKELY: "Probably the hardware",
-    Answer.UNKNOWN: "We cannot tell whether it was the hardware",
-    Answer.NO_SIGN: "No sign that it was the hardware",
-    Answer.NO: "No, it was not the hardware",
+    WhyAnswer.YES: "Yes, it was the hardware",
+    WhyAnswer.LIKELY: "Probably the hardware",
+    WhyAnswer.UNKNOWN: "We cannot tell whether it was the hardware",
+    WhyAnswer.NO_SIGN: "No sign that it was the hardware",
+    WhyAnswer.NO: "No, it was not the hardware",
 }
 _WHOSE = {Whose.THIS_JOB: "; this job's", Whose.OTHER_JOBS: "; another job's", Whose.NOT_KNOWN: ""}
 

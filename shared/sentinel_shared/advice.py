@@ -17,7 +17,7 @@ _PCI = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}")
 _PLACEHOLDER = re.compile(r"\{(node|gpu|reset|reason)\}")
 
 
-class Target(Struct, frozen=True):
+class CommandTarget(Struct, frozen=True):
     """What the commands act on. With no `resets`, a reset is of every GPU and switch."""
 
     finding: str
@@ -34,7 +34,7 @@ def climbed(book: Rulebook, action: Action, because: str) -> Statement:
 
 
 def advise(
-    book: Rulebook, verdict: Verdict, target: Target, steps: Iterable[Step], failure_class: str | None
+    book: Rulebook, verdict: Verdict, target: CommandTarget, steps: Iterable[Step], failure_class: str | None
 ) -> Verdict:
     policy = book.policy
     if instead := policy.substitute.get(verdict.action):

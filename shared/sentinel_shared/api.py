@@ -8,7 +8,7 @@ from sentinel_shared.durations import Duration
 from sentinel_shared.expected import MAX_LEVELS, Level, LevelName
 from sentinel_shared.findings import Statement, Verdict, Window
 from sentinel_shared.heartbeat import SourceHealth
-from sentinel_shared.incidents import Change, Incident, Member
+from sentinel_shared.incidents import Change, FleetFinding, Incident
 from sentinel_shared.nodes import Maintenance, NodeRecord, NodeState
 from sentinel_shared.observations import Gpu, Time
 from sentinel_shared.repair import Attempt
@@ -122,7 +122,7 @@ class NodeDetail(Struct, frozen=True):
     row: NodeRow
     record: NodeRecord
     incidents: list[Incident]
-    faults: list[Member]
+    faults: list[FleetFinding]
     maintenance: list[Maintenance]
     timeline: list[Change]
     watched: Watched | None
@@ -141,9 +141,9 @@ class GpuDetail(Struct, frozen=True):
     gpu: Gpu
     # Null if it is no longer in any node.
     node: str | None
-    faults: list[Member]
+    faults: list[FleetFinding]
     # Those of other GPUs that have been in its slot.
-    slot_faults: list[Member]
+    slot_faults: list[FleetFinding]
     timeline: list[Change]
     twins: list[Twin] = []
 
@@ -154,7 +154,7 @@ class IncidentDetail(Struct, frozen=True):
     # Of the finding that speaks for the incident.
     window: Window | None
     # Gravest first, each with its own node's verdict. `/findings` pages through all of them.
-    findings: Page[Member]
+    findings: Page[FleetFinding]
     affected: str
     bystanders: str
     jobs: list[str]
@@ -164,7 +164,7 @@ class IncidentDetail(Struct, frozen=True):
     attempts: list[Attempt] = []
 
 
-class Tally(Struct, frozen=True):
+class FaultCount(Struct, frozen=True):
     name: str
     faults: int
     # How many nodes have that model, driver or rack now.
@@ -182,11 +182,11 @@ class Trends(Struct, frozen=True):
     origin: Origin
     since: float
     faults: int
-    by_day: list[Tally]
-    by_class: list[Tally]
-    by_model: list[Tally]
-    by_driver: list[Tally]
-    by_rack: list[Tally]
+    by_day: list[FaultCount]
+    by_class: list[FaultCount]
+    by_model: list[FaultCount]
+    by_driver: list[FaultCount]
+    by_rack: list[FaultCount]
     time_to_repair: list[Repair]
     watch_list: list[Watched]
     patterns: list[Pattern]

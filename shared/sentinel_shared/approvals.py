@@ -12,7 +12,7 @@ def proposal_name(source: Source, action: Action) -> str:
     return f"{source}-{action}"
 
 
-class Jobs(Struct, frozen=True):
+class RunningJobs(Struct, frozen=True):
     """The jobs on a node, and who says so."""
 
     names: list[str]
@@ -26,7 +26,7 @@ class PendingAttempt(Struct, frozen=True):
     # What to send in `seen`, to approve exactly this.
     name: str
     attempt: Attempt
-    jobs: Jobs
+    jobs: RunningJobs
     # True if a person holds the node, has taken it over or has said no.
     overrides_a_person: bool
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from sentinel_shared.failures import Failure
 from sentinel_shared.observations import Count, Gpu, Process, Reading, Stamp, Time
 from sentinel_shared.vocabulary import RANK, Action, Blame, Origin, Source
-from sentinel_shared.workload.failures import Failure
 
 Name = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9._-]{0,79}\Z")]
 FindingId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]

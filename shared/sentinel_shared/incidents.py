@@ -61,7 +61,7 @@ class Judgement(Struct, frozen=True, gc=False):
         return self.drain, RANK[self.action]
 
 
-class Member(Struct, frozen=True, gc=False):
+class FleetFinding(Struct, frozen=True, gc=False):
     """A finding as the aggregator holds it. Times are on the aggregator's clock."""
 
     origin: Origin

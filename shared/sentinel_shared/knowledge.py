@@ -44,7 +44,7 @@ class Outcome(StrEnum):
 FAILED = frozenset({Outcome.DID_NOT_CLEAR, Outcome.RELAPSED, Outcome.RETURNED})
 
 
-class Attempt(Struct, frozen=True):
+class FixTried(Struct, frozen=True):
     """`fix` is an action's name, or any other name for what was done. `seconds` is how long it took."""
 
     fix: str
@@ -73,7 +73,7 @@ class Constraint(Struct, frozen=True):
     target: tuple[str, str]
 
 
-class Failure(Struct, frozen=True, omit_defaults=True):
+class FailureSignature(Struct, frozen=True, omit_defaults=True):
     """What broke, and on what. `fingerprint` is the signal that led, such as `xid-79`."""
 
     origin: Origin
@@ -97,10 +97,10 @@ class Case(Struct, frozen=True, omit_defaults=True):
 
     # For a launch, `launch_case` gives a number that no incident has.
     incident: Annotated[int, Meta(ge=1, lt=2**48)]
-    failure: Failure
+    failure: FailureSignature
     node: str
     began: float
-    attempts: tuple[Attempt, ...] = ()
+    attempts: tuple[FixTried, ...] = ()
     # How many GPUs it kept out of service.
     gpus: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
     constraints: tuple[Constraint, ...] = ()
@@ -181,7 +181,7 @@ class Breakage(Struct, frozen=True):
     share: float
 
 
-class Known(Struct, frozen=True):
+class KnownConstraint(Struct, frozen=True):
     """A constraint, with the failure that showed it and in how many cases."""
 
     constraint: Constraint
@@ -196,7 +196,7 @@ class Breaks(Struct, frozen=True):
     matched: list[Context]
     cases: int
     failures: list[Breakage]
-    constraints: list[Known]
+    constraints: list[KnownConstraint]
 
 
 class Fixes(Struct, frozen=True):
@@ -223,7 +223,7 @@ class Advice(Struct, frozen=True):
     incident: int
     origin: Origin
     statements: list[Statement]
-    failure: Failure | None = None
+    failure: FailureSignature | None = None
     # In the incident's own context, and in all contexts together.
     fixes: list[FixRecord] = []
     anywhere: list[FixRecord] = []
@@ -280,7 +280,7 @@ class Candidate(Struct, frozen=True):
     fix: str | None = None
 
 
-class Check(Struct, frozen=True):
+class CandidateCheck(Struct, frozen=True):
     """A candidate with a problem cannot be accepted. A caution is for the person to weigh."""
 
     id: str

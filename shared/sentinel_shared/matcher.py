@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct
 
 from sentinel_shared.durations import seconds
-from sentinel_shared.rule_schema import Conditions, Jobs, RangeWithin
+from sentinel_shared.rule_schema import Conditions, JobsCondition, RangeWithin
 from sentinel_shared.terminal import counted
 
 
@@ -98,7 +98,7 @@ def _spells(seen: Surroundings, span: RangeWithin) -> Iterator[list[Occurrence]]
             yield [one for one in seen.occurrences if one.start <= last.start <= one.end + reach]
 
 
-def _jobs(wanted: Jobs, seen: Surroundings) -> str | None:
+def _jobs(wanted: JobsCondition, seen: Surroundings) -> str | None:
     most: list[str] = []
     where = ""
     for spell in _spells(seen, wanted):

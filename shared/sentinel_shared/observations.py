@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from sentinel_shared.workload.failures import Failure
+from sentinel_shared.failures import Failure
 
 # Seconds since 1970, up to the year 2286. The bounds also keep NaN and infinity out of a message.
 Time = Annotated[float, Meta(ge=0, lt=1e10)]

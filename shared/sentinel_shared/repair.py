@@ -95,7 +95,7 @@ APPROVABLE = frozenset(
 )
 
 
-class Result(StrEnum):
+class AttemptResult(StrEnum):
     FIXED = "fixed"  # the node went back into service, and passed its probation
     RELAPSED = "relapsed"
     DID_NOT_CLEAR = "did_not_clear"
@@ -105,7 +105,7 @@ class Result(StrEnum):
     REJECTED = "rejected"  # a person said no, and the fault ended with nothing done
 
 
-class Deed(Struct, frozen=True, omit_defaults=True):
+class StepRecord(Struct, frozen=True, omit_defaults=True):
     """One thing done. It is written down before it is tried, and has no end until we have seen one."""
 
     stage: Stage
@@ -191,9 +191,9 @@ class Attempt(Struct, frozen=True, gc=False):
     needs_person: bool = False
     approved_by: str | None = None
     approved: float | None = None
-    deeds: tuple[Deed, ...] = ()
+    deeds: tuple[StepRecord, ...] = ()
     ticket: str | None = None
-    result: Result | None = None
+    result: AttemptResult | None = None
     ended: float | None = None
     outcome: str = ""
     # While an approval could let it go on: all that the approval would lift, and what would then be done.
@@ -208,11 +208,11 @@ class Attempt(Struct, frozen=True, gc=False):
     # True if the node was out already when it began, so that we do not know what was done to it meanwhile.
     adopted: bool = False
 
-    def deed(self, stage: Stage) -> Deed | None:
+    def deed(self, stage: Stage) -> StepRecord | None:
         return next((one for one in reversed(self.deeds) if one.stage is stage), None)
 
     @property
-    def repaired(self) -> Deed | None:
+    def repaired(self) -> StepRecord | None:
         return self.deed(Stage.RESET) or self.deed(Stage.REBOOT)
 
     @property

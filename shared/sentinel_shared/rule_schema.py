@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from sentinel_shared.durations import Duration
+from sentinel_shared.failures import Correction, Layer
 from sentinel_shared.findings import Name, Step
 from sentinel_shared.observations import Reading
+from sentinel_shared.output_schema import Output
 from sentinel_shared.vocabulary import ALWAYS_DRAINS, PASSING, Action, Blame, ends_jobs
-from sentinel_shared.workload.failures import Correction, Layer
-from sentinel_shared.workload.schema import Output
 
 Text = Annotated[str, Meta(min_length=1, max_length=1000)]
 Link = Annotated[str, Meta(pattern=r"\Ahttps?://\S+\Z", max_length=500)]
@@ -38,7 +38,7 @@ class RangeWithin(Range, frozen=True, kw_only=True):
     within: Duration
 
 
-class Jobs(RangeWithin, frozen=True, kw_only=True):
+class JobsCondition(RangeWithin, frozen=True, kw_only=True):
     same_place: bool = False
 
 
@@ -53,7 +53,7 @@ class Conditions(Strict, frozen=True):
     lines: Range | None = None
     occurrences: RangeWithin | None = None
     returns: Range | None = None
-    jobs: Jobs | None = None
+    jobs: JobsCondition | None = None
     siblings: RangeWithin | None = None
     together_with: tuple[Name, ...] = ()
     alone: bool | None = None

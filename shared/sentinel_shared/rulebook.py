@@ -14,10 +14,10 @@ import sentinel_rules
 from sentinel_shared.catalog import catalog_rules, unknown_code_rule
 from sentinel_shared.documents import read_yaml, typed
 from sentinel_shared.errors import Refusal
+from sentinel_shared.failures import Failure
 from sentinel_shared.observations import Message, is_code
 from sentinel_shared.rule_schema import Cause, FailureClass, Policy, Rule
 from sentinel_shared.vocabulary import Source
-from sentinel_shared.workload.failures import Failure
 
 BUILT_IN = Path(sentinel_rules.__file__).parent
 POLICY_FILE = "policy.yaml"

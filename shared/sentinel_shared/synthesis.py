@@ -25,7 +25,7 @@ class Prompt(Struct, frozen=True):
     max_tokens: int
 
 
-class Answer(Struct, frozen=True):
+class ModelAnswer(Struct, frozen=True):
     """`evidence` holds the ids of the exhibits that it cites."""
 
     summary: str
@@ -36,7 +36,7 @@ class Answer(Struct, frozen=True):
     next_checks: tuple[str, ...]
 
 
-class Result(StrEnum):
+class SynthesisResult(StrEnum):
     PROPOSED = "proposed"  # the rules did not know, and its action went to a person to approve
     AGREES = "agrees"
     DISAGREES = "disagrees"  # and the verdict stands
@@ -65,12 +65,12 @@ class Synthesis(Struct, frozen=True, kw_only=True):
     origin: Origin
     at: float
     model: str
-    result: Result
+    result: SynthesisResult
     # In our words: what became of the answer, or why there is none.
     why: str
     breaches: tuple[Breach, ...] = ()
     # Null unless the answer is valid. `action` is the answer's once the confidence gate has had its say.
-    answer: Answer | None = None
+    answer: ModelAnswer | None = None
     action: Action | None = None
     evidence: tuple[Exhibit, ...]
     # How many pieces of evidence did not fit the token budget.

@@ -6,19 +6,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sentinel_shared.durations import seconds, spoken, utc
+from sentinel_shared.failure_verdict import verdict_on
+from sentinel_shared.failures import Failure
 from sentinel_shared.findings import Evidence, Statement, Verdict
 from sentinel_shared.hostlist import compress
-from sentinel_shared.incidents import Member, Suspect
+from sentinel_shared.incidents import FleetFinding, Suspect
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import Blame, Origin, Source, ends_jobs
-from sentinel_shared.workload.failures import Failure
-from sentinel_shared.workload.verdict import verdict_on
 
 RULE = "why"
 SUCCEEDED = ("COMPLETED", "Succeeded")
 
 
-class Answer(StrEnum):
+class WhyAnswer(StrEnum):
     YES = "yes"
     LIKELY = "likely"
     UNKNOWN = "unknown"
@@ -37,7 +37,7 @@ class Whose(StrEnum):
 class Sighting(Struct, frozen=True):
     """A finding on one of a run's nodes, from its time or still standing then."""
 
-    member: Member
+    member: FleetFinding
     whose: Whose
     # When it last showed, on the aggregator's clock.
     last: float
@@ -58,7 +58,7 @@ class Run(Struct, frozen=True):
     suspects: tuple[Suspect, ...] = ()
     # Nodes that were not watched for all of it, each with why not.
     unseen: tuple[Suspect, ...] = ()
-    answer: Answer = Answer.UNKNOWN
+    answer: WhyAnswer = WhyAnswer.UNKNOWN
     culprit: str | None = None
     reasons: tuple[Statement, ...] = ()
     # The error in the job's own output, and the verdict on that alone.
@@ -86,9 +86,9 @@ def conclude(book: Rulebook, run: Run, failure: Failure | None = None) -> Run:
     )
     causes = [one for one in causes if one.member.judgement.blame is not Blame.APPLICATION]
     if run.start is None:
-        answer, texts = Answer.NO, [f"It never ran on a node: the scheduler has it as {run.state}."]
+        answer, texts = WhyAnswer.NO, [f"It never ran on a node: the scheduler has it as {run.state}."]
     elif run.state in SUCCEEDED and not failure:
-        answer, texts = Answer.NO, [f"It did not fail: the scheduler has it as {run.state}."]
+        answer, texts = WhyAnswer.NO, [f"It did not fail: the scheduler has it as {run.state}."]
         texts += [f"Even so, {_told(run, one)}. Check its results." for one in fatal[:1]]
     elif causes:
         return _blame(book, run, causes)
@@ -98,7 +98,7 @@ def conclude(book: Rulebook, run: Run, failure: Failure | None = None) -> Run:
     return _answered(run, answer, texts)
 
 
-def _could_end(book: Rulebook, member: Member, failure: Failure | None) -> bool:
+def _could_end(book: Rulebook, member: FleetFinding, failure: Failure | None) -> bool:
     verdict = member.judgement
     facts = member.failure_class, verdict.action, verdict.drain, verdict.blame
     if failure is None:
@@ -117,23 +117,23 @@ def _blame(book: Rulebook, run: Run, causes: list[Sighting]) -> Run:
     if later := {one.member.node for one in causes if one.member.at > member.at} - {member.node}:
         texts.append(f"It came first; {compress(later)} faulted later.")
     if member.judgement.blame is Blame.HOST_SOFTWARE:
-        answer = Answer.NO
+        answer = WhyAnswer.NO
         texts.append(
             "That explains the job's error, and is the node's software, not its hardware or the job."
         )
     elif own:
-        answer = Answer.YES if member.judgement.blame is Blame.HARDWARE else Answer.LIKELY
+        answer = WhyAnswer.YES if member.judgement.blame is Blame.HARDWARE else WhyAnswer.LIKELY
         texts.append("The job was on that GPU.")
     elif near:
-        answer = Answer.LIKELY
+        answer = WhyAnswer.LIKELY
         texts.append("Nothing shows whether the job was on that GPU.")
     else:
         texts.append("Nothing shows that the job was on that GPU, and it ran on long after.")
-        return _answered(run, Answer.UNKNOWN, texts)
+        return _answered(run, WhyAnswer.UNKNOWN, texts)
     return _answered(replace(run, culprit=member.node), answer, texts)
 
 
-def _without_cause(run: Run, faults: list[Sighting]) -> tuple[Answer, list[str]]:
+def _without_cause(run: Run, faults: list[Sighting]) -> tuple[WhyAnswer, list[str]]:
     verdict = run.verdict
     own = [
         one
@@ -146,15 +146,17 @@ def _without_cause(run: Run, faults: list[Sighting]) -> tuple[Answer, list[str]]
     if run.state == "NODE_FAIL":
         doubts.append("The scheduler says that a node failed.")
     if verdict and verdict.blame is Blame.HARDWARE:
-        return Answer.UNKNOWN, ["The job's output blames the hardware, and no node confirms it.", *doubts]
+        return WhyAnswer.UNKNOWN, ["The job's output blames the hardware, and no node confirms it.", *doubts]
     if verdict and verdict.blame is not Blame.UNKNOWN and not (doubts and verdict.confidence < 0.7):
         blame = verdict.blame.replace("_", " ")
-        return Answer.NO, [f"The job's own output shows the cause, which lies with the {blame}.", *doubts]
+        return WhyAnswer.NO, [f"The job's own output shows the cause, which lies with the {blame}.", *doubts]
     if doubts:
-        return Answer.UNKNOWN, ["No node reported a fault that explains it.", *doubts]
+        return WhyAnswer.UNKNOWN, ["No node reported a fault that explains it.", *doubts]
     if own:
-        return Answer.NO, [f"{_told(run, own[0])}, which is the job's own doing."]
-    return Answer.NO_SIGN, ["Its nodes were watched throughout, and none reported a fault that explains it."]
+        return WhyAnswer.NO, [f"{_told(run, own[0])}, which is the job's own doing."]
+    return WhyAnswer.NO_SIGN, [
+        "Its nodes were watched throughout, and none reported a fault that explains it."
+    ]
 
 
 def _told(run: Run, sighting: Sighting) -> str:
@@ -170,7 +172,7 @@ def _told(run: Run, sighting: Sighting) -> str:
     return f"{place} had a fault ({member.title}) {when}"
 
 
-def _answered(run: Run, answer: Answer, texts: list[str]) -> Run:
-    culprit = run.culprit if answer in (Answer.YES, Answer.LIKELY) else None
+def _answered(run: Run, answer: WhyAnswer, texts: list[str]) -> Run:
+    culprit = run.culprit if answer in (WhyAnswer.YES, WhyAnswer.LIKELY) else None
     reasons = tuple(Statement(text, Source.RULE, RULE) for text in texts)
     return replace(run, answer=answer, culprit=culprit, reasons=reasons)

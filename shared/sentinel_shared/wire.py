@@ -55,7 +55,7 @@ class Join(_Message, frozen=True, kw_only=True, tag="join"):
     token: Annotated[str, Meta(max_length=200)]
 
 
-class Errand(_Message, frozen=True, kw_only=True, tag="errand"):
+class LaunchRequest(_Message, frozen=True, kw_only=True, tag="errand"):
     """From `sentinel-launch`. The agent says whose it is, and passes it on unread."""
 
     user: Annotated[str, Meta(min_length=1, max_length=253)]
@@ -105,7 +105,7 @@ class _Envelope(Struct):
 _ENVELOPES = msgspec.msgpack.Decoder(_Envelope)
 _REQUESTS: msgspec.msgpack.Decoder[Request] = msgspec.msgpack.Decoder(Request)
 _REPLIES: msgspec.msgpack.Decoder[Reply] = msgspec.msgpack.Decoder(Reply)
-_ERRANDS = msgspec.msgpack.Decoder(Errand)
+_ERRANDS = msgspec.msgpack.Decoder(LaunchRequest)
 # msgspec raises RecursionError for deep nesting, and UnicodeDecodeError for a string that is not UTF-8.
 DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 
@@ -121,7 +121,7 @@ def is_errand(data: bytes) -> bool:
     return data.startswith(b"\xa4kind\xa6errand", 1)
 
 
-def decode_errand(data: bytes) -> Errand:
+def decode_errand(data: bytes) -> LaunchRequest:
     return _decode(_ERRANDS, data)
 
 

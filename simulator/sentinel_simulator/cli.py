@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from sentinel_shared.errors import Refusal
 from sentinel_shared.terminal import Commands, aligned, show, show_json
-from sentinel_simulator.bench.figures import Figure, table
+from sentinel_simulator.figures import Figure, table
 
 BENCHMARKS = ("scan", "agent", "fleet", "web", "graph", "repair", "faults")
 
@@ -103,9 +103,11 @@ def _score(arguments: Namespace) -> int:
     if arguments.config and not arguments.model:
         raise Refusal("--config goes with --model")
     if arguments.model:
-        figures = import_module("sentinel_simulator.model_score").run(arguments.config, arguments.quick)
+        figures = import_module("sentinel_simulator.scoring.model_score").run(
+            arguments.config, arguments.quick
+        )
         return _judge(arguments, figures)
-    from sentinel_simulator import score
+    from sentinel_simulator.scoring import score
 
     nodes = arguments.nodes or (128 if arguments.quick else 1024)
     seeds = arguments.seeds or ([1] if arguments.quick else [1, 2, 3, 4, 5])

@@ -9,19 +9,20 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from sentinel_aggregator import operations, service
-from sentinel_aggregator.repair import switches
-from sentinel_aggregator.settings import Settings, Web
-from sentinel_aggregator.store import restores, transfer
+from sentinel_aggregator.app import backup, service
+from sentinel_aggregator.config.settings import AggregatorSettings, Web
+from sentinel_aggregator.fleet import switches
+from sentinel_aggregator.operations import operations
+from sentinel_aggregator.store import restores
 from sentinel_aggregator.web import login
 from sentinel_client.connection import default_url
 from sentinel_shared.api import Planning
 from sentinel_shared.documents import File
 from sentinel_shared.local_login import TOKEN_FILE
 from sentinel_shared.terminal import show
-from sentinel_simulator.processes import command, free_ports
+from sentinel_simulator.scoring.crews import SentinelCrew
+from sentinel_simulator.standin.processes import command, free_ports
 from sentinel_simulator.world import mishaps
-from sentinel_simulator.world.crews import SentinelCrew
 from sentinel_simulator.world.faults import kinds
 from sentinel_simulator.world.jobs import CLEANUP, HOUR, Jobs
 from sentinel_simulator.world.machine import SLOTS, Layout, Machine
@@ -38,12 +39,12 @@ _NEW_DRIVER = "580.65.06"
 
 def run(nodes: int, port: int, seed: int) -> None:
     with tempfile.TemporaryDirectory(prefix="sentinel-demo-") as folder:
-        settings = Settings(File(folder), f"tcp://127.0.0.1:{free_ports(1)[0]}", web=Web(port=port))
+        settings = AggregatorSettings(File(folder), f"tcp://127.0.0.1:{free_ports(1)[0]}", web=Web(port=port))
         print(f"Simulating a month of {nodes:,} nodes...", file=sys.stderr)
         world = World(Layout(nodes), time.time() - HISTORY)
         store = world.install().core.store
         _live_a_month(world, seed)
-        transfer.back_up(store, settings.home)
+        backup.back_up(store, settings.home)
         # Nothing was revoked since this copy was made, so there is nothing to warn of.
         with closing(service.open_store(settings)) as copy:
             restores.mark_taken(copy, restores.REVOCATIONS)
@@ -125,7 +126,7 @@ def _keep_failing(world: World, chance: random.Random) -> None:
     world.agenda.after(_NEXT_FAULT, _keep_failing, world, chance)
 
 
-def _welcome(settings: Settings) -> None:
+def _welcome(settings: AggregatorSettings) -> None:
     url = settings.web.address
     sentinel = command("sentinel") + " fleet" + ("" if url == default_url() else f" --url {url}")
     link = login.link(url, (settings.home / TOKEN_FILE).read_text().strip())

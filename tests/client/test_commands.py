@@ -7,13 +7,13 @@ import subprocess
 
 import pytest
 
-import logs
-from sentinel_aggregator.enrolment import Purpose
+from sentinel_aggregator.auth.enrolment import Purpose
 from sentinel_client.cli import main
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.vocabulary import Origin
-from sentinel_simulator.processes import Aggregator, command
-from served import served
+from sentinel_simulator.standin.processes import Aggregator, command
+from support import logs
+from support.served import served
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,12 @@ import stat
 
 import pytest
 
-from receivers import Receiver
-from sentinel_aggregator import enrolment
+from sentinel_aggregator.auth import enrolment
 from sentinel_aggregator.store import tables
 from sentinel_client.cli import main
 from sentinel_shared import local_login
-from served import served
+from support.receivers import Receiver
+from support.served import served
 
 
 @pytest.fixture(autouse=True)

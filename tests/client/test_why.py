@@ -7,15 +7,15 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-import logs
-from outputs import ECC, KV, launch, watchdog
-from sentinel_aggregator.repair.settings import Cluster, Slurm
+from sentinel_aggregator.config.clusters import Cluster, Slurm
 from sentinel_client.cli import main
 from sentinel_shared import wire
 from sentinel_shared.documents import File
 from sentinel_shared.heartbeat import Heartbeat, SourceHealth, SourceState
 from sentinel_shared.observations import Process, Stamp
-from served import HOSTILE, Site
+from support import logs
+from support.outputs import ECC, KV, launch, watchdog
+from support.served import HOSTILE, Site
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 import pytest
 
-from launching import Machine
+from support.launching import Machine
 
 
 @pytest.fixture

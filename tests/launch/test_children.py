@@ -9,8 +9,8 @@ import sys
 import psutil
 import pytest
 
-from sentinel_shared.launch.boots import Ending
 from sentinel_shared.launch.memory import PARTS
+from sentinel_shared.launch.records import LaunchEnding
 from sentinel_simulator.standin.host import eventually
 
 
@@ -36,12 +36,14 @@ def test_a_failure_in_each_layer_is_named_and_not_retried(machine, trouble, flag
     assert "sentinel-launch" not in done.stdout and "Traceback" in done.stderr
 
 
-@pytest.mark.parametrize(("outages", "status", "last"), [("1", 0, Ending.FINISHED), ("9", 1, Ending.FAILED)])
+@pytest.mark.parametrize(
+    ("outages", "status", "last"), [("1", 0, LaunchEnding.FINISHED), ("9", 1, LaunchEnding.FAILED)]
+)
 def test_a_transient_failure_is_retried_once(machine, outages, status, last):
     done = machine.launch("--", "vllm", "serve", machine.model(), OUTAGES=outages)
     first, second = done.record.attempts
     assert (done.returncode, done.starts, first.failure.layer, second.ending) == (status, [[], []], 5, last)
-    if last is Ending.FINISHED:
+    if last is LaunchEnding.FINISHED:
         record = done.record
         assert {*record.execution, "rank"} == set(PARTS) and record.profiles[0].used.kv_cache == 54.2
         assert (record.target.family, record.target.engine_version, record.concurrency.requests) == (
@@ -87,7 +89,7 @@ def test_signals_are_passed_on_while_the_reader_stalls_and_end_it_as_they_end_th
         process.terminate()
         process.stdout.close()
         assert process.wait(60) == -signal.SIGTERM
-    assert [(one.ending, one.status) for one in machine.record().attempts] == [(Ending.STOPPED, 143)]
+    assert [(one.ending, one.status) for one in machine.record().attempts] == [(LaunchEnding.STOPPED, 143)]
 
 
 @pytest.mark.system

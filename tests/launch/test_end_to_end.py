@@ -5,12 +5,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from receivers import Receiver, completion
-from sentinel_agent.cli import main as agent
+from sentinel_agent.commands.cli import main as agent
 from sentinel_client.cli import main as client
-from sentinel_shared.launch.boots import Ending
-from sentinel_simulator.processes import Aggregator
+from sentinel_shared.launch.records import LaunchEnding
 from sentinel_simulator.standin.host import Host, eventually
+from sentinel_simulator.standin.processes import Aggregator
+from support.receivers import Receiver, completion
 
 HYPOTHESIS = {
     "cause": "The fused kernel cannot be captured, and eager mode captures nothing.",
@@ -68,7 +68,7 @@ def test_a_new_failure_gets_a_fix_that_becomes_a_rule_and_a_later_launch_avoids_
         fleet.says("rules", "export", first.rules)
 
         later = machine.launch("--apply-fixes", *serve, config=first.config)
-        assert [one.ending for one in later.record.attempts] == [Ending.FINISHED]
+        assert [one.ending for one in later.record.attempts] == [LaunchEnding.FINISHED]
         assert "Expect" in later.said and "All fixes --enforce-eager" in later.said
 
         known = fleet.says("kb", "preflight", serve[-1], "--gpu-model", "H100")

@@ -5,8 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from centre import RULES
-from launching import EAGER, SHORT
 from sentinel_launch.artifact import Artifact, find_artifact
 from sentinel_launch.boot_log import BootLog
 from sentinel_launch.excerpts import excerpts
@@ -16,11 +14,13 @@ from sentinel_launch.machine import Gpus, find_gpus
 from sentinel_launch.request import read_request
 from sentinel_launch.secrecy import Secrets
 from sentinel_shared import wire
-from sentinel_shared.launch.boots import Launch, Remedy
+from sentinel_shared.failures import Frame
 from sentinel_shared.launch.memory import Figures
 from sentinel_shared.launch.questions import Preflight
+from sentinel_shared.launch.records import Launch, LaunchRemedy
 from sentinel_shared.vocabulary import Origin, Source
-from sentinel_shared.workload.failures import Frame
+from support.centre import RULES
+from support.launching import EAGER, SHORT
 
 ONE = {"DP": 1, "PP": 1, "TP": 1}
 STARTUP = (
@@ -156,8 +156,8 @@ def test_a_boot_from_the_cache_with_the_hub_down_is_no_answer_from_the_hub():
 )
 def test_nothing_that_the_user_decided_is_changed_however_it_was_spelt(flags, fix):
     asked = request(flags, NCCL_P2P_DISABLE="0")
-    assert asked.objection(Remedy("x", fix, Source.GRAPH))
-    assert asked.sealed or not asked.objection(Remedy("x", {"--block-size": "16"}, Source.GRAPH))
+    assert asked.objection(LaunchRemedy("x", fix, Source.GRAPH))
+    assert asked.sealed or not asked.objection(LaunchRemedy("x", {"--block-size": "16"}, Source.GRAPH))
 
 
 def test_a_config_file_is_part_of_the_request(tmp_path):
@@ -168,7 +168,7 @@ def test_a_config_file_is_part_of_the_request(tmp_path):
     asked = read_request(["python3", "-m", "vllm.entrypoints.openai.api_server", "--config", str(path)], {})
     assert (asked.model, asked.options) == ("org/m", {"--max-model-len": "9", "--no-enforce-eager": ""})
     assert asked.secrets.masked("second-key", 99) == "[secret]"
-    assert "is not known" in request(f"--config {tmp_path}").objection(Remedy("x", SHORT, Source.GRAPH))
+    assert "is not known" in request(f"--config {tmp_path}").objection(LaunchRemedy("x", SHORT, Source.GRAPH))
 
 
 def test_launches_that_boot_alike_have_the_same_options():
@@ -302,7 +302,7 @@ def replay(asked, link, *lines):
 
 def test_the_wrapper_itself_refuses_a_plan_that_it_should_never_have_been_given():
     fixes = {"--trust-remote-code": ""}, {"LD_PRELOAD": "x"}, SHORT, {"NCCL_P2P_DISABLE": "1"}, EAGER
-    link = Lying(plan=[Remedy("x", fix, Source.GRAPH) for fix in fixes])
+    link = Lying(plan=[LaunchRemedy("x", fix, Source.GRAPH) for fix in fixes])
     assert replay(request("--max-model-len 9"), link) == [
         (["--max-model-len", "9", "--enforce-eager"], {"NCCL_P2P_DISABLE": "1"})
     ]

@@ -9,11 +9,11 @@ from contextlib import closing
 
 import pytest
 
-from logs import xid
 from packages.machine import Guest
 from sentinel_shared import __version__
 from sentinel_shared.api import PREFIX
 from sentinel_simulator.standin import gpus
+from support.logs import xid
 
 pytestmark = pytest.mark.packages
 

@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 import pytest
 
-from logs import at, xid
-from sentinel_simulator import processes
+from sentinel_simulator.standin import processes
+from support.logs import at, xid
 
 pytestmark = pytest.mark.packages
 

@@ -21,10 +21,10 @@ from typing import Any
 
 import msgspec
 import zmq
-
-from sentinel_simulator import processes
 from sentinel_simulator.processes import Aggregator, command
 from sentinel_simulator.schedulers.slurm import Slurm
+
+from sentinel_simulator import processes
 from sentinel_simulator.standin.gpus import Row, build, slot
 from sentinel_simulator.standin.host import Host, eventually
 

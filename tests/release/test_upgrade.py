@@ -9,12 +9,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from sentinel_agent.channel import Channel
-from sentinel_aggregator import cli
+from sentinel_agent.delivery.channel import Channel
+from sentinel_aggregator.app import cli
 from sentinel_shared.credentials import read_credentials
-from sentinel_simulator.processes import Aggregator
 from sentinel_simulator.standin.gpus import Row, build
 from sentinel_simulator.standin.host import Host, eventually
+from sentinel_simulator.standin.processes import Aggregator
 
 RELEASE = Path(__file__).with_name("877214b")
 

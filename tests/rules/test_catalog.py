@@ -1,10 +1,10 @@
 import pytest
 
-from logs import BOOK
-from sentinel_agent import examples
+from sentinel_agent.offline import examples
 from sentinel_agent.parsers import nvlink
 from sentinel_shared.catalog import entries
 from sentinel_shared.rulebook import BUILT_IN
+from support.logs import BOOK
 
 
 @pytest.mark.parametrize(("family", "count"), [("xid", 107), ("sxid", 92)])

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from logs import BOOK
-from sentinel_agent.examples import failures
+from sentinel_agent.offline.examples import failures
 from sentinel_shared import rule_schema
 from sentinel_shared.observations import Message, Reading
+from sentinel_shared.output_schema import Output
 from sentinel_shared.rulebook import Rulebook
-from sentinel_shared.workload.schema import Output
+from support.logs import BOOK
 
 DOCS = Path(__file__).parents[2] / "docs"
 MANUAL = (DOCS / "rules.md").read_text("utf-8")

@@ -8,13 +8,26 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from logs import BOOK
-from outputs import BANNER, ECC, KV, NEW, OOM, READY, TOO_LONG, WRAPPER, launch, logged, traceback, watchdog
 from sentinel_shared.errors import Refusal
+from sentinel_shared.output_schema import Versions
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.workload.classifier import MAX_FRAMES, Classifier, classify
-from sentinel_shared.workload.schema import Versions
 from sentinel_shared.workload.sieve import Sieve
+from support.logs import BOOK
+from support.outputs import (
+    BANNER,
+    ECC,
+    KV,
+    NEW,
+    OOM,
+    READY,
+    TOO_LONG,
+    WRAPPER,
+    launch,
+    logged,
+    traceback,
+    watchdog,
+)
 
 FORMS = {
     "plain": lambda line: line,

@@ -9,11 +9,11 @@ import msgspec
 import pytest
 import yaml
 
-from sentinel_shared.launch.boots import MAX_LINE, BootFailure
-from sentinel_shared.repair import Deed, Stage
+from sentinel_shared.failures import Layer
+from sentinel_shared.launch.records import MAX_LINE, LaunchFailure
+from sentinel_shared.repair import Stage, StepRecord
 from sentinel_shared.secrets.records import masked
 from sentinel_shared.secrets.text import hide_secrets
-from sentinel_shared.workload.failures import Layer
 
 GENERATED = "q7Zx2Lm9Rt4Vb8Nc1Kd5"
 
@@ -146,13 +146,13 @@ def test_nothing_in_the_shipped_rules_is_taken_for_a_secret():
 
 
 def test_a_masked_record_keeps_within_the_limits_of_its_type():
-    full = BootFailure("sk-0123456789abcdef", "x" * (MAX_LINE - 10) + " DB_PASS=a", Layer.LOAD)
-    hidden = msgspec.json.decode(msgspec.json.encode(masked(full)), type=BootFailure)
+    full = LaunchFailure("sk-0123456789abcdef", "x" * (MAX_LINE - 10) + " DB_PASS=a", Layer.LOAD)
+    hidden = msgspec.json.decode(msgspec.json.encode(masked(full)), type=LaunchFailure)
     assert hidden.message.endswith("DB_PASS=[")
 
 
 def test_a_site_command_stays_as_it_is_run_and_its_output_is_masked():
-    deed = Deed(Stage.RESET, 0, "reset", command=("reset", "--token=abc"), output="sent token=abc")
+    deed = StepRecord(Stage.RESET, 0, "reset", command=("reset", "--token=abc"), output="sent token=abc")
     assert (masked(deed).command, masked(deed).output) == (deed.command, "sent token=[secret]")
 
 

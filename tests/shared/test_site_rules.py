@@ -1,9 +1,9 @@
 import pytest
 
-from logs import BOOK, HOUR, LOAD, at, only, xid
-from sentinel_agent import examples
+from sentinel_agent.offline import examples
 from sentinel_shared.errors import Refusal
 from sentinel_shared.rulebook import Rulebook
+from support.logs import BOOK, HOUR, LOAD, at, only, xid
 
 WHY = "reason: Our vendor says so., source: ticket 12"
 NEW = f"id: mine, signals: [xid-999], action: RESET_GPU, drain: true, blame: hardware, confidence: 0.5, {WHY}"

@@ -1,11 +1,11 @@
-from sentinel_aggregator import desk, operations
+from sentinel_aggregator.operations import desk, operations
 from sentinel_aggregator.queries import incidents, trends
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_client import views
 from sentinel_shared.api import Resolving
 from sentinel_shared.vocabulary import Action
-from sentinel_simulator import score
-from sentinel_simulator.world.automated_crew import AutomatedCrew
+from sentinel_simulator.scoring import score
+from sentinel_simulator.scoring.automated_crew import AutomatedCrew
 from sentinel_simulator.world.faults import Cure, Fault, kinds
 from sentinel_simulator.world.jobs import CLEANUP, Jobs
 from sentinel_simulator.world.machine import Job, Layout

@@ -4,7 +4,7 @@ import subprocess
 
 import httpx
 
-from sentinel_simulator.processes import command, free_ports
+from sentinel_simulator.standin.processes import command, free_ports
 
 
 def test_the_demo_serves_a_simulated_fleet_with_history_and_work_waiting_and_leaves_nothing(tmp_path):

@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from logs import at, xid
-from sentinel_aggregator.store import transfer
+from sentinel_aggregator.app import backup
 from sentinel_simulator.replay.compare import as_text, replay
+from sentinel_simulator.scoring.crews import SentinelCrew
 from sentinel_simulator.world import mishaps
-from sentinel_simulator.world.crews import SentinelCrew
 from sentinel_simulator.world.jobs import Jobs
 from sentinel_simulator.world.machine import Layout
 from sentinel_simulator.world.world import World
+from support.logs import at, xid
 
 DAY = 86400
 
@@ -40,7 +40,7 @@ def test_an_export_replays_to_its_own_verdicts_and_a_candidate_changes_them(tmp_
     SentinelCrew(world, Jobs(world, 4))
     mishaps.plan_faults(world, 4, 5 * DAY, pace=50)
     world.agenda.run_until(world.agenda.now + 5 * DAY)
-    (tmp_path / "export").write_text("\n".join(transfer.export(store)))
+    (tmp_path / "export").write_text("\n".join(backup.export(store)))
     same = replay([str(tmp_path / "export")], None, None)
     assert (same.findings > 40, same.changed) == (True, [])
     changed = replay([str(tmp_path / "export")], None, stricter).changed

@@ -1,6 +1,6 @@
-from sentinel_simulator import score
+from sentinel_simulator.scoring import score
+from sentinel_simulator.scoring.crews import ThresholdCrew, XidCrew
 from sentinel_simulator.world import mishaps
-from sentinel_simulator.world.crews import ThresholdCrew, XidCrew
 from sentinel_simulator.world.faults import Cure, Fault, kinds
 from sentinel_simulator.world.jobs import PAGE_FAULT, Jobs
 from sentinel_simulator.world.machine import Layout

@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from sentinel_aggregator.web.access import cookie_name
-from sentinel_simulator.schedulers.slurm import Slurm
 from sentinel_simulator.standin.gpus import build
 from sentinel_simulator.standin.host import Host
+from sentinel_simulator.standin.slurm import Slurm
 
 OFFLINE = [
     "--disable-background-networking",

@@ -6,13 +6,14 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from repairing import awaiting, failed_rack, held, repairing
-from reporting import eventually
-from sentinel_aggregator import enrolment, proposals
+from sentinel_aggregator.auth import enrolment
+from sentinel_aggregator.operations import proposals
 from sentinel_shared.findings import Statement
 from sentinel_shared.incidents import Proposal
 from sentinel_shared.vocabulary import Action, Source
-from served import UNKNOWN_XID, served
+from support.repairing import awaiting, failed_rack, held, repairing
+from support.reporting import eventually
+from support.served import UNKNOWN_XID, served
 
 pytestmark = pytest.mark.system
 

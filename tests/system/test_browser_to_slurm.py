@@ -5,8 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from looping import OFF_BUS, looping, toml
 from sentinel_simulator.standin.host import Host, eventually
+from support.looping import OFF_BUS, looping, toml
 
 pytestmark = pytest.mark.system
 

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from receivers import Receiver
-from reporting import OFF_BUS, eventually, send_live
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store
 from sentinel_shared.api import PREFIX
 from sentinel_shared.errors import Refusal
 from sentinel_shared.incidents import Change
-from sentinel_simulator.processes import Aggregator
 from sentinel_simulator.standin.postgres import PostgresServer
+from sentinel_simulator.standin.processes import Aggregator
+from support.receivers import Receiver
+from support.reporting import OFF_BUS, eventually, send_live
 
 pytestmark = pytest.mark.system
 

@@ -5,17 +5,17 @@ import shutil
 import pynvml as nvml
 import pytest
 
-from polled import decided, polls, source
-from sentinel_agent.live.inventory import Inventory, Known
-from sentinel_agent.live.polling import Polling
-from sentinel_agent.live.senses import Senses
-from sentinel_agent.settings import read_settings
-from sentinel_agent.sources.nvml.messages import GpuState
+from sentinel_agent.base.gpu_state import GpuState
+from sentinel_agent.base.settings import read_settings
+from sentinel_agent.monitor.inventory import Inventory, KnownDevices
+from sentinel_agent.monitor.polling import Polling
+from sentinel_agent.monitor.source_set import SourceSet
 from sentinel_shared.heartbeat import SourceState
 from sentinel_shared.observations import Process, Reading, Stamp
 from sentinel_shared.vocabulary import Action
 from sentinel_simulator.standin.gpus import HEALTHY_FABRIC, Row, failure, slot
 from sentinel_simulator.standin.host import eventually
+from support.polled import decided, polls, source
 
 pytestmark = pytest.mark.system
 
@@ -276,7 +276,7 @@ def test_a_single_round_asks_a_failing_gpu_again(host, monkeypatch, recovers, fa
     for name in ("NVML_STAND_IN", "LD_LIBRARY_PATH"):
         monkeypatch.setenv(name, host.environment[name])
     host.gpus.set(2, Row.ANSWERS, UNKNOWN)
-    senses = Senses(read_settings(host.config))
+    senses = SourceSet(read_settings(host.config))
     polling = Polling(60, senses.nvml, senses.host)
     polling.only_round, now = True, 1.0
 
@@ -294,7 +294,7 @@ def test_a_single_round_asks_a_failing_gpu_again(host, monkeypatch, recovers, fa
         taken, facts = eventually(step)
     finally:
         polling.stop()
-    samples = Inventory(Known(), "n", None).samples(taken, facts, Stamp(), Process)
+    samples = Inventory(KnownDevices(), "n", None).samples(taken, facts, Stamp(), Process)
     failures = [one for one in samples if one.readings.get(Reading.GPU_UNREADABLE)]
     assert len(failures) == failed
 

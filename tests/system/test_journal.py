@@ -5,12 +5,12 @@ import uuid
 
 import pytest
 
-from sentinel_agent.live.senses import Senses
-from sentinel_agent.settings import Settings
+from sentinel_agent.base.log_position import Position
+from sentinel_agent.base.settings import AgentSettings
+from sentinel_agent.monitor.source_set import SourceSet
 from sentinel_agent.sources.clock import Moment
 from sentinel_agent.sources.journal import TAIL
 from sentinel_agent.sources.kernel_log import KernelLog, LogState
-from sentinel_agent.sources.lines import Position
 from sentinel_shared.durations import seconds
 from sentinel_shared.heartbeat import SourceState
 from sentinel_simulator.standin.journal import KERNEL, JournalFiles, entry
@@ -25,7 +25,7 @@ class Reading:
     def __init__(self, folder):
         self.files, self.state = JournalFiles(folder / "journal"), LogState(Position())
         self.kmsg = folder / "kmsg"
-        self.settings = Settings(journal=str(self.files.folder), kmsg=str(self.kmsg))
+        self.settings = AgentSettings(journal=str(self.files.folder), kmsg=str(self.kmsg))
         self.log = None
 
     def restart(self, boot=FIRST):
@@ -33,7 +33,7 @@ class Reading:
             self.log.close()
         self.boot, self.log = (
             boot,
-            KernelLog(Senses(self.settings).open_log, seconds(self.settings.poll), self.state, print),
+            KernelLog(SourceSet(self.settings).open_log, seconds(self.settings.poll), self.state, print),
         )
         return self.texts()
 

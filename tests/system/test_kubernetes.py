@@ -7,16 +7,16 @@ from pathlib import Path
 import pytest
 import yaml
 
-from looping import GSP_TIMEOUT, OFF_BUS, looping, toml
-from sentinel_aggregator.repair import settings
-from sentinel_aggregator.repair.backends import scheduler_of
-from sentinel_aggregator.repair.kubernetes import CONDITION, MARK
-from sentinel_aggregator.repair.scheduler import UnknownNode, Unreachable
+from sentinel_aggregator.config import clusters
+from sentinel_aggregator.schedulers.backends import scheduler_of
+from sentinel_aggregator.schedulers.kubernetes import CONDITION, MARK
+from sentinel_aggregator.schedulers.scheduler import UnknownNode, Unreachable
 from sentinel_shared.documents import File
 from sentinel_shared.errors import Refusal
-from sentinel_simulator.processes import command
-from sentinel_simulator.schedulers.kubernetes import Kubernetes
 from sentinel_simulator.standin.host import NODE, eventually
+from sentinel_simulator.standin.kubernetes import Kubernetes
+from sentinel_simulator.standin.processes import command
+from support.looping import GSP_TIMEOUT, OFF_BUS, looping, toml
 
 pytestmark = pytest.mark.system
 
@@ -35,8 +35,8 @@ def cluster(tmp_path_factory):
 
 
 def backend(kubeconfig, timeout="10s", **more):
-    kubernetes = settings.Kubernetes(File(str(kubeconfig)), **more)
-    return scheduler_of(settings.Cluster(kubernetes=kubernetes, waits=settings.Waits(scheduler=timeout)))
+    kubernetes = clusters.Kubernetes(File(str(kubeconfig)), **more)
+    return scheduler_of(clusters.Cluster(kubernetes=kubernetes, waits=clusters.Waits(scheduler=timeout)))
 
 
 def run_pod(cluster, name, node, empty_dirs=None, **metadata):

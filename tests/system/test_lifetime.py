@@ -10,10 +10,10 @@ import pytest
 
 from sentinel_shared.findings import Window
 from sentinel_shared.vocabulary import Action
-from sentinel_simulator.processes import Aggregator
 from sentinel_simulator.standin.gpus import Row, slot
 from sentinel_simulator.standin.host import eventually
 from sentinel_simulator.standin.journal import entry
+from sentinel_simulator.standin.processes import Aggregator
 
 pytestmark = pytest.mark.system
 

@@ -7,9 +7,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from sentinel_aggregator.web import login
 from sentinel_client.cli import main
-from sentinel_simulator.processes import ACTIVE, STANDING_BY
 from sentinel_simulator.standin.pair import pair
-from served import served
+from sentinel_simulator.standin.processes import ACTIVE, STANDING_BY
+from support.served import served
 
 pytestmark = pytest.mark.system
 

@@ -8,13 +8,13 @@ import psutil
 import pynvml as nvml
 import pytest
 
-from polled import decided, polls, source
-from sentinel_agent.sources.nvml.messages import GpuState
+from sentinel_agent.base.gpu_state import GpuState
 from sentinel_shared.heartbeat import SourceState
 from sentinel_shared.observations import Reading
 from sentinel_shared.vocabulary import Action
 from sentinel_simulator.standin.gpus import Row, failure, slot
 from sentinel_simulator.standin.host import eventually
+from support.polled import decided, polls, source
 
 pytestmark = pytest.mark.system
 

@@ -8,13 +8,13 @@ import time
 
 import pytest
 
-from looping import OFF_BUS, looping, toml
-from sentinel_aggregator.repair import settings
-from sentinel_aggregator.repair.backends import scheduler_of
-from sentinel_aggregator.repair.scheduler import Standing, UnknownNode, Unreachable
+from sentinel_aggregator.config import clusters
+from sentinel_aggregator.schedulers.backends import scheduler_of
+from sentinel_aggregator.schedulers.scheduler import SchedulerState, UnknownNode, Unreachable
 from sentinel_shared.documents import File
 from sentinel_shared.errors import Refusal
 from sentinel_simulator.standin.host import eventually
+from support.looping import OFF_BUS, looping, toml
 
 pytestmark = pytest.mark.system
 
@@ -39,7 +39,7 @@ exit 0
 
 
 def backend(slurm, **more):
-    return scheduler_of(settings.Cluster(slurm=settings.Slurm(conf=File(str(slurm.conf))), **more))
+    return scheduler_of(clusters.Cluster(slurm=clusters.Slurm(conf=File(str(slurm.conf))), **more))
 
 
 def until_told(flag):
@@ -198,7 +198,7 @@ def test_slurms_own_reason_is_replaced_only_while_it_still_stands(slurm):
 
 @pytest.mark.parametrize("slurm", [0], indirect=True, ids=["ReturnToService=0"])
 def test_it_reads_jobs_leaves_other_peoples_drains_alone_and_tells_an_outage(slurm, tmp_path):
-    ours = backend(slurm, names={"first.example.org": "gpu1"}, waits=settings.Waits(scheduler="2s"))
+    ours = backend(slurm, names={"first.example.org": "gpu1"}, waits=clusters.Waits(scheduler="2s"))
     began = time.time()
     job = slurm.submit("gpu[1-2]", until_told(tmp_path / "finish"), "--nodes=2", "--job-name=a|b")
     [run] = ours.runs(f"slurm:{job}")
@@ -221,14 +221,14 @@ def test_it_reads_jobs_leaves_other_peoples_drains_alone_and_tells_an_outage(slu
     slurm.run("scontrol", "update", "NodeName=gpu2", "State=DRAIN", "Reason=cabling | do not touch")
     ours.drain("gpu2", OURS)
     ours.resume("gpu2", OURS)
-    assert ours.standing("gpu2") == Standing(True, "cabling | do not touch")
+    assert ours.standing("gpu2") == SchedulerState(True, "cabling | do not touch")
 
     # A reboot that Slurm did not ask for makes the node down as well. It is still ours to return.
     ours.drain("first.example.org", OURS)
     time.sleep(1)
     slurm.boot("gpu1")
     eventually(lambda: slurm.state("gpu1").startswith("down"))
-    assert ours.standing("first.example.org") == Standing(True, OURS)
+    assert ours.standing("first.example.org") == SchedulerState(True, OURS)
     ours.resume("first.example.org", OURS)
     assert not ours.standing("first.example.org").out
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from looping import OFF_BUS, Loop, toml
-from sentinel_simulator.processes import ACTIVE, STANDING_BY
-from sentinel_simulator.schedulers.slurm import Slurm
 from sentinel_simulator.standin.host import NODE, eventually
 from sentinel_simulator.standin.pair import pair
+from sentinel_simulator.standin.processes import ACTIVE, STANDING_BY
+from sentinel_simulator.standin.slurm import Slurm
+from support.looping import OFF_BUS, Loop, toml
 
 pytestmark = pytest.mark.system
 

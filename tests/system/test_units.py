@@ -2,10 +2,10 @@
 
 import pytest
 
-import logs
-from outputs import BANNER, ECC, KV, TOO_LONG, launch
 from sentinel_shared.heartbeat import SourceState
 from sentinel_simulator.standin.journal import entry
+from support import logs
+from support.outputs import BANNER, ECC, KV, TOO_LONG, launch
 
 pytestmark = pytest.mark.system
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from sentinel_agent.live.control import ask
-from sentinel_agent.live.orders import PauseFor, Report
+from sentinel_agent.base.control_messages import PauseFor, Report
+from sentinel_agent.daemon.control import ask
 from sentinel_shared.errors import Refusal
 from sentinel_simulator.standin.host import Host
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from looping import looping, toml
-from outputs import ILLEGAL, KV
-from sentinel_simulator.schedulers.slurm import Slurm
 from sentinel_simulator.standin.gpus import slot
 from sentinel_simulator.standin.host import eventually
+from sentinel_simulator.standin.slurm import Slurm
+from support.looping import looping, toml
+from support.outputs import ILLEGAL, KV
 
 pytestmark = pytest.mark.system
 

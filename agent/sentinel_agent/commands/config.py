@@ -5,7 +5,7 @@ from argparse import Namespace
 
 import msgspec
 
-from sentinel_agent.settings import DEFAULT_FILE, read_settings
+from sentinel_agent.base.settings import DEFAULT_FILE, read_settings
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.terminal import aligned, show, show_json
 

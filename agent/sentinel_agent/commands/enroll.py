@@ -9,11 +9,11 @@ import msgspec
 import zmq
 from msgspec.structs import replace
 
-from sentinel_agent.channel import Channel
-from sentinel_agent.live.control import ask
-from sentinel_agent.live.home import Home
-from sentinel_agent.live.orders import Report
-from sentinel_agent.settings import read_settings
+from sentinel_agent.base.control_messages import Report
+from sentinel_agent.base.settings import read_settings
+from sentinel_agent.base.state_folder import StateFolder
+from sentinel_agent.daemon.control import ask
+from sentinel_agent.delivery.channel import Channel
 from sentinel_shared import wire
 from sentinel_shared.credentials import Credentials, JoinToken, read_credentials, write_secret
 from sentinel_shared.documents import read_text
@@ -28,7 +28,7 @@ MAX_TOKEN = 64 << 10
 def enroll(arguments: Namespace) -> None:
     settings = read_settings(arguments.config)
     token = JoinToken.parse(_read(arguments.token_file) if arguments.token_file else arguments.token)
-    home, name = Home(settings.state), settings.name
+    home, name = StateFolder(settings.state), settings.name
     if name == "localhost" and settings.node is None:
         # Every node that has not yet been told its name would take that one from the last.
         raise Refusal("this host has no name yet, only localhost; give it one, or set `node` in the settings")

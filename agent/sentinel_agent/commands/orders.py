@@ -6,10 +6,19 @@ import time
 from argparse import Namespace
 from collections.abc import Callable
 
-from sentinel_agent.live.control import ask
-from sentinel_agent.live.home import Home
-from sentinel_agent.live.orders import Accept, Done, Drill, PauseFor, Report, Resolve, Resume, Status
-from sentinel_agent.settings import Settings, read_settings
+from sentinel_agent.base.control_messages import (
+    Accept,
+    Done,
+    Drill,
+    PauseFor,
+    Report,
+    Resolve,
+    Resume,
+    Status,
+)
+from sentinel_agent.base.settings import AgentSettings, read_settings
+from sentinel_agent.base.state_folder import StateFolder
+from sentinel_agent.daemon.control import ask
 from sentinel_shared.durations import seconds
 from sentinel_shared.errors import Refusal
 from sentinel_shared.terminal import show, show_json
@@ -25,7 +34,7 @@ def pause(arguments: Namespace) -> None:
     if not 0 < span <= seconds(LONGEST_PAUSE):
         raise Refusal(f"a pause lasts more than 0s and at most {LONGEST_PAUSE}")
     done = _give(settings, PauseFor(span, _who(), _reason(arguments.reason)))
-    if not Home(settings.state).gpus_let_go(patience):
+    if not StateFolder(settings.state).gpus_let_go(patience):
         raise Refusal(
             f"{done.text} But after {arguments.timeout} the agent's reader still holds the GPUs:"
             " it is stuck in the driver. A reset would fail too, so reboot."
@@ -64,7 +73,7 @@ def drill(arguments: Namespace) -> int:
     if before is None:
         raise Refusal("the daemon is not running, so a real fault would reach nobody; start it first")
     done = _give(settings, Drill(_who()))
-    enrolled = Home(settings.state).key.exists()
+    enrolled = StateFolder(settings.state).key.exists()
     after = _await(settings, lambda status: not status.uplink.backlog, _DELIVERY if enrolled else 0) or before
     delivered = after is not before and not after.uplink.backlog and after.uplink.bad == before.uplink.bad
     why = after.uplink.last_bad if after.uplink.bad > before.uplink.bad else after.uplink.detail
@@ -73,18 +82,18 @@ def drill(arguments: Namespace) -> int:
     return 0 if delivered else 1
 
 
-def _give(settings: Settings, order: PauseFor | Resume | Resolve | Accept | Drill) -> Done:
-    if isinstance(answer := ask(Home(settings.state).folder, order), Done):
+def _give(settings: AgentSettings, order: PauseFor | Resume | Resolve | Accept | Drill) -> Done:
+    if isinstance(answer := ask(StateFolder(settings.state).folder, order), Done):
         return answer
-    from sentinel_agent.live.alone import change
+    from sentinel_agent.commands.without_daemon import change
 
     return change(settings, order)
 
 
-def _await(settings: Settings, holds: Callable[[Status], bool], patience: float) -> Status | None:
+def _await(settings: AgentSettings, holds: Callable[[Status], bool], patience: float) -> Status | None:
     """The daemon's status once this holds of it, or when patience ends. None if there is no daemon."""
     deadline = time.monotonic() + patience
-    while isinstance(status := ask(Home(settings.state).folder, Report()), Status):
+    while isinstance(status := ask(StateFolder(settings.state).folder, Report()), Status):
         if holds(status) or time.monotonic() >= deadline:
             return status
         time.sleep(0.05)

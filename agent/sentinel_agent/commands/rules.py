@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from msgspec.structs import replace
 
-from sentinel_agent.examples import failures
+from sentinel_agent.offline.examples import failures
 from sentinel_shared.describe import headline, labelled
 from sentinel_shared.errors import Refusal
 from sentinel_shared.observations import is_code

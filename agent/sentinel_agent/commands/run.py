@@ -3,9 +3,9 @@
 from argparse import Namespace
 from contextlib import ExitStack
 
-from sentinel_agent.live.daemon import Daemon, say
-from sentinel_agent.live.home import Home
-from sentinel_agent.settings import read_settings
+from sentinel_agent.base.settings import read_settings
+from sentinel_agent.base.state_folder import StateFolder
+from sentinel_agent.daemon.daemon import Daemon, say
 from sentinel_agent.sources.clock import host_clock
 from sentinel_shared.errors import Refusal
 from sentinel_shared.terminal import explain
@@ -13,7 +13,7 @@ from sentinel_shared.terminal import explain
 
 def run(arguments: Namespace) -> None:
     settings = read_settings(arguments.config)
-    home = Home(settings.state)
+    home = StateFolder(settings.state)
     with ExitStack() as stack:
         try:
             home.create()

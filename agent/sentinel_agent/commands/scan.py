@@ -8,7 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sentinel_agent.scan import Report, as_json, as_text, scan
+from sentinel_agent.offline.scan import ScanReport, as_json, as_text, scan
 from sentinel_agent.triage.engine import Engine
 from sentinel_shared.errors import Refusal
 from sentinel_shared.hostlist import node_name
@@ -16,7 +16,7 @@ from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.terminal import printable, show, show_json
 
 if TYPE_CHECKING:
-    from sentinel_agent.importer import Delivery
+    from sentinel_agent.offline.importer import Delivery
 
 
 class _Meter:
@@ -66,8 +66,8 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _send(report: Report, key: Path | None) -> "Delivery":
-    from sentinel_agent import importer
+def _send(report: ScanReport, key: Path | None) -> "Delivery":
+    from sentinel_agent.offline import importer
     from sentinel_shared.credentials import LOCAL_IMPORTER, aggregator_home, read_credentials
 
     local = aggregator_home() / LOCAL_IMPORTER

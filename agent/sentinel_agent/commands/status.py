@@ -5,12 +5,12 @@ from argparse import Namespace
 import msgspec
 from msgspec.structs import replace
 
-from sentinel_agent.live.check import Check, Level, judge
-from sentinel_agent.live.control import NoAnswer, ask
-from sentinel_agent.live.home import Home
-from sentinel_agent.live.orders import Report, Status
-from sentinel_agent.live.screen import screen
-from sentinel_agent.settings import Settings, read_settings
+from sentinel_agent.base.control_messages import Report, Status
+from sentinel_agent.base.settings import AgentSettings, read_settings
+from sentinel_agent.base.state_folder import StateFolder
+from sentinel_agent.commands.check import CheckResult, Level, judge
+from sentinel_agent.commands.screen import screen
+from sentinel_agent.daemon.control import NoAnswer, ask
 from sentinel_shared.describe import describe
 from sentinel_shared.errors import Refusal
 from sentinel_shared.terminal import explain, show, show_json
@@ -43,7 +43,7 @@ def check(arguments: Namespace) -> int:
         result = judge(_status(read_settings(arguments.config)))
     except Exception as error:
         # Any other way of failing would read as a verdict, and a gate would drain the node for it.
-        result = Check(Level.UNKNOWN, f"the check itself failed: {explain(error)}")
+        result = CheckResult(Level.UNKNOWN, f"the check itself failed: {explain(error)}")
     code = result.exit_code(arguments.gate)
     if arguments.json:
         drain = result.level is Level.CRITICAL
@@ -53,15 +53,15 @@ def check(arguments: Namespace) -> int:
     return code
 
 
-def _status(settings: Settings) -> Status:
+def _status(settings: AgentSettings) -> Status:
     notes = []
     try:
-        if isinstance(answer := ask(Home(settings.state).folder, Report()), Status):
+        if isinstance(answer := ask(StateFolder(settings.state).folder, Report()), Status):
             return answer
     except NoAnswer as error:
         notes.append(str(error))
     # Rules, engine and sources are loaded only when there is no daemon to ask.
-    from sentinel_agent.live.alone import look
+    from sentinel_agent.commands.without_daemon import look
 
     found = look(settings)
     return replace(found, notes=notes + found.notes)

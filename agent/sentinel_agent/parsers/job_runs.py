@@ -6,11 +6,11 @@ from collections.abc import Callable
 from sentinel_agent.parsers.dates import FORMS, read_date
 from sentinel_agent.parsers.saved_log import Account
 from sentinel_agent.triage.grouping import Full
+from sentinel_shared.failures import Failure
 from sentinel_shared.observations import Observation, Process, Stamp
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.workload.classifier import Classifier
-from sentinel_shared.workload.failures import Failure
-from sentinel_shared.workload.lines import Line, unpack
+from sentinel_shared.workload.lines import OutputLine, unpack
 
 MAX_PROGRAMS = 4096  # read side by side in one log
 # Seconds of silence after which an error is of another run. Watchdogs often wait for 30 minutes.
@@ -34,7 +34,7 @@ class Runs:
         self._first: Stamp | None = None
         self._last: Stamp | None = None
 
-    def take(self, line: Line, stamp: Stamp | None) -> None:
+    def take(self, line: OutputLine, stamp: Stamp | None) -> None:
         last = self._last
         comparable = stamp and last and stamp.dating is last.dating
         idle = abs((stamp.wall or 0) - (last.wall or 0)) if comparable and stamp and last else 0

@@ -2,7 +2,7 @@
 
 import re
 
-from sentinel_agent.parsers.xid import Fact, Malformed, address, read_xid
+from sentinel_agent.parsers.xid import Malformed, MessageFact, address, read_xid
 from sentinel_shared.observations import Gpu, Message, Notice
 
 # A line that holds none of these words says nothing about a GPU. Sources use them to skip quickly.
@@ -53,7 +53,7 @@ class KernelParser:
         self._pcie_device: str | None = None
         self._details_due: dict[tuple[str, str], int] = {}
 
-    def read(self, message: str) -> Fact | None:
+    def read(self, message: str) -> MessageFact | None:
         """None for a message that reports nothing; `Malformed` for a broken Xid or SXid."""
         if message.startswith("NVRM: Xid (") or _XID.match(message):
             return read_xid(message)
@@ -64,43 +64,43 @@ class KernelParser:
         if found := _ON_DEVICE.match(message):
             return self._device(*found.groups())
         if "uvm encountered global fatal error" in message:
-            return Fact(Message.UVM_FATAL)
-        return Fact(Notice.BOOT) if message.startswith("Linux version ") else None
+            return MessageFact(Message.UVM_FATAL)
+        return MessageFact(Notice.BOOT) if message.startswith("Linux version ") else None
 
-    def _driver(self, message: str) -> Fact | None:
+    def _driver(self, message: str) -> MessageFact | None:
         if found := _UUID.match(message):
             self._identified = device = address(found[1])
-            return Fact(Notice.IDENTITY, device, gpu=Gpu(device or "", uuid=found[2]))
+            return MessageFact(Notice.IDENTITY, device, gpu=Gpu(device or "", uuid=found[2]))
         if found := _SERIAL.match(message):
             device, self._identified = self._identified, None
             return (
-                Fact(Notice.IDENTITY, device, gpu=Gpu(device, serial=found[1]))
+                MessageFact(Notice.IDENTITY, device, gpu=Gpu(device, serial=found[1]))
                 if device and found[1].strip("0")
                 else None
             )
         if found := _LOADING.match(message):
-            return Fact(Notice.DRIVER_LOAD, detail=found[1])
+            return MessageFact(Notice.DRIVER_LOAD, detail=found[1])
         found = _ON_GPU.match(message)
         device = address(found[1]) if found else None
         if message.startswith("NVRM: The NVIDIA GPU"):
             self._probed = device
         if "fallen off the bus" in message:
             device, self._probed = device or self._probed, None
-            return Fact(Message.OFF_BUS, device)
+            return MessageFact(Message.OFF_BUS, device)
         if "RmInitAdapter failed!" in message:
-            return Fact(Message.INIT_FAILED, device)
+            return MessageFact(Message.INIT_FAILED, device)
         if _MISMATCH.search(message):
-            return Fact(Message.API_MISMATCH)
+            return MessageFact(Message.API_MISMATCH)
         if "uvm encountered global fatal error" in message:
-            return Fact(Message.UVM_FATAL)
+            return MessageFact(Message.UVM_FATAL)
         # An assertion's own expression can name these codes too, but only a result is in brackets.
         if "[NV_ERR_GPU_IS_LOST]" in message:
-            return Fact(Message.GPU_LOST)
+            return MessageFact(Message.GPU_LOST)
         if "[NV_ERR_RESET_REQUIRED]" in message or "GPU marked for reset" in message:
-            return Fact(Message.RESET_REQUIRED)
+            return MessageFact(Message.RESET_REQUIRED)
         return None
 
-    def _switch(self, where: str | None, code: str | None, body: str | None) -> Fact | None:
+    def _switch(self, where: str | None, code: str | None, body: str | None) -> MessageFact | None:
         """One event is a headline and two lines of detail. Those count only if the headline is missing."""
         if where is None or code is None:
             raise Malformed("its SXid code is missing, cut off or not a number")
@@ -118,9 +118,9 @@ class KernelParser:
         elif body.startswith(("Non-fatal", "Correctable", "Severity 0")):
             variant = ".non-fatal"
         link = re.search(r"Link (\d{1,3})", body)
-        return Fact(f"sxid-{int(code)}{variant}", address(where), detail=link and f"link {link[1]}")
+        return MessageFact(f"sxid-{int(code)}{variant}", address(where), detail=link and f"link {link[1]}")
 
-    def _device(self, driver: str, where: str, function: str, text: str) -> Fact | None:
+    def _device(self, driver: str, where: str, function: str, text: str) -> MessageFact | None:
         """A PCIe error is a GPU's only if the GPU's driver, or NVIDIA's vendor id, is named with it."""
         device = address(where)
         if found := _SEVERITY.search(text):
@@ -128,17 +128,17 @@ class KernelParser:
             fatal = Message.PCIE_FATAL if word.endswith("Fatal") else Message.PCIE_NONFATAL
             self._pcie = Message.PCIE_CORRECTED if word == "Corr" else fatal
             self._pcie_device = None if driver == "nvidia" else device
-            return Fact(self._pcie, device) if driver == "nvidia" else None
+            return MessageFact(self._pcie, device) if driver == "nvidia" else None
         if "[10de:" in text and "error status" in text:
             # NVIDIA's vendor id is also on bridges, and on a GPU's audio and USB functions.
             ours = self._pcie and device == self._pcie_device and function == "0" and driver != "pcieport"
-            return Fact(self._pcie, device) if self._pcie and ours else None
+            return MessageFact(self._pcie, device) if self._pcie and ours else None
         if driver != "nvidia":
             return None
         if "can't recover" in text or "no AER-aware driver" in text:
-            return Fact(
+            return MessageFact(
                 Message.PCIE_FATAL if self._pcie is Message.PCIE_FATAL else Message.PCIE_UNRECOVERED, device
             )
         if "load for nvidia/" in text and text.endswith("failed with error -2"):
-            return Fact(Message.FIRMWARE_MISSING, device)
+            return MessageFact(Message.FIRMWARE_MISSING, device)
         return None

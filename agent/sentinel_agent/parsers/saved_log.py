@@ -50,7 +50,7 @@ _HEAD = re.compile(r".{0,100}?\d:\d\d:\d\d\S* +\S+ +\S+: |.{0,100}?\] ")
 _LOOKS_LIKE_XID = re.compile(r"Xid +\(|NVRM: +Xid\b")
 
 
-class Rejection(Struct, frozen=True):
+class RejectedLine(Struct, frozen=True):
     reason: str
     line: str
 
@@ -63,12 +63,12 @@ class Account(Struct):
     engines_ready: int = 0
     not_the_kernels: int = 0
     rejected: int = 0
-    rejections: list[Rejection] = []
+    rejections: list[RejectedLine] = []
 
     def reject(self, reason: str, line: str) -> None:
         self.rejected += 1
         if len(self.rejections) < MAX_SHOWN:
-            self.rejections.append(Rejection(reason, line[:MAX_RAW]))
+            self.rejections.append(RejectedLine(reason, line[:MAX_RAW]))
 
 
 class _JournalEntry(Struct):

@@ -14,7 +14,7 @@ from sentinel_agent.parsers.nvlink import decode_registers, decode_status
 from sentinel_shared.observations import Gpu, Process
 
 
-class Fact(Struct, frozen=True, gc=False):
+class MessageFact(Struct, frozen=True, gc=False):
     """What one message says, apart from when and where it was logged."""
 
     signal: str
@@ -61,7 +61,7 @@ def address(text: str) -> str | None:
 
 
 @lru_cache(maxsize=256)  # a flood repeats a few messages
-def read_xid(message: str) -> Fact:
+def read_xid(message: str) -> MessageFact:
     found = _LINE.match(message)
     if not found:
         raise Malformed("its Xid code is missing, cut off or not a number")
@@ -77,7 +77,7 @@ def read_xid(message: str) -> Fact:
     elif pid and pid != "0":
         process = Process(int(pid))
     signal = f"xid-{number}.{variant}" if variant else f"xid-{number}"
-    return Fact(signal, address(where), process, detail, place)
+    return MessageFact(signal, address(where), process, detail, place)
 
 
 def _exception(code: int, body: str) -> _Decoded:

@@ -6,8 +6,8 @@ import threading
 import psutil
 from msgspec import Struct
 
+from sentinel_agent.base.settings import AgentSettings
 from sentinel_agent.parsers.xid import address
-from sentinel_agent.settings import Settings
 from sentinel_agent.sources.files import listed, text
 from sentinel_agent.sources.ports import Ports
 from sentinel_shared.durations import seconds
@@ -48,7 +48,7 @@ class HostFacts(Struct, frozen=True):
 class Host:
     """Reads in a thread, because a port's files block for as long as its adapter's firmware does."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: AgentSettings) -> None:
         self._settings = settings
         self._ports = Ports(settings.sys, settings.exclude_adapters)
         self._thread: threading.Thread | None = None

@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from sentinel_agent.base.log_position import Position
 from sentinel_agent.sources.clock import Moment
-from sentinel_agent.sources.lines import Line, OnGap, Position, Unavailable
+from sentinel_agent.sources.lines import KernelLine, LogUnavailable, OnGap
 
 # How much of the boot before the first install is read, in entries from its end.
 TAIL = 2000
@@ -40,17 +41,17 @@ def open_journal(folder: str | None) -> Any:
     try:
         import systemd.journal as journal
     except ImportError:
-        raise Unavailable("systemd-python is not installed (the extra `journal`)") from None
+        raise LogUnavailable("systemd-python is not installed (the extra `journal`)") from None
     try:
         reader = journal.Reader(0 if folder else journal.LOCAL_ONLY | journal.SYSTEM, path=folder)
         # This starts the watch for new files.
         reader.fileno()
     except OSError as error:
-        raise Unavailable(f"{folder or 'the journal'}: {error.strerror}") from None
+        raise LogUnavailable(f"{folder or 'the journal'}: {error.strerror}") from None
     return reader
 
 
-class Journal:
+class KernelJournal:
     name = "journal"
 
     def __init__(self, folder: str | None, position: Position, now: Moment, on_gap: OnGap) -> None:
@@ -77,7 +78,7 @@ class Journal:
             self._standing = self._journal._next()
         return self._standing or self._look_for_files()
 
-    def read(self, limit: int, now: Moment) -> Iterator[Line]:
+    def read(self, limit: int, now: Moment) -> Iterator[KernelLine]:
         if self._files_changed or (not self.behind and now.uptime - self._opened > _REOPEN_AFTER):
             self._reopen(now)
         journal, position = self._journal, self._position
@@ -94,7 +95,7 @@ class Journal:
             if text.startswith("Missed ") and journal._get("_TRANSPORT") == b"driver":
                 self._on_gap(f"journald could not keep up with the kernel: {text[:80]}")
             else:
-                yield Line(text, Moment(journal._get_realtime() / 1e6, position.uptime, boot))
+                yield KernelLine(text, Moment(journal._get_realtime() / 1e6, position.uptime, boot))
         self.behind = count == limit or self._move_on(now)
         if self.behind or now.uptime >= self._unmap_at:
             unmap_journal_files()
@@ -134,7 +135,7 @@ class Journal:
         read_before = self._position.boot == boot and self._position.cursor is not None
         self._select(boot, kernel_only=not read_before)
         if not self._journal._next():
-            raise Unavailable(
+            raise LogUnavailable(
                 "the journal shows no kernel entry of this boot; is this user in the group systemd-journal?"
             )
 

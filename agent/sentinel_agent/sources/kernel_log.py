@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from sentinel_agent.base.log_position import Position
 from sentinel_agent.sources.clock import Moment
-from sentinel_agent.sources.lines import Line, OnGap, Position, Reader, Unavailable
+from sentinel_agent.sources.lines import KernelLine, LogUnavailable, OnGap, Reader
 from sentinel_shared.durations import utc
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 
@@ -50,18 +51,18 @@ class KernelLog:
             # `read` will meet the same error, and deal with it.
             return True
 
-    def read(self, now: Moment) -> list[Line]:
+    def read(self, now: Moment) -> list[KernelLine]:
         self._wall = now.wall
         if self._reader is None and now.uptime < self._retry_at:
             return []
-        lines: list[Line] = []
+        lines: list[KernelLine] = []
         try:
             self._reader = self._reader or self._open(self._state.position, now, self._note_gap)
             # The lines before an error have moved the position, so they must not be lost with it.
             lines.extend(self._reader.read(BATCH, now))
         except Exception as error:
             self.close()
-            self._problem = str(error) if isinstance(error, Unavailable) else f"reading failed: {error!r}"
+            self._problem = str(error) if isinstance(error, LogUnavailable) else f"reading failed: {error!r}"
             self._retry_at = now.uptime + self._retry
         return lines
 

@@ -5,8 +5,9 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
+from sentinel_agent.base.log_position import Position
 from sentinel_agent.sources.clock import Moment
-from sentinel_agent.sources.lines import Line, OnGap, Position, Unavailable
+from sentinel_agent.sources.lines import KernelLine, LogUnavailable, OnGap
 
 _RECORD = re.compile(rb"(\d{1,4}),(\d{1,19}),(\d{1,16})[^;]*;(.*)")
 _READ_SIZE = 16384  # the device refuses a buffer that its record does not fit in
@@ -21,7 +22,7 @@ class Kmsg:
             self._fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         except OSError as error:
             hint = "; reading it takes CAP_SYSLOG" if isinstance(error, PermissionError) else ""
-            raise Unavailable(f"{path}: {error.strerror}{hint}") from None
+            raise LogUnavailable(f"{path}: {error.strerror}{hint}") from None
         self._position, self._on_gap = position, on_gap
         self._records: deque[bytes] = deque()
         self._partial = b""
@@ -51,7 +52,7 @@ class Kmsg:
             self._records.extend(whole)
         return True
 
-    def read(self, limit: int, now: Moment) -> Iterator[Line]:
+    def read(self, limit: int, now: Moment) -> Iterator[KernelLine]:
         position = self._position
         for _ in range(limit):
             if not self.has_news():
@@ -76,7 +77,7 @@ class Kmsg:
             # Any other facility was written by a process.
             if int(found[1]) >> 3 == 0:
                 at = Moment(max(now.wall - now.uptime + uptime, 0), uptime, now.boot)
-                yield Line(found[4].decode(errors="replace"), at)
+                yield KernelLine(found[4].decode(errors="replace"), at)
         self.behind = True
 
     def close(self) -> None:

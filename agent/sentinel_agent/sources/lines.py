@@ -8,28 +8,12 @@ from msgspec import Struct
 from sentinel_agent.sources.clock import Moment
 
 
-class Line(Struct, frozen=True, gc=False):
+class KernelLine(Struct, frozen=True, gc=False):
     text: str
     at: Moment
 
 
-class Position(Struct):
-    """How far the log has been read. It is saved with the state that those lines made."""
-
-    boot: str | None = None
-    # Within that boot: the journal's cursor or /dev/kmsg's sequence number, whichever was last in use.
-    cursor: str | None = None
-    sequence: int | None = None
-    # Everything up to this uptime has been read.
-    uptime: float = -1.0
-    # Other boots in the journal that need no more reading. Their times cannot be trusted to order them.
-    finished: list[str] = []
-
-    def begin(self, boot: str) -> None:
-        self.boot, self.cursor, self.sequence, self.uptime = boot, None, None, -1.0
-
-
-class Unavailable(Exception):
+class LogUnavailable(Exception):
     """This log cannot be read here. The text says why, and what would help."""
 
 
@@ -44,7 +28,7 @@ class Reader(Protocol):
     def has_news(self) -> bool:
         """Asked several times a second, so it must cost next to nothing."""
 
-    def read(self, limit: int, now: Moment) -> Iterator[Line]:
+    def read(self, limit: int, now: Moment) -> Iterator[KernelLine]:
         """The next lines, moving the position past them."""
 
     def close(self) -> None: ...

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sentinel_agent.sources.clock import Moment
 from sentinel_agent.sources.journal import open_journal, unmap_journal_files
-from sentinel_agent.sources.lines import Unavailable
+from sentinel_agent.sources.lines import LogUnavailable
 
 BATCH = 1000
 _FIELDS = ("_SYSTEMD_UNIT", "MESSAGE")
@@ -67,7 +67,7 @@ class UnitJournal:
     def _seek(self, units: list[str], since: float) -> None:
         journal = self._journal
         if not journal._next():
-            raise Unavailable("the journal shows no entry; is this user in the group systemd-journal?")
+            raise LogUnavailable("the journal shows no entry; is this user in the group systemd-journal?")
         for unit in units:
             journal.add_match(_SYSTEMD_UNIT=unit)
         try:

@@ -5,12 +5,12 @@ import hashlib
 from sentinel_agent.triage.grouping import Full
 from sentinel_agent.triage.state import MAX_JOB_ERRORS, JobError, Node
 from sentinel_shared.durations import seconds
+from sentinel_shared.failure_verdict import verdict_on
+from sentinel_shared.failures import Failure
 from sentinel_shared.findings import Ending, Evidence, Finding
 from sentinel_shared.observations import Observation, Stamp
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import PASSING
-from sentinel_shared.workload.failures import Failure
-from sentinel_shared.workload.verdict import verdict_on
 
 
 def add(book: Rulebook, node: Node, seen: Observation, failure: Failure) -> None:

@@ -131,7 +131,7 @@ def _verdict(book: Rulebook, node: Node, draft: Draft, matches: list[_Match], re
         found.rule.blame for found in matches if found.rule.drain and not book.class_of(found.rule).symptom
     )
     blame = next(blames, rule.blame) if rule.blame is Blame.UNKNOWN else rule.blame
-    target = advice.Target(
+    target = advice.CommandTarget(
         finding=draft.id,
         node=node.name,
         device=None if code_of(draft.lead, "sxid") else draft.device,

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from sentinel_aggregator.fleet import SILENT, Fleet, JobId
+from sentinel_aggregator.fleet.fleet import SILENT, Fleet, JobId
 from sentinel_shared.durations import seconds, spoken
 from sentinel_shared.findings import Statement
 from sentinel_shared.hostlist import compress
-from sentinel_shared.incidents import Incident, Judgement, Kind, Member, Suspect
+from sentinel_shared.incidents import FleetFinding, Incident, Judgement, Kind, Suspect
 from sentinel_shared.nodes import NodeState
 from sentinel_shared.terminal import counted
 from sentinel_shared.vocabulary import Action, Blame, Source, ends_jobs
@@ -25,7 +25,7 @@ LINK_CLASSES = ("network_port", "link_errors", "nvlink_failure", "switch_port_fa
 _UNKNOWN = Judgement(Action.NEEDS_HUMAN_REVIEW, False, Blame.UNKNOWN, 0, Source.RULE, RULE)
 
 
-def failed_job(fleet: Fleet, member: Member) -> str | None:
+def failed_job(fleet: Fleet, member: FleetFinding) -> str | None:
     """The job, if this finding shows no more than that a job failed."""
     verdict = member.judgement
     if member.from_job and len(member.jobs) == 1 and not verdict.drain:
@@ -36,7 +36,7 @@ def failed_job(fleet: Fleet, member: Member) -> str | None:
     return member.jobs[0] if shows_it else None
 
 
-def incident_of(fleet: Fleet, member: Member, job: str) -> Incident | None:
+def incident_of(fleet: Fleet, member: FleetFinding, job: str) -> Incident | None:
     span = seconds(fleet.rules.job_failure.span)
     for other in reversed(fleet.of_job.get((fleet.scope(member.origin, member.node), job), {}).values()):
         if abs(other.at - member.at) <= span and other.finding != member.finding and failed_job(fleet, other):
@@ -44,7 +44,7 @@ def incident_of(fleet: Fleet, member: Member, job: str) -> Incident | None:
     return None
 
 
-def culprits(fleet: Fleet, job: JobId) -> Iterator[tuple[Incident, Member]]:
+def culprits(fleet: Fleet, job: JobId) -> Iterator[tuple[Incident, FleetFinding]]:
     """Each incident of this job's that a hardware fault explains, with the earliest such fault."""
     rule = fleet.rules.job_failure
     began: dict[int, float] = defaultdict(lambda: float("inf"))
@@ -63,7 +63,9 @@ def culprits(fleet: Fleet, job: JobId) -> Iterator[tuple[Incident, Member]]:
             yield fleet.incidents[number], min(before, key=lambda fault: fault.at)
 
 
-def name_culprit(fleet: Fleet, incident: Incident, own: list[Member], members: list[Member]) -> Incident:
+def name_culprit(
+    fleet: Fleet, incident: Incident, own: list[FleetFinding], members: list[FleetFinding]
+) -> Incident:
     bystanders = [member for member in members if failed_job(fleet, member)]
     jobs = sorted({member.jobs[0] for member in bystanders})
     culprit = min(
@@ -84,7 +86,7 @@ def name_culprit(fleet: Fleet, incident: Incident, own: list[Member], members: l
     )
 
 
-def assess(fleet: Fleet, incident: Incident, members: list[Member]) -> Incident:
+def assess(fleet: Fleet, incident: Incident, members: list[FleetFinding]) -> Incident:
     """A job's failure with no culprit. It never drains anything."""
     job = incident.subject or ""
     suspects = tuple(_suspects(fleet, incident, job))
@@ -128,14 +130,14 @@ def assess(fleet: Fleet, incident: Incident, members: list[Member]) -> Incident:
     )
 
 
-def _ends_jobs(member: Member) -> bool:
+def _ends_jobs(member: FleetFinding) -> bool:
     verdict = member.judgement
     return not member.from_job and ends_jobs(
         member.failure_class, verdict.action, verdict.drain, verdict.blame
     )
 
 
-def _could_follow(fleet: Fleet, member: Member) -> bool:
+def _could_follow(fleet: Fleet, member: FleetFinding) -> bool:
     """No fault makes a launch ask for a length that its model does not have."""
     return not member.from_job or bool(fleet.rules.book.causes_of(member.failure_class))
 

@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from sentinel_aggregator.correlation import jobs
 from sentinel_aggregator.correlation.chance import log_poisson_tail
-from sentinel_aggregator.fleet import CLUSTER, Fleet, Scope
+from sentinel_aggregator.fleet.fleet import CLUSTER, Fleet, Scope
 from sentinel_shared.durations import seconds
-from sentinel_shared.incidents import ACTIVE, Incident, IncidentState, Kind, Member
+from sentinel_shared.incidents import ACTIVE, FleetFinding, Incident, IncidentState, Kind
 
 _DAY = 86400
 
@@ -22,7 +22,7 @@ class Group(Struct, frozen=True):
     log_chance: float
 
 
-def group_for(fleet: Fleet, member: Member) -> Incident | None:
+def group_for(fleet: Fleet, member: FleetFinding) -> Incident | None:
     """A group that is already known, and that this finding is one more of."""
     if not _can_group(fleet, member):
         return None
@@ -117,7 +117,7 @@ def _densest(
     return Group("=".join(label), together, log_chance)
 
 
-def _can_group(fleet: Fleet, member: Member) -> bool:
+def _can_group(fleet: Fleet, member: FleetFinding) -> bool:
     return member.dated and not fleet.in_maintenance(member.origin, member.node, member.at)
 
 

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from sentinel_aggregator.correlation.chance import hypergeometric_tail
-from sentinel_aggregator.fleet import Scope
-from sentinel_aggregator.fleet_rules import VersionPattern
+from sentinel_aggregator.fleet.fleet import Scope
+from sentinel_aggregator.fleet.fleet_rules import VersionPattern
 from sentinel_shared.api import Pattern
 from sentinel_shared.durations import seconds
 from sentinel_shared.findings import Statement
-from sentinel_shared.incidents import Member
+from sentinel_shared.incidents import FleetFinding
 from sentinel_shared.nodes import NodeRecord
 from sentinel_shared.vocabulary import Source
 
@@ -17,7 +17,7 @@ _NAMES = {"driver": "driver", "vbios": "VBIOS", "model": "GPU model"}
 
 
 def patterns(
-    rule: VersionPattern, nodes: Iterable[NodeRecord], faults: Iterable[Member], now: float
+    rule: VersionPattern, nodes: Iterable[NodeRecord], faults: Iterable[FleetFinding], now: float
 ) -> list[Pattern]:
     """Counts nodes, not faults, so that one lemon cannot condemn a version."""
     members: dict[Scope, dict[str, NodeRecord]] = defaultdict(dict)
@@ -26,7 +26,7 @@ def patterns(
         if node.heartbeat and not node.retired:
             members[node.origin, node.cluster][node.name] = node
             clusters[node.origin, node.name] = node.cluster
-    struck: dict[Scope, dict[str, dict[str, Member]]] = defaultdict(lambda: defaultdict(dict))
+    struck: dict[Scope, dict[str, dict[str, FleetFinding]]] = defaultdict(lambda: defaultdict(dict))
     for fault in faults:
         cluster = clusters.get((fault.origin, fault.node))
         if cluster and fault.failure_class and fault.at >= now - seconds(rule.span):
@@ -39,7 +39,10 @@ def patterns(
 
 
 def _in_scope(
-    rule: VersionPattern, scope: Scope, nodes: dict[str, NodeRecord], classes: dict[str, dict[str, Member]]
+    rule: VersionPattern,
+    scope: Scope,
+    nodes: dict[str, NodeRecord],
+    classes: dict[str, dict[str, FleetFinding]],
 ) -> Iterator[Pattern]:
     for attribute, spoken_name in _NAMES.items():
         current = {name: _value(node, attribute) for name, node in nodes.items()}

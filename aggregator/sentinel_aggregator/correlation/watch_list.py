@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sentinel_aggregator.fleet_rules import WatchList
+from sentinel_aggregator.fleet.fleet_rules import WatchList
 from sentinel_shared.durations import seconds
 
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
+from sentinel_aggregator.config.knowledge import Knowledge
 from sentinel_aggregator.knowledge import rates
 from sentinel_aggregator.knowledge.questions import Precedent
-from sentinel_aggregator.knowledge.settings import Knowledge
 from sentinel_shared.findings import Statement
 from sentinel_shared.incidents import Judgement, Proposal
-from sentinel_shared.knowledge import FAILED, Failure, FixRecord, Outcome, Rate, spoken_context
+from sentinel_shared.knowledge import FAILED, FailureSignature, FixRecord, Outcome, Rate, spoken_context
 from sentinel_shared.vocabulary import LADDER, RANK, Action, Origin, Source, climb
 
 # Below this a case is shown, and supports nothing. It takes the same fingerprint and something more in
@@ -21,7 +21,7 @@ _MOSTLY, _RARELY = 0.5, 0.25
 class Adviser:
     def __init__(
         self,
-        failure: Failure,
+        failure: FailureSignature,
         known: Precedent,
         settings: Knowledge,
         substitute: Mapping[Action, Action],

@@ -9,16 +9,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.knowledge import MAX_PRICE, Knowledge
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge import questions
 from sentinel_aggregator.knowledge.advising import Adviser
 from sentinel_aggregator.knowledge.casebook import EVIDENCE, story_of
 from sentinel_aggregator.knowledge.cases import MAX_TEXT, Story, failure_of
-from sentinel_aggregator.knowledge.link import Unavailable
 from sentinel_aggregator.knowledge.projector import Projector
 from sentinel_aggregator.knowledge.promotion import Promotion
 from sentinel_aggregator.knowledge.questions import Precedent
-from sentinel_aggregator.knowledge.settings import MAX_PRICE, Knowledge
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Statement
 from sentinel_shared.incidents import ACTIVE, Kind
@@ -31,7 +30,7 @@ from sentinel_shared.knowledge import (
     Advice,
     Breaks,
     Candidate,
-    Check,
+    CandidateCheck,
     Context,
     Fixes,
     FixRecord,
@@ -40,8 +39,6 @@ from sentinel_shared.knowledge import (
     Together,
 )
 from sentinel_shared.vocabulary import PASSING, Action, Origin, Source
-
-__all__ = ["KnowledgeBase", "Unavailable", "evidence_of", "may_move"]
 
 MAX_PARTS = 16  # of a context
 
@@ -118,7 +115,7 @@ class KnowledgeBase:
     def candidate(self, name: str) -> Candidate:
         return self.promotion.one(name)
 
-    def check(self, name: str) -> Check:
+    def check(self, name: str) -> CandidateCheck:
         return self.promotion.check(name)
 
     def accept(self, name: str, by: str, note: str, now: float) -> Candidate:

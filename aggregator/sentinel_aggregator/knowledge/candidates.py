@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import yaml
 from msgspec.structs import replace
 
+from sentinel_aggregator.config.knowledge import Knowledge
 from sentinel_aggregator.knowledge import launch_rules
 from sentinel_aggregator.knowledge.graph import digest
 from sentinel_aggregator.knowledge.layout import scope
 from sentinel_aggregator.knowledge.questions import Subject
-from sentinel_aggregator.knowledge.settings import Knowledge
 from sentinel_shared.knowledge import (
     DRIVER,
     GPU_MODEL,

@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import select
 
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.fleet import is_fault
+from sentinel_aggregator.fleet.fleet import is_fault
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge.cases import Story, case_of, same_fault
 from sentinel_aggregator.queries.attempts import of_node
 from sentinel_aggregator.queries.incidents import find
@@ -17,9 +17,9 @@ from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import finding_key
 from sentinel_aggregator.store.database import Store, pack, upsert
 from sentinel_shared.findings import Window
-from sentinel_shared.incidents import Change, Incident, Kind, Member
+from sentinel_shared.incidents import Change, FleetFinding, Incident, Kind
 from sentinel_shared.knowledge import Case
-from sentinel_shared.repair import Result
+from sentinel_shared.repair import AttemptResult
 from sentinel_shared.vocabulary import PASSING, Blame, Origin
 
 log = logging.getLogger(__name__)
@@ -47,14 +47,14 @@ def story_of(core: Core, number: int, now: float) -> Story | None:
         faults = list(fleet.faults.get(node, {}).values())
         heartbeat = fleet.nodes[node].heartbeat if node in fleet.nodes else None
         prefix = finding_key(*node, "")
-        lead = store.record(tables.findings, Member, prefix + incident.finding)
+        lead = store.record(tables.findings, FleetFinding, prefix + incident.finding)
         if not lead or incident.merged_into:
             return None
         if number in fleet.incidents:
             members = [one for one in fleet.on_node.get(node, {}).values() if one.incident == number]
         else:
             here = tables.findings.c.key.between(prefix, f"{prefix}g")
-            members = store.records(tables.findings, Member, tables.findings.c.incident == number, here)
+            members = store.records(tables.findings, FleetFinding, tables.findings.c.incident == number, here)
     others = sorted((one for one in members if one.finding != lead.finding), key=lambda one: one.at)
     members = sorted([lead, *others[:_MAX_FINDINGS]], key=lambda one: one.at)
     windows = store.lookup(tables.windows, Window, [one.window for one in members])
@@ -65,7 +65,7 @@ def story_of(core: Core, number: int, now: float) -> Story | None:
     failed = [
         (one.finding, one.action.value, one.ended or now)
         for one in reversed(of_node(core, *node))
-        if one.result is Result.DID_NOT_CLEAR and one.repaired and one.repaired.ok
+        if one.result is AttemptResult.DID_NOT_CLEAR and one.repaired and one.repaired.ok
     ]
     return Story(incident, lead, findings, faults, gpus, driver, failed)
 

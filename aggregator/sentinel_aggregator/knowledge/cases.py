@@ -6,18 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_aggregator.fleet.fleet_rules import FleetRules
 from sentinel_shared.durations import seconds
 from sentinel_shared.findings import Finding, Remedy
-from sentinel_shared.incidents import Closing, Incident, IncidentState, Member
+from sentinel_shared.incidents import Closing, FleetFinding, Incident, IncidentState
 from sentinel_shared.knowledge import (
     DRIVER,
     FAILED,
     GPU_MODEL,
-    Attempt,
     Case,
     Constraint,
-    Failure,
+    FailureSignature,
+    FixTried,
     Outcome,
     Relation,
     Signal,
@@ -42,11 +42,11 @@ class Story(Struct, frozen=True):
 
     incident: Incident
     # Its `incident` is another's if the finding came back after it was closed.
-    lead: Member
+    lead: FleetFinding
     # The incident's findings on that node, oldest first, the lead among them.
-    findings: Sequence[tuple[Member, Finding]]
+    findings: Sequence[tuple[FleetFinding, Finding]]
     # All that the aggregator remembers of that node, in any incident.
-    faults: Sequence[Member]
+    faults: Sequence[FleetFinding]
     # What the node last reported.
     gpus: int
     driver: str | None
@@ -54,13 +54,13 @@ class Story(Struct, frozen=True):
     failed: Sequence[tuple[str, str, float]] = ()
 
 
-def same_fault(one: Member, other: Member) -> bool:
+def same_fault(one: FleetFinding, other: FleetFinding) -> bool:
     swapped = one.uuid and other.uuid and one.uuid != other.uuid
     kinds = {(member.device, member.failure_class or member.title) for member in (one, other)}
     return len(kinds) == 1 and not swapped
 
 
-def failure_of(story: Story, member: Member, rules: FleetRules) -> Failure:
+def failure_of(story: Story, member: FleetFinding, rules: FleetRules) -> FailureSignature:
     finding = next(finding for one, finding in story.findings if one.finding == member.finding)
     # A finding takes its title from the signal that leads it.
     leading = next((one.signal for one in finding.evidence if one.name == finding.title), None)
@@ -68,7 +68,7 @@ def failure_of(story: Story, member: Member, rules: FleetRules) -> Failure:
     reach = seconds(rules.book.policy.returns_within)
     repeat = any(same_fault(member, one) and 0 < member.at - one.at <= reach for one in story.faults)
     traits = {"cluster": story.incident.cluster, "vbios": member.vbios, "an earlier repair": repeat and "yes"}
-    return Failure(
+    return FailureSignature(
         member.origin,
         fingerprint,
         member.title,
@@ -119,17 +119,19 @@ def _span(start: Stamp, end: Stamp) -> float:
     return end.wall - start.wall if start.wall is not None and end.wall is not None else 0.0
 
 
-def _attempts(story: Story, chain: list[tuple[Member, Finding]], rules: FleetRules) -> Iterator[Attempt]:
+def _attempts(
+    story: Story, chain: list[tuple[FleetFinding, Finding]], rules: FleetRules
+) -> Iterator[FixTried]:
     """Each lasts from the end of the one before, so that together they last as long as the incident."""
     since = chain[0][0].at
     for fix, outcome, until in _tried(story, chain, rules):
         if fix:
-            yield Attempt(fix, outcome, round(max(until - since, 0)))
+            yield FixTried(fix, outcome, round(max(until - since, 0)))
             since = max(since, until)
 
 
 def _tried(
-    story: Story, chain: list[tuple[Member, Finding]], rules: FleetRules
+    story: Story, chain: list[tuple[FleetFinding, Finding]], rules: FleetRules
 ) -> Iterator[tuple[str | None, Outcome, float]]:
     for number, (member, finding) in enumerate(chain, 1):
         failed = [(fix, at) for name, fix, at in story.failed if name == member.finding]
@@ -154,7 +156,7 @@ def _outlasted(finding: Finding, rules: FleetRules) -> str | None:
     return None if family and family.every_burst_counts else Action.RESET_GPU.value
 
 
-def _fix(member: Member, closing: Closing) -> str | None:
+def _fix(member: FleetFinding, closing: Closing) -> str | None:
     """None if nobody said what was done, or it passed by itself."""
     if closing.did and closing.did is not Action.NEEDS_HUMAN_REVIEW and not closing.remedy:
         return closing.did.value
@@ -164,7 +166,7 @@ def _fix(member: Member, closing: Closing) -> str | None:
     return _FIXES.get(closing.remedy)
 
 
-def _outcome(story: Story, member: Member, closing: Closing, rules: FleetRules) -> Outcome:
+def _outcome(story: Story, member: FleetFinding, closing: Closing, rules: FleetRules) -> Outcome:
     incident = story.incident
     if member.incident != incident.id:
         return Outcome.DID_NOT_CLEAR

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from sentinel_aggregator.knowledge.graph import digest
-from sentinel_shared.knowledge import GPU_MODEL, LAUNCH_PARTS, Case, Context, Failure
+from sentinel_shared.knowledge import GPU_MODEL, LAUNCH_PARTS, Case, Context, FailureSignature
 
 Part = tuple[str, str]
 Scope = tuple[Part, ...]
@@ -48,7 +48,7 @@ def scopes(context: Context) -> list[Scope]:
     return list(dict.fromkeys([whole, *((part,) for part in whole), *everywhere]))
 
 
-def likeness(failure: Failure) -> list[str]:
+def likeness(failure: FailureSignature) -> list[str]:
     """Keys that two failures share if they are alike, from the closest kind of likeness to the loosest."""
     origin, name, whole = failure.origin.value, failure.fingerprint, scope(failure.context)
     signals = tuple(sorted(signal.name for signal in failure.signals))

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sentinel_aggregator import ladder, proposals
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.knowledge import Knowledge
+from sentinel_aggregator.incidents import ladder
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge import casebook
 from sentinel_aggregator.knowledge.base import KnowledgeBase, may_move
-from sentinel_aggregator.knowledge.link import InProcess, Link, Unavailable
+from sentinel_aggregator.knowledge.link import GraphLink, GraphUnavailable, InProcess
 from sentinel_aggregator.knowledge.projector import Projector
-from sentinel_aggregator.knowledge.settings import Knowledge
+from sentinel_aggregator.operations import proposals
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import ACTIVE, Incident, Kind
 from sentinel_shared.vocabulary import LADDER, Action, Source
@@ -30,7 +31,7 @@ class Learner:
         self,
         core: Core,
         settings: Knowledge | None = None,
-        link: Link | None = None,
+        link: GraphLink | None = None,
         site: Path | None = None,
     ) -> None:
         self._core, self._settings = core, settings or Knowledge()
@@ -102,7 +103,7 @@ class Learner:
         """An incident that cannot be advised keeps its rule's verdict, and holds up no other."""
         try:
             yield
-        except Unavailable:
+        except GraphUnavailable:
             raise
         except Exception:
             self._core.counts["advice errors"] += 1

@@ -23,11 +23,11 @@ ASK_WITHIN = 3.0
 _HUNG_AFTER = 600.0
 
 
-class Unavailable(Refusal):
+class GraphUnavailable(Refusal):
     """The graph is down, rebuilding or past its deadline. Ask again later."""
 
 
-class Link(Protocol):
+class GraphLink(Protocol):
     @property
     def is_up(self) -> bool: ...
 
@@ -103,7 +103,7 @@ class Child:
     def ask(self, task: Callable[Concatenate[Graph, P], T], *given: P.args, **named: P.kwargs) -> T:
         deadline = time.monotonic() + self._within
         if not self._turn.acquire(timeout=self._within):
-            raise Unavailable("the graph is busy; try again shortly")
+            raise GraphUnavailable("the graph is busy; try again shortly")
         try:
             answer: T = self._exchange((task, given, named), deadline)
             return answer
@@ -117,7 +117,7 @@ class Child:
             try:
                 answer: T = self._exchange((task, given, named), time.monotonic() + _HUNG_AFTER)
                 return answer
-            except Unavailable:
+            except GraphUnavailable:
                 self._stop()
                 raise
 
@@ -155,7 +155,7 @@ class Child:
 
     def _exchange(self, request: object, deadline: float) -> Any:
         if not self._running:
-            raise Unavailable("the graph's process is not running; it is started again by itself")
+            raise GraphUnavailable("the graph's process is not running; it is started again by itself")
         connection = self._running[1]
         try:
             if self._owed:
@@ -164,13 +164,13 @@ class Child:
             self._owed = True
             error, answer = self._receive(connection, deadline)
         except (EOFError, OSError):
-            raise Unavailable("the graph's process has ended; it is started again by itself") from None
+            raise GraphUnavailable("the graph's process has ended; it is started again by itself") from None
         if error:
-            raise Unavailable(f"the graph is damaged, and is rebuilt by itself ({error})")
+            raise GraphUnavailable(f"the graph is damaged, and is rebuilt by itself ({error})")
         return answer
 
     def _receive(self, connection: Connection, deadline: float) -> Any:
         if not connection.poll(max(deadline - time.monotonic(), 0)):
-            raise Unavailable("the graph did not answer in time; try again shortly")
+            raise GraphUnavailable("the graph did not answer in time; try again shortly")
         self._owed = False
         return connection.recv()

@@ -29,7 +29,7 @@ from sentinel_aggregator.knowledge.layout import (
     scope,
     scopes,
 )
-from sentinel_shared.knowledge import Attempt, Case, Outcome
+from sentinel_shared.knowledge import Case, FixTried, Outcome
 from sentinel_shared.secrets.records import masked
 
 MAX_ATTEMPTS = 64  # of one case
@@ -109,7 +109,7 @@ def _decoded(record: bytes) -> Case | None:
         return None
 
 
-def _judged(case: Case) -> list[Attempt]:
+def _judged(case: Case) -> list[FixTried]:
     return [one for one in case.attempts[:MAX_ATTEMPTS] if one.outcome is not Outcome.UNKNOWN]
 
 

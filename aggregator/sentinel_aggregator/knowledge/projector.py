@@ -7,7 +7,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from sentinel_aggregator.knowledge import projection
 from sentinel_aggregator.knowledge.casebook import records_after
 from sentinel_aggregator.knowledge.graph import Graph, digest
-from sentinel_aggregator.knowledge.link import Link, Unavailable
+from sentinel_aggregator.knowledge.link import GraphLink, GraphUnavailable
 from sentinel_aggregator.knowledge.projection import Progress
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store
@@ -24,7 +24,7 @@ _STARTS = 3
 
 
 class Projector:
-    def __init__(self, store: Store, link: Link) -> None:
+    def __init__(self, store: Store, link: GraphLink) -> None:
         self._store, self.link = store, link
         self.progress = Progress()
         # Why the graph cannot be asked, or None if it can.
@@ -37,7 +37,7 @@ class Projector:
     ) -> T:
         """`empty` is the answer while there are no cases, until when no graph is even started."""
         if trouble := self.trouble:
-            raise Unavailable(f"{trouble}; triage goes on without it")
+            raise GraphUnavailable(f"{trouble}; triage goes on without it")
         return self.link.ask(question, *given, **named) if self.progress.position else empty
 
     def catch_up(self) -> bool:
@@ -49,7 +49,7 @@ class Projector:
             if not self.link.is_up:
                 self._start()
             self._project(last)
-        except (Unavailable, OSError) as error:
+        except (GraphUnavailable, OSError) as error:
             self._note(str(error))
             raise
         recovered, self.trouble = self.trouble is not None, None

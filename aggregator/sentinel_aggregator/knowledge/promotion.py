@@ -5,11 +5,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.knowledge import Knowledge
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge import candidates, questions, rates, rule_folder
 from sentinel_aggregator.knowledge.projector import Projector
 from sentinel_aggregator.knowledge.questions import Subject
-from sentinel_aggregator.knowledge.settings import Knowledge
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.queries.incidents import find
 from sentinel_aggregator.store import tables
@@ -17,9 +17,9 @@ from sentinel_aggregator.store.database import pack
 from sentinel_shared.errors import Refusal
 from sentinel_shared.knowledge import (
     Candidate,
+    CandidateCheck,
     CandidateState,
     Case,
-    Check,
     FixRecord,
     Rate,
     RuleFolder,
@@ -62,7 +62,7 @@ class Promotion:
                 elif before.state is CandidateState.ACCEPTED:
                     self._watch(before, now)
 
-    def check(self, name: str) -> Check:
+    def check(self, name: str) -> CandidateCheck:
         """Against today's record, not the one that it was drafted from."""
         candidate, stored = self.one(name), self.listed()
         weakness, _, _ = self._weigh(candidates.subject_of(candidate))
@@ -76,8 +76,8 @@ class Promotion:
         try:
             book = rule_folder.load(rule_folder.files(self._site, [*others, candidate], stored))
         except Refusal as error:
-            return Check(name, [*problems, f"The rule folder would not load: {error}."], [])
-        return Check(name, problems, list(rule_folder.cautions(candidate, book)))
+            return CandidateCheck(name, [*problems, f"The rule folder would not load: {error}."], [])
+        return CandidateCheck(name, problems, list(rule_folder.cautions(candidate, book)))
 
     def accept(self, name: str, by: str, note: str, now: float) -> Candidate:
         """Accepting a flagged rule again keeps it in spite of its failures so far."""

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from sentinel_aggregator.config.knowledge import MAX_PROOFS
 from sentinel_aggregator.knowledge import rates
 from sentinel_aggregator.knowledge.graph import Graph
 from sentinel_aggregator.knowledge.layout import ROWS, Part, breaks_row, likeness, part_row, row, scope
-from sentinel_aggregator.knowledge.settings import MAX_PROOFS
 from sentinel_shared.knowledge import (
     ARTIFACT,
     LAUNCH_PARTS,
@@ -20,9 +20,9 @@ from sentinel_shared.knowledge import (
     Companion,
     Constraint,
     Context,
-    Failure,
+    FailureSignature,
     FixRecord,
-    Known,
+    KnownConstraint,
     Relation,
     Similar,
     Together,
@@ -125,7 +125,7 @@ def fixes(graph: Graph, origin: Origin, fingerprint: str, contexts: list[Context
     return sorted(records, key=lambda one: (-one.rate.low, -one.rate.high, one.fix))
 
 
-def similar(graph: Graph, failure: Failure, but: int) -> list[Similar]:
+def similar(graph: Graph, failure: FailureSignature, but: int) -> list[Similar]:
     """Scores the newest cases of each kind of likeness, and those of the signals that go with this one."""
     beside = graph.read(
         f"(SELECT VALUE ->(SELECT cases, record::id(out) AS other FROM co_occurs) FROM {ROWS}).flatten()",
@@ -144,7 +144,7 @@ def similar(graph: Graph, failure: Failure, but: int) -> list[Similar]:
     return sorted(scored, key=lambda one: (-one.score, -one.case.incident))[:MAX_SIMILAR]
 
 
-def precedent(graph: Graph, failure: Failure, but: int) -> Precedent:
+def precedent(graph: Graph, failure: FailureSignature, but: int) -> Precedent:
     here, anywhere = (
         fixes(graph, failure.origin, failure.fingerprint, [one]) for one in (failure.context, {})
     )
@@ -200,7 +200,7 @@ def _contexts(graph: Graph, origin: Origin, wanted: Context, parts: set[Part]) -
     return sorted((one for one in found if all((name, one.get(name)) in parts for name in wanted)), key=scope)
 
 
-def _constraints(graph: Graph, origin: Origin, wanted: Context, parts: set[Part]) -> list[Known]:
+def _constraints(graph: Graph, origin: Origin, wanted: Context, parts: set[Part]) -> list[KnownConstraint]:
     fields = (
         "fingerprint, cases, record::tb(id) AS relation,"
         " [in.name, in.version] AS subject, [out.name, out.version] AS target"
@@ -210,7 +210,9 @@ def _constraints(graph: Graph, origin: Origin, wanted: Context, parts: set[Part]
         f" <-(SELECT {fields} FROM incompatible_with)].flatten() FROM {ROWS}).flatten()",
         rows=[part_row(origin.value, part) for part in parts],
     )
-    found = {Known(msgspec.convert(one, Constraint), one["fingerprint"], one["cases"]) for one in edges}
+    found = {
+        KnownConstraint(msgspec.convert(one, Constraint), one["fingerprint"], one["cases"]) for one in edges
+    }
 
     def applies(one: Constraint) -> bool:
         # What is required is worth knowing above all when it is not what was asked about.
@@ -228,7 +230,7 @@ def _record(fix: str, sums: dict[str, Any], traits: Counter[str]) -> FixRecord:
     return FixRecord(fix, rate, seconds, gpu_hours, split=rates.split(rate, traits))
 
 
-def _compared(failure: Failure, case: Case) -> Similar | None:
+def _compared(failure: FailureSignature, case: Case) -> Similar | None:
     """None if they have no signal in common: the same GPU model alone is no likeness."""
     other = case.failure
     ours, theirs = ({signal.name for signal in one.signals} for one in (failure, other))

@@ -10,11 +10,11 @@ from pathlib import Path
 from apscheduler.schedulers.base import BaseScheduler
 from sqlalchemy.exc import SQLAlchemyError
 
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.knowledge.learning import Learner
-from sentinel_aggregator.knowledge.link import Child, Unavailable
-from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.knowledge.link import Child, GraphUnavailable
 from sentinel_shared.durations import seconds
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.terminal import counted
@@ -39,7 +39,7 @@ def rest_in_a_storm(core: Core, began: float) -> float:
 
 
 @contextmanager
-def running(core: Core, settings: Settings, scheduler: BaseScheduler) -> Iterator[KnowledgeBase]:
+def running(core: Core, settings: AggregatorSettings, scheduler: BaseScheduler) -> Iterator[KnowledgeBase]:
     site = Path(settings.rules) if settings.rules else None
     learner = Learner(core, settings.knowledge, Child(settings.home), site)
 
@@ -59,12 +59,14 @@ def running(core: Core, settings: Settings, scheduler: BaseScheduler) -> Iterato
                 report(None)
             except Exception as error:
                 if not stop.is_set():
-                    log.error("Learning is held up: %s", error, exc_info=not isinstance(error, Unavailable))
+                    log.error(
+                        "Learning is held up: %s", error, exc_info=not isinstance(error, GraphUnavailable)
+                    )
                 report(f"{error}")
                 pause, failures = min(_PAUSE * 2**failures, _LONGEST_PAUSE), min(failures + 1, 10)
 
     def review() -> None:
-        with suppress(Unavailable):  # it is reported already, and the next round tries again
+        with suppress(GraphUnavailable):  # it is reported already, and the next round tries again
             learner.review(core.now())
 
     stop = threading.Event()

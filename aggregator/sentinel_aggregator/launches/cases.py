@@ -13,26 +13,26 @@ from sentinel_shared.knowledge import (
     QUANTIZATION,
     REQUIREMENT,
     REVISION,
-    Attempt,
     Case,
     Constraint,
     Context,
-    Failure,
+    FailureSignature,
+    FixTried,
     Outcome,
     Relation,
     Signal,
     launch_case,
 )
-from sentinel_shared.launch.boots import Boot, BootFailure, Result, Target
 from sentinel_shared.launch.kinds import REQUIREMENTS, title_of
 from sentinel_shared.launch.options import spelt
+from sentinel_shared.launch.records import LaunchFailure, LaunchRecord, LaunchResult, LaunchTarget
 
-_OUTCOMES = {Result.HELD: Outcome.HELD, Result.FAILED: Outcome.DID_NOT_CLEAR}
+_OUTCOMES = {LaunchResult.HELD: Outcome.HELD, LaunchResult.FAILED: Outcome.DID_NOT_CLEAR}
 # The part of a context that a class shows the artifact cannot run on as it is.
 _INCOMPATIBLE = {"quantization_min_capability": GPU, "unsupported_architecture": ENGINE_VERSION}
 
 
-def context_of(target: Target) -> Context:
+def context_of(target: LaunchTarget) -> Context:
     parts = {
         ENGINE: "vllm",
         ARTIFACT: target.artifact,
@@ -44,7 +44,7 @@ def context_of(target: Target) -> Context:
     return {name: value for name, value in parts.items() if value}
 
 
-def cases_of(boot: Boot, past: Experience) -> list[Case]:
+def cases_of(boot: LaunchRecord, past: Experience) -> list[Case]:
     launch = boot.launch
     met = {failure.name: failure for _, failure in counted_failures(launch, past.book)}
     carried = [one.remedy.failure for one in boot.trials if one.remedy.failure in past.sightings]
@@ -56,11 +56,13 @@ def cases_of(boot: Boot, past: Experience) -> list[Case]:
         Case(
             launch_case(boot.id, place),
             # The first case speaks for all of them, so that a launch counts once in what goes together.
-            Failure(boot.origin, signal.name, signal.title, () if place else signals, context, traits),
+            FailureSignature(
+                boot.origin, signal.name, signal.title, () if place else signals, context, traits
+            ),
             boot.node,
             boot.at,
             tuple(
-                Attempt(spelt(one.remedy.fix), _OUTCOMES.get(one.result, Outcome.UNKNOWN), one.seconds)
+                FixTried(spelt(one.remedy.fix), _OUTCOMES.get(one.result, Outcome.UNKNOWN), one.seconds)
                 for one in boot.trials
                 if one.remedy.failure == failure.name
             ),
@@ -72,7 +74,7 @@ def cases_of(boot: Boot, past: Experience) -> list[Case]:
     ]
 
 
-def _constraints(failure: BootFailure, context: Context) -> Iterator[Constraint]:
+def _constraints(failure: LaunchFailure, context: Context) -> Iterator[Constraint]:
     """Always of the artifact itself. Its family may well need nothing of the kind."""
     artifact = ARTIFACT, context[ARTIFACT]
     if failure.name in REQUIREMENTS:

@@ -5,9 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
-from sentinel_shared.launch.boots import Boot, BootAttempt, BootFailure, Launch, Target, Trial
 from sentinel_shared.launch.kinds import PROVIDERS_FAULT, corrections_of, is_transient, rule_of
 from sentinel_shared.launch.options import LAYOUT, is_plain, read_fix, spelt
+from sentinel_shared.launch.records import (
+    Launch,
+    LaunchAttempt,
+    LaunchFailure,
+    LaunchRecord,
+    LaunchTarget,
+    Trial,
+)
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import Blame
 
@@ -15,15 +22,15 @@ _Options = frozenset[tuple[str, str]]
 _NODES_FAULT = (Blame.HARDWARE, Blame.HOST_SOFTWARE)
 
 
-class Sighting(Struct, frozen=True):
+class LaunchSighting(Struct, frozen=True):
     """`order` is its boot's id and its attempt's place."""
 
     order: tuple[int, int]
-    attempt: BootAttempt
-    failure: BootFailure
+    attempt: LaunchAttempt
+    failure: LaunchFailure
 
 
-def counted_failures(launch: Launch, book: Rulebook) -> Iterator[tuple[int, BootFailure]]:
+def counted_failures(launch: Launch, book: Rulebook) -> Iterator[tuple[int, LaunchFailure]]:
     """Those that say something about the model, each with its attempt's place."""
     before = None
     for place, attempt in enumerate(launch.attempts):
@@ -36,7 +43,7 @@ def counted_failures(launch: Launch, book: Rulebook) -> Iterator[tuple[int, Boot
         before = failure.name if failure else None
 
 
-def is_same(asked: Target, seen: Target) -> bool:
+def is_same(asked: LaunchTarget, seen: LaunchTarget) -> bool:
     """Revision and quantization are known only once the model has been downloaded."""
     loose = ((asked.revision, seen.revision), (asked.quantization, seen.quantization))
     exact = [(one.artifact, one.engine_version, one.gpu_model) for one in (asked, seen)]
@@ -44,20 +51,22 @@ def is_same(asked: Target, seen: Target) -> bool:
 
 
 class Experience:
-    def __init__(self, boots: Iterable[Boot], book: Rulebook) -> None:
+    def __init__(self, boots: Iterable[LaunchRecord], book: Rulebook) -> None:
         self.boots, self.book = sorted(boots, key=lambda boot: boot.id), book
         # By a failure's name: the newest sighting with each set of options, and the trials of each fix.
-        self.sightings: dict[str, dict[_Options, Sighting]] = {}
-        self.trials: dict[str, dict[str, list[tuple[Boot, Trial]]]] = defaultdict(lambda: defaultdict(list))
+        self.sightings: dict[str, dict[_Options, LaunchSighting]] = {}
+        self.trials: dict[str, dict[str, list[tuple[LaunchRecord, Trial]]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
         # The boots that met it, and those that met it or carried a fix for it.
         self.met: dict[str, set[int]] = defaultdict(set)
         self.had: dict[str, set[int]] = defaultdict(set)
-        self._ready: dict[_Options, list[tuple[int, BootAttempt]]] = defaultdict(list)
+        self._ready: dict[_Options, list[tuple[int, LaunchAttempt]]] = defaultdict(list)
         self._fixes: dict[str, list[dict[str, str]]] = {}
         for boot in self.boots:
             self._add(boot)
 
-    def latest(self, name: str) -> Sighting:
+    def latest(self, name: str) -> LaunchSighting:
         return max(self.sightings[name].values(), key=lambda one: one.order)
 
     def fixes(self, name: str) -> list[dict[str, str]]:
@@ -87,11 +96,11 @@ class Experience:
         seen = [one.attempt for one in self.sightings.get(name, {}).values()]
         return max((one.served for one in seen if one.ready), default=None)
 
-    def _add(self, boot: Boot) -> None:
+    def _add(self, boot: LaunchRecord) -> None:
         launch = boot.launch
         options = [frozenset(launch.options_of(attempt).items()) for attempt in launch.attempts]
         for place, failure in counted_failures(launch, self.book):
-            sighting = Sighting((boot.id, place), launch.attempts[place], failure)
+            sighting = LaunchSighting((boot.id, place), launch.attempts[place], failure)
             self.sightings.setdefault(failure.name, {})[options[place]] = sighting
             self.met[failure.name].add(boot.id)
             self.had[failure.name].add(boot.id)
@@ -103,5 +112,5 @@ class Experience:
             self.had[trial.remedy.failure].add(boot.id)
 
 
-def _outlives(boot: int, attempt: BootAttempt, sighting: Sighting) -> bool:
+def _outlives(boot: int, attempt: LaunchAttempt, sighting: LaunchSighting) -> bool:
     return boot > sighting.order[0] and not attempt.failure and attempt.served >= sighting.attempt.served

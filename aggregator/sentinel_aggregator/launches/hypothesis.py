@@ -7,16 +7,16 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.launches.cases import context_of
 from sentinel_aggregator.synthesis import contract, mentions, prompt
 from sentinel_aggregator.synthesis.evidence import Fact
 from sentinel_aggregator.synthesis.masking import Mask
 from sentinel_aggregator.synthesis.provider import Reply
-from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.knowledge import spoken_context
-from sentinel_shared.launch.boots import Remedy
 from sentinel_shared.launch.options import SETTABLE, decided, objection, spelt
-from sentinel_shared.launch.questions import MAX_EXCERPT, Puzzle, Suggestion
+from sentinel_shared.launch.questions import MAX_EXCERPT, Suggestion, UnknownFailure
+from sentinel_shared.launch.records import LaunchRemedy
 from sentinel_shared.vocabulary import Source
 
 _INSTRUCTIONS = files(__package__).joinpath("instructions.txt").read_text("utf-8")
@@ -31,7 +31,9 @@ class _Form(Struct, forbid_unknown_fields=True):
     confidence: Annotated[float, Meta(ge=0, le=1)]
 
 
-def question(puzzle: Puzzle, tried: Collection[str], mask: Mask, model: Model) -> prompt.Question:
+def question(
+    puzzle: UnknownFailure, tried: Collection[str], mask: Mask, model: Model
+) -> prompt.ModelQuestion:
     """What matters most comes first, since what does not fit the budget is left out."""
     free = {name: pattern for name, pattern in SETTABLE.items() if not decided(name, puzzle.options)}
     quoted = [
@@ -48,7 +50,12 @@ def question(puzzle: Puzzle, tried: Collection[str], mask: Mask, model: Model) -
 
 
 def judge(
-    reply: Reply, asked: prompt.Question, puzzle: Puzzle, tried: Collection[str], mask: Mask, gate: float
+    reply: Reply,
+    asked: prompt.ModelQuestion,
+    puzzle: UnknownFailure,
+    tried: Collection[str],
+    mask: Mask,
+    gate: float,
 ) -> Suggestion:
     try:
         form = contract.parse(reply, _Form)
@@ -69,7 +76,8 @@ def judge(
         doubt = f"its confidence of {form.confidence:.2f} is under {gate:.2f}"
         return Suggestion(f"The model leans to {spelt(fix)}, but {doubt}.")
     return Suggestion(
-        f"{cause} [model; confidence {form.confidence:.2f}]", Remedy(puzzle.failure.name, fix, Source.MODEL)
+        f"{cause} [model; confidence {form.confidence:.2f}]",
+        LaunchRemedy(puzzle.failure.name, fix, Source.MODEL),
     )
 
 

@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, select
 
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.enrolment import Key
+from sentinel_aggregator.auth.enrolment import Key
+from sentinel_aggregator.config.knowledge import Knowledge
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge.graph import digest
-from sentinel_aggregator.knowledge.settings import Knowledge
 from sentinel_aggregator.launches.cases import cases_of
 from sentinel_aggregator.launches.experience import Experience, counted_failures, is_same
 from sentinel_aggregator.launches.trials import trials_of
@@ -16,8 +16,8 @@ from sentinel_aggregator.store.database import Store, pack, upsert
 from sentinel_aggregator.synthesis.queries import newest_first
 from sentinel_shared.api import Page
 from sentinel_shared.knowledge import CASES_OF_A_BOOT, Case, launch_case
-from sentinel_shared.launch.boots import Boot, Cost, Launch, Target
 from sentinel_shared.launch.kinds import OUTAGE
+from sentinel_shared.launch.records import Cost, Launch, LaunchRecord, LaunchTarget
 from sentinel_shared.vocabulary import Origin
 
 # How many of each kind are read for one answer. Failed boots have their own share, so good ones hide none.
@@ -31,7 +31,7 @@ def key_of(*parts: str) -> str:
     return digest(ascii([*map(str, parts)]).encode())
 
 
-def history(store: Store, origin: Origin, target: Target) -> list[Boot]:
+def history(store: Store, origin: Origin, target: LaunchTarget) -> list[LaunchRecord]:
     """Boots of this artifact, oldest first: the newest anywhere, and the newest on this GPU and engine."""
     anywhere = _BOOTS.c.artifact == key_of(origin, target.artifact)
     here = _BOOTS.c.target == _target_key(origin, target)
@@ -40,20 +40,24 @@ def history(store: Store, origin: Origin, target: Target) -> list[Boot]:
         for where in (anywhere, anywhere & _BOOTS.c.failed, here, here & _BOOTS.c.failed):
             query = select(_BOOTS.c.id).where(where).order_by(_BOOTS.c.id.desc()).limit(NEWEST)
             numbers.update(connection.scalars(query))
-    return sorted(store.lookup(_BOOTS, Boot, numbers).values(), key=lambda boot: boot.id)
+    return sorted(store.lookup(_BOOTS, LaunchRecord, numbers).values(), key=lambda boot: boot.id)
 
 
-def relatives(store: Store, origin: Origin, target: Target) -> list[Boot]:
+def relatives(store: Store, origin: Origin, target: LaunchTarget) -> list[LaunchRecord]:
     """Failed boots of the family's other artifacts, with the same quantization, GPU and engine."""
     if not target.family:
         return []
     others = _BOOTS.c.artifact != key_of(origin, target.artifact)
-    return store.records(_BOOTS, Boot, _BOOTS.c.family == _family_key(origin, target), others, newest=NEWEST)
+    return store.records(
+        _BOOTS, LaunchRecord, _BOOTS.c.family == _family_key(origin, target), others, newest=NEWEST
+    )
 
 
 def is_down(store: Store, origin: Origin, provider: str) -> bool:
     """Whether the last launches that showed anything about this provider all ended in an outage."""
-    last = store.records(_BOOTS, Boot, _BOOTS.c.provider == key_of(origin, provider), newest=OUTAGES_TO_OPEN)
+    last = store.records(
+        _BOOTS, LaunchRecord, _BOOTS.c.provider == key_of(origin, provider), newest=OUTAGES_TO_OPEN
+    )
     return len(last) == OUTAGES_TO_OPEN and all(_ended_in_outage(boot.launch) for boot in last)
 
 
@@ -62,7 +66,7 @@ def record(core: Core, key: Key, user: str, launch: Launch, now: float) -> None:
     store, book, origin, target = core.store, core.rules.book, key.origins[0], launch.target
     # With the node and the user in it, so that nobody writes over another's record.
     name = key_of(origin, key.name, user, launch.id)
-    before = next(iter(store.records(_BOOTS, Boot, _BOOTS.c.launch == name)), None)
+    before = next(iter(store.records(_BOOTS, LaunchRecord, _BOOTS.c.launch == name)), None)
     if before and before.launch.sequence >= launch.sequence:
         return
     number, at = (before.id, before.at) if before else (store.highest(_BOOTS) + 1, now)
@@ -70,7 +74,7 @@ def record(core: Core, key: Key, user: str, launch: Launch, now: float) -> None:
     past = Experience((one for one in earlier if is_same(target, one.launch.target)), book)
     seconds = sum(attempt.seconds for attempt in launch.attempts)
     cost = Cost(round(seconds, 3), round(seconds * launch.topology.gpus / 3600, 6))
-    boot = Boot(number, origin, key.name, user, at, launch, cost, trials_of(launch, user, at, past))
+    boot = LaunchRecord(number, origin, key.name, user, at, launch, cost, trials_of(launch, user, at, past))
     failed = any(counted_failures(launch, book))
     tells = launch.provider and (launch.provider_answered or _ended_in_outage(launch))
     row = {
@@ -94,21 +98,21 @@ def record(core: Core, key: Key, user: str, launch: Launch, now: float) -> None:
 
 def listed(
     store: Store, settings: Knowledge, origin: Origin, artifact: str, offset: int, limit: int
-) -> Page[Boot]:
+) -> Page[LaunchRecord]:
     """Newest first. Without an artifact, those of every origin."""
     where: list[ColumnElement[bool]] = [_BOOTS.c.artifact == key_of(origin, artifact)] if artifact else []
-    boots = newest_first(store, _BOOTS, Boot, where, offset, limit)
+    boots = newest_first(store, _BOOTS, LaunchRecord, where, offset, limit)
     return replace(boots, items=[_priced(boot, settings) for boot in boots.items])
 
 
-def one(store: Store, settings: Knowledge, number: int) -> Boot:
-    boot = store.record(_BOOTS, Boot, number) if 0 < number < 2**62 else None
+def one(store: Store, settings: Knowledge, number: int) -> LaunchRecord:
+    boot = store.record(_BOOTS, LaunchRecord, number) if 0 < number < 2**62 else None
     if not boot:
         raise Missing(f"there is no boot {number}; `sentinel kb boots` lists them")
     return _priced(boot, settings)
 
 
-def _priced(boot: Boot, settings: Knowledge) -> Boot:
+def _priced(boot: LaunchRecord, settings: Knowledge) -> LaunchRecord:
     if (price := settings.gpu_hour_price) is None:
         return boot
     money = round(boot.cost.gpu_hours * price, 2)
@@ -129,9 +133,9 @@ def _ended_in_outage(launch: Launch) -> bool:
     return failure is not None and failure.name == OUTAGE
 
 
-def _target_key(origin: Origin, target: Target) -> str:
+def _target_key(origin: Origin, target: LaunchTarget) -> str:
     return key_of(origin, target.artifact, target.gpu_model, target.engine_version)
 
 
-def _family_key(origin: Origin, target: Target) -> str:
+def _family_key(origin: Origin, target: LaunchTarget) -> str:
     return key_of(origin, target.family, target.quantization, target.gpu_model, target.engine_version)

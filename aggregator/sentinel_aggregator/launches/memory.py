@@ -5,8 +5,8 @@ from statistics import median
 
 from msgspec import Struct
 
-from sentinel_shared.launch.boots import Boot
 from sentinel_shared.launch.memory import PARTS, Figures, Measurement, Prediction, Profile, Spread
+from sentinel_shared.launch.records import LaunchRecord
 
 MAX_BOOTS = 20
 # One GPU's share of another layout or quantization says nothing about this one's.
@@ -21,7 +21,7 @@ class _Example(Struct, frozen=True):
     unknown: frozenset[str]
 
 
-def look_up(wanted: Mapping[str, str], boots: Sequence[Boot]) -> Measurement | Prediction | None:
+def look_up(wanted: Mapping[str, str], boots: Sequence[LaunchRecord]) -> Measurement | Prediction | None:
     examples = sorted(_examples(wanted, boots), key=lambda one: -one.boot)
     for one in examples:
         if not one.differ and not one.unknown:
@@ -39,7 +39,7 @@ def look_up(wanted: Mapping[str, str], boots: Sequence[Boot]) -> Measurement | P
     return Prediction(figures, sources, differ, unknown)
 
 
-def _examples(wanted: Mapping[str, str], boots: Sequence[Boot]) -> Iterator[_Example]:
+def _examples(wanted: Mapping[str, str], boots: Sequence[LaunchRecord]) -> Iterator[_Example]:
     """A boot that never became ready has figures that were not final."""
     for boot in filter(lambda one: one.launch.attempts[-1].ready, boots):
         seen = boot.launch.execution

@@ -7,20 +7,27 @@ from statistics import mean
 
 from msgspec.structs import asdict, replace
 
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.knowledge import Knowledge
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge import rates
 from sentinel_aggregator.knowledge.candidates import name_of
 from sentinel_aggregator.knowledge.questions import Subject
-from sentinel_aggregator.knowledge.settings import Knowledge
 from sentinel_aggregator.launches import logbook, memory
 from sentinel_aggregator.launches.cases import context_of
 from sentinel_aggregator.launches.experience import Experience, counted_failures, is_same
 from sentinel_aggregator.store import tables
 from sentinel_shared.knowledge import LAUNCH_PREFIX, Candidate, CandidateState
-from sentinel_shared.launch.boots import MAX_FIXES, Boot, Remedy, Result, Target, Topology
 from sentinel_shared.launch.kinds import REQUIREMENTS, Advised, corrections_of, rule_of, title_of
 from sentinel_shared.launch.options import decided, objection, spelt
 from sentinel_shared.launch.questions import Beside, Elsewhere, KnownFailure, KnownFix, Preflight, Question
+from sentinel_shared.launch.records import (
+    MAX_FIXES,
+    LaunchRecord,
+    LaunchRemedy,
+    LaunchResult,
+    LaunchTarget,
+    Topology,
+)
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.terminal import counted
 from sentinel_shared.vocabulary import Origin, Source
@@ -55,7 +62,7 @@ def preflight(
         [counsel.failure(name, name in expected) for name in (*expected, *rest)],
         [one for one in _elsewhere(target, others, book) if one.name not in counsel.listed][:MAX_LISTED],
         [fix for fix in chain.values() if fix],
-        [Remedy(name, fix, Source.GRAPH) for name, fix in applied.items() if fix][: MAX_FIXES - 1],
+        [LaunchRemedy(name, fix, Source.GRAPH) for name, fix in applied.items() if fix][: MAX_FIXES - 1],
         asked.provider if logbook.is_down(store, origin, asked.provider) else None,
         memory.look_up(execution, boots if asked.execution else list(here.values()) or boots),
     )
@@ -121,13 +128,13 @@ class _Counsel:
     def _fix(self, name: str, fix: dict[str, str], ruled: Advised | None) -> KnownFix:
         trials = self._past.trials[name].get(spelt(fix), [])
         results = Counter(trial.result for _, trial in trials)
-        held = [(boot, trial) for boot, trial in trials if trial.result is Result.HELD]
+        held = [(boot, trial) for boot, trial in trials if trial.result is LaunchResult.HELD]
         known = KnownFix(
             fix,
             Source.RULE if ruled else trials[0][1].remedy.source,
             ruled.text if ruled else "",
-            rates.rate(len(held), results[Result.FAILED]),
-            results[Result.UNMET],
+            rates.rate(len(held), results[LaunchResult.FAILED]),
+            results[LaunchResult.UNMET],
             len({boot.node for boot, _ in held}),
             round(mean(trial.seconds for _, trial in held), 1) if held else None,
             round(mean(one.seconds * boot.launch.topology.gpus for boot, one in held) / 3600, 3)
@@ -138,7 +145,7 @@ class _Counsel:
         doubt = self._doubt(name, known, [boot for boot, _ in held])
         return replace(known, withheld=objection(fix, self._options) or left or doubt)
 
-    def _doubt(self, name: str, known: KnownFix, proofs: Sequence[Boot]) -> str | None:
+    def _doubt(self, name: str, known: KnownFix, proofs: Sequence[LaunchRecord]) -> str | None:
         """One user's word is not enough for another's launch, since anyone can report anything."""
         if known.rate.failed:
             return "it has failed here"
@@ -150,13 +157,13 @@ class _Counsel:
         whom = counted(len(users), "other user" if self._user else "user")
         return f"it has held for {whom}, and it takes {needed}, or an accepted rule, to apply it for all"
 
-    def _is_accepted(self, name: str, fix: dict[str, str], proof: Boot) -> bool:
+    def _is_accepted(self, name: str, fix: dict[str, str], proof: LaunchRecord) -> bool:
         subject = Subject(proof.origin, LAUNCH_PREFIX + name, context_of(proof.launch.target), spelt(fix))
         rule = self._core.store.record(tables.candidates, Candidate, name_of(subject))
         return rule is not None and rule.state is CandidateState.ACCEPTED
 
 
-def _is_like(asked: Target, seen: Target) -> bool:
+def _is_like(asked: LaunchTarget, seen: LaunchTarget) -> bool:
     """`H100` names every model with that word, `0.11` every such release, and a revision may be cut short."""
     worded = ((asked.gpu_model, seen.gpu_model), (asked.engine_version, seen.engine_version))
     same = replace(asked, gpu_model=seen.gpu_model, engine_version=seen.engine_version)
@@ -168,7 +175,7 @@ def _is_like(asked: Target, seen: Target) -> bool:
     )
 
 
-def _requirements(target: Target, boots: Sequence[Boot], book: Rulebook) -> list[str]:
+def _requirements(target: LaunchTarget, boots: Sequence[LaunchRecord], book: Rulebook) -> list[str]:
     names = {
         failure.name
         for boot in boots
@@ -178,7 +185,7 @@ def _requirements(target: Target, boots: Sequence[Boot], book: Rulebook) -> list
     return [needs for name, needs in REQUIREMENTS.items() if name in names]
 
 
-def _elsewhere(target: Target, boots: Sequence[Boot], book: Rulebook) -> Iterator[Elsewhere]:
+def _elsewhere(target: LaunchTarget, boots: Sequence[LaunchRecord], book: Rulebook) -> Iterator[Elsewhere]:
     counts: Counter[tuple[str, str]] = Counter()
     for boot in boots:
         seen = boot.launch.target

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, Full, Queue
 
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.listener import Listener
 from sentinel_aggregator.knowledge.service import rest_in_a_storm
-from sentinel_aggregator.launches.errands import Errands
-from sentinel_aggregator.launches.puzzles import Puzzles
-from sentinel_aggregator.listener import Listener
-from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.launches.requests import LaunchRequests
+from sentinel_aggregator.launches.unknown_failures import UnknownFailures
 from sentinel_aggregator.synthesis.service import Aside
 from sentinel_shared import wire
 
@@ -25,10 +25,10 @@ _BUSY = wire.encode(wire.Refused(reason="the aggregator is too busy for launches
 
 
 @contextmanager
-def running(core: Core, settings: Settings, listener: Listener) -> Iterator[Aside]:
+def running(core: Core, settings: AggregatorSettings, listener: Listener) -> Iterator[Aside]:
     """Gives the work that launches have for the model's thread."""
-    puzzles = Puzzles(core, settings.model, core.now)
-    errands = Errands(core, settings.knowledge, puzzles)
+    unknown_failures = UnknownFailures(core, settings.model, core.now)
+    errands = LaunchRequests(core, settings.knowledge, unknown_failures)
     queue: Queue[tuple[float, str, bytes, Callable[[bytes], None]]] = Queue(MAX_QUEUED)
     stop = threading.Event()
 
@@ -53,7 +53,7 @@ def running(core: Core, settings: Settings, listener: Listener) -> Iterator[Asid
     thread.start()
     listener.errands = take
     try:
-        yield puzzles.work
+        yield unknown_failures.work
     finally:
         stop.set()
         thread.join()

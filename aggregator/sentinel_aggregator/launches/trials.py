@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from sentinel_aggregator.launches.experience import Experience, counted_failures
-from sentinel_shared.launch.boots import BootAttempt, Launch, Remedy, Result, Trial
 from sentinel_shared.launch.options import is_plain, spelt
+from sentinel_shared.launch.records import Launch, LaunchAttempt, LaunchRemedy, LaunchResult, Trial
 from sentinel_shared.vocabulary import Source
 
 MAX_TRIALS = 16
@@ -32,7 +32,7 @@ def _within(fix: Mapping[str, str], options: Mapping[str, str]) -> bool:
     return fix.items() <= options.items()
 
 
-def _by_hand(launch: Launch, user: str, at: float, past: Experience) -> tuple[list[Remedy], bool]:
+def _by_hand(launch: Launch, user: str, at: float, past: Experience) -> tuple[list[LaunchRemedy], bool]:
     """What the user added since first meeting a failure, and whether that gave up what they had asked."""
     name, first = None, None
     for boot in reversed([one for one in past.boots if one.user == user and at - one.at <= ANSWERS_WITHIN]):
@@ -51,24 +51,26 @@ def _by_hand(launch: Launch, user: str, at: float, past: Experience) -> tuple[li
     overrides = not added.keys().isdisjoint(first.options)
     # Beside a fix that is known already, what else was added is not shown to matter.
     fix = next((one for one in past.fixes(name) if _within(one, added)), added)
-    return [Remedy(name, fix, Source.HUMAN)] if fix else [], overrides
+    return [LaunchRemedy(name, fix, Source.HUMAN)] if fix else [], overrides
 
 
-def _carried(launch: Launch, past: Experience) -> Iterator[Remedy]:
+def _carried(launch: Launch, past: Experience) -> Iterator[LaunchRemedy]:
     """Known fixes that the user typed. They count if the failure came anyway, or would have without them."""
     met = {failure.name for _, failure in counted_failures(launch, past.book)}
     for name in past.sightings:
         for fix in filter(lambda one: _within(one, launch.options), past.fixes(name)):
             without = {option: value for option, value in launch.options.items() if option not in fix}
             if name in met or past.expects(name, without):
-                yield Remedy(name, fix, Source.HUMAN)
+                yield LaunchRemedy(name, fix, Source.HUMAN)
 
 
-def _result(remedy: Remedy, carrying: list[BootAttempt], past: Experience, overrides: bool) -> Result:
+def _result(
+    remedy: LaunchRemedy, carrying: list[LaunchAttempt], past: Experience, overrides: bool
+) -> LaunchResult:
     if any(one.failure and one.failure.name == remedy.failure for one in carrying):
-        return Result.FAILED
+        return LaunchResult.FAILED
     last, takes = carrying[-1], past.takes(remedy.failure)
     # A failure that comes while serving is cured only by serving for longer than it ever took.
     if not last.ready or (takes is not None and last.served <= takes):
-        return Result.OPEN
-    return Result.UNMET if last.unmet or overrides else Result.HELD
+        return LaunchResult.OPEN
+    return LaunchResult.UNMET if last.unmet or overrides else LaunchResult.HELD

@@ -11,15 +11,15 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sentinel_aggregator.flags import Flag
+from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_aggregator.paging.alerts import OWN, Alert, Quiet
-from sentinel_aggregator.paging.courier import FIRST_PAUSE, LONGEST_PAUSE, Sender
-from sentinel_aggregator.paging.outbox import Event, Notice
+from sentinel_aggregator.paging.delivery import FIRST_PAUSE, LONGEST_PAUSE, Sender
+from sentinel_aggregator.paging.outbox import AlertEvent, AlertNotice
 from sentinel_aggregator.paging.posting import Poster, Undelivered
 from sentinel_aggregator.paging.service import sender_for
-from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.store import restores
 from sentinel_aggregator.store.database import OUTAGES, Store
+from sentinel_aggregator.store.flags import Flag
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import Judgement, Kind, Severity
 from sentinel_shared.vocabulary import Action, Blame, Origin, Source
@@ -44,7 +44,7 @@ class _Outage(Struct, frozen=True):
 class Alarm:
     """An outage is kept in a flag, so that an aggregator which fails at every start pages only once."""
 
-    def __init__(self, settings: Settings, clock: Callable[[], float]) -> None:
+    def __init__(self, settings: AggregatorSettings, clock: Callable[[], float]) -> None:
         self._settings, self._clock, self._lock = settings, clock, threading.Lock()
         unreadable = _Outage(
             secrets.token_hex(8), clock(), "unknown", frozenset(settings.paging.destinations)
@@ -87,23 +87,23 @@ class Alarm:
                 self._outage = None
                 self._flag.clear()
 
-    def due(self, name: str) -> tuple[list[Notice], dict[int, Alert]]:
+    def due(self, name: str) -> tuple[list[AlertNotice], dict[int, Alert]]:
         """What a destination has yet to be told, and the alert while it stands."""
         with self._lock:
             outage, firing = self._outage, self._firing
         if not outage:
             return [], {}
-        alert, event = _alert(outage), Event.FIRING if firing else Event.ENDED
+        alert, event = _alert(outage), AlertEvent.FIRING if firing else AlertEvent.ENDED
         reason = None if firing else Quiet.RESOLVED
-        notice = Notice(f"{outage.id}-{event}", 0, self._clock(), event, alert, None, reason)
+        notice = AlertNotice(f"{outage.id}-{event}", 0, self._clock(), event, alert, None, reason)
         return [notice] if firing != (name in outage.told) else [], {OWN: alert} if firing else {}
 
-    def taken(self, name: str, notice: Notice) -> None:
+    def taken(self, name: str, notice: AlertNotice) -> None:
         with self._lock:
             if outage := self._outage:
-                told = outage.told | {name} if notice.event is Event.FIRING else outage.told - {name}
+                told = outage.told | {name} if notice.event is AlertEvent.FIRING else outage.told - {name}
                 # After its all-clear, a destination must not take another page for one that it has seen.
-                again = notice.event is Event.ENDED
+                again = notice.event is AlertEvent.ENDED
                 self._outage = replace(outage, told=told, id=secrets.token_hex(8) if again else outage.id)
                 self._flag.set(self._outage)
 
@@ -145,10 +145,10 @@ class _Queue:
     def __init__(self, alarm: Alarm, name: str) -> None:
         self._alarm, self._name = alarm, name
 
-    def peek(self, most: int) -> tuple[list[Notice], dict[int, Alert]]:
+    def peek(self, most: int) -> tuple[list[AlertNotice], dict[int, Alert]]:
         return self._alarm.due(self._name)
 
-    def taken(self, notices: Sequence[Notice]) -> None:
+    def taken(self, notices: Sequence[AlertNotice]) -> None:
         for notice in notices:
             self._alarm.taken(self._name, notice)
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import msgspec
 
+from sentinel_aggregator.config.paging import Alertmanager
 from sentinel_aggregator.paging import wording
 from sentinel_aggregator.paging.alerts import Alert
 from sentinel_aggregator.paging.outbox import Queue
 from sentinel_aggregator.paging.posting import Poster
-from sentinel_aggregator.paging.settings import Alertmanager
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import Kind
 

@@ -4,8 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from sentinel_aggregator.fleet import Fleet
-from sentinel_aggregator.paging.settings import Paging
+from sentinel_aggregator.config.paging import Paging
+from sentinel_aggregator.fleet.fleet import Fleet, is_fresh
 from sentinel_aggregator.queries.incidents import in_maintenance
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import Incident, IncidentState, Judgement, Kind, Severity
@@ -87,14 +87,6 @@ def severity(incident: Incident, paging: Paging) -> Severity:
         return Severity.PAGE
     by_action = paging.actions.get(incident.judgement.action, incident.severity)
     return paging.classes.get(incident.failure_class or "", by_action)
-
-
-def is_fresh(fleet: Fleet, incident: Incident, span: float, now: float) -> bool:
-    """All of its findings arrived within the span. So neither a merge nor a flood can prolong a wait.
-
-    The distance counts either way: a clock that was set back must not make old incidents fresh.
-    """
-    return all(abs(now - one.arrived) < span for one in fleet.members[incident.id].values())
 
 
 def _alert(one: Incident, weight: Severity) -> Alert:

@@ -16,11 +16,11 @@ from typing import Protocol
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select
 
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.fleet import Fleet
+from sentinel_aggregator.config.paging import Paging
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.paging import alerts
 from sentinel_aggregator.paging.alerts import Alert, Quiet
-from sentinel_aggregator.paging.settings import Paging
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import OUTAGES, Store, pack, upsert
 from sentinel_shared.incidents import Severity
@@ -33,19 +33,19 @@ _TABLE = tables.followers
 _DELETE = delete(_TABLE).where(_TABLE.c.key == bindparam("gone"))
 
 
-class Event(StrEnum):
+class AlertEvent(StrEnum):
     FIRING = "firing"
     CHANGED = "changed"
     ENDED = "ended"
 
 
-class Notice(Struct, frozen=True, omit_defaults=True):
+class AlertNotice(Struct, frozen=True, omit_defaults=True):
     """One change to one alert. An ended alert is as it was last told."""
 
     id: str
     sequence: int
     at: float
-    event: Event
+    event: AlertEvent
     alert: Alert
     before: Alert | None = None
     reason: Quiet | None = None
@@ -53,25 +53,25 @@ class Notice(Struct, frozen=True, omit_defaults=True):
 
 
 class Queue(Protocol):
-    def peek(self, most: int) -> tuple[list[Notice], dict[int, Alert]]:
+    def peek(self, most: int) -> tuple[list[AlertNotice], dict[int, Alert]]:
         """The oldest notices that wait, and all alerts that stand."""
 
-    def taken(self, notices: Sequence[Notice]) -> None: ...
+    def taken(self, notices: Sequence[AlertNotice]) -> None: ...
 
 
 class _Count(Struct, frozen=True):
     sequence: int = 0
 
 
-class Outbox:
+class AlertOutbox:
     def __init__(self, core: Core, name: str, paging: Paging, at_least: Severity, now: float) -> None:
         self._core, self._name, self._paging, self._at_least = core, name, paging, at_least
         # Taken, and still in the store because that failed.
-        self._unerased: list[Notice] = []
+        self._unerased: list[AlertNotice] = []
         with core.reading(now):
             store = core.store
             self._told = {one.incident: one for one in store.records(_TABLE, Alert, _under(name, "told"))}
-            self._waiting = deque(store.records(_TABLE, Notice, _under(name, "waiting")))
+            self._waiting = deque(store.records(_TABLE, AlertNotice, _under(name, "waiting")))
             self._sequence = (store.record(_TABLE, _Count, _key(name, "count")) or _Count()).sequence
 
     def update(self, now: float) -> bool:
@@ -93,11 +93,11 @@ class Outbox:
             self._core.counts[DROPPED] += len(dropped)
         return True
 
-    def peek(self, most: int) -> tuple[list[Notice], dict[int, Alert]]:
+    def peek(self, most: int) -> tuple[list[AlertNotice], dict[int, Alert]]:
         with self._core.lock:
             return list(islice(self._waiting, most)), self._told
 
-    def taken(self, notices: Sequence[Notice]) -> None:
+    def taken(self, notices: Sequence[AlertNotice]) -> None:
         """They are the oldest, but for any that were dropped meanwhile."""
         with self._core.lock:
             while notices and self._waiting and self._waiting[0].sequence <= notices[-1].sequence:
@@ -109,7 +109,7 @@ class Outbox:
                         self._erase(connection, self._unerased)
                     self._unerased = []
 
-    def _differences(self, fleet: Fleet, due: dict[int, Alert], now: float) -> Iterator[Notice]:
+    def _differences(self, fleet: Fleet, due: dict[int, Alert], now: float) -> Iterator[AlertNotice]:
         """What fires comes before what ends, so that a merge never looks like an all-clear."""
         changed = [alert for number, alert in due.items() if alert != self._told.get(number)]
         changed.sort(key=lambda alert: (-alerts.WEIGHT[alert.severity], alert.incident))
@@ -119,20 +119,24 @@ class Outbox:
             name = secrets.token_hex(12)
             if alert.incident in due:
                 before = self._told.get(alert.incident)
-                yield Notice(name, sequence, now, Event.CHANGED if before else Event.FIRING, alert, before)
+                yield AlertNotice(
+                    name, sequence, now, AlertEvent.CHANGED if before else AlertEvent.FIRING, alert, before
+                )
             elif incident := fleet.incidents.get(alert.incident):
                 reason = alerts.quiet(fleet, incident, self._paging, now) or Quiet.DOWNGRADED
-                yield Notice(name, sequence, now, Event.ENDED, alert, None, reason, incident.merged_into)
+                yield AlertNotice(
+                    name, sequence, now, AlertEvent.ENDED, alert, None, reason, incident.merged_into
+                )
             else:
-                yield Notice(name, sequence, now, Event.ENDED, alert, None, Quiet.RESOLVED)
+                yield AlertNotice(name, sequence, now, AlertEvent.ENDED, alert, None, Quiet.RESOLVED)
 
-    def _write(self, connection: Connection, notices: Sequence[Notice]) -> None:
+    def _write(self, connection: Connection, notices: Sequence[AlertNotice]) -> None:
         records: dict[str, object] = {_key(self._name, "count"): _Count(notices[-1].sequence)}
         ended = []
         for notice in notices:
             records[_key(self._name, "waiting", notice.sequence)] = notice
             told = _key(self._name, "told", notice.alert.incident)
-            if notice.event is Event.ENDED:
+            if notice.event is AlertEvent.ENDED:
                 ended.append({"gone": told})
             else:
                 records[told] = notice.alert
@@ -140,7 +144,7 @@ class Outbox:
         if ended:
             connection.execute(_DELETE, ended)
 
-    def _erase(self, connection: Connection, notices: Sequence[Notice]) -> None:
+    def _erase(self, connection: Connection, notices: Sequence[AlertNotice]) -> None:
         if notices:
             keys = [{"gone": _key(self._name, "waiting", one.sequence)} for one in notices]
             connection.execute(_DELETE, keys)

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from sentinel_aggregator.paging.endpoints import read_secret
-from sentinel_aggregator.paging.settings import Destination
+from sentinel_aggregator.config.endpoints import read_secret
+from sentinel_aggregator.config.paging import Destination
 from sentinel_shared import __version__
 from sentinel_shared.durations import seconds
 from sentinel_shared.transport import is_loopback

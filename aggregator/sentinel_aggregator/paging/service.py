@@ -6,17 +6,17 @@ from contextlib import ExitStack, closing, contextmanager
 
 from apscheduler.schedulers.base import BaseScheduler
 
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.fleet import SILENT
-from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_aggregator.config.endpoints import read_secret
+from sentinel_aggregator.config.paging import Alertmanager, Paging, Webhook
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.fleet.fleet import SILENT
+from sentinel_aggregator.fleet.fleet_rules import FleetRules
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.paging.alertmanager import AlertmanagerSender
-from sentinel_aggregator.paging.courier import Courier, Sender
-from sentinel_aggregator.paging.endpoints import read_secret
-from sentinel_aggregator.paging.outbox import Outbox
+from sentinel_aggregator.paging.delivery import DeliveryWorker, Sender
+from sentinel_aggregator.paging.outbox import AlertOutbox
 from sentinel_aggregator.paging.posting import Poster
-from sentinel_aggregator.paging.settings import Alertmanager, Paging, Webhook
 from sentinel_aggregator.paging.webhook import WebhookSender, signing_key
-from sentinel_aggregator.settings import Settings
 from sentinel_shared.errors import Refusal
 
 
@@ -45,24 +45,26 @@ def sender_for(
 
 
 @contextmanager
-def running(core: Core, settings: Settings, scheduler: BaseScheduler) -> Iterator[None]:
+def running(core: Core, settings: AggregatorSettings, scheduler: BaseScheduler) -> Iterator[None]:
     paging, address = settings.paging, settings.web.address
     check(paging, core.rules)
-    couriers: list[Courier] = []
+    couriers: list[DeliveryWorker] = []
 
     def update() -> None:
-        for courier in couriers:
-            courier.update(core.now())
+        for worker in couriers:
+            worker.update(core.now())
 
     with ExitStack() as stack:
         for name, chosen in paging.destinations.items():
             poster = stack.enter_context(closing(Poster(chosen)))
             sender = sender_for(chosen, address, poster, core.counts, core.now)
-            courier = Courier(core, name, Outbox(core, name, paging, chosen.at_least, core.now()), sender)
+            worker = DeliveryWorker(
+                core, name, AlertOutbox(core, name, paging, chosen.at_least, core.now()), sender
+            )
             # Before anything is reposted: an alert may have stopped being due while we were down.
-            courier.update(core.now())
-            stack.enter_context(courier)
-            couriers.append(courier)
+            worker.update(core.now())
+            stack.enter_context(worker)
+            couriers.append(worker)
         if couriers:
             scheduler.add_job(update, "interval", seconds=1, name="paging")
         yield

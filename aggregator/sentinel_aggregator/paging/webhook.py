@@ -9,11 +9,11 @@ from collections import Counter
 
 import msgspec
 
+from sentinel_aggregator.config.endpoints import read_secret
+from sentinel_aggregator.config.paging import Webhook
 from sentinel_aggregator.paging import wording
-from sentinel_aggregator.paging.endpoints import read_secret
-from sentinel_aggregator.paging.outbox import DROPPED, Event, Notice, Queue
+from sentinel_aggregator.paging.outbox import DROPPED, AlertEvent, AlertNotice, Queue
 from sentinel_aggregator.paging.posting import Poster, Undelivered
-from sentinel_aggregator.paging.settings import Webhook
 from sentinel_shared.errors import Refusal
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class WebhookSender:
             outbox.taken(done)
         return len(notices) == _AT_ONCE
 
-    def _deliver(self, notice: Notice) -> None:
+    def _deliver(self, notice: AlertNotice) -> None:
         body, sent = msgspec.json.encode(payload(notice, self._address)), str(int(time.time()))
         digest = hmac.digest(self._key, f"{notice.id}.{sent}.".encode() + body, "sha256")
         signature = f"v1,{base64.b64encode(digest).decode()}"
@@ -69,10 +69,10 @@ def signing_key(path: str) -> bytes:
     return key
 
 
-def payload(notice: Notice, address: str) -> dict[str, object]:
+def payload(notice: AlertNotice, address: str) -> dict[str, object]:
     alert, verdict = notice.alert, notice.alert.judgement
     link = wording.link(alert, address)
-    lead = f"Ended ({notice.reason}): " if notice.event is Event.ENDED else ""
+    lead = f"Ended ({notice.reason}): " if notice.event is AlertEvent.ENDED else ""
     return {
         "type": f"alert.{notice.event}",
         "id": notice.id,

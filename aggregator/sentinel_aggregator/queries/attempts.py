@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.fleet import CLUSTER, Fleet
+from sentinel_aggregator.config.clusters import Cluster
+from sentinel_aggregator.fleet.fleet import CLUSTER, Fleet
+from sentinel_aggregator.fleet.limits import rooms
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.queries.filters import Filter, Missing, page
-from sentinel_aggregator.repair.settings import Cluster
-from sentinel_aggregator.repair.situation import rooms
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import node_key
 from sentinel_shared.api import Page

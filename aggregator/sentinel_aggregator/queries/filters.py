@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from sentinel_aggregator.fleet import Fleet
+from sentinel_aggregator.fleet.fleet import Fleet
 from sentinel_shared.api import Page
 from sentinel_shared.errors import Refusal
 from sentinel_shared.vocabulary import Origin

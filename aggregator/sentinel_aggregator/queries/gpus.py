@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.queries.incidents import MAX_TIMELINE
 from sentinel_aggregator.store import tables
 from sentinel_shared.api import GpuDetail, Twin
-from sentinel_shared.incidents import Change, Member
+from sentinel_shared.incidents import Change, FleetFinding
 from sentinel_shared.nodes import NodeRecord
 from sentinel_shared.observations import Gpu
 from sentinel_shared.vocabulary import Origin
@@ -21,7 +21,7 @@ class _History(Struct, frozen=True):
     origin: Origin
     gpu: Gpu
     node: str | None
-    faults: list[Member]
+    faults: list[FleetFinding]
 
 
 def details(core: Core, name: str, origin: Origin | None, now: float) -> list[GpuDetail]:
@@ -41,7 +41,9 @@ def details(core: Core, name: str, origin: Origin | None, now: float) -> list[Gp
     return [_detail(core, one, faults, board) for one in found]
 
 
-def _detail(core: Core, history: _History, faults: Sequence[Member], board: Sequence[_History]) -> GpuDetail:
+def _detail(
+    core: Core, history: _History, faults: Sequence[FleetFinding], board: Sequence[_History]
+) -> GpuDetail:
     gpu = history.gpu
     slot = history.origin, history.node or history.faults[0].node, gpu.device
     others = [
@@ -53,14 +55,14 @@ def _detail(core: Core, history: _History, faults: Sequence[Member], board: Sequ
     return GpuDetail(history.origin, gpu, history.node, history.faults, others, timeline, twins)
 
 
-def _named(nodes: Sequence[NodeRecord], faults: Sequence[Member], name: str) -> list[_History]:
+def _named(nodes: Sequence[NodeRecord], faults: Sequence[FleetFinding], name: str) -> list[_History]:
     """All are of one origin. The GPU with the gravest open fault comes first, and those with none last."""
     found = _histories(nodes, faults, name)
     origin = next((one.origin for one in found), None)
     return sorted((one for one in found if one.origin is origin), key=_urgency, reverse=True)
 
 
-def _histories(nodes: Sequence[NodeRecord], faults: Sequence[Member], name: str) -> list[_History]:
+def _histories(nodes: Sequence[NodeRecord], faults: Sequence[FleetFinding], name: str) -> list[_History]:
     fitted = [
         (node, gpu)
         for node in nodes
@@ -85,7 +87,7 @@ def _histories(nodes: Sequence[NodeRecord], faults: Sequence[Member], name: str)
     return found
 
 
-def _owner(found: Iterable[_History], fault: Member) -> _History | None:
+def _owner(found: Iterable[_History], fault: FleetFinding) -> _History | None:
     """The UUID decides. Where one was not read, the serial and the slot must both agree."""
     for one in found:
         if fault.uuid and one.gpu.uuid:

@@ -7,9 +7,9 @@ from itertools import islice
 from msgspec.structs import asdict, replace
 from sqlalchemy import false, or_, select
 
-from sentinel_aggregator.core import Core
 from sentinel_aggregator.correlation import jobs
-from sentinel_aggregator.fleet import Fleet
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Filter, Missing, page
 from sentinel_aggregator.store import tables
@@ -19,7 +19,7 @@ from sentinel_shared.api import IncidentDetail, Page
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Step, Verdict, Window
 from sentinel_shared.hostlist import compress
-from sentinel_shared.incidents import ACTIVE, Change, Incident, IncidentState, Kind, Member, Severity
+from sentinel_shared.incidents import ACTIVE, Change, FleetFinding, Incident, IncidentState, Kind, Severity
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import RANK, Origin
 
@@ -156,13 +156,13 @@ def find(core: Core, fleet: Fleet, number: int) -> Incident:
     return incident
 
 
-def members(core: Core, number: int, now: float) -> list[Member]:
+def members(core: Core, number: int, now: float) -> list[FleetFinding]:
     """Gravest first."""
     with core.reading(now) as fleet:
         find(core, fleet, number)
         held = list(fleet.members[number].values()) if number in fleet.incidents else None
     listed = (
-        core.store.records(tables.findings, Member, tables.findings.c.incident == number)
+        core.store.records(tables.findings, FleetFinding, tables.findings.c.incident == number)
         if held is None
         else held
     )
@@ -172,7 +172,7 @@ def members(core: Core, number: int, now: float) -> list[Member]:
 
 
 def window_of(core: Core, origin: Origin, node: str, finding: str) -> Window:
-    member = core.store.record(tables.findings, Member, finding_key(origin, node, finding))
+    member = core.store.record(tables.findings, FleetFinding, finding_key(origin, node, finding))
     window = member and core.store.record(tables.windows, Window, member.window)
     if not window:
         raise Missing(f"there is no finding {finding} on {node}")
@@ -259,5 +259,5 @@ def _verdict(book: Rulebook, incident: Incident, window: Window, affected: set[s
             ),
         )
     device = window.finding.device if window.finding.gpu or not window.finding.sxids else None
-    target = advice.Target(window.finding.id, incident.node, device, (device,) if device else ())
+    target = advice.CommandTarget(window.finding.id, incident.node, device, (device,) if device else ())
     return advice.advise(book, replace(verdict, runbook=None), target, (), incident.failure_class)

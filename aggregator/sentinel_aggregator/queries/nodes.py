@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from functools import lru_cache
 from operator import attrgetter
 
-from sentinel_aggregator import node_health
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.fleet import CLUSTER, Fleet
+from sentinel_aggregator.fleet import node_health
+from sentinel_aggregator.fleet.fleet import CLUSTER, Fleet
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.queries import attempts, gpus, trends
 from sentinel_aggregator.queries.filters import Filter, Missing, counted_origin, page
 from sentinel_aggregator.queries.incidents import MAX_TIMELINE, incidents

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.queries import incidents, nodes, trends
 from sentinel_aggregator.queries.filters import Filter, counted_origin, origins, page
 from sentinel_aggregator.queries.roster import Roster

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.queries import gpus
 from sentinel_aggregator.queries.attempts import of_node, without_commands
 from sentinel_aggregator.queries.incidents import window_of
@@ -10,7 +10,7 @@ from sentinel_shared.api import GpuDetail
 from sentinel_shared.describe import cited, labelled, summary
 from sentinel_shared.durations import utc
 from sentinel_shared.findings import Window
-from sentinel_shared.incidents import Member
+from sentinel_shared.incidents import FleetFinding
 from sentinel_shared.repair import Attempt, Stage
 from sentinel_shared.terminal import counted, printable
 from sentinel_shared.vocabulary import Origin
@@ -75,7 +75,7 @@ def _done(attempt: Attempt) -> Iterator[str]:
             yield from (f"{'':12}  | {line}" for line in deed.output.splitlines())
 
 
-def _fault(fault: Member, window: Window) -> Iterator[str]:
+def _fault(fault: FleetFinding, window: Window) -> Iterator[str]:
     yield from labelled("When", f"{utc(fault.at)}; {counted(fault.occurrences, 'occurrence')}")
     yield from labelled("Where", f"{fault.node} {fault.device}, driver {fault.driver or 'not known'}")
     yield from labelled("Verdict", fault.judgement.action)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from sentinel_aggregator.fleet import Fleet, NodeId
+from sentinel_aggregator.fleet.fleet import Fleet, NodeId
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_shared.errors import Refusal
-from sentinel_shared.incidents import Member
+from sentinel_shared.incidents import FleetFinding
 from sentinel_shared.nodes import NodeRecord, NodeState
 from sentinel_shared.vocabulary import Origin
 
@@ -19,7 +19,7 @@ class Roster(Struct, frozen=True):
     nodes: list[NodeRecord]
     labels: dict[NodeId, Mapping[str, str]]
     # The findings of the incidents that the core holds.
-    members: list[Member]
+    members: list[FleetFinding]
 
     @classmethod
     def of(cls, fleet: Fleet) -> "Roster":

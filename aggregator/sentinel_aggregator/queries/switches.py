@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.fleet import Fleet
-from sentinel_aggregator.repair import switches
-from sentinel_aggregator.repair.settings import Cluster
+from sentinel_aggregator.config.clusters import Cluster
+from sentinel_aggregator.fleet import switches
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import OUTAGES
 from sentinel_shared.approvals import AutomationHistory, Drain

@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from statistics import median
 
-from sentinel_aggregator.core import Core
 from sentinel_aggregator.correlation import watch_list as scoring
-from sentinel_aggregator.fleet_rules import WatchList
+from sentinel_aggregator.fleet.fleet_rules import WatchList
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.queries.filters import Filter, counted_origin
 from sentinel_aggregator.queries.roster import Roster
-from sentinel_shared.api import Repair, Tally, Trends, Watched
+from sentinel_shared.api import FaultCount, Repair, Trends, Watched
 from sentinel_shared.durations import utc
-from sentinel_shared.incidents import Member
+from sentinel_shared.incidents import FleetFinding
 
 MAX_ROWS = 20
 MAX_WATCHED = 100
@@ -19,7 +19,7 @@ MAX_WATCHED = 100
 _DAY = 86400
 
 
-def watch_list(rule: WatchList, faults: Iterable[Member], now: float) -> list[Watched]:
+def watch_list(rule: WatchList, faults: Iterable[FleetFinding], now: float) -> list[Watched]:
     """A fault that many nodes shared says nothing against any one of them."""
     watched = []
     for listed in _outages(one for one in faults if not one.shared).values():
@@ -39,7 +39,7 @@ def watch_list(rule: WatchList, faults: Iterable[Member], now: float) -> list[Wa
     return sorted(watched, key=lambda one: (-one.score, one.node))
 
 
-def gpu_hours_lost(faults: Iterable[Member], gpus: dict[str, int], since: float, now: float) -> float:
+def gpu_hours_lost(faults: Iterable[FleetFinding], gpus: dict[str, int], since: float, now: float) -> float:
     """A drained node loses all of its GPUs, from its first fault until the last has cleared."""
     lost = 0.0
     for node, listed in _outages(faults).items():
@@ -69,7 +69,7 @@ def trends(core: Core, wanted: Filter, span: float, now: float) -> Trends:
         since=now - span,
         faults=len(faults),
         by_day=[
-            Tally(utc(day * _DAY)[:10], days[day])
+            FaultCount(utc(day * _DAY)[:10], days[day])
             for day in range(int((now - span) // _DAY), int(now // _DAY) + 1)
         ],
         by_class=_tallies(one.failure_class for one in faults),
@@ -88,11 +88,11 @@ def trends(core: Core, wanted: Filter, span: float, now: float) -> Trends:
     )
 
 
-def _ended(fault: Member, now: float) -> float:
+def _ended(fault: FleetFinding, now: float) -> float:
     return max(fault.closing.at, fault.at) if fault.closing else now
 
 
-def _outages(faults: Iterable[Member]) -> dict[str, list[Member]]:
+def _outages(faults: Iterable[FleetFinding]) -> dict[str, list[FleetFinding]]:
     by_node = defaultdict(list)
     for fault in faults:
         # A finding from before the agent's installation has no known end.
@@ -101,14 +101,15 @@ def _outages(faults: Iterable[Member]) -> dict[str, list[Member]]:
     return by_node
 
 
-def _tallies(names: Iterable[str | None], sizes: Counter[str | None] | None = None) -> list[Tally]:
+def _tallies(names: Iterable[str | None], sizes: Counter[str | None] | None = None) -> list[FaultCount]:
     counts = Counter(names).most_common(MAX_ROWS)
     return [
-        Tally(name or "unknown", count, sizes[name] if sizes and name else None) for name, count in counts
+        FaultCount(name or "unknown", count, sizes[name] if sizes and name else None)
+        for name, count in counts
     ]
 
 
-def _repairs(faults: list[Member]) -> list[Repair]:
+def _repairs(faults: list[FleetFinding]) -> list[Repair]:
     hours = defaultdict(list)
     for fault in faults:
         if fault.closing and fault.judgement.drain and fault.incident:

@@ -3,40 +3,40 @@
 Each returns what holds the step back, or None. `gate.py` says which apply to which step.
 """
 
-from sentinel_aggregator.own_findings import FAILED_TEST
-from sentinel_aggregator.repair.settings import REMEMBERED
-from sentinel_aggregator.repair.situation import Held, Situation
+from sentinel_aggregator.config.clusters import REMEMBERED
+from sentinel_aggregator.ingest.own_findings import FAILED_TEST
+from sentinel_aggregator.repair.situation import Blocked, Situation
 from sentinel_shared.durations import seconds
 from sentinel_shared.heartbeat import SourceState
-from sentinel_shared.repair import Deed, Hold, Stage
+from sentinel_shared.repair import Hold, Stage, StepRecord
 
 
-def switched_on(here: Situation) -> Held | None:
-    return Held(Hold.STOPPED, f"Automation is stopped. {here.stopped.text}") if here.stopped else None
+def switched_on(here: Situation) -> Blocked | None:
+    return Blocked(Hold.STOPPED, f"Automation is stopped. {here.stopped.text}") if here.stopped else None
 
 
-def in_touch(here: Situation) -> Held | None:
+def in_touch(here: Situation) -> Blocked | None:
     """What the node last said is recent and complete, and it is not in maintenance."""
     node, waits, beat = here.node, here.policy.waits, here.node.heartbeat
     patience = seconds(waits.node)
     if here.in_maintenance:
-        return Held(Hold.MAINTENANCE, "The node is in maintenance, or its agent is paused.", patience)
+        return Blocked(Hold.MAINTENANCE, "The node is in maintenance, or its agent is paused.", patience)
     if not beat or node.silent or node.heard is None or here.now - node.heard > seconds(waits.heartbeat):
-        return Held(Hold.NO_HEARTBEAT, f"The node has not been heard within {waits.heartbeat}.", patience)
+        return Blocked(Hold.NO_HEARTBEAT, f"The node has not been heard within {waits.heartbeat}.", patience)
     if beat.backlog:
-        return Held(Hold.BACKLOG, "The node has news that it has yet to send.", patience)
+        return Blocked(Hold.BACKLOG, "The node has news that it has yet to send.", patience)
     return None
 
 
-def not_just_booted(here: Situation) -> Held | None:
+def not_just_booted(here: Situation) -> Blocked | None:
     node, waits = here.node, here.policy.waits
     if here.own and here.own.boot != node.boot and here.now - (node.booted or 0) < seconds(waits.settle):
         why = f"The fault is from another boot. The node has {waits.settle} to show that it is gone."
-        return Held(Hold.OTHER_BOOT, why, seconds(waits.settle) + seconds(waits.node))
+        return Blocked(Hold.OTHER_BOOT, why, seconds(waits.settle) + seconds(waits.node))
     return None
 
 
-def confirmed(here: Situation) -> Held | None:
+def confirmed(here: Situation) -> Blocked | None:
     """What the node says now outranks what the store remembers, which may come from a backup."""
     own, node, out = here.fault, here.node, here.attempt.out
     if not own or not node.heartbeat or (node.heard or 0) <= own.arrived:
@@ -47,63 +47,65 @@ def confirmed(here: Situation) -> Held | None:
     if (out or here.readings.faulty) if own.boot != node.boot else (out and own.raised):
         return None
     why = "The node no longer lists this fault, so what we know of it may be out of date."
-    return Held(Hold.UNCONFIRMED, why, seconds(here.policy.waits.heartbeat))
+    return Blocked(Hold.UNCONFIRMED, why, seconds(here.policy.waits.heartbeat))
 
 
-def sighted(here: Situation) -> Held | None:
+def sighted(here: Situation) -> Blocked | None:
     sources = here.node.heartbeat.sources if here.node.heartbeat else ()
     if blind := ", ".join(one.name for one in sources if one.state is SourceState.BLIND):
         why = f"The agent cannot read {blind}, so it cannot tell that the fault stands."
-        return Held(Hold.BLIND, why, subject=blind)
+        return Blocked(Hold.BLIND, why, subject=blind)
     return None
 
 
-def not_rebooting(here: Situation) -> Held | None:
+def not_rebooting(here: Situation) -> Blocked | None:
     if here.seen.standing and here.seen.standing.rebooting:
-        return Held(Hold.NOT_BACK, "The scheduler has it down for a reboot.", seconds(here.policy.waits.node))
+        return Blocked(
+            Hold.NOT_BACK, "The scheduler has it down for a reboot.", seconds(here.policy.waits.node)
+        )
     return None
 
 
-def heard_since_repair(here: Situation) -> Held | None:
+def heard_since_repair(here: Situation) -> Blocked | None:
     """Only a heartbeat from after the last thing that was done to the node is evidence."""
     attempt, closing, patience = here.attempt, here.own and here.own.closing, seconds(here.policy.waits.node)
     deeds = (attempt.repaired, attempt.deed(Stage.DIAGNOSE))
     done = [*(one.ended or 0 for one in deeds if one), closing.at if closing and closing.by else 0]
     if (here.node.heard or 0) < max(done):
-        return Held(Hold.NOT_BACK, "The node has not been heard since its repair.", patience)
+        return Blocked(Hold.NOT_BACK, "The node has not been heard since its repair.", patience)
     # Or its own check, which may be the scheduler's health check too, would take it out again.
     if not here.fault and here.node.heartbeat and attempt.finding in here.node.heartbeat.open_findings:
-        return Held(Hold.NOT_CLEAN, "The agent has yet to confirm that the fault has ended.", patience)
+        return Blocked(Hold.NOT_CLEAN, "The agent has yet to confirm that the fault has ended.", patience)
     return None
 
 
-def fit_to_test(here: Situation) -> Held | None:
+def fit_to_test(here: Situation) -> Blocked | None:
     """Links train for a while after a boot, and a test would fail on that alone."""
     settled = here.lead and since_repair(here) >= seconds(here.policy.waits.settle)
     return None if settled or here.readings.needs_load else reads_clean(here)
 
 
-def reads_clean(here: Situation) -> Held | None:
+def reads_clean(here: Situation) -> Blocked | None:
     """By its readings, since the finding that diagnostics are to end is still open."""
     return None if here.readings.clean else _not_clean(here, here.readings.faulty, here.readings.why)
 
 
-def is_well(here: Situation) -> Held | None:
+def is_well(here: Situation) -> Blocked | None:
     health = here.health
     if health.needs_load:
         why = f"The node is not measured: {health.why}. Put load on it, or approve its return as it is."
-        return Held(Hold.UNTESTED, why, subject=health.why)
+        return Blocked(Hold.UNTESTED, why, subject=health.why)
     return None if health.clean else _not_clean(here, health.faulty, health.why)
 
 
-def tested(here: Situation) -> Held | None:
+def tested(here: Situation) -> Blocked | None:
     if (since := untested_since(here)) is None:
         return None
     test = diagnostics_since(here, since)
     if test and test.ok:
         return None
     why = "A GPU was swapped or a test failed, and no diagnostics have passed since."
-    return Held(Hold.UNTESTED, f"{why} {test.text}" if test else why, subject=str(since))
+    return Blocked(Hold.UNTESTED, f"{why} {test.text}" if test else why, subject=str(since))
 
 
 def untested_since(here: Situation) -> float | None:
@@ -117,7 +119,7 @@ def untested_since(here: Situation) -> float | None:
     return max(moments) if max(moments) > began else None
 
 
-def diagnostics_since(here: Situation, moment: float) -> Deed | None:
+def diagnostics_since(here: Situation, moment: float) -> StepRecord | None:
     test = here.attempt.deed(Stage.DIAGNOSE)
     return test if test and test.began >= moment else None
 
@@ -127,6 +129,6 @@ def since_repair(here: Situation) -> float:
     return here.now - max((done and done.ended) or 0, here.node.booted or 0)
 
 
-def _not_clean(here: Situation, faulty: bool, why: str) -> Held:
+def _not_clean(here: Situation, faulty: bool, why: str) -> Blocked:
     text = f"The node is {'faulty' if faulty else 'not measured'}: {why}."
-    return Held(Hold.NOT_CLEAN, text, seconds(here.policy.waits.node))
+    return Blocked(Hold.NOT_CLEAN, text, seconds(here.policy.waits.node))

@@ -11,8 +11,8 @@ from typing import Protocol
 import msgspec
 from msgspec import Struct
 
+from sentinel_aggregator.config.clusters import FIELD, Command
 from sentinel_aggregator.repair import runner
-from sentinel_aggregator.repair.settings import FIELD, Command
 from sentinel_shared.terminal import printable
 
 FOLDER = "commands"
@@ -24,7 +24,7 @@ _TAIL = 1000
 _WHOLE = 4 << 20
 
 
-class Ran(Struct, frozen=True):
+class CommandResult(Struct, frozen=True):
     """With none of these, nothing is known: it was never started here, or was killed with us."""
 
     running: bool = False
@@ -39,11 +39,11 @@ class Ran(Struct, frozen=True):
     whole: str = ""
 
 
-class Commands(Protocol):
+class CommandRunner(Protocol):
     def start(self, name: str, command: tuple[str, ...], timeout: float, given: bytes) -> None:
         """Returns at once. `name` is used once only, and `given` is the standard input."""
 
-    def ran(self, name: str) -> Ran: ...
+    def ran(self, name: str) -> CommandResult: ...
 
 
 def word(value: str | None) -> str:
@@ -79,7 +79,7 @@ class SiteCommands:
                 check=False,
             )
 
-    def ran(self, name: str) -> Ran:
+    def ran(self, name: str) -> CommandResult:
         folder = self._folder / name
         try:
             with (folder / runner.INPUT).open("rb") as held:
@@ -87,12 +87,12 @@ class SiteCommands:
             ending = (folder / runner.ENDING).read_bytes()
             status, trouble = msgspec.json.decode(ending, type=tuple[int | None, str])
         except BlockingIOError:
-            return Ran(running=True)
+            return CommandResult(running=True)
         except (OSError, msgspec.DecodeError):
-            return Ran()
+            return CommandResult()
         (size, output), (_, errors) = _tail(folder / runner.OUTPUT), _tail(folder / runner.ERRORS)
         whole = (folder / runner.OUTPUT).read_bytes() if output and _TAIL < size <= _WHOLE else b""
-        return Ran(False, status, trouble, size, output, errors, whole.decode(errors="replace"))
+        return CommandResult(False, status, trouble, size, output, errors, whole.decode(errors="replace"))
 
     def expire(self, before: float) -> None:
         for folder in self._folder.glob("*"):

@@ -20,7 +20,7 @@ _DEPLOYMENT = "Deployment"
 _MAX_LINES, _MAX_LINE = 16, 300
 
 
-class Cause(Enum):
+class DcgmCause(Enum):
     HARDWARE = auto()
     # Hardware too, unless the fabric is not set up, which fails the same tests.
     LINK = auto()
@@ -29,30 +29,30 @@ class Cause(Enum):
     UNCLEAR = auto()
 
 
-_CAUSES: tuple[tuple[Cause, str, tuple[int, ...]], ...] = (
-    (Cause.HARDWARE, "faulty memory or arithmetic", (4, 7, 8, 52, 57, 58, 79, 80, 103, 111, 118, 132)),
-    (Cause.HARDWARE, "PCIe errors", (3, 98, 104, 107, 113, 114)),
-    (Cause.HARDWARE, "a failure of NVIDIA's extended diagnostics", (95,)),
-    (Cause.HARDWARE, "a GPU off the bus", (120,)),
-    (Cause.LINK, "NVLink errors", (13, 14, 15, 70, 71, 115, 116, 119, 121)),
-    (Cause.LINK, "corrupt copies between GPUs", (86, 87)),
-    (Cause.FABRIC, "Fabric Manager not ready", (108, 112, 123)),
-    (Cause.FABRIC, "IMEX not ready", (122,)),
-    (Cause.SET_UP, "persistence mode off", (29,)),
-    (Cause.SET_UP, "a missing or unusable library", (22, 24)),
-    (Cause.SET_UP, "the nouveau driver", (23,)),
-    (Cause.SET_UP, "a GPU in use", (25, 56)),
-    (Cause.SET_UP, "CUDA variables in the environment", (28,)),
-    (Cause.SET_UP, "missing permissions", (18, 96, 124)),
-    (Cause.SET_UP, "ECC off", (55,)),
-    (Cause.SET_UP, "a low power limit", (72,)),
-    (Cause.SET_UP, "extended diagnostics that could not run", (89, 90, 91, 92, 93)),
-    (Cause.UNCLEAR, "an aborted test", (47,)),
-    (Cause.UNCLEAR, "a GPU that needs a reset", (6, 81, 83, 84, 85, 125, 126, 127, 128)),
-    (Cause.UNCLEAR, "an Xid", (101, 109)),
-    (Cause.UNCLEAR, "the wrong number of GPUs", (20,)),
-    (Cause.UNCLEAR, "a slow or narrow PCIe link", (45, 46)),
-    (Cause.UNCLEAR, "a slow or hot GPU", (10, 12, 30, 31, 40, 41, 42, 43, 50, 62, 63, 110)),
+_CAUSES: tuple[tuple[DcgmCause, str, tuple[int, ...]], ...] = (
+    (DcgmCause.HARDWARE, "faulty memory or arithmetic", (4, 7, 8, 52, 57, 58, 79, 80, 103, 111, 118, 132)),
+    (DcgmCause.HARDWARE, "PCIe errors", (3, 98, 104, 107, 113, 114)),
+    (DcgmCause.HARDWARE, "a failure of NVIDIA's extended diagnostics", (95,)),
+    (DcgmCause.HARDWARE, "a GPU off the bus", (120,)),
+    (DcgmCause.LINK, "NVLink errors", (13, 14, 15, 70, 71, 115, 116, 119, 121)),
+    (DcgmCause.LINK, "corrupt copies between GPUs", (86, 87)),
+    (DcgmCause.FABRIC, "Fabric Manager not ready", (108, 112, 123)),
+    (DcgmCause.FABRIC, "IMEX not ready", (122,)),
+    (DcgmCause.SET_UP, "persistence mode off", (29,)),
+    (DcgmCause.SET_UP, "a missing or unusable library", (22, 24)),
+    (DcgmCause.SET_UP, "the nouveau driver", (23,)),
+    (DcgmCause.SET_UP, "a GPU in use", (25, 56)),
+    (DcgmCause.SET_UP, "CUDA variables in the environment", (28,)),
+    (DcgmCause.SET_UP, "missing permissions", (18, 96, 124)),
+    (DcgmCause.SET_UP, "ECC off", (55,)),
+    (DcgmCause.SET_UP, "a low power limit", (72,)),
+    (DcgmCause.SET_UP, "extended diagnostics that could not run", (89, 90, 91, 92, 93)),
+    (DcgmCause.UNCLEAR, "an aborted test", (47,)),
+    (DcgmCause.UNCLEAR, "a GPU that needs a reset", (6, 81, 83, 84, 85, 125, 126, 127, 128)),
+    (DcgmCause.UNCLEAR, "an Xid", (101, 109)),
+    (DcgmCause.UNCLEAR, "the wrong number of GPUs", (20,)),
+    (DcgmCause.UNCLEAR, "a slow or narrow PCIe link", (45, 46)),
+    (DcgmCause.UNCLEAR, "a slow or hot GPU", (10, 12, 30, 31, 40, 41, 42, 43, 50, 62, 63, 110)),
 )
 _BY_ID = {code: (cause, words) for cause, words, codes in _CAUSES for code in codes}
 
@@ -104,7 +104,7 @@ class _Run(Struct):
     runtime_error: str = ""
 
 
-class Judgement(Struct, frozen=True):
+class DcgmJudgement(Struct, frozen=True):
     """`text` is in our own words, since viewers read it. DCGM's words are in `details`."""
 
     text: str
@@ -113,18 +113,18 @@ class Judgement(Struct, frozen=True):
     details: str = ""
 
 
-def judge(output: str) -> Judgement | None:
+def judge(output: str) -> DcgmJudgement | None:
     """None if there is no report in it. Text around a report, such as a login banner, is ignored."""
     try:
         runs = list(_runs(output))
     except (ValueError, RecursionError):
-        return Judgement("DCGM's report is cut short or cannot be read")
+        return DcgmJudgement("DCGM's report is cut short or cannot be read")
     if not runs:
         return None
     if failed := _failures(runs):
         return failed
     if trouble := [run.runtime_error for run in runs if run.runtime_error]:
-        return Judgement("DCGM could not run its tests", details=_details(trouble))
+        return DcgmJudgement("DCGM could not run its tests", details=_details(trouble))
     return _coverage(runs)
 
 
@@ -138,17 +138,19 @@ def _tests(runs: list[_Run]) -> Iterator[tuple[str, _Test]]:
     return ((group.category, test) for run in runs for group in run.test_categories for test in group.tests)
 
 
-def _failures(runs: list[_Run]) -> Judgement | None:
-    found: dict[str, Cause] = {}
+def _failures(runs: list[_Run]) -> DcgmJudgement | None:
+    found: dict[str, DcgmCause] = {}
     lines = []
     for _, test in _tests(runs):
         said: set[int | None] = set()
         for result in filter(None, [*test.results, test.test_summary]):
             for error in result.errors:
-                cause, words = _BY_ID.get(error.error_id or 0, (Cause.UNCLEAR, "a failure of unknown cause"))
+                cause, words = _BY_ID.get(
+                    error.error_id or 0, (DcgmCause.UNCLEAR, "a failure of unknown cause")
+                )
                 status, text = result.status.lower(), error.warning or error.warnings
-                if status == "warn" and cause in (Cause.HARDWARE, Cause.LINK):
-                    cause, words = Cause.UNCLEAR, f"a warning of {words}"
+                if status == "warn" and cause in (DcgmCause.HARDWARE, DcgmCause.LINK):
+                    cause, words = DcgmCause.UNCLEAR, f"a warning of {words}"
                 elif status in ("pass", "warn", "skip", "not run"):
                     continue
                 if result is test.test_summary and said and (not error.error_id or error.error_id in said):
@@ -159,28 +161,28 @@ def _failures(runs: list[_Run]) -> Judgement | None:
     if not found:
         return None
     causes = set(found.values())
-    convicts = Cause.HARDWARE in causes or (Cause.LINK in causes and Cause.FABRIC not in causes)
+    convicts = DcgmCause.HARDWARE in causes or (DcgmCause.LINK in causes and DcgmCause.FABRIC not in causes)
     if convicts:
         opening = "they found"
-    elif causes & {Cause.SET_UP, Cause.FABRIC}:
+    elif causes & {DcgmCause.SET_UP, DcgmCause.FABRIC}:
         opening = "the node is not set up for them, as they found"
     else:
         opening = "they did not pass, and prove no hardware fault, as they found"
-    return Judgement(f"{opening} {', '.join(found)}", convicts=convicts, details=_details(lines))
+    return DcgmJudgement(f"{opening} {', '.join(found)}", convicts=convicts, details=_details(lines))
 
 
-def _coverage(runs: list[_Run]) -> Judgement:
+def _coverage(runs: list[_Run]) -> DcgmJudgement:
     """A skipped test is no error to DCGM. Each GPU must have passed one that loads it, if any was planned."""
     loading = [test for category, test in _tests(runs) if category != _DEPLOYMENT]
     results = [result for test in loading or [test for _, test in _tests(runs)] for result in test.results]
     ran = [result for result in results if result.status.lower() in ("pass", "warn")]
     if not ran:
-        return Judgement("DCGM skipped every test of the GPUs, so nothing was tested")
+        return DcgmJudgement("DCGM skipped every test of the GPUs, so nothing was tested")
     planned = {device for result in results if result.entity_group == "GPU" for device in result.devices}
     if untested := planned - {device for result in ran for device in result.devices}:
-        return Judgement(f"DCGM skipped every test of {', '.join(sorted(untested)[:_MAX_LINES])}")
+        return DcgmJudgement(f"DCGM skipped every test of {', '.join(sorted(untested)[:_MAX_LINES])}")
     skipped = len(results) - len(ran)
-    return Judgement(
+    return DcgmJudgement(
         f"passed, with {skipped} of {len(results)} results skipped" if skipped else "passed", True
     )
 

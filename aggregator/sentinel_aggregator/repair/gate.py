@@ -10,41 +10,43 @@ from msgspec.structs import replace
 
 from sentinel_aggregator.repair import checks, permission, plan
 from sentinel_aggregator.repair.reconciling import ask_scheduler, is_ours
-from sentinel_aggregator.repair.situation import NEVER, Ask, Begin, Held, Situation, Trip
+from sentinel_aggregator.repair.situation import NEVER, Ask, Begin, Blocked, Situation, Trip
 from sentinel_shared.durations import seconds
 from sentinel_shared.repair import APPROVABLE, Hold, Objection, Stage
 from sentinel_shared.terminal import counted
 
-Obstacle = Held | Ask | Trip
+Obstacle = Blocked | Ask | Trip
 Check = Callable[[Situation], Obstacle | None]
 
 _NAMED_JOBS = 3
 
 
-def idle(here: Situation) -> Held | Ask | None:
+def idle(here: Situation) -> Blocked | Ask | None:
     if held := ask_scheduler(here, jobs=True):
         return held
     if not (jobs := here.seen.jobs):
         return None
     if not here.attempt.out:
-        return Held(Hold.NOT_IDLE, "The reset can wait until the node is idle.", NEVER)
+        return Blocked(Hold.NOT_IDLE, "The reset can wait until the node is idle.", NEVER)
     named = ", ".join(jobs[:_NAMED_JOBS]) + ", ..." * (len(jobs) > _NAMED_JOBS)
     why = f"It waits for {counted(len(jobs), 'job')} to end: {named}."
-    return Held(Hold.JOBS, why, seconds(here.policy.waits.jobs))
+    return Blocked(Hold.JOBS, why, seconds(here.policy.waits.jobs))
 
 
-def _has_command(here: Situation) -> Held | None:
+def _has_command(here: Situation) -> Blocked | None:
     why = plan.lacking(here, Stage.RESET if here.step is Stage.DRAIN else here.step)
-    return Held(Hold.NO_COMMAND, why) if why else None
+    return Blocked(Hold.NO_COMMAND, why) if why else None
 
 
-def _not_foreign(here: Situation) -> Held | Ask | None:
+def _not_foreign(here: Situation) -> Blocked | Ask | None:
     if held := ask_scheduler(here, jobs=not here.attempt.urgent):
         return held
     standing = here.seen.standing
     # A drain of ours that timed out may have been made after all.
     if standing and standing.out and not is_ours(here):
-        return Held(Hold.FOREIGN_DRAIN, f"Someone else has it out: {standing.reason or 'no reason given'}.")
+        return Blocked(
+            Hold.FOREIGN_DRAIN, f"Someone else has it out: {standing.reason or 'no reason given'}."
+        )
     return None
 
 
@@ -150,7 +152,7 @@ def objections(here: Situation, step: Stage) -> tuple[Objection, ...]:
         _key(here, held): held
         for one in steps
         for held in _obstacles(here, one)
-        if isinstance(held, Held) and held.hold in APPROVABLE
+        if isinstance(held, Blocked) and held.hold in APPROVABLE
     }
     return tuple(Objection(held.hold, key, held.why) for key, held in found.items())
 
@@ -160,7 +162,7 @@ def will_see_through(here: Situation) -> bool:
     personal = APPROVABLE | {Hold.OBSERVE, Hold.NO_COMMAND, Hold.STOPPED}
     steps = [one for one in here.attempt.plan if one in (Stage.RESET, Stage.REBOOT, Stage.DIAGNOSE)]
     return not any(
-        isinstance(held, Held) and held.hold in personal and not held.patience
+        isinstance(held, Blocked) and held.hold in personal and not held.patience
         for step in steps
         for held in _obstacles(here, step)
     )
@@ -170,13 +172,13 @@ def _obstacles(here: Situation, step: Stage) -> Iterator[Obstacle]:
     here = replace(here, step=step)
     for test in CHECKS[step]:
         found = test(here)
-        if not isinstance(found, Held):
+        if not isinstance(found, Blocked):
             yield from filter(None, [found])
         elif found.hold not in APPROVABLE or _key(here, found) not in here.attempt.lifted:
             yield replace(found, step=step)
 
 
-def _key(here: Situation, held: Held) -> str:
+def _key(here: Situation, held: Blocked) -> str:
     stages = dict.fromkeys([*here.attempt.plan, held.step or here.step])
     commands = [plan.deed(here, stage).command for stage in stages]
     subject = repr([held.subject, *(one.run for one in commands if one)])

@@ -3,99 +3,101 @@
 Each returns what holds the step back, or None. `gate.py` says which apply to which step.
 """
 
-from sentinel_aggregator.repair.situation import NEVER, Ask, Held, Situation, Trip
+from sentinel_aggregator.repair.situation import NEVER, Ask, Blocked, Situation, Trip
 from sentinel_shared.advice import LADDER_RULE
 from sentinel_shared.durations import seconds, utc
 from sentinel_shared.incidents import Kind
-from sentinel_shared.repair import RULES, Hold, Mode, Result, Stage
+from sentinel_shared.repair import RULES, AttemptResult, Hold, Mode, Stage
 from sentinel_shared.vocabulary import Action, Source
 
 _DAY = 86400
 _DRAINING = (Stage.DRAIN, Stage.WAIT, Stage.EVIDENCE)
 
 
-def not_observed(here: Situation) -> Held | None:
+def not_observed(here: Situation) -> Blocked | None:
     attempt = here.attempt
     if Mode.OBSERVE not in _modes(here):
         return None
     ahead = ", ".join(attempt.plan[attempt.plan.index(attempt.stage) : -1])
     why = f"{attempt.action} is only observed in cluster {attempt.cluster}. It would {ahead}."
-    return Held(Hold.OBSERVE, why, 0 if attempt.out else NEVER)
+    return Blocked(Hold.OBSERVE, why, 0 if attempt.out else NEVER)
 
 
-def unasked(here: Situation) -> Held | None:
+def unasked(here: Situation) -> Blocked | None:
     if Mode.ASK not in _modes(here):
         return None
     if _is_extra_test(here):
-        return Held(Hold.ASK, f"Cluster {here.attempt.cluster} asks before diagnostics.", subject="test")
-    return Held(Hold.ASK, f"Cluster {here.attempt.cluster} asks before {here.attempt.action}.")
+        return Blocked(Hold.ASK, f"Cluster {here.attempt.cluster} asks before diagnostics.", subject="test")
+    return Blocked(Hold.ASK, f"Cluster {here.attempt.cluster} asks before {here.attempt.action}.")
 
 
-def not_declined(here: Situation) -> Held | None:
+def not_declined(here: Situation) -> Blocked | None:
     attempt, no = here.attempt, here.attempt.declined
     if no is None:
         return None
     # Someone must look again if the fault has ended, or the verdict has changed, since that "no".
     stale = not here.lead or (no.at or 0) < attempt.proposed
     why = f"{no.by} said no on {utc(no.at or 0)}: {no.text}"
-    return Held(Hold.DECLINED, why, 0 if stale else NEVER, subject=str(no.at))
+    return Blocked(Hold.DECLINED, why, 0 if stale else NEVER, subject=str(no.at))
 
 
-def nobody_holds(here: Situation) -> Held | None:
+def nobody_holds(here: Situation) -> Blocked | None:
     if not here.held_by:
         return None
     why = " ".join(f"{one.holder} holds the node, with incident {one.id}." for one in here.held_by)
     # To let a repair go ahead is not to let the node be tested after it, or back into service.
     holds = [(one.id, one.holder, one.taken) for one in here.held_by]
     subject = [here.step is Stage.RETURN, _is_extra_test(here) and ("test", here.node.boot), *holds]
-    return Held(Hold.IN_HAND, why, subject=str(subject))
+    return Blocked(Hold.IN_HAND, why, subject=str(subject))
 
 
-def not_overruled(here: Situation) -> Held | None:
+def not_overruled(here: Situation) -> Blocked | None:
     """After a person takes a node over, we do not drain it for a fault that was reported before then.
 
     Nor do we drain it for a new fault, until it reboots or a day has passed.
     """
     for one in reversed(here.earlier):
-        if one.result is Result.OVERRULED and one.ended:
+        if one.result is AttemptResult.OVERRULED and one.ended:
             known = here.own and here.own.arrived <= one.ended
             if known or (one.boot == here.node.boot and here.now - one.ended < _DAY):
                 why = f"Someone took this node over from us on {utc(one.ended)}."
-                return Held(Hold.OVERRULED, why, subject=str(one.id))
+                return Blocked(Hold.OVERRULED, why, subject=str(one.id))
     return None
 
 
-def by_rule(here: Situation) -> Held | None:
+def by_rule(here: Situation) -> Blocked | None:
     attempt = here.attempt
     # The graph only picks another rung for a fault that a rule has drained for.
     drained_by_rule = here.step in _DRAINING and (attempt.source, attempt.rule) == (Source.GRAPH, LADDER_RULE)
     if attempt.source in RULES or drained_by_rule:
         return None
-    return Held(Hold.NOT_A_RULE, f"Only a rule's verdict is automatic, and this is from a {attempt.source}.")
+    return Blocked(
+        Hold.NOT_A_RULE, f"Only a rule's verdict is automatic, and this is from a {attempt.source}."
+    )
 
 
-def own_cause(here: Situation) -> Held | None:
+def own_cause(here: Situation) -> Blocked | None:
     if here.incident and here.incident.kind is Kind.SHARED:
-        return Held(Hold.SHARED_CAUSE, "Many nodes failed alike, so the cause may be in none of them.")
+        return Blocked(Hold.SHARED_CAUSE, "Many nodes failed alike, so the cause may be in none of them.")
     return None
 
 
-def breaker_closed(here: Situation) -> Held | None:
-    return Held(Hold.BREAKER, f"The breaker has tripped. {here.breaker.text}") if here.breaker else None
+def breaker_closed(here: Situation) -> Blocked | None:
+    return Blocked(Hold.BREAKER, f"The breaker has tripped. {here.breaker.text}") if here.breaker else None
 
 
-def has_room(here: Situation) -> Held | None:
+def has_room(here: Situation) -> Blocked | None:
     attempt, out, rack = here.attempt, here.out, here.out_in_rack
     # Resets that are not urgent may use only half of the limits, and never trip the breaker.
     share, patience = (1, 0) if attempt.urgent else (2, NEVER)
     if out.used * share >= out.limit:
         why = f"Cluster {attempt.cluster} allows {out.limit:,} out at once, and has no room."
-        return Held(Hold.FLEET_LIMIT, why, patience)
+        return Blocked(Hold.FLEET_LIMIT, why, patience)
     if rack and rack.used >= rack.limit:
         why = f"Rack {attempt.rack} allows {rack.limit:,} out at once, and has no room."
-        return Held(Hold.RACK_LIMIT, why, patience)
+        return Blocked(Hold.RACK_LIMIT, why, patience)
     if not attempt.urgent and here.drains.used * share >= here.drains.limit:
-        return Held(Hold.BREAKER, "It can wait, and there have been many drains of late.", NEVER)
+        return Blocked(Hold.BREAKER, "It can wait, and there have been many drains of late.", NEVER)
     return None
 
 
@@ -108,29 +110,29 @@ def within_rate(here: Situation) -> Trip | None:
     )
 
 
-def first_time(here: Situation) -> Held | None:
+def first_time(here: Situation) -> Blocked | None:
     attempt = here.attempt
     for one in here.earlier:
         rebooted = here.step is Stage.REBOOT and one.boot == attempt.boot and one.deed(Stage.REBOOT)
         if rebooted or (one.key == attempt.key and one.repaired):
-            return Held(
+            return Blocked(
                 Hold.ONCE_ONLY, f"Attempt {one.id} did that in this boot, and it is never done twice."
             )
     return None
 
 
-def under_cap(here: Situation) -> Held | None:
+def under_cap(here: Situation) -> Blocked | None:
     limits = here.policy.limits
     since = here.now - seconds(limits.repairs_within)
     count = sum(one.repaired.began > since for one in here.earlier if one.repaired)
     if count < limits.repairs:
         return None
-    return Held(
+    return Blocked(
         Hold.CAPPED, f"The node has had {count} of {limits.repairs} repairs in {limits.repairs_within}."
     )
 
 
-def fix_works(here: Situation) -> Held | Ask | None:
+def fix_works(here: Situation) -> Blocked | Ask | None:
     doubt = here.seen.graph
     return None if doubt is True else doubt or Ask.GRAPH
 

@@ -1,7 +1,7 @@
 """What each step of an attempt does, by the cluster's settings. A person approves exactly this."""
 
+from sentinel_aggregator.config.clusters import FIELD, Command
 from sentinel_aggregator.repair.commands import UNKNOWN, word
-from sentinel_aggregator.repair.settings import FIELD, Command
 from sentinel_aggregator.repair.situation import Begin, Situation
 from sentinel_shared.repair import Stage
 from sentinel_shared.vocabulary import Action

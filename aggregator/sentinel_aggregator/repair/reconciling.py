@@ -8,15 +8,15 @@ import re
 from msgspec.structs import replace
 
 from sentinel_aggregator.repair import checks, results
-from sentinel_aggregator.repair.situation import NEVER, Ask, Begin, End, Finish, Held, Move, Situation
-from sentinel_shared.repair import Attempt, Deed, Hold, Result, Stage
+from sentinel_aggregator.repair.situation import NEVER, Ask, Begin, Blocked, End, Finish, Move, Situation
+from sentinel_shared.repair import Attempt, AttemptResult, Hold, Stage, StepRecord
 
 # The reasons in the drain commands that a verdict's steps advise.
 _ADVISED = re.compile(r"sentinel: (?:incident (?P<incident>[0-9]+)|\S+ (?P<finding>[0-9a-f]{8}))")
 _OURS = re.compile(r"node-sentinel: \S+ (?P<address>\S*)/incidents/[0-9]+")
 
 
-def ask_scheduler(here: Situation, jobs: bool = False) -> Held | Ask | None:
+def ask_scheduler(here: Situation, jobs: bool = False) -> Blocked | Ask | None:
     """None once its answer is in."""
     seen = here.seen
     if seen.trouble:
@@ -84,9 +84,11 @@ def in_flight(here: Situation) -> Move | None:
         made = is_ours(here) or (not standing.out and (asked or standing.marked))
         return End(replace(done, text=f"Drained, with the reason: {here.attempt.reason}") if made else None)
     if standing.out and standing.rewritten:
-        return Held(Hold.FOREIGN_DRAIN, f"The scheduler took it out as we returned it: {standing.reason}.")
+        return Blocked(Hold.FOREIGN_DRAIN, f"The scheduler took it out as we returned it: {standing.reason}.")
     if is_ours(here) or standing.marked:
-        refused = Held(Hold.SCHEDULER_DOWN, "The scheduler accepted the node's return, and still has it out.")
+        refused = Blocked(
+            Hold.SCHEDULER_DOWN, "The scheduler accepted the node's return, and still has it out."
+        )
         return refused if asked else End(None)
     return End(replace(done, text="Returned to service: the agent is back, with every GPU, reading clean."))
 
@@ -105,7 +107,7 @@ def still_ours(here: Situation) -> Move | None:
     if standing.marked and Stage.LET_GO not in here.seen.asked:
         return checks.switched_on(here) or Begin(Stage.LET_GO, "Took our marks off the node.")
     what = f"has it out for a reason of their own: {standing.reason}" if standing.out else "resumed it"
-    return Finish(Result.OVERRULED, f"Someone else {what}.")
+    return Finish(AttemptResult.OVERRULED, f"Someone else {what}.")
 
 
 def _reclaim(here: Situation) -> Begin | None:
@@ -122,10 +124,10 @@ def _reclaim(here: Situation) -> Begin | None:
     return Begin(Stage.RECLAIM, "Renewed our drain, to keep the node out.") if standing.unmarked else None
 
 
-def _command(here: Situation, deed: Deed) -> Move:
+def _command(here: Situation, deed: StepRecord) -> Move:
     ran = here.seen.ran
     if ran is None:
         return Ask.COMMAND
     if ran.running:
-        return Held(Hold.RUNNING, f"{deed.text}: the command is running.", NEVER)
+        return Blocked(Hold.RUNNING, f"{deed.text}: the command is running.", NEVER)
     return End(results.judged(replace(deed, ended=here.now), ran, here.policy.commands))

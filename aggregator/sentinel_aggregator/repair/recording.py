@@ -5,23 +5,34 @@ import secrets
 
 from msgspec.structs import replace
 
-from sentinel_aggregator import ladder, lifecycle
-from sentinel_aggregator.fleet import Fleet
+from sentinel_aggregator.config.clusters import REMEMBERED, Cluster
+from sentinel_aggregator.fleet.attempt_log import log, put
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.ledger import DrainBreaker
+from sentinel_aggregator.fleet.limits import RACK
+from sentinel_aggregator.incidents import ladder, lifecycle
 from sentinel_aggregator.repair import gate, plan
 from sentinel_aggregator.repair.commands import UNKNOWN, filled, word
-from sentinel_aggregator.repair.ledger import Breaker
-from sentinel_aggregator.repair.names import Names
-from sentinel_aggregator.repair.scheduler import UnknownNode
-from sentinel_aggregator.repair.settings import REMEMBERED, Cluster
-from sentinel_aggregator.repair.situation import RACK, Begin, End, Finish, Held, Situation, Trip
+from sentinel_aggregator.repair.situation import Begin, Blocked, End, Finish, Situation, Trip
+from sentinel_aggregator.schedulers.names import SchedulerNames
+from sentinel_aggregator.schedulers.scheduler import UnknownNode
 from sentinel_shared.advice import LADDER_RULE
 from sentinel_shared.durations import seconds
 from sentinel_shared.findings import Statement
-from sentinel_shared.incidents import Closing, IncidentState, Kind, Member
-from sentinel_shared.repair import APPROVABLE, AUTOMATION, Attempt, Deed, Hold, Planned, Result, Stage, Stop
+from sentinel_shared.incidents import Closing, FleetFinding, IncidentState, Kind
+from sentinel_shared.repair import (
+    APPROVABLE,
+    AUTOMATION,
+    Attempt,
+    AttemptResult,
+    Hold,
+    Planned,
+    Stage,
+    StepRecord,
+    Stop,
+)
 from sentinel_shared.vocabulary import LADDER, Action, Source
 
-KIND = "attempt"
 _MAX_TICKET = 100
 _REPAIRS = {
     Action.RESET_GPU: (Stage.RESET,),
@@ -35,7 +46,7 @@ _FOR_THE_NODE = frozenset({Hold.NO_HEARTBEAT, Hold.BACKLOG, Hold.MAINTENANCE, Ho
 
 
 def propose(
-    fleet: Fleet, lead: Member, policy: Cluster, address: str, after: Attempt | None = None
+    fleet: Fleet, lead: FleetFinding, policy: Cluster, address: str, after: Attempt | None = None
 ) -> Attempt:
     """It takes over the node from the attempt that it comes `after`, if that has it out."""
     node, verdict = fleet.nodes[lead.origin, lead.node], lead.judgement
@@ -88,13 +99,7 @@ def propose(
     return put(fleet, attempt)
 
 
-def put(fleet: Fleet, attempt: Attempt) -> Attempt:
-    """One that has ended with nothing done counts for nothing."""
-    counts = not attempt.result or bool(attempt.deeds or attempt.follows or attempt.declined)
-    return fleet.ledger.put(fleet.batch, attempt, held=counts)
-
-
-def hold(here: Situation, fleet: Fleet, held: Held, address: str) -> Attempt:
+def hold(here: Situation, fleet: Fleet, held: Blocked, address: str) -> Attempt:
     attempt = here.attempt
     same = held.hold is attempt.held or {held.hold, attempt.held} <= _FOR_THE_NODE
     since = attempt.since if same else here.now
@@ -124,7 +129,7 @@ def proceed(fleet: Fleet, attempt: Attempt, stage: Stage | None) -> Attempt:
 
 def begin(here: Situation, fleet: Fleet, move: Begin, address: str) -> Attempt:
     """It always writes, since the commit is what shows that we are still the one aggregator in charge."""
-    attempt, deed = here.attempt, Deed(move.stage, here.now, move.text)
+    attempt, deed = here.attempt, StepRecord(move.stage, here.now, move.text)
     if move.stage in _AT_ONCE:
         if attempt.deed(move.stage):
             return put(fleet, attempt)
@@ -177,7 +182,7 @@ def finish(here: Situation, fleet: Fleet, move: Finish) -> Attempt:
 def trip(fleet: Fleet, attempt: Attempt, move: Trip) -> None:
     scope = attempt.origin, attempt.cluster
     fleet.ledger.set_breaker(
-        fleet.batch, *scope, Breaker(Stop(move.why, fleet.now), fleet.ledger.breaker(*scope).reset)
+        fleet.batch, *scope, DrainBreaker(Stop(move.why, fleet.now), fleet.ledger.breaker(*scope).reset)
     )
     log(fleet, attempt, f"The breaker of cluster {attempt.cluster} has tripped. {move.why}")
 
@@ -213,13 +218,8 @@ def forget(fleet: Fleet) -> None:
     for one in list(fleet.ledger.attempts.values()):
         if one.ended is not None and one.ended < horizon:
             known = (member.arrived <= one.ended for member in fleet.open_on(one.origin, one.node))
-            if not ((one.result is Result.OVERRULED or one.declined) and any(known)):
+            if not ((one.result is AttemptResult.OVERRULED or one.declined) and any(known)):
                 fleet.ledger.put(fleet.batch, one, held=False)
-
-
-def log(fleet: Fleet, attempt: Attempt, text: str, by: str | None = None) -> None:
-    about = fleet.incidents.get(attempt.incident) or fleet.nodes[attempt.origin, attempt.node]
-    fleet.log(KIND, f"Attempt {attempt.id} on {attempt.node}: {text}", about, by)
 
 
 def _is_ours_to_take(here: Situation, attempt: Attempt) -> bool:
@@ -253,7 +253,7 @@ def _planned(here: Situation, step: Stage, address: str) -> tuple[Planned, ...]:
 def _fields(here: Situation, address: str) -> dict[str, str]:
     attempt = here.attempt
     try:
-        theirs = Names(here.policy).theirs(attempt.node)
+        theirs = SchedulerNames(here.policy).theirs(attempt.node)
     except UnknownNode:  # only in what is shown: a node that the scheduler cannot name is never drained
         theirs = UNKNOWN
     return {

@@ -16,22 +16,24 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from sentinel_aggregator import lifecycle, own_findings
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.fleet import Fleet, NodeId, Scope, is_fault
+from sentinel_aggregator.fleet.attempt_log import put
+from sentinel_aggregator.fleet.fleet import Fleet, NodeId, Scope, is_fault
+from sentinel_aggregator.incidents import lifecycle
+from sentinel_aggregator.ingest import own_findings
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.repair import recording
-from sentinel_aggregator.repair.errands import Errands
-from sentinel_aggregator.repair.plant import Plant
+from sentinel_aggregator.repair.cluster_backend import ClusterBackend
+from sentinel_aggregator.repair.executor import Executor
 from sentinel_aggregator.repair.reconciling import is_from
 from sentinel_aggregator.repair.situation import (
-    Acquit,
     Ask,
     Begin,
-    Condemn,
+    Blocked,
+    DiagnosticsFailed,
+    DiagnosticsPassed,
     End,
     Finish,
-    Held,
     Proceed,
     Rest,
     Seen,
@@ -41,10 +43,10 @@ from sentinel_aggregator.repair.situation import (
     survey,
 )
 from sentinel_aggregator.repair.steps import decide
-from sentinel_aggregator.repair.stirring import busy_nodes, stirred
+from sentinel_aggregator.repair.wakeups import busy_nodes, stirred
 from sentinel_aggregator.store.database import OUTAGES
 from sentinel_shared.durations import seconds
-from sentinel_shared.repair import Attempt, Hold, Result, Stage
+from sentinel_shared.repair import Attempt, AttemptResult, Hold, Stage
 
 log = logging.getLogger(__name__)
 
@@ -63,15 +65,15 @@ class Repairer:
     def __init__(
         self,
         core: Core,
-        plant_of: Callable[[Scope], Plant],
+        backend_of: Callable[[Scope], ClusterBackend],
         base: Callable[[], KnowledgeBase | None],
         address: str,
         clock: Callable[[], float],
         wake: Callable[[], object],
     ) -> None:
         """`wake` is called when a node has become due, perhaps under the core's lock."""
-        self._core, self._plant_of, self._address = core, plant_of, address
-        self._errands = Errands(core, base, clock)
+        self._core, self._backend_of, self._address = core, backend_of, address
+        self._executor = Executor(core, base, clock)
         self._clock, self._wake = clock, wake
         self._due: dict[NodeId, float] = {}
         self._lock = threading.Lock()
@@ -91,7 +93,7 @@ class Repairer:
         with self._core.reading(self._clock()) as fleet:
             # One of these may be returned while the scheduler answers.
             ours = {one.node for one in fleet.ledger.attempts.values() if one.out}
-        out = self._plant_of(scope).call(lambda scheduler: scheduler.out())
+        out = self._backend_of(scope).call(lambda scheduler: scheduler.out())
         with self._writing() as fleet:
             lifecycle.restart_probation(fleet, origin, out)
             attempts = {name: fleet.ledger.unfinished(origin, name) for name in out}
@@ -152,9 +154,9 @@ class Repairer:
             if errand is None:
                 return
             attempt, move = errand
-            plant = self._plant_of((attempt.origin, attempt.cluster))
+            backend = self._backend_of((attempt.origin, attempt.cluster))
             seen, last = seen if attempt.id == last else Seen(), attempt.id
-            seen = self._errands.run(plant, attempt, move, seen)
+            seen = self._executor.run(backend, attempt, move, seen)
         raise RuntimeError(f"the attempt on {name[1]} does not come to rest")
 
     @contextmanager
@@ -182,23 +184,23 @@ class Repairer:
             if not going:
                 if not (lead := lead_of(fleet, *name)):
                     return None
-                policy = self._plant_of(fleet.scope(*name)).policy
+                policy = self._backend_of(fleet.scope(*name)).policy
                 going = [recording.propose(fleet, lead, policy, self._address)]
             attempt, move = self._move(fleet, going[0], seen if going[0].id == seen_for else Seen())
             if isinstance(move, Ask | Begin):
                 return attempt, move
-            if isinstance(move, Held | Rest):
+            if isinstance(move, Blocked | Rest):
                 return None
         raise RuntimeError(f"the attempt on {name[1]} does not come to rest")
 
     def _move(self, fleet: Fleet, attempt: Attempt, seen: Seen) -> tuple[Attempt, object]:
-        name, plant = (attempt.origin, attempt.node), self._plant_of((attempt.origin, attempt.cluster))
+        name, backend = (attempt.origin, attempt.node), self._backend_of((attempt.origin, attempt.cluster))
         own = fleet.on_node.get(name, {}).get(attempt.finding)
         if own and own.incident != attempt.incident:
-            attempt = recording.put(fleet, replace(attempt, incident=own.incident))
-        here = survey(fleet, attempt, plant.policy, plant.scheduler, seen)
+            attempt = put(fleet, replace(attempt, incident=own.incident))
+        here = survey(fleet, attempt, backend.policy, backend.scheduler, seen)
         match move := decide(here):
-            case Held():
+            case Blocked():
                 attempt = recording.hold(here, fleet, move, self._address)
                 recording.mind_incident(here, fleet, attempt)
                 self._look_again(here, attempt, move)
@@ -214,9 +216,9 @@ class Repairer:
                 self._finish(here, fleet, move)
             case Trip():
                 recording.trip(fleet, attempt, move)
-            case Acquit():
+            case DiagnosticsPassed():
                 recording.acquit(here, fleet)
-            case Condemn(test):
+            case DiagnosticsFailed(test):
                 own_findings.failed_test(fleet, here.node, attempt.id, test.text)
         return attempt, move
 
@@ -224,12 +226,12 @@ class Repairer:
         attempt, after = here.attempt, None
         recording.finish(here, fleet, move)
         lead = lead_of(fleet, attempt.origin, attempt.node)
-        if attempt.out and lead and move.result is not Result.OVERRULED:
+        if attempt.out and lead and move.result is not AttemptResult.OVERRULED:
             after = recording.propose(fleet, lead, here.policy, self._address, attempt)
         if attempt.stage is not Stage.PROBATION:
             recording.mind_incident(here, fleet, after)
 
-    def _look_again(self, here: Situation, attempt: Attempt, held: Held) -> None:
+    def _look_again(self, here: Situation, attempt: Attempt, held: Blocked) -> None:
         """An attempt that is only observed changes with its finding, never with the time."""
         if held.hold is Hold.OBSERVE and not attempt.out:
             return

@@ -4,15 +4,15 @@ import re
 
 from msgspec.structs import replace
 
+from sentinel_aggregator.config.clusters import FIELD, Command, CommandSettings, Diagnostics, Reset
 from sentinel_aggregator.repair import dcgm
-from sentinel_aggregator.repair.commands import Ran
-from sentinel_aggregator.repair.settings import FIELD, Command, Commands, Diagnostics, Reset
-from sentinel_shared.repair import Deed, Stage
+from sentinel_aggregator.repair.commands import CommandResult
+from sentinel_shared.repair import Stage, StepRecord
 
 _DCGMI = re.compile(r"\bdcgmi\s+diag\b")
 
 
-def judged(deed: Deed, ran: Ran, commands: Commands) -> Deed:
+def judged(deed: StepRecord, ran: CommandResult, commands: CommandSettings) -> StepRecord:
     """The deed, with all that its command's ending says."""
     output = "\n".join(filter(None, [ran.output, ran.errors]))
     deed = replace(deed, status=ran.status, size=ran.size, output=output)
@@ -37,7 +37,7 @@ def judged(deed: Deed, ran: Ran, commands: Commands) -> Deed:
     return replace(deed, ok=not ran.status, convicts=convicts, text=f"{deed.text}: {how}.")
 
 
-def _fails_with(deed: Deed, commands: Commands) -> frozenset[int]:
+def _fails_with(deed: StepRecord, commands: CommandSettings) -> frozenset[int]:
     """Of the command that ran. If the settings have changed since, no status convicts."""
     testing = {Stage.RESET: (commands.reset, commands.reset_all), Stage.DIAGNOSE: (commands.diagnostics,)}
     named = (one for one in testing.get(deed.stage, ()) if isinstance(one, Reset | Diagnostics))

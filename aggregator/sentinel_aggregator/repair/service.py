@@ -8,17 +8,17 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from apscheduler.schedulers.base import BaseScheduler
 
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.fleet import NodeId, Scope
+from sentinel_aggregator.config.clusters import Cluster
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.fleet.fleet import NodeId, Scope
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.queries.attempts import PART, health, scheduler_part
-from sentinel_aggregator.repair.backends import scheduler_of
+from sentinel_aggregator.repair.cluster_backend import ClusterBackend
 from sentinel_aggregator.repair.commands import SiteCommands
-from sentinel_aggregator.repair.plant import Plant
 from sentinel_aggregator.repair.repairer import RETRY_AFTER, Repairer
-from sentinel_aggregator.repair.scheduler import Unreachable
-from sentinel_aggregator.repair.settings import Cluster
-from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.schedulers.backends import scheduler_of
+from sentinel_aggregator.schedulers.scheduler import Unreachable
 from sentinel_aggregator.store.database import OUTAGES
 from sentinel_shared.durations import seconds
 from sentinel_shared.heartbeat import SourceHealth, SourceState
@@ -31,24 +31,24 @@ _SHARE, _BETWEEN_SHARES = 100, 0.02
 _PING_EVERY = 30
 
 
-class _Foreman:
-    def __init__(self, core: Core, settings: Settings, base: KnowledgeBase) -> None:
+class RepairService:
+    def __init__(self, core: Core, settings: AggregatorSettings, base: KnowledgeBase) -> None:
         self._core, self.commands = core, SiteCommands(settings.home)
         # Only live records have a scheduler. All else is observed.
-        self.plants: dict[Scope, Plant] = {
-            (Origin.LIVE, name): Plant(policy, scheduler_of(policy), self.commands, core.now)
+        self.backends: dict[Scope, ClusterBackend] = {
+            (Origin.LIVE, name): ClusterBackend(policy, scheduler_of(policy), self.commands, core.now)
             for name, policy in settings.clusters.items()
         }
-        observed = Plant(Cluster(), None, self.commands, core.now)
+        observed = ClusterBackend(Cluster(), None, self.commands, core.now)
         self.pools = {
-            scope: ThreadPoolExecutor(_CALLS_AT_ONCE, f"repair {scope[1]}") for scope in self.plants
+            scope: ThreadPoolExecutor(_CALLS_AT_ONCE, f"repair {scope[1]}") for scope in self.backends
         }
         self.stopping, self._wake = threading.Event(), threading.Event()
         self._forgotten: dict[Scope, set[str]] = {}
         self._visited: set[NodeId] = set()
         self.repairer = Repairer(
             core,
-            lambda scope: self.plants.get(scope, observed),
+            lambda scope: self.backends.get(scope, observed),
             lambda: base,
             settings.web.address,
             core.now,
@@ -94,7 +94,7 @@ class _Foreman:
         self._wake.set()
 
     def _report(self, scope: Scope) -> None:
-        name, trouble = scheduler_part(scope[1]), self.plants[scope].trouble
+        name, trouble = scheduler_part(scope[1]), self.backends[scope].trouble
         state = SourceState.BLIND if trouble else SourceState.OK
         if not trouble and (forgotten := self._forgotten.get(scope)):
             state = SourceState.DEGRADED
@@ -113,26 +113,28 @@ class _Foreman:
 
 
 @contextmanager
-def running(core: Core, settings: Settings, base: KnowledgeBase, jobs: BaseScheduler) -> Iterator[None]:
-    foreman = _Foreman(core, settings, base)
+def running(
+    core: Core, settings: AggregatorSettings, base: KnowledgeBase, jobs: BaseScheduler
+) -> Iterator[None]:
+    repairs = RepairService(core, settings, base)
     with ExitStack() as stack:
-        for scope, plant in foreman.plants.items():
-            if plant.scheduler:
-                stack.callback(plant.scheduler.close)
-                foreman.pools[scope].submit(foreman.ping, scope)
-                jobs.add_job(foreman.ping, "interval", [scope], seconds=_PING_EVERY, name=f"ping {scope[1]}")
-            stack.callback(foreman.pools[scope].shutdown, cancel_futures=True)
+        for scope, backend in repairs.backends.items():
+            if backend.scheduler:
+                stack.callback(backend.scheduler.close)
+                repairs.pools[scope].submit(repairs.ping, scope)
+                jobs.add_job(repairs.ping, "interval", [scope], seconds=_PING_EVERY, name=f"ping {scope[1]}")
+            stack.callback(repairs.pools[scope].shutdown, cancel_futures=True)
 
         def tidy() -> None:
-            foreman.repairer.sweep()
-            foreman.commands.expire(core.now() - seconds(core.rules.incidents.remember_for))
+            repairs.repairer.sweep()
+            repairs.commands.expire(core.now() - seconds(core.rules.incidents.remember_for))
 
-        if foreman.plants:
-            foreman.report()
-            jobs.add_job(foreman.report, "interval", seconds=2, name="repair's health")
+        if repairs.backends:
+            repairs.report()
+            jobs.add_job(repairs.report, "interval", seconds=2, name="repair's health")
         jobs.add_job(tidy, "interval", hours=1, name="repair's tidying")
-        thread = threading.Thread(target=foreman.run, name="repair", daemon=True)
+        thread = threading.Thread(target=repairs.run, name="repair", daemon=True)
         thread.start()
         stack.callback(thread.join)
-        stack.callback(foreman.stop)
+        stack.callback(repairs.stop)
         yield

@@ -5,24 +5,24 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from sentinel_aggregator import node_health
+from sentinel_aggregator.config.clusters import Cluster, Command
 from sentinel_aggregator.correlation import jobs
-from sentinel_aggregator.fleet import CLUSTER, Fleet, is_fault
-from sentinel_aggregator.repair.commands import Ran
-from sentinel_aggregator.repair.scheduler import Scheduler, Standing
-from sentinel_aggregator.repair.settings import Cluster, Command
+from sentinel_aggregator.fleet import node_health
+from sentinel_aggregator.fleet.fleet import Fleet, is_fault
+from sentinel_aggregator.fleet.limits import RACK, Room, rooms
+from sentinel_aggregator.repair.commands import CommandResult
+from sentinel_aggregator.schedulers.scheduler import Scheduler, SchedulerState
 from sentinel_shared.durations import seconds
 from sentinel_shared.health import Health
-from sentinel_shared.incidents import Incident, Member
+from sentinel_shared.incidents import FleetFinding, Incident
 from sentinel_shared.nodes import NodeRecord
-from sentinel_shared.repair import Attempt, Deed, Hold, Mode, Result, Stage, Stop
+from sentinel_shared.repair import Attempt, AttemptResult, Hold, Mode, Stage, StepRecord, Stop
 from sentinel_shared.vocabulary import Action, Origin
 
-RACK = "rack"
 NEVER = math.inf
 
 
-class Held(Struct, frozen=True):
+class Blocked(Struct, frozen=True):
     """After `patience` seconds of it, a person is needed."""
 
     hold: Hold
@@ -54,7 +54,7 @@ class Begin(Struct, frozen=True):
 class End(Struct, frozen=True):
     """The deed that was in flight has ended so. With None, it turns out never to have been done."""
 
-    deed: Deed | None
+    deed: StepRecord | None
 
 
 class Proceed(Struct, frozen=True):
@@ -64,7 +64,7 @@ class Proceed(Struct, frozen=True):
 
 
 class Finish(Struct, frozen=True):
-    result: Result
+    result: AttemptResult
     text: str
     # The verdict that the fault has earned by it.
     climb: Action | None = None
@@ -74,42 +74,35 @@ class Trip(Struct, frozen=True):
     why: str
 
 
-class Acquit(Struct, frozen=True):
+class DiagnosticsPassed(Struct, frozen=True):
     """Diagnostics have passed, which ends the finding."""
 
 
-class Condemn(Struct, frozen=True):
+class DiagnosticsFailed(Struct, frozen=True):
     """Diagnostics before a return have failed, which opens a finding."""
 
-    test: Deed
+    test: StepRecord
 
 
 class Rest(Struct, frozen=True):
     until: float
 
 
-Move = Held | Ask | Begin | End | Proceed | Finish | Trip | Acquit | Condemn | Rest
+Move = Blocked | Ask | Begin | End | Proceed | Finish | Trip | DiagnosticsPassed | DiagnosticsFailed | Rest
 
 
 class Seen(Struct, frozen=True):
     """The answers from outside since the last deed. None is not asked yet."""
 
-    standing: Standing | None = None
+    standing: SchedulerState | None = None
     jobs: list[str] | None = None
     # Why the scheduler gave none, or refused a deed.
-    trouble: Held | None = None
-    ran: Ran | None = None
+    trouble: Blocked | None = None
+    ran: CommandResult | None = None
     # What the graph holds against the fix; True if nothing.
-    graph: Held | bool | None = None
+    graph: Blocked | bool | None = None
     # The stages whose deed we have just asked the scheduler for.
     asked: frozenset[Stage] = frozenset()
-
-
-class Room(Struct, frozen=True):
-    """How much of a limit is used."""
-
-    used: int
-    limit: int
 
 
 class Situation(Struct, frozen=True):
@@ -119,12 +112,12 @@ class Situation(Struct, frozen=True):
     seen: Seen
     node: NodeRecord
     # Its finding, open or not, as long as the fleet holds it; and the gravest open one of its node.
-    own: Member | None
-    lead: Member | None
+    own: FleetFinding | None
+    lead: FleetFinding | None
     incident: Incident | None
     # The node's other attempts, and all its faults.
     earlier: list[Attempt]
-    faults: list[Member]
+    faults: list[FleetFinding]
     # The incidents by which a person holds the node.
     held_by: list[Incident]
     # How the node is, and how it is by its readings alone.
@@ -145,12 +138,12 @@ class Situation(Struct, frozen=True):
     step: Stage = Stage.DRAIN
 
     @property
-    def fault(self) -> Member | None:
+    def fault(self) -> FleetFinding | None:
         """Its finding, if that is still open."""
         return self.own if self.own and not self.own.closing else None
 
 
-def lead_of(fleet: Fleet, origin: Origin, node: str, idle_too: bool = True) -> Member | None:
+def lead_of(fleet: Fleet, origin: Origin, node: str, idle_too: bool = True) -> FleetFinding | None:
     """The gravest finding that asks for a drain, or for a reset when idle.
 
     A silence, a job's failure, a drill and a saved log ask for neither.
@@ -176,14 +169,6 @@ def holds(fleet: Fleet, origin: Origin, node: str) -> list[Incident]:
         and (incident.nodes == node or not jobs.failed_job(fleet, member))
     }
     return [held[number] for number in sorted(held)]
-
-
-def rooms(fleet: Fleet, origin: Origin, cluster: str, policy: Cluster, now: float) -> tuple[Room, Room]:
-    """For nodes out at once, and for the rate of drains."""
-    limits, ledger, size = policy.limits, fleet.ledger, fleet.label_sizes[origin, cluster][CLUSTER, cluster]
-    drains = ledger.drains(origin, cluster, now - seconds(limits.drains_within))
-    out = ledger.out[origin, cluster, None] + len(ledger.lost[origin, cluster])
-    return Room(out, limits.out.of(size)), Room(drains, limits.drains.of(size))
 
 
 def survey(

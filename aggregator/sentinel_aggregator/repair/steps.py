@@ -13,28 +13,30 @@ from msgspec.structs import replace
 from sentinel_aggregator.repair import checks, gate, permission, reconciling
 from sentinel_aggregator.repair.situation import (
     NEVER,
-    Acquit,
-    Condemn,
+    Blocked,
+    DiagnosticsFailed,
+    DiagnosticsPassed,
     Finish,
-    Held,
     Move,
     Proceed,
     Rest,
     Situation,
 )
 from sentinel_shared.durations import seconds, spoken
-from sentinel_shared.repair import Deed, Hold, Mode, Result, Stage
+from sentinel_shared.repair import AttemptResult, Hold, Mode, Stage, StepRecord
 from sentinel_shared.vocabulary import LADDER, RANK, Action, climb
 
 
 def decide(here: Situation) -> Move:
     attempt = here.attempt
     if here.node.retired:
-        return Finish(Result.SUPERSEDED, "The node was retired." + " It stays drained." * attempt.out)
+        return Finish(AttemptResult.SUPERSEDED, "The node was retired." + " It stays drained." * attempt.out)
     if attempt.stage is Stage.PROBATION:
         return _probation(here)
     if attempt.out and not here.policy.acts:
-        return Held(Hold.OBSERVE, f"Cluster {attempt.cluster} is now only observed, so the node stays out.")
+        return Blocked(
+            Hold.OBSERVE, f"Cluster {attempt.cluster} is now only observed, so the node stays out."
+        )
     return (
         reconciling.in_flight(here)
         or reconciling.still_ours(here)
@@ -50,22 +52,26 @@ def _still_wanted(here: Situation) -> Move | None:
         return None
     if not lead:
         if not attempt.out:
-            result = Result.REJECTED if attempt.declined else Result.UNNEEDED
+            result = AttemptResult.REJECTED if attempt.declined else AttemptResult.UNNEEDED
             return Finish(result, "The fault ended before anything was done here.")
         return None if attempt.stage in (Stage.VERIFY, Stage.RETURN) else Proceed(Stage.VERIFY)
     if here.node.cluster != attempt.cluster and not attempt.out:
-        return Finish(Result.SUPERSEDED, f"The node has moved to cluster {here.node.cluster}.")
+        return Finish(AttemptResult.SUPERSEDED, f"The node has moved to cluster {here.node.cluster}.")
     asked = attempt.urgent, RANK[attempt.action]
     if fault and fault.judgement.gravity == lead.judgement.gravity == asked:
         if here.node.boot != attempt.boot and not attempt.repaired and attempt.action in LADDER:
-            return Finish(Result.SUPERSEDED, "The node has booted since this was proposed.")
+            return Finish(AttemptResult.SUPERSEDED, "The node has booted since this was proposed.")
         return None
     done = attempt.repaired
     again = lead.occurrences > attempt.occurrences if lead is fault else done and lead.at > done.began
     if done and again and lead.device == attempt.device:
-        return Finish(Result.DID_NOT_CLEAR, f"The fault came back, and calls for {lead.judgement.action}.")
+        return Finish(
+            AttemptResult.DID_NOT_CLEAR, f"The fault came back, and calls for {lead.judgement.action}."
+        )
     fault_named = f"{lead.title} on {lead.device}" if lead.device else lead.title
-    return Finish(Result.SUPERSEDED, f"The node's verdict is now {lead.judgement.action}: {fault_named}.")
+    return Finish(
+        AttemptResult.SUPERSEDED, f"The node's verdict is now {lead.judgement.action}: {fault_named}."
+    )
 
 
 def _awaits_boot(here: Situation) -> bool:
@@ -118,12 +124,12 @@ def _reboot(here: Situation) -> Move:
         return Proceed()
     if done.ok is None:
         why = "Whether the reboot was issued is not known, and it is never issued twice. Look at the node."
-        return Held(Hold.UNKNOWN_RESULT, why)
+        return Blocked(Hold.UNKNOWN_RESULT, why)
     # ssh often fails because the reboot that it asked for has cut it off.
     if not done.ok and done.status != 255:
         return _failed(done)
     why = "The node has yet to come back from its reboot."
-    return Held(Hold.NOT_BACK, why, seconds(here.policy.waits.node))
+    return Blocked(Hold.NOT_BACK, why, seconds(here.policy.waits.node))
 
 
 def _diagnose(here: Situation) -> Move:
@@ -142,29 +148,29 @@ def _verify(here: Situation) -> Move:
     if not here.lead:
         test = attempt.deed(Stage.DIAGNOSE)
         if test and test.convicts and test.began > (checks.untested_since(here) or 0):
-            return Condemn(test)
+            return DiagnosticsFailed(test)
         return gate.begin(here, Stage.DIAGNOSE if _needs_test(here) else Stage.RETURN)
     if attempt.action not in LADDER:
         why = f"{attempt.action} takes a person. Once the fault has ended, the node is checked and returned."
-        return Held(Hold.HANDS_ON, why)
+        return Blocked(Hold.HANDS_ON, why)
     done, tested = attempt.repaired, attempt.deed(Stage.DIAGNOSE)
     diagnosing = attempt.action is Action.RUN_DIAGNOSTICS
     if not done or (diagnosing and not (tested and tested.ok)):
         # The fault had ended, and has come back.
         return Proceed(Stage.WAIT)
     if diagnosing:
-        return _came_back(here, done) or gate.obstacle(here, Stage.VERIFY) or Acquit()
+        return _came_back(here, done) or gate.obstacle(here, Stage.VERIFY) or DiagnosticsPassed()
     if held := checks.in_touch(here):
         return held
     if checks.since_repair(here) < seconds(waits.settle):
-        return Held(Hold.NOT_CLEAN, f"The fault has {waits.settle} to clear.", NEVER)
+        return Blocked(Hold.NOT_CLEAN, f"The fault has {waits.settle} to clear.", NEVER)
     if done.stage is Stage.RESET and not done.ok:
         return _failed(done)
     readings = here.readings
     if readings.needs_load and done.stage is Stage.REBOOT:
-        return _climb(here, f"The reboot cannot be judged: {readings.why}.", Result.SUPERSEDED)
+        return _climb(here, f"The reboot cannot be judged: {readings.why}.", AttemptResult.SUPERSEDED)
     if not (readings.clean or readings.faulty):
-        return Held(Hold.NOT_CLEAN, f"The repair cannot be judged: {readings.why}.", seconds(waits.node))
+        return Blocked(Hold.NOT_CLEAN, f"The repair cannot be judged: {readings.why}.", seconds(waits.node))
     return _climb(here, f"The fault was still there {waits.settle} after the {done.stage}.")
 
 
@@ -176,38 +182,40 @@ def _needs_test(here: Situation) -> bool:
     return any(one is not None and not checks.diagnostics_since(here, one) for one in moments)
 
 
-def _came_back(here: Situation, repair: Deed) -> Held | None:
+def _came_back(here: Situation, repair: StepRecord) -> Blocked | None:
     """Diagnostics that pass do not outweigh the fault itself, seen again since the repair."""
     assert here.fault
     device = here.fault.device
     anew = (one for one in here.faults if one.judgement.drain and not one.closing and one.device == device)
     if here.fault.occurrences > here.attempt.occurrences or any(one.at > repair.began for one in anew):
         why = "Diagnostics passed, but the fault has been seen since the reboot. A person must repair it."
-        return Held(Hold.HANDS_ON, why)
+        return Blocked(Hold.HANDS_ON, why)
     return None
 
 
 def _probation(here: Situation) -> Move:
     since = here.attempt.since
     if again := next((one for one in here.faults if one.judgement.drain and one.arrived > since), None):
-        return Finish(Result.RELAPSED, f"It failed again {spoken(again.at - since)} later: {again.title}.")
+        return Finish(
+            AttemptResult.RELAPSED, f"It failed again {spoken(again.at - since)} later: {again.title}."
+        )
     if here.now < since + here.probation:
         return Rest(since + here.probation)
-    return Finish(Result.FIXED, f"It passed {spoken(here.probation)} of probation.")
+    return Finish(AttemptResult.FIXED, f"It passed {spoken(here.probation)} of probation.")
 
 
-def _climb(here: Situation, text: str, result: Result = Result.DID_NOT_CLEAR) -> Move:
+def _climb(here: Situation, text: str, result: AttemptResult = AttemptResult.DID_NOT_CLEAR) -> Move:
     attempt = here.attempt
     higher = Action.OPEN_RMA if attempt.action is LADDER[-1] else climb(attempt.action, 1)
     higher = here.substitute.get(higher, higher)
     if not attempt.urgent or RANK[higher] <= RANK[attempt.action]:
-        return Held(Hold.HANDS_ON, f"{text} What comes next is for a person to decide.")
+        return Blocked(Hold.HANDS_ON, f"{text} What comes next is for a person to decide.")
     return Finish(result, f"{text} It moves up to {higher}.", higher)
 
 
-def _failed(deed: Deed) -> Held:
+def _failed(deed: StepRecord) -> Blocked:
     hold = Hold.UNKNOWN_RESULT if deed.ok is None else Hold.COMMAND_FAILED
-    return Held(hold, f"{deed.text} That is no verdict on the node; finish the repair by hand.")
+    return Blocked(hold, f"{deed.text} That is no verdict on the node; finish the repair by hand.")
 
 
 _STAGES: dict[Stage, Callable[[Situation], Move]] = {

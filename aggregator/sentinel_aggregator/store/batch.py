@@ -4,7 +4,7 @@ from sqlalchemy import Table, bindparam, delete, select, update
 
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store, pack, upsert
-from sentinel_shared.incidents import Change, Incident, Member
+from sentinel_shared.incidents import Change, FleetFinding, Incident
 from sentinel_shared.nodes import Maintenance, NodeRecord
 from sentinel_shared.repair import Attempt
 from sentinel_shared.vocabulary import PASSING
@@ -24,7 +24,7 @@ def finding_key(origin: str, node: str, finding: str) -> str:
 class Batch:
     def __init__(self) -> None:
         self.nodes: dict[str, NodeRecord] = {}
-        self.members: dict[str, Member] = {}
+        self.members: dict[str, FleetFinding] = {}
         # Each with whether the core goes on holding it.
         self.incidents: dict[int, tuple[Incident, bool]] = {}
         self.windows: dict[int, bytes] = {}
@@ -69,7 +69,7 @@ def expire_windows(store: Store, before: float) -> bool:
         return connection.execute(delete(windows).where(windows.c.id.in_(old))).rowcount == _EXPIRED_AT_ONCE
 
 
-def _finding_row(key: str, member: Member) -> dict[str, object]:
+def _finding_row(key: str, member: FleetFinding) -> dict[str, object]:
     fault_at = None if member.judgement.action in PASSING else member.at
     return {"key": key, "incident": member.incident, "fault_at": fault_at, "record": pack(member)}
 

@@ -14,8 +14,8 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, dele
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DatabaseError, OperationalError
 
+from sentinel_aggregator.config.postgres import Postgres
 from sentinel_aggregator.store import engines, tables
-from sentinel_aggregator.store.engines import Postgres
 from sentinel_shared.errors import Refusal
 from sentinel_shared.secrets.records import masked
 

@@ -5,17 +5,15 @@ import secrets
 import sqlite3
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any
-from urllib.parse import parse_qs, urlsplit
+from typing import Any
 
-from msgspec import Meta, Struct
 from sqlalchemy import Connection, Engine, StaticPool, Table, create_engine, event
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import URL, Dialect
 
+from sentinel_aggregator.config.postgres import Postgres
 from sentinel_aggregator.store.tls import required_tls
-from sentinel_shared.documents import File, read_text
-from sentinel_shared.durations import Duration, seconds
+from sentinel_shared.documents import read_text
 from sentinel_shared.errors import Refusal
 
 # What this process's connections are called at a PostgreSQL server, so that a successor can end them.
@@ -24,25 +22,6 @@ CONNECTIONS = f"sentinel-{secrets.token_hex(8)}"
 # Without them, a server that is cut off holds up its caller for a quarter of an hour.
 _IMPATIENT = {"connect_timeout": 5, "tcp_user_timeout": 5000, "keepalives_idle": 3, "keepalives_interval": 1}
 _MIGRATING = 7430
-
-
-class Postgres(Struct, frozen=True, forbid_unknown_fields=True):
-    """The `[postgres]` table."""
-
-    url: Annotated[str, Meta(pattern=r"\Apostgres(ql)?://[!-~]*\Z")]
-    password_file: File | None = None
-    # Less than the 10 s that an agent waits for an answer, so that it finds the standby at its first try.
-    lease: Duration = "8s"
-
-    def __post_init__(self) -> None:
-        parts = urlsplit(self.url)
-        if parts.password or "password" in parse_qs(parts.query):
-            raise ValueError("`url` must hold no password, since settings are shown; use `password_file`")
-        if not 2 <= seconds(self.lease) <= 300:
-            raise ValueError("`lease` must be from 2s to 5m")
-
-    def __str__(self) -> str:
-        return self.url
 
 
 def connect(where: Path | Postgres | None) -> Engine:

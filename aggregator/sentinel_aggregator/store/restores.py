@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sentinel_aggregator.repair.ledger import RESTORED
+from sentinel_aggregator.fleet.ledger import RESTORED
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store, pack
 

@@ -8,28 +8,28 @@ from concurrent.futures import Future
 from msgspec import Struct, convert
 from msgspec.structs import asdict, replace
 
+from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.synthesis import contract, loading, prompt
-from sentinel_aggregator.synthesis.dossier import Dossier
+from sentinel_aggregator.synthesis.context import IncidentContext
 from sentinel_aggregator.synthesis.evidence import Fact
 from sentinel_aggregator.synthesis.masking import Mask, mask_for
 from sentinel_aggregator.synthesis.provider import ProviderError, Reply
-from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.durations import seconds
-from sentinel_shared.synthesis import Answer, Prompt, Result, Synthesis
+from sentinel_shared.synthesis import ModelAnswer, Prompt, Synthesis, SynthesisResult
 from sentinel_shared.vocabulary import Action
 
 MAX_REPLY = 64_000  # characters; a longer one counts as cut off
 _MAX_TOKENS = 10_000_000
 
 
-class Outcome(Struct, frozen=True):
+class CallOutcome(Struct, frozen=True):
     """`retry_after` is the pause in seconds that a failing provider asked for."""
 
     synthesis: Synthesis
     retry_after: float = 0.0
 
 
-class Call(Struct, frozen=True):
+class ModelCall(Struct, frozen=True):
     """What the provider gave and what that took. With an `error`, the reply is empty."""
 
     reply: Reply
@@ -46,9 +46,11 @@ class Consultant:
         self._model = model
         self._provider, self._key = loading.load(model)
 
-    def ask(self, dossier: Dossier, facts: Sequence[Fact], actions: Sequence[Action], now: float) -> Outcome:
-        model, incident = self._model, dossier.detail.incident
-        mask = mask_for(model, dossier.hosts, dossier.users, (fact.text for fact in facts))
+    def ask(
+        self, context: IncidentContext, facts: Sequence[Fact], actions: Sequence[Action], now: float
+    ) -> CallOutcome:
+        model, incident = self._model, context.detail.incident
+        mask = mask_for(model, context.hosts, context.users, (fact.text for fact in facts))
         question = prompt.write(facts, actions, mask, model)
         record = Synthesis(
             id=0,
@@ -56,12 +58,12 @@ class Consultant:
             origin=incident.origin,
             at=now,
             model=model.label,
-            result=Result.FAILED,
+            result=SynthesisResult.FAILED,
             why="",
             evidence=tuple(replace(one, text=mask.reveal(one.text)) for one in question.exhibits),
             left_out=question.left_out,
             prompt=question.prompt,
-            basis=dossier.basis,
+            basis=context.basis,
         )
         call = self.call(question)
         record = replace(
@@ -74,32 +76,34 @@ class Consultant:
         )
         if call.error is not None:
             why = f"The model failed: {call.error}. The verdict stands."
-            return Outcome(replace(record, why=why), call.retry_after)
+            return CallOutcome(replace(record, why=why), call.retry_after)
         try:
-            answer = _revealed(contract.check(call.reply, question.exhibits, actions, dossier.hosts), mask)
+            answer = _revealed(contract.check(call.reply, question.exhibits, actions, context.hosts), mask)
         except contract.Rejected as error:
             why = f"The model's answer was rejected: {mask.reveal(str(error))}. The verdict stands."
-            return Outcome(replace(record, result=Result.REJECTED, why=why, breaches=error.breaches))
+            return CallOutcome(
+                replace(record, result=SynthesisResult.REJECTED, why=why, breaches=error.breaches)
+            )
         action, result, why = weigh(answer, incident.judgement.action, model.min_confidence)
-        return Outcome(replace(record, result=result, why=why, answer=answer, action=action))
+        return CallOutcome(replace(record, result=result, why=why, answer=answer, action=action))
 
-    def call(self, question: prompt.Question) -> Call:
+    def call(self, question: prompt.ModelQuestion) -> ModelCall:
         model, began = self._model, time.monotonic()
         try:
             reply = self._complete(question.prompt)
         except TimeoutError:
             # It may have done all of the work, and may charge for it.
             cause = f"it did not answer within {model.timeout}"
-            return Call(
+            return ModelCall(
                 Reply(""), time.monotonic() - began, question.tokens, model.answer_tokens, True, cause
             )
         except Exception as error:
             cause = _storable(loading.told(error, self._key))
             pause = error.retry_after if isinstance(error, ProviderError) else 0
-            return Call(Reply(""), time.monotonic() - began, error=cause, retry_after=pause)
+            return ModelCall(Reply(""), time.monotonic() - began, error=cause, retry_after=pause)
         asked, answered = _count(reply.prompt_tokens), _count(reply.answer_tokens)
         tokens = asked or question.tokens, answered or prompt.estimate(reply.text)
-        return Call(reply, time.monotonic() - began, *tokens, estimated=not (asked and answered))
+        return ModelCall(reply, time.monotonic() - began, *tokens, estimated=not (asked and answered))
 
     def _complete(self, asked: Prompt) -> Reply:
         """On a thread that can be abandoned, since a site's own provider may have no timeout."""
@@ -120,25 +124,29 @@ class Consultant:
         return replace(reply, text=text, cut_off=reply.cut_off or len(reply.text) > MAX_REPLY)
 
 
-def weigh(answer: Answer, verdict: Action, gate: float) -> tuple[Action, Result, str]:
+def weigh(answer: ModelAnswer, verdict: Action, gate: float) -> tuple[Action, SynthesisResult, str]:
     """What a valid answer comes to, beside the rules' verdict."""
     if answer.action is Action.NEEDS_HUMAN_REVIEW:
-        return answer.action, Result.UNSURE, "The model cannot tell. The verdict stands."
+        return answer.action, SynthesisResult.UNSURE, "The model cannot tell. The verdict stands."
     if answer.confidence < gate:
         why = (
             f"The model leans to {answer.action}, but its confidence of {answer.confidence:.2f} "
             f"is under {gate:.2f}. The verdict stands."
         )
-        return Action.NEEDS_HUMAN_REVIEW, Result.UNSURE, why
+        return Action.NEEDS_HUMAN_REVIEW, SynthesisResult.UNSURE, why
     if verdict is Action.NEEDS_HUMAN_REVIEW:
-        return answer.action, Result.PROPOSED, f"The model proposes {answer.action}, for a person to approve."
+        return (
+            answer.action,
+            SynthesisResult.PROPOSED,
+            f"The model proposes {answer.action}, for a person to approve.",
+        )
     if answer.action is verdict:
-        return answer.action, Result.AGREES, f"The model agrees with {verdict}."
+        return answer.action, SynthesisResult.AGREES, f"The model agrees with {verdict}."
     why = f"The model disagrees: it would choose {answer.action}. The verdict, {verdict}, stands."
-    return answer.action, Result.DISAGREES, why
+    return answer.action, SynthesisResult.DISAGREES, why
 
 
-def _revealed(answer: Answer, mask: Mask) -> Answer:
+def _revealed(answer: ModelAnswer, mask: Mask) -> ModelAnswer:
     return replace(
         answer,
         summary=mask.reveal(answer.summary),

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from sentinel_aggregator.synthesis import mentions
 from sentinel_aggregator.synthesis.provider import Reply
 from sentinel_shared.rulebook import Rulebook
-from sentinel_shared.synthesis import Answer, Breach, Exhibit
+from sentinel_shared.synthesis import Breach, Exhibit, ModelAnswer
 from sentinel_shared.vocabulary import Action
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ def schema_of(form: type, field: str, choices: Sequence[str], ids: Sequence[str]
 
 def check(
     reply: Reply, exhibits: Sequence[Exhibit], actions: Sequence[Action], hosts: Collection[str]
-) -> Answer:
+) -> ModelAnswer:
     """Raises `Rejected` with every way in which it breaks the contract."""
     form = parse(reply, _Form)
     prose = "\n".join([form.summary, form.likely_cause, *form.next_checks])
@@ -78,7 +78,7 @@ def check(
         raise Rejected(breaches)
     cited = tuple(dict.fromkeys(form.evidence))
     action = Action(form.action)
-    return Answer(form.summary, form.likely_cause, cited, action, form.confidence, form.next_checks)
+    return ModelAnswer(form.summary, form.likely_cause, cited, action, form.confidence, form.next_checks)
 
 
 def parse(reply: Reply, form: type[T]) -> T:

@@ -7,8 +7,8 @@ import msgspec
 import openai
 from msgspec import Struct
 
+from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.synthesis.provider import ProviderError, Reply
-from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.durations import seconds
 from sentinel_shared.synthesis import Prompt
 

@@ -7,7 +7,7 @@ from functools import cache
 from msgspec import Struct
 
 from sentinel_aggregator.synthesis import readings
-from sentinel_aggregator.synthesis.dossier import Dossier
+from sentinel_aggregator.synthesis.context import IncidentContext
 from sentinel_shared import catalog
 from sentinel_shared.api import IncidentDetail
 from sentinel_shared.describe import headline, who
@@ -30,20 +30,20 @@ class Fact(Struct, frozen=True):
     judges: bool = False
 
 
-def facts(dossier: Dossier, book: Rulebook) -> list[Fact]:
-    detail, window = dossier.detail, dossier.detail.window
+def facts(context: IncidentContext, book: Rulebook) -> list[Fact]:
+    detail, window = context.detail, context.detail.window
     signals = window.finding.evidence[: 2 * _MOST] if window else ()
     listed = [
         *_incident(detail),
         *(fact for one in signals[:2] for fact in _signal(one, book)),
         *(Fact(one.text, one.source, judges=True) for one in detail.incident.statements[:_MOST]),
         *(_corroboration(window) if window else ()),
-        *_readings_now(dossier),
-        *_across_nodes(dossier),
-        *_past(dossier.advice),
+        *_readings_now(context),
+        *_across_nodes(context),
+        *_past(context.advice),
         *(_processes(window) if window else ()),
         *(fact for one in signals[2:] for fact in _signal(one, book)),
-        *_history(dossier),
+        *_history(context),
         *(
             Fact(one.text, one.source, judges=True)
             for one in (detail.verdict.reasons if detail.verdict else ())
@@ -102,14 +102,14 @@ def _corroboration(window: Window) -> Iterator[Fact]:
         yield Fact("No temperature, ECC or link readings came with it.")
 
 
-def _readings_now(dossier: Dossier) -> Iterator[Fact]:
+def _readings_now(context: IncidentContext) -> Iterator[Fact]:
     """The agent wrote these texts, so they are quoted."""
-    for doubt in dossier.readings.doubts[:_MOST] if dossier.readings else ():
+    for doubt in context.readings.doubts[:_MOST] if context.readings else ():
         yield Fact(f"The node now reads {doubt.condition.replace('_', ' ')}: {doubt.text}", None)
 
 
-def _across_nodes(dossier: Dossier) -> Iterator[Fact]:
-    incident, listed = dossier.detail.incident, dossier.detail.findings
+def _across_nodes(context: IncidentContext) -> Iterator[Fact]:
+    incident, listed = context.detail.incident, context.detail.findings
     others = [one for one in listed.items if (one.node, one.finding) != (incident.node, incident.finding)]
     if others:
         yield Fact(f"The incident has {listed.total} findings on {counted(incident.node_count, 'node')}.")
@@ -118,9 +118,9 @@ def _across_nodes(dossier: Dossier) -> Iterator[Fact]:
         yield Fact(f"Also in it: {title}, on {', '.join(places[:4])}{' and more' if count > 4 else ''}.")
     for suspect in incident.suspects[:3]:
         yield Fact(f"Node {suspect.node} is a suspect: {suspect.why}.")
-    if dossier.alike:
-        have = f"{counted(len(dossier.alike), 'other node')} of the cluster"
-        yield Fact(f"The same fault is open on {have}, such as {', '.join(dossier.alike[:3])}.")
+    if context.alike:
+        have = f"{counted(len(context.alike), 'other node')} of the cluster"
+        yield Fact(f"The same fault is open on {have}, such as {', '.join(context.alike[:3])}.")
     elif incident.node_count == 1:
         yield Fact("No other node of the cluster has this fault now.")
 
@@ -153,9 +153,9 @@ def _processes(window: Window) -> Iterator[Fact]:
             yield Fact(f"{label} processes: {'; '.join(map(who, listed[:4]))}", None)
 
 
-def _history(dossier: Dossier) -> Iterator[Fact]:
-    began = dossier.detail.incident.began
-    for fault in dossier.earlier[:3]:
+def _history(context: IncidentContext) -> Iterator[Fact]:
+    began = context.detail.incident.began
+    for fault in context.earlier[:3]:
         when = f"{spoken(abs(began - fault.at))} {'earlier' if fault.at <= began else 'later'}"
         did = fault.closing and (fault.closing.did or fault.closing.remedy)
         ended = f" It ended by {did}." if did else ""

@@ -3,9 +3,9 @@
 from pkgutil import resolve_name
 from typing import Any
 
-from sentinel_aggregator.paging.endpoints import read_secret
+from sentinel_aggregator.config.endpoints import read_secret
+from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.synthesis.provider import Provider, Reply
-from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.errors import Refusal
 from sentinel_shared.synthesis import Prompt
 

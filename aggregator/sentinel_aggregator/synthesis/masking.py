@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from sentinel_aggregator.synthesis.settings import Model
+from sentinel_aggregator.config.model import Model
 from sentinel_shared import hostlist
 from sentinel_shared.errors import Refusal
 

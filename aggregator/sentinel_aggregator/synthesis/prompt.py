@@ -8,10 +8,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.synthesis import contract
 from sentinel_aggregator.synthesis.evidence import Fact
 from sentinel_aggregator.synthesis.masking import Mask
-from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.secrets.text import hide_secrets
 from sentinel_shared.synthesis import Exhibit, Prompt
 from sentinel_shared.terminal import printable
@@ -41,7 +41,7 @@ _BRACKET, _ROUND = re.compile(r"(?<! )[<>]|[<>](?!=? )"), {"<": "(", ">": ")"}
 _CONTROL_WORD = re.compile(r"\[(/?[A-Z_]{4,})\]")
 
 
-class Question(Struct, frozen=True):
+class ModelQuestion(Struct, frozen=True):
     """`exhibits` are as the model sees them, so masked."""
 
     prompt: Prompt
@@ -55,7 +55,7 @@ def estimate(text: str) -> int:
     return len(_TOKEN.findall(text)) + len(text.encode()) - len(text)
 
 
-def write(facts: Sequence[Fact], actions: Sequence[Action], mask: Mask, model: Model) -> Question:
+def write(facts: Sequence[Fact], actions: Sequence[Action], mask: Mask, model: Model) -> ModelQuestion:
     system = _INSTRUCTIONS + "\n".join(f"{action}: {_MEANINGS[action]}" for action in actions)
     return numbered(system, facts, lambda ids: contract.schema(actions, ids), mask, model)
 
@@ -67,7 +67,7 @@ def numbered(
     mask: Mask,
     model: Model,
     most_quoted: int = MAX_QUOTED,
-) -> Question:
+) -> ModelQuestion:
     """`schema` makes the answer's, given the ids of the evidence that fits."""
     tokens = estimate(system) + _TEMPLATE_TOKENS
     exhibits: list[Exhibit] = []
@@ -79,7 +79,7 @@ def numbered(
             tokens += cost
     form = schema([one.id for one in exhibits])
     prompt = Prompt(system, "".join(map(_line, exhibits)), form, model.answer_tokens)
-    return Question(prompt, tuple(exhibits), len(facts) - len(exhibits), tokens)
+    return ModelQuestion(prompt, tuple(exhibits), len(facts) - len(exhibits), tokens)
 
 
 def _inert(fact: Fact, mask: Mask, most_quoted: int) -> str:

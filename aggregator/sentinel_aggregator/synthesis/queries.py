@@ -4,13 +4,13 @@ from typing import TypeVar
 
 from sqlalchemy import ColumnElement, Table, func, select
 
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.model import Model
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.queries.incidents import find
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store
 from sentinel_aggregator.synthesis import selection
-from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.api import Page
 from sentinel_shared.synthesis import Latest, Synthesis
 

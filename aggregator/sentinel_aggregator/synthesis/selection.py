@@ -4,10 +4,10 @@ from itertools import islice
 
 from msgspec import Struct
 
-from sentinel_aggregator.fleet import Fleet
-from sentinel_aggregator.proposals import APPROVED
+from sentinel_aggregator.config.model import Model
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.operations.proposals import APPROVED
 from sentinel_aggregator.queries.incidents import urgency
-from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import ACTIVE, Incident
 from sentinel_shared.vocabulary import PASSING, Action, Origin

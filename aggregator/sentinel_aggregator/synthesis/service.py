@@ -5,14 +5,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.model import Model
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
-from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.synthesis import loading
-from sentinel_aggregator.synthesis.consultation import Call
-from sentinel_aggregator.synthesis.prompt import Question
+from sentinel_aggregator.synthesis.consultation import ModelCall
+from sentinel_aggregator.synthesis.prompt import ModelQuestion
 from sentinel_aggregator.synthesis.queries import PART
-from sentinel_aggregator.synthesis.settings import Model
 from sentinel_aggregator.synthesis.worker import Worker
 from sentinel_shared.errors import Refusal
 from sentinel_shared.heartbeat import SourceHealth, SourceState
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _IDLE, _AFTER_FAILURE = 0.5, 10.0
 
 # Other work for the model, done only while no incident waits. True if there was some.
-Aside = Callable[[Callable[[Question], Call]], bool]
+Aside = Callable[[Callable[[ModelQuestion], ModelCall]], bool]
 
 
 def check(model: Model) -> None:
@@ -35,7 +35,7 @@ def check(model: Model) -> None:
 
 @contextmanager
 def running(
-    core: Core, settings: Settings, base: KnowledgeBase, aside: Aside = lambda _: False
+    core: Core, settings: AggregatorSettings, base: KnowledgeBase, aside: Aside = lambda _: False
 ) -> Iterator[None]:
     stop = threading.Event()
     if settings.model.enabled:

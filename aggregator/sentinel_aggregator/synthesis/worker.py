@@ -13,25 +13,24 @@ from collections.abc import Callable
 from msgspec.structs import replace
 from sqlalchemy import func, select
 
-from sentinel_aggregator import proposals
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.fleet import Fleet
-from sentinel_aggregator.paging.alerts import is_fresh
+from sentinel_aggregator.config.model import Model
+from sentinel_aggregator.fleet.fleet import Fleet, is_fresh
+from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.operations import proposals
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import pack
-from sentinel_aggregator.synthesis import contract, dossier, evidence, selection
-from sentinel_aggregator.synthesis.consultation import Call, Consultant
+from sentinel_aggregator.synthesis import context, contract, evidence, selection
+from sentinel_aggregator.synthesis.consultation import Consultant, ModelCall
 from sentinel_aggregator.synthesis.limits import Breaker, Spending
-from sentinel_aggregator.synthesis.prompt import Question
+from sentinel_aggregator.synthesis.prompt import ModelQuestion
 from sentinel_aggregator.synthesis.queries import PART
 from sentinel_aggregator.synthesis.selection import Asked
-from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.durations import seconds, utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Statement
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.incidents import Incident, Proposal
-from sentinel_shared.synthesis import Result, Synthesis
+from sentinel_shared.synthesis import Synthesis, SynthesisResult
 from sentinel_shared.vocabulary import Source
 
 _SPENDING = "model/spending"
@@ -41,7 +40,7 @@ _AT_ONCE, _SHARE = 200, 0.02
 
 class Worker:
     def __init__(
-        self, core: Core, model: Model, base: dossier.Past | None, clock: Callable[[], float] = time.time
+        self, core: Core, model: Model, base: context.Past | None, clock: Callable[[], float] = time.time
     ) -> None:
         self._core, self._model, self._base, self._clock = core, model, base, clock
         self._consultant = Consultant(model)
@@ -63,7 +62,7 @@ class Worker:
         self._report()
         return number is not None
 
-    def call_aside(self, question: Question) -> Call:
+    def call_aside(self, question: ModelQuestion) -> ModelCall:
         """For a launch, between two steps. It shares the breaker, and only the budget's minor half."""
         model = self._model
         self._spending = self._spending.at(self._clock())
@@ -122,15 +121,17 @@ class Worker:
         failures = last.failures + 1 if last else 1
         # Should our own code fail on this incident, the others still get their turn.
         self._asked[number] = Asked(number, now, "", failures)
-        found, book = dossier.gather(core, self._base, number, now), core.rules.book
+        found, book = context.gather(core, self._base, number, now), core.rules.book
         facts = evidence.facts(found, book)
         self._spend(model.call_tokens)
         outcome = self._consultant.ask(found, facts, contract.vocabulary(book), now)
         record = replace(outcome.synthesis, at=self._clock())
-        if record.result is Result.FAILED:
+        if record.result is SynthesisResult.FAILED:
             record = replace(record, failures=failures)
         self._note(
-            record.result is Result.FAILED, outcome.retry_after, record.prompt_tokens + record.answer_tokens
+            record.result is SynthesisResult.FAILED,
+            outcome.retry_after,
+            record.prompt_tokens + record.answer_tokens,
         )
         with core.writing(record.at) as fleet:
             record = _apply(fleet, replace(record, id=core.store.highest(tables.syntheses) + 1), model)
@@ -144,7 +145,7 @@ class Worker:
         store, table = self._core.store, tables.syntheses
         # A call is recorded just before its proposal, and a kill may have come between the two.
         for record in store.records(table, Synthesis, newest=1):
-            if record.result is Result.PROPOSED and _is_current(fleet, record, self._model):
+            if record.result is SynthesisResult.PROPOSED and _is_current(fleet, record, self._model):
                 _apply(fleet, record, self._model)
         held = select(tables.incidents.c.id).where(tables.incidents.c.held.is_(True))
         newest = select(func.max(table.c.id)).where(table.c.incident.in_(held)).group_by(table.c.incident)
@@ -188,12 +189,12 @@ def _is_current(fleet: Fleet, record: Synthesis, model: Model) -> bool:
 def _apply(fleet: Fleet, record: Synthesis, model: Model) -> Synthesis:
     """Whatever it comes to replaces the model's earlier proposal, which was made on other evidence."""
     answer, current, proposal = record.answer, _is_current(fleet, record, model), None
-    if answer and record.result is Result.PROPOSED and current:
+    if answer and record.result is SynthesisResult.PROPOSED and current:
         statement = Statement(answer.likely_cause, Source.MODEL, record.model, f"call {record.id}")
         proposal = Proposal(answer.action, answer.confidence, statement)
     if (
         proposals.propose(fleet, record.incident, Source.MODEL, proposal)
-        or record.result is not Result.PROPOSED
+        or record.result is not SynthesisResult.PROPOSED
     ):
         return record
     if not current:
@@ -203,4 +204,4 @@ def _apply(fleet: Fleet, record: Synthesis, model: Model) -> Synthesis:
     else:
         because = "it drains, and no one node is at fault"
     why = f"The model would choose {record.action}, which is not proposed: {because}."
-    return replace(record, result=Result.UNUSED, why=why)
+    return replace(record, result=SynthesisResult.UNUSED, why=why)

@@ -6,8 +6,8 @@ from litestar import Response, Router
 from litestar.di import NamedDependency
 from litestar.params import FromPath, JSONBody
 
-from sentinel_aggregator import node_health
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.fleet import node_health
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.queries import nodes
 from sentinel_aggregator.web.access import Visitor
 from sentinel_aggregator.web.api import write

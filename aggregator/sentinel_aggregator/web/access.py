@@ -8,8 +8,8 @@ from litestar import Request
 from litestar.exceptions import NotAuthorizedException, PermissionDeniedException
 from msgspec import Struct
 
-from sentinel_aggregator.enrolment import Purpose
-from sentinel_aggregator.settings import Web
+from sentinel_aggregator.auth.enrolment import Purpose
+from sentinel_aggregator.config.settings import Web
 from sentinel_aggregator.web.logins import Logins
 
 USER_HEADER = "x-sentinel-user"

@@ -9,8 +9,8 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.status_codes import HTTP_200_OK
 from msgspec.structs import replace
 
-from sentinel_aggregator import desk, operations, proposals
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.operations import desk, operations, proposals
 from sentinel_aggregator.queries import incidents, nodes, overview, rma, trends
 from sentinel_aggregator.queries.filters import Filter, page
 from sentinel_aggregator.web import downloads
@@ -19,7 +19,7 @@ from sentinel_aggregator.web.parameters import span_of
 from sentinel_aggregator.web.privacy import shown_to
 from sentinel_shared import api
 from sentinel_shared.findings import Window
-from sentinel_shared.incidents import Incident, Member
+from sentinel_shared.incidents import FleetFinding, Incident
 from sentinel_shared.nodes import Maintenance
 from sentinel_shared.vocabulary import Origin
 
@@ -130,7 +130,7 @@ def incident(
 @read("/incidents/{number:int}/findings", summary="An incident's findings, gravest first")
 def findings(
     core: NamedDependency[Core], wanted: NamedDependency[Filter], number: FromPath[int]
-) -> api.Page[Member]:
+) -> api.Page[FleetFinding]:
     return page(incidents.members(core, number, core.now()), wanted.offset, wanted.limit)
 
 

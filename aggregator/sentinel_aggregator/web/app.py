@@ -13,10 +13,10 @@ from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.queries.filters import Missing
-from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.store.database import OUTAGES, explain_outage
 from sentinel_aggregator.web import (
     acceptance,
@@ -72,7 +72,7 @@ _HEADERS = {
 }
 
 
-def application(core: Core, settings: Settings, base: KnowledgeBase) -> Litestar:
+def application(core: Core, settings: AggregatorSettings, base: KnowledgeBase) -> Litestar:
     def admit(request: AnyRequest) -> None:
         access.admit(request, settings.web)
 

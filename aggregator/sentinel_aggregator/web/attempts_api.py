@@ -6,13 +6,13 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.response import File
 from msgspec.structs import replace
 
-from sentinel_aggregator import desk
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.queries import attempts, reviews
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.operations import desk, reviews
+from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Filter, Missing
 from sentinel_aggregator.queries.switches import automation_history
 from sentinel_aggregator.repair.commands import kept_output
-from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.web.access import Visitor
 from sentinel_aggregator.web.api import read, write
 from sentinel_aggregator.web.privacy import require_operator, shown_to
@@ -50,7 +50,7 @@ def cancel(
 @read("/incidents/{number:int}/review", summary="What can be approved, with its commands, jobs and names")
 def review(
     core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     action: FromQuery[Action | None] = None,
@@ -61,7 +61,7 @@ def review(
 
 
 @read("/automation/history", summary="Stops, starts and resets, and the drains that tripped a breaker")
-def history(core: NamedDependency[Core], settings: NamedDependency[Settings]) -> AutomationHistory:
+def history(core: NamedDependency[Core], settings: NamedDependency[AggregatorSettings]) -> AutomationHistory:
     return automation_history(core, settings.clusters, core.now())
 
 
@@ -70,7 +70,7 @@ def history(core: NamedDependency[Core], settings: NamedDependency[Settings]) ->
 )
 def output(
     core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     step: FromPath[str],

@@ -6,12 +6,12 @@ from litestar import Response, Router
 from litestar.di import NamedDependency
 from litestar.params import FromPath
 
-from sentinel_aggregator import desk
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.operations import desk
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_aggregator.queries.switches import automation_history
-from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.web import review_page
 from sentinel_aggregator.web.access import AnyRequest, Visitor
 from sentinel_aggregator.web.forms import filled_in, see_other, submit
@@ -26,7 +26,7 @@ from sentinel_shared.errors import Refusal
 def attempt_list(
     request: AnyRequest,
     core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     wanted: NamedDependency[Filter],
 ) -> Response[str]:
     listed = attempts.attempts(core, wanted, core.now())

@@ -7,12 +7,12 @@ from litestar import Response, Router
 from litestar.di import NamedDependency
 from litestar.params import FromPath, JSONBody
 
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.fleet import Fleet
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.fleet import switches
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Missing
-from sentinel_aggregator.repair import switches
-from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.store.database import OUTAGES
 from sentinel_aggregator.web.access import Visitor
 from sentinel_aggregator.web.api import read, write
@@ -23,14 +23,14 @@ from sentinel_shared.repair import Automation
 
 
 @read("/automation", summary="Whether automation is on, and each cluster's policy, scheduler and limits")
-def automation(core: NamedDependency[Core], settings: NamedDependency[Settings]) -> Automation:
+def automation(core: NamedDependency[Core], settings: NamedDependency[AggregatorSettings]) -> Automation:
     return _state(core, settings)
 
 
 @write("/automation/stop", summary="Stop all automation, in every cluster")
 def stop(
     core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     visitor: NamedDependency[Visitor],
     data: JSONBody[api.Remark],
 ) -> Automation:
@@ -41,7 +41,7 @@ def stop(
 @write("/automation/start", summary="Turn automation on, after a stop or a restore")
 def start(
     core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     visitor: NamedDependency[Visitor],
     data: JSONBody[api.Remark],
 ) -> Automation:
@@ -51,21 +51,21 @@ def start(
 @write("/automation/reset", summary="Reset a cluster's breaker")
 def reset(
     core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     visitor: NamedDependency[Visitor],
     data: JSONBody[api.Resetting],
 ) -> Automation:
     return _change(core, settings, lambda fleet: switches.reset_breaker(fleet, visitor.name, data))
 
 
-def _change(core: Core, settings: Settings, operation: Callable[[Fleet], None]) -> Automation:
+def _change(core: Core, settings: AggregatorSettings, operation: Callable[[Fleet], None]) -> Automation:
     core.check_store()
     with core.writing(core.now()) as fleet:
         operation(fleet)
     return _state(core, settings)
 
 
-def _state(core: Core, settings: Settings) -> Automation:
+def _state(core: Core, settings: AggregatorSettings) -> Automation:
     try:
         return attempts.automation(core, settings.clusters, core.now())
     except OUTAGES:
@@ -77,7 +77,7 @@ def _state(core: Core, settings: Settings) -> Automation:
 @submit("/automation/{deed:str}")
 def switch(
     core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     visitor: NamedDependency[Visitor],
     deed: FromPath[str],
     typed: NamedDependency[dict[str, str]],

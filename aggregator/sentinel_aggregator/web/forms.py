@@ -12,11 +12,11 @@ from litestar.params import FromPath
 from litestar.response import Redirect
 from litestar.status_codes import HTTP_303_SEE_OTHER
 
-from sentinel_aggregator import desk, operations
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
+from sentinel_aggregator.operations import desk, operations
 from sentinel_aggregator.queries.filters import Missing
-from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.web import pages
 from sentinel_aggregator.web.access import AnyRequest, Visitor
 from sentinel_aggregator.web.parameters import span_of
@@ -44,7 +44,7 @@ _DEEDS: dict[str, tuple[Callable[..., None], type[Any], str | None]] = {
 def change(
     request: AnyRequest,
     core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     base: NamedDependency[KnowledgeBase],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],

@@ -9,12 +9,13 @@ from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from litestar.status_codes import HTTP_503_SERVICE_UNAVAILABLE
 from msgspec.structs import asdict
 
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.knowledge.base import KnowledgeBase, Unavailable, evidence_of
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.knowledge.base import KnowledgeBase, evidence_of
+from sentinel_aggregator.knowledge.link import GraphUnavailable
 from sentinel_aggregator.launches import logbook
 from sentinel_aggregator.launches.preflight import preflight
 from sentinel_aggregator.queries.filters import Filter, page
-from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.synthesis.queries import newest_first
 from sentinel_aggregator.web.access import AnyRequest, Visitor
@@ -23,10 +24,10 @@ from sentinel_shared import api, knowledge
 from sentinel_shared.documents import typed
 from sentinel_shared.errors import Refusal
 from sentinel_shared.knowledge import DRIVER, GPU_MODEL
-from sentinel_shared.launch.boots import Boot, Target
 from sentinel_shared.launch.memory import PARTS
 from sentinel_shared.launch.options import NAME
 from sentinel_shared.launch.questions import Hypothesis, Preflight, Question
+from sentinel_shared.launch.records import LaunchRecord, LaunchTarget
 
 
 def context_from_query(
@@ -87,7 +88,7 @@ def advice(
 @read("/kb/preflight", summary="What is known about a launch, with all of its fixes at once")
 def launch_preflight(
     core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     wanted: NamedDependency[Filter],
     artifact: Annotated[str, QueryParameter(min_length=1, description="The model, as it is given to vLLM")],
     revision: FromQuery[str] = "",
@@ -103,7 +104,7 @@ def launch_preflight(
 ) -> Preflight:
     if strange := _pairs(part).keys() - set(PARTS):
         raise Refusal(f"{min(strange)[:80]!r} is not one of the parts: {', '.join(PARTS)}")
-    target = asdict(Target(artifact, revision, family, quantization, engine_version, gpu_model))
+    target = asdict(LaunchTarget(artifact, revision, family, quantization, engine_version, gpu_model))
     options = {name: value for name, _, value in (one.partition("=") for one in option or ())}
     if strange := {name for name in options if not re.match(NAME, name)}:
         raise Refusal(f"{min(strange)[:80]!r} is neither a flag, as --max-model-len, nor a variable")
@@ -115,16 +116,18 @@ def launch_preflight(
 @read("/boots", summary="The records of launches, newest first")
 def boots(
     core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     wanted: NamedDependency[Filter],
     artifact: FromQuery[str] = "",
-) -> api.Page[Boot]:
+) -> api.Page[LaunchRecord]:
     origin = evidence_of(wanted.origin)
     return logbook.listed(core.store, settings.knowledge, origin, artifact, wanted.offset, wanted.limit)
 
 
 @read("/boots/{number:int}", summary="One launch: its attempts, trials, cost and memory")
-def boot(core: NamedDependency[Core], settings: NamedDependency[Settings], number: FromPath[int]) -> Boot:
+def boot(
+    core: NamedDependency[Core], settings: NamedDependency[AggregatorSettings], number: FromPath[int]
+) -> LaunchRecord:
     return logbook.one(core.store, settings.knowledge, number)
 
 
@@ -146,7 +149,7 @@ def candidate(base: NamedDependency[KnowledgeBase], name: FromPath[str]) -> know
 
 
 @read("/candidates/{name:str}/check", summary="Whether it loads, and today's record still supports it")
-def check(base: NamedDependency[KnowledgeBase], name: FromPath[str]) -> knowledge.Check:
+def check(base: NamedDependency[KnowledgeBase], name: FromPath[str]) -> knowledge.CandidateCheck:
     return base.check(name)
 
 
@@ -201,5 +204,5 @@ def router() -> Router:
         api.PREFIX,
         route_handlers=[*questions, *rules],
         dependencies={"context": Provide(context_from_query, sync_to_thread=False)},
-        exception_handlers={Unavailable: _later},
+        exception_handlers={GraphUnavailable: _later},
     )

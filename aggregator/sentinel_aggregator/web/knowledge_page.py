@@ -6,8 +6,9 @@ from litestar import Response, Router
 from litestar.di import NamedDependency
 from litestar.params import FromPath, QueryParameter
 
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.knowledge.base import KnowledgeBase, Unavailable
+from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.knowledge.base import KnowledgeBase
+from sentinel_aggregator.knowledge.link import GraphUnavailable
 from sentinel_aggregator.queries import overview
 from sentinel_aggregator.queries.filters import Filter, Missing, counted_origin
 from sentinel_aggregator.web.access import AnyRequest, Visitor
@@ -48,7 +49,7 @@ def knowledge(
             answers["fixes"] = base.fixes(fingerprint, context, origin)
         if incident.isdecimal():
             answers["similar"] = base.similar(int(incident), now)
-    except Unavailable as error:
+    except GraphUnavailable as error:
         answers["trouble"] = str(error)
     except Refusal as error:
         answers["unknown"] = str(error)

@@ -8,7 +8,7 @@ from litestar.datastructures import Cookie
 from litestar.di import NamedDependency
 from litestar.params import QueryParameter
 
-from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_aggregator.web import access
 from sentinel_aggregator.web.access import AnyRequest
 from sentinel_aggregator.web.forms import see_other, submit
@@ -27,7 +27,7 @@ def ask(request: AnyRequest, back: Annotated[str, QueryParameter(name="next")] =
 @submit("/login")
 def log_in(
     request: AnyRequest,
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     typed: NamedDependency[dict[str, str]],
 ) -> Response[Any]:
     secret, back = typed.get("token", "").strip(), ours(typed.get("next", "/"))
@@ -37,11 +37,11 @@ def log_in(
 
 
 @submit("/logout")
-def log_out(settings: NamedDependency[Settings]) -> Response[Any]:
+def log_out(settings: NamedDependency[AggregatorSettings]) -> Response[Any]:
     return see_other("/login", cookies=[_cookie(settings, "", 0)])
 
 
-def _cookie(settings: Settings, value: str, age: int) -> Cookie:
+def _cookie(settings: AggregatorSettings, value: str, age: int) -> Cookie:
     # Lax, not strict, so that the link in an alert opens logged in.
     secure = settings.web.address.startswith("https://")
     name = access.cookie_name(settings.web.address)

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from sentinel_aggregator import enrolment
-from sentinel_aggregator.enrolment import Token
+from sentinel_aggregator.auth import enrolment
+from sentinel_aggregator.auth.enrolment import Token
 from sentinel_aggregator.store.database import OUTAGES, Store
 
 _REFRESH_SECONDS = 1.0

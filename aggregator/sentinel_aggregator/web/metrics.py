@@ -11,10 +11,10 @@ from litestar.di import NamedDependency
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.fleet import Scope
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.fleet.fleet import Scope
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.paging import alerts, outbox
-from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.web.api import read
 from sentinel_shared import __version__
 from sentinel_shared.heartbeat import SourceState
@@ -32,7 +32,7 @@ _FROM_ZERO = ("windows bad", "refused not-stored", "correlation errors", outbox.
 
 
 class FleetCollector:
-    def __init__(self, core: Core, settings: Settings, now: float) -> None:
+    def __init__(self, core: Core, settings: AggregatorSettings, now: float) -> None:
         self._core, self._paging = core, settings.paging
         with core.reading(now) as fleet:
             nodes, incidents = list(fleet.nodes.values()), list(fleet.incidents.values())
@@ -110,7 +110,7 @@ def _gauge(name: str, text: str, labels: Sequence[str], values: Mapping[Any, flo
 
 
 @read("/metrics", media_type="text/plain; version=0.0.4", include_in_schema=False)
-def metrics(core: NamedDependency[Core], settings: NamedDependency[Settings]) -> str:
+def metrics(core: NamedDependency[Core], settings: NamedDependency[AggregatorSettings]) -> str:
     registry = CollectorRegistry()
     registry.register(FleetCollector(core, settings, core.now()))
     ProcessCollector(registry=registry)

@@ -9,12 +9,12 @@ from litestar.di import NamedDependency
 from litestar.params import FromPath, FromQuery
 from msgspec.structs import replace
 
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.queries import incidents, nodes, overview, trends
 from sentinel_aggregator.queries.filters import Filter, Missing, page
-from sentinel_aggregator.settings import Settings
-from sentinel_aggregator.web import counsel, rack_map
+from sentinel_aggregator.web import incident_advice, rack_map
 from sentinel_aggregator.web.access import AnyRequest
 from sentinel_aggregator.web.parameters import span_of
 from sentinel_aggregator.web.rendering import ASSETS, asset, render
@@ -54,7 +54,7 @@ def incident_list(
 def incident(
     request: AnyRequest,
     core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     base: NamedDependency[KnowledgeBase],
     number: FromPath[int],
 ) -> Response[str]:
@@ -62,12 +62,19 @@ def incident(
 
 
 def incident_page(
-    request: AnyRequest, core: Core, settings: Settings, base: KnowledgeBase, number: int, **context: Any
+    request: AnyRequest,
+    core: Core,
+    settings: AggregatorSettings,
+    base: KnowledgeBase,
+    number: int,
+    **context: Any,
 ) -> Response[str]:
     detail = incidents.detail(core, number, core.now())
     # A browser says `empty` when a script asks, and then nobody is looking at a blank page.
     updating = request.headers.get("sec-fetch-dest") == "empty"
-    added = counsel.gather(core, settings, base, number, counsel.PATIENTLY if updating else counsel.BRIEFLY)
+    added = incident_advice.gather(
+        core, settings, base, number, incident_advice.PATIENTLY if updating else incident_advice.BRIEFLY
+    )
     return render(request, "incident", origin=detail.incident.origin, detail=detail, counsel=added, **context)
 
 

@@ -28,7 +28,7 @@ _TITLES = {
 Points = list[tuple[float, float | None]]
 
 
-class Line(Struct, frozen=True):
+class PlotLine(Struct, frozen=True):
     device: str
     own: bool
     path: str
@@ -39,7 +39,7 @@ class Plot(Struct, frozen=True):
     # The last readings in words, so that nothing is told by the drawing alone.
     own: str | None
     siblings: str | None
-    lines: list[Line]
+    lines: list[PlotLine]
     low: str
     high: str
     start: float
@@ -86,7 +86,7 @@ def _plot(name: Reading, by_device: dict[str, Points], window: Window) -> Plot |
     low, high = _bounds(min(map(min, values.values())), max(map(max, values.values())), counts=not unit)
     across, up = _scale(start, end, LEFT, RIGHT), _scale(low, high, BOTTOM, TOP)
     own = window.finding.device
-    lines = [Line(device, device == own, _path(by_device[device], across, up)) for device in values]
+    lines = [PlotLine(device, device == own, _path(by_device[device], across, up)) for device in values]
     return Plot(
         title=title,
         own=_range([values[own][-1]], unit) if own in values else None,

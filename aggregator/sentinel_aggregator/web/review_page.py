@@ -7,10 +7,9 @@ from litestar import Response
 from litestar.di import NamedDependency
 from litestar.params import FromPath, FromQuery
 
-from sentinel_aggregator import desk, proposals
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.queries import reviews
-from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.operations import desk, proposals, reviews
 from sentinel_aggregator.web.access import AnyRequest, Visitor
 from sentinel_aggregator.web.forms import filled_in, see_other, submit
 from sentinel_aggregator.web.pages import view
@@ -28,7 +27,7 @@ _SEEN = "seen-"
 def show(
     request: AnyRequest,
     core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     action: FromQuery[Action],
@@ -41,7 +40,7 @@ def show(
 def decide(
     request: AnyRequest,
     core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     deed: FromPath[Literal["approve", "reject"]],
@@ -70,7 +69,7 @@ def _approving(fields: dict[str, str]) -> Approving:
 
 
 def _page(
-    request: AnyRequest, core: Core, settings: Settings, number: int, action: Action, **context: Any
+    request: AnyRequest, core: Core, settings: AggregatorSettings, number: int, action: Action, **context: Any
 ) -> Response[str]:
     """The forms post with the page's own query, so a refusal shows the same choice as it now stands."""
     nodes, source = (request.query_params.get(name, "") for name in ("nodes", "source"))

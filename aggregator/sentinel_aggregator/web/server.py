@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from sentinel_aggregator import enrolment
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.auth import enrolment
+from sentinel_aggregator.config.settings import AggregatorSettings, Web
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
-from sentinel_aggregator.settings import Settings, Web
 from sentinel_aggregator.web.app import application
 from sentinel_aggregator.web.logins import Logins
 from sentinel_shared import local_login
@@ -27,7 +27,7 @@ def check_certificate(web: Web) -> None:
 
 
 @contextmanager
-def serving(core: Core, settings: Settings, base: KnowledgeBase) -> Iterator[None]:
+def serving(core: Core, settings: AggregatorSettings, base: KnowledgeBase) -> Iterator[None]:
     web = settings.web
     check_certificate(web)
     enrolment.keep_local_token(core.store, settings, core.now())

@@ -6,9 +6,9 @@ from litestar import Router
 from litestar.di import NamedDependency
 from litestar.params import FromPath, QueryParameter
 
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.queries.filters import Filter
-from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.synthesis import queries
 from sentinel_aggregator.web.api import read
 from sentinel_shared.api import PREFIX, Page
@@ -17,7 +17,7 @@ from sentinel_shared.synthesis import Latest, Synthesis
 
 @read("/incidents/{number:int}/synthesis", summary="The model's last word on it, or why there is none")
 def synthesis(
-    core: NamedDependency[Core], settings: NamedDependency[Settings], number: FromPath[int]
+    core: NamedDependency[Core], settings: NamedDependency[AggregatorSettings], number: FromPath[int]
 ) -> Latest:
     return queries.latest(core, settings.model, number, core.now())
 

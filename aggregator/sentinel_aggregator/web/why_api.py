@@ -6,11 +6,11 @@ from litestar import Router
 from litestar.di import NamedDependency
 from litestar.params import QueryParameter
 
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.queries.filters import Filter
-from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.queries.why import why
 from sentinel_aggregator.web.api import read
-from sentinel_aggregator.why import why
 from sentinel_shared.api import PREFIX
 from sentinel_shared.vocabulary import Origin
 from sentinel_shared.why import Why
@@ -19,7 +19,7 @@ from sentinel_shared.why import Why
 @read("/why", summary="Whether a Slurm job or a pod failed of the hardware, with the evidence")
 def answer(
     core: NamedDependency[Core],
-    settings: NamedDependency[Settings],
+    settings: NamedDependency[AggregatorSettings],
     wanted: NamedDependency[Filter],
     job: Annotated[str, QueryParameter(max_length=400)],
 ) -> Why:

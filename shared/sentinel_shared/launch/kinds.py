@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
-from sentinel_shared.launch.boots import BootFailure
+from sentinel_shared import numbers
+from sentinel_shared.failures import Layer
+from sentinel_shared.launch.records import LaunchFailure
 from sentinel_shared.rule_schema import Rule
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import Action
-from sentinel_shared.workload import numbers
-from sentinel_shared.workload.failures import Layer
 
 OUTAGE, GATED = "hub_unavailable", "gated_repo"
 # However often they come, they say nothing about the model.
@@ -26,23 +26,23 @@ class Advised(Struct, frozen=True):
     needs_person: bool
 
 
-def rule_of(failure: BootFailure, book: Rulebook) -> Rule | None:
+def rule_of(failure: LaunchFailure, book: Rulebook) -> Rule | None:
     """The rule that it names, or one that has been written for its fingerprint since."""
     rules = [rule for rule in book.outputs if rule.output and failure.fingerprint in rule.output.fingerprints]
     return next(iter(rules), None) or next((rule for rule in book.outputs if rule.id == failure.rule), None)
 
 
-def is_transient(failure: BootFailure, book: Rulebook) -> bool:
+def is_transient(failure: LaunchFailure, book: Rulebook) -> bool:
     rule = rule_of(failure, book)
     return rule is not None and (rule.action is Action.RESTART_JOB or rule.layer is Layer.TRANSIENT)
 
 
-def title_of(failure: BootFailure, book: Rulebook) -> str:
+def title_of(failure: LaunchFailure, book: Rulebook) -> str:
     rule = rule_of(failure, book)
     return (rule.name or rule.id if rule else failure.message)[:_MAX_TITLE]
 
 
-def corrections_of(failure: BootFailure, book: Rulebook) -> list[Advised]:
+def corrections_of(failure: LaunchFailure, book: Rulebook) -> list[Advised]:
     """The words are the reader's own rules'. Only numbers come from the launch that failed."""
     rule = rule_of(failure, book)
     if not rule or not rule.output:

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from sentinel_shared.failures import Layer
 from sentinel_shared.knowledge import Rate
-from sentinel_shared.launch.boots import BootFailure, Launch, Line, Remedy, Target, Word
 from sentinel_shared.launch.memory import Execution, Measurement, Prediction
 from sentinel_shared.launch.options import Options
+from sentinel_shared.launch.records import Launch, LaunchFailure, LaunchRemedy, LaunchTarget, Line, Word
 from sentinel_shared.synthesis import Prompt
 from sentinel_shared.vocabulary import Origin, Source
-from sentinel_shared.workload.failures import Layer
 
 MAX_EXCERPTS, MAX_EXCERPT = 6, 900
 
@@ -18,7 +18,7 @@ MAX_EXCERPTS, MAX_EXCERPT = 6, 900
 class Question(Struct, frozen=True, tag="question"):
     """What is known of this launch, before it is made?"""
 
-    target: Target
+    target: LaunchTarget
     options: Options = {}
     provider: Word = ""
     execution: Execution = {}
@@ -71,7 +71,7 @@ class Elsewhere(Struct, frozen=True):
 
 class Preflight(Struct, frozen=True):
     origin: Origin
-    target: Target
+    target: LaunchTarget
     launches: int = 0
     booted: int = 0
     # Of this very artifact, on any GPU and engine.
@@ -80,7 +80,7 @@ class Preflight(Struct, frozen=True):
     elsewhere: list[Elsewhere] = []
     # The best fix for each failure to expect, all at once, and those that `--apply-fixes` adds.
     fixes: list[dict[str, str]] = []
-    plan: list[Remedy] = []
+    plan: list[LaunchRemedy] = []
     # The provider, if it has had so many outages in a row that launches are not retried.
     provider_down: str | None = None
     memory: Measurement | Prediction | None = None
@@ -93,12 +93,12 @@ class Excerpt(Struct, frozen=True):
     source: Annotated[str, Meta(max_length=MAX_EXCERPT)] = ""
 
 
-class Puzzle(Struct, frozen=True, tag="puzzle"):
+class UnknownFailure(Struct, frozen=True, tag="puzzle"):
     """A person asks for the model's hypothesis on a new failure. `excerpts` has the innermost frame first."""
 
-    target: Target
+    target: LaunchTarget
     options: Options
-    failure: BootFailure
+    failure: LaunchFailure
     excerpts: Annotated[tuple[Excerpt, ...], Meta(max_length=MAX_EXCERPTS)] = ()
 
 
@@ -106,7 +106,7 @@ class Suggestion(Struct, frozen=True):
     """The answer to a puzzle. While it is `pending`, ask again. With no `remedy`, `text` says why not."""
 
     text: str
-    remedy: Remedy | None = None
+    remedy: LaunchRemedy | None = None
     pending: bool = False
 
 
@@ -118,7 +118,7 @@ class Hypothesis(Struct, frozen=True, kw_only=True):
     user: str
     at: float
     model: str
-    target: Target
+    target: LaunchTarget
     failure: str
     suggestion: Suggestion
     # False if the provider failed, so that asking again makes another call.
@@ -130,4 +130,4 @@ class Hypothesis(Struct, frozen=True, kw_only=True):
     seconds: float = 0.0
 
 
-Message = Question | Launch | Puzzle
+Message = Question | Launch | UnknownFailure

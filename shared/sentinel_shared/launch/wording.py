@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 
 from sentinel_shared.describe import labelled
-from sentinel_shared.launch.boots import Target
 from sentinel_shared.launch.memory import Measurement, Prediction, Profile
 from sentinel_shared.launch.options import spelt
 from sentinel_shared.launch.questions import KnownFailure, KnownFix, Preflight
+from sentinel_shared.launch.records import LaunchTarget
 from sentinel_shared.terminal import counted
 from sentinel_shared.vocabulary import Origin
 
@@ -16,7 +16,7 @@ _FIGURES = {"non_torch": "non-torch", "kv_cache": "KV cache"}
 _SOURCES = 8  # boots that a prediction names
 
 
-def spoken_target(target: Target) -> str:
+def spoken_target(target: LaunchTarget) -> str:
     parts = [
         target.artifact or "an unnamed model",
         target.revision and f"at {target.revision[:14]}",

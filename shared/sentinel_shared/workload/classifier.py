@@ -6,14 +6,14 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from sentinel_shared.failures import Failure, Frame, Layer
 from sentinel_shared.observations import Stamp
+from sentinel_shared.output_schema import Role
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import Blame
 from sentinel_shared.workload import progress
-from sentinel_shared.workload.failures import Failure, Frame, Layer
-from sentinel_shared.workload.lines import MAX_LINE, Line, unpack
+from sentinel_shared.workload.lines import MAX_LINE, OutputLine, unpack
 from sentinel_shared.workload.matching import Error, Match, Matcher, failure_of
-from sentinel_shared.workload.schema import Role
 from sentinel_shared.workload.sieve import FOLLOWING, Sieve
 
 MAX_WRITERS = 256
@@ -65,7 +65,7 @@ class Classifier:
         self._position = 0
         self._stamp = Stamp()
 
-    def is_over(self, line: Line) -> bool:
+    def is_over(self, line: OutputLine) -> bool:
         """True if this run has come up or failed, and the line is the first of another."""
         begins = any(banner in line.text[:80] for banner in progress.BANNERS)
         return begins and (self.ready or self.failure() is not None)
@@ -75,7 +75,7 @@ class Classifier:
             for line in unpack(record):
                 self.take(line)
 
-    def take(self, line: Line, stamp: Stamp | None = None) -> None:
+    def take(self, line: OutputLine, stamp: Stamp | None = None) -> None:
         """For a caller that sieves and unpacks the lines itself, and may know their times."""
         self._position += 1
         self._stamp = stamp or self._stamp
@@ -122,7 +122,7 @@ class Classifier:
         lines = [one for one in lines if not any(one != other and other.endswith(one) for other in lines)]
         return failure_of(root, list(dict.fromkeys(lines))[:MAX_EVIDENCE], self.version), root.error.stamp
 
-    def _writer(self, line: Line) -> _Writer:
+    def _writer(self, line: OutputLine) -> _Writer:
         """A line with no prefix at all may be the rest of a wrapped one."""
         if line.prefixed or not self._last.error or _OPENS_TYPED.match(line.text):
             if line.writer not in self._writers and len(self._writers) >= MAX_WRITERS:
@@ -156,7 +156,7 @@ class Classifier:
         writer.frames.append(Frame(file, int(number), function))
         del writer.frames[:-MAX_FRAMES]
 
-    def _read_message(self, writer: _Writer, line: Line, text: str) -> None:
+    def _read_message(self, writer: _Writer, line: OutputLine, text: str) -> None:
         ends = writer.in_traceback and _ENDS_TRACEBACK.search(text)
         typed, before = ends or _OPENS_TYPED.match(text), writer.error
         phrase = self._matcher.has_phrase(text)
@@ -183,7 +183,7 @@ class Classifier:
             [text], line, bool(typed), frames, layer, self._position, self._stamp, writer.announced, handled
         )
 
-    def _goes_on(self, error: Error, line: Line, phrase: bool) -> bool:
+    def _goes_on(self, error: Error, line: OutputLine, phrase: bool) -> bool:
         near = self._position - error.position <= FOLLOWING and sum(map(len, error.texts)) < MAX_LINE
         if not line.prefixed:
             return near and (error.typed or not phrase)
@@ -223,7 +223,7 @@ def classify(book: Rulebook, lines: Iterable[str], version: str | None = None) -
     return classifier.failure()
 
 
-def _indent(line: Line) -> int:
+def _indent(line: OutputLine) -> int:
     return len(line.text) - len(line.text.lstrip())
 
 

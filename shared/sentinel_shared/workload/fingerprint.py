@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-from sentinel_shared.workload.failures import Frame
+from sentinel_shared.failures import Frame
 
 # Beyond this, messages go on to advice and lists, which change from one release to the next.
 _WORDS = 20

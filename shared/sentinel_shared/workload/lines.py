@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from sentinel_shared.hostlist import NAME
-from sentinel_shared.workload.schema import plain
+from sentinel_shared.output_schema import plain
 
 MAX_LINE = 4000  # characters that are looked at
 _MAX_PREFIXES = 12
@@ -49,7 +49,7 @@ _TEXT_KEYS = ("log", "MESSAGE", "message", "msg", "exc_info", "exception")
 _TIME_KEYS = ("time", "timestamp", "asctime")
 
 
-class Line(Struct, frozen=True):
+class OutputLine(Struct, frozen=True):
     """`text` is what the program itself wrote, and `raw` the whole line without its colours."""
 
     text: str
@@ -66,7 +66,7 @@ class Line(Struct, frozen=True):
     prefixed: bool = False
 
 
-def unpack(record: str) -> Iterator[Line]:
+def unpack(record: str) -> Iterator[OutputLine]:
     """The lines in one record of a log, which may be JSON, or hold a progress bar's many."""
     fields = _json(record)
     if fields is None:
@@ -87,7 +87,7 @@ def unpack(record: str) -> Iterator[Line]:
             )
 
 
-def strip(line: str) -> Line:
+def strip(line: str) -> OutputLine:
     raw = _DECORATION.sub("", line[:MAX_LINE]).rstrip()
     if "&" in raw:
         raw = re.sub(r"&(?:quot|lt|gt|amp|nbsp|apos|#x?\w{2,4});", lambda found: html.unescape(found[0]), raw)
@@ -109,7 +109,7 @@ def strip(line: str) -> Line:
         time = time or found["logged"] or found["time"] or found["day"] or found["glog"]
         if found["host"] and not host:
             host, program = found["host"], found["program"]
-    return Line(raw[at:], raw, writer, level, time, host, program, at > 0)
+    return OutputLine(raw[at:], raw, writer, level, time, host, program, at > 0)
 
 
 def _json(record: str) -> dict[str, object] | None:

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from ahocorasick_rs import AhoCorasick
 from msgspec import Struct
 
+from sentinel_shared import numbers
+from sentinel_shared.failures import Failure, Frame, Layer
 from sentinel_shared.observations import Stamp
+from sentinel_shared.output_schema import Output, Role, plain
 from sentinel_shared.rule_schema import Rule
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.secrets.text import hide_secrets
 from sentinel_shared.vocabulary import Blame
-from sentinel_shared.workload import numbers
-from sentinel_shared.workload.failures import Failure, Frame, Layer
 from sentinel_shared.workload.fingerprint import fingerprint
-from sentinel_shared.workload.lines import Line
-from sentinel_shared.workload.schema import Output, Role, plain
+from sentinel_shared.workload.lines import OutputLine
 
 MAX_TEXT = 600  # characters of a line that are kept
 
@@ -35,7 +35,7 @@ class Error(Struct):
 
     # Its first line from the exception's type on, if it has one, then the lines that went on from it.
     texts: list[str]
-    line: Line
+    line: OutputLine
     typed: bool
     frames: tuple[Frame, ...]
     layer: Layer | None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from sentinel_shared.workload.failures import Frame, Layer
+from sentinel_shared.failures import Frame, Layer
 
 # The API server prints one of these first, so they part one launch from the next.
 BANNERS = ("vLLM API server version", "vLLM server version", "█  version ", "non-default args")

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
+from sentinel_shared.output_schema import plain
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.workload.progress import PROGRESS_WORDS
-from sentinel_shared.workload.schema import plain
 
 # The lines after one with a keyword may go on with its message.
 FOLLOWING = 6

@@ -15,12 +15,12 @@ from contextlib import closing
 from pathlib import Path
 
 from sentinel_aggregator.store import tables
-from sentinel_simulator.bench.figures import Figure, percentile
-from sentinel_simulator.processes import Aggregator
+from sentinel_simulator.figures import Figure, percentile
 from sentinel_simulator.standin import footprint
 from sentinel_simulator.standin.gpus import build, slot
 from sentinel_simulator.standin.host import PATIENCE, Host
 from sentinel_simulator.standin.journal import entry
+from sentinel_simulator.standin.processes import Aggregator
 from sentinel_simulator.standin.week import live_through
 
 # Memory is flat if it grows by no more than this many MB.

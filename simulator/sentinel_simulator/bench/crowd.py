@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from msgspec import Raw
 from msgspec.structs import replace
 
-from sentinel_aggregator import enrolment
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.enrolment import DEFAULT_CLUSTER, Key
+from sentinel_aggregator.auth import enrolment
+from sentinel_aggregator.auth.enrolment import DEFAULT_CLUSTER, Key
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.store import tables
 from sentinel_shared import wire
 from sentinel_shared.findings import Ending, FindingState, Remedy, Window

@@ -14,11 +14,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 from sentinel_shared.errors import Refusal
-from sentinel_simulator.bench.figures import Figure
 from sentinel_simulator.bench.site import Site
-from sentinel_simulator.processes import STANDING_BY, Aggregator
+from sentinel_simulator.figures import Figure
 from sentinel_simulator.standin.pair import pair
 from sentinel_simulator.standin.postgres import PostgresServer
+from sentinel_simulator.standin.processes import STANDING_BY, Aggregator
 
 SEED = 1
 _HOUR = 3600

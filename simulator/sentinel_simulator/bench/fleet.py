@@ -14,22 +14,24 @@ import msgspec
 import zmq
 from msgspec.structs import replace
 
-from sentinel_agent.channel import Channel
-from sentinel_aggregator import enrolment, service, settings
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.enrolment import DEFAULT_CLUSTER, Key
-from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_agent.delivery.channel import Channel
+from sentinel_aggregator.app import service
+from sentinel_aggregator.auth import enrolment
+from sentinel_aggregator.auth.enrolment import DEFAULT_CLUSTER, Key
+from sentinel_aggregator.config import settings
+from sentinel_aggregator.fleet.fleet_rules import FleetRules
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.store.database import Store
 from sentinel_shared import wire
 from sentinel_shared.credentials import Credentials
 from sentinel_shared.findings import Window
 from sentinel_shared.observations import Stamp
 from sentinel_simulator.bench.crowd import JOB_FAULT, KINDS, Crowd, message
-from sentinel_simulator.bench.figures import Figure, percentile
 from sentinel_simulator.bench.sink import everything_on
 from sentinel_simulator.bench.swarm import HEARTBEAT, Swarm
-from sentinel_simulator.processes import Aggregator
+from sentinel_simulator.figures import Figure, percentile
 from sentinel_simulator.standin import footprint
+from sentinel_simulator.standin.processes import Aggregator
 from sentinel_simulator.world.node import DAY
 
 # As in the field, this share of findings are jobs' own.

@@ -18,16 +18,16 @@ from sentinel_aggregator.store.database import FILE_NAME, Store, pack, upsert
 from sentinel_shared.knowledge import (
     DRIVER,
     GPU_MODEL,
-    Attempt,
     Case,
     Constraint,
-    Failure,
+    FailureSignature,
+    FixTried,
     Outcome,
     Relation,
     Signal,
 )
 from sentinel_shared.vocabulary import LADDER, Action, Origin
-from sentinel_simulator.bench.figures import Figure, percentile
+from sentinel_simulator.figures import Figure, percentile
 
 CASES, QUICK_CASES = 100_000, 10_000
 QUERY_MS, REBUILD_S = 50, 120
@@ -57,7 +57,9 @@ def varied_cases(count: int, seed: int = 1) -> Iterator[Case]:
         model, driver = f"NVIDIA {skewed(_MODELS)}", skewed(_DRIVERS)
         traits = {"cluster": f"cluster-{chance.randrange(4)}", "vbios": f"96.00.{chance.randrange(6)}"}
         context = {GPU_MODEL: model, DRIVER: driver}
-        failure = Failure(Origin.SIMULATED, signals[0].name, signals[0].title, signals, context, traits)
+        failure = FailureSignature(
+            Origin.SIMULATED, signals[0].name, signals[0].title, signals, context, traits
+        )
         attempts, constraints = list(_attempts(chance)), []
         if attempts[-1].fix == Action.FIX_HOST_SOFTWARE:
             constraints = [
@@ -68,10 +70,10 @@ def varied_cases(count: int, seed: int = 1) -> Iterator[Case]:
         yield Case(number, failure, node, 1.7e9 + number * 300, tuple(attempts), 8, tuple(constraints))
 
 
-def _attempts(chance: random.Random) -> Iterator[Attempt]:
+def _attempts(chance: random.Random) -> Iterator[FixTried]:
     for fix in [Action.FIX_HOST_SOFTWARE] if chance.random() < 0.01 else LADDER[chance.randrange(2) :]:
         held = chance.random() < 0.75
-        yield Attempt(fix.value, Outcome.HELD if held else Outcome.RELAPSED, chance.randrange(60, 7200))
+        yield FixTried(fix.value, Outcome.HELD if held else Outcome.RELAPSED, chance.randrange(60, 7200))
         if held:
             return
 
@@ -117,10 +119,10 @@ def _questions(child: Child, sample: list[Case]) -> Iterator[Figure]:
     """Subjects are drawn from the cases, so the largest fingerprints and contexts are asked about most."""
     origin = Origin.SIMULATED
 
-    def by_words(failure: Failure) -> dict[str, str]:
+    def by_words(failure: FailureSignature) -> dict[str, str]:
         return {GPU_MODEL: failure.context[GPU_MODEL].split()[1], DRIVER: failure.context[DRIVER][:3]}
 
-    asked: dict[str, Callable[[Failure], object]] = {
+    asked: dict[str, Callable[[FailureSignature], object]] = {
         "what else breaks": lambda one: child.ask(questions.together, origin, one.fingerprint),
         "what breaks here": lambda one: child.ask(questions.breaks, origin, one.context),
         "what breaks here, by branch": lambda one: child.ask(questions.breaks, origin, by_words(one)),

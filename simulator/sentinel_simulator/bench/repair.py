@@ -15,11 +15,12 @@ import zmq
 from msgspec import Raw
 from msgspec.structs import replace
 
-from sentinel_agent.channel import Channel
-from sentinel_aggregator import enrolment, settings
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.enrolment import DEFAULT_CLUSTER, Key
-from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_agent.delivery.channel import Channel
+from sentinel_aggregator.auth import enrolment
+from sentinel_aggregator.auth.enrolment import DEFAULT_CLUSTER, Key
+from sentinel_aggregator.config import settings
+from sentinel_aggregator.fleet.fleet_rules import FleetRules
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.store.database import FILE_NAME, Store
 from sentinel_shared import wire
 from sentinel_shared.credentials import Credentials, read_credentials
@@ -27,10 +28,10 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.observations import Stamp
 from sentinel_shared.vocabulary import Origin
 from sentinel_simulator.bench.crowd import KINDS, Crowd
-from sentinel_simulator.bench.figures import Figure, percentile
-from sentinel_simulator.processes import Aggregator
-from sentinel_simulator.schedulers.kubernetes import Kubernetes
+from sentinel_simulator.figures import Figure, percentile
 from sentinel_simulator.standin.host import eventually
+from sentinel_simulator.standin.kubernetes import Kubernetes
+from sentinel_simulator.standin.processes import Aggregator
 from sentinel_simulator.world.node import DAY
 
 # Faults so close together would be held back as one cause, and by the breaker. Only one limit is left on.

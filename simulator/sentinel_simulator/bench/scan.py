@@ -14,8 +14,8 @@ from statistics import median
 
 from msgspec import Struct
 
-from sentinel_simulator.bench.figures import Figure
-from sentinel_simulator.processes import command
+from sentinel_simulator.figures import Figure
+from sentinel_simulator.standin.processes import command
 
 _NOISE = (
     "systemd[1]: Started session-{0}.scope - Session {0} of User slurm.",

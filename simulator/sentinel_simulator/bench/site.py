@@ -12,15 +12,16 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sentinel_agent.live.orders import Status
-from sentinel_aggregator import service, settings
+from sentinel_agent.base.control_messages import Status
+from sentinel_aggregator.app import service
+from sentinel_aggregator.config import settings
 from sentinel_aggregator.store import tables
 from sentinel_shared.credentials import read_credentials, write_secret
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Window
-from sentinel_shared.incidents import Member
-from sentinel_simulator.processes import ACTIVE, STANDING_BY, Aggregator
+from sentinel_shared.incidents import FleetFinding
 from sentinel_simulator.standin.host import Host
+from sentinel_simulator.standin.processes import ACTIVE, STANDING_BY, Aggregator
 from sentinel_simulator.standin.relay import Relay
 
 _HOSTS = 4
@@ -123,7 +124,7 @@ class Site:
 
     def _tally(self) -> Tally:
         with closing(service.open_store(settings.load(self.active.config))) as store:
-            members = [one for one in store.records(tables.findings, Member) if one.device]
+            members = [one for one in store.records(tables.findings, FleetFinding) if one.device]
             windows = store.lookup(tables.windows, Window, [one.window for one in members])
         findings, lines = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
         for member in members:

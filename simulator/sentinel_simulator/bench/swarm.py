@@ -12,7 +12,7 @@ from typing import Self
 import zmq
 from msgspec import Struct
 
-from sentinel_agent.channel import Channel
+from sentinel_agent.delivery.channel import Channel
 from sentinel_shared import wire
 from sentinel_shared.credentials import Credentials
 from sentinel_shared.findings import Window

@@ -5,12 +5,13 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from sentinel_aggregator import service, settings
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.app import service
+from sentinel_aggregator.config import settings
+from sentinel_aggregator.ingest.core import Core
 from sentinel_shared.api import PREFIX
 from sentinel_simulator.bench.crowd import KINDS, Crowd, message
-from sentinel_simulator.bench.figures import Figure, percentile
-from sentinel_simulator.processes import Aggregator
+from sentinel_simulator.figures import Figure, percentile
+from sentinel_simulator.standin.processes import Aggregator
 from sentinel_simulator.world.node import DAY
 
 NODES = 16_384

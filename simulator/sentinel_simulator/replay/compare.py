@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sentinel_agent.scan import scan
+from sentinel_agent.offline.scan import scan
 from sentinel_agent.triage.engine import Engine
-from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_aggregator.fleet.fleet_rules import FleetRules
 from sentinel_shared.describe import headline
 from sentinel_shared.durations import when
 from sentinel_shared.findings import Finding, Verdict

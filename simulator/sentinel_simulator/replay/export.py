@@ -7,8 +7,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sentinel_agent.parsers.kernel import KernelParser
-from sentinel_agent.parsers.xid import Fact, Malformed
-from sentinel_aggregator.store import tables, transfer
+from sentinel_agent.parsers.xid import Malformed, MessageFact
+from sentinel_aggregator.app import backup
+from sentinel_aggregator.store import tables
 from sentinel_shared.findings import Evidence, Finding, FindingState, Window
 from sentinel_shared.observations import Notice, Observation, Process
 from sentinel_shared.vocabulary import Origin
@@ -22,7 +23,7 @@ def findings(path: Path) -> dict[Origin, list[Finding]]:
     """Each as it last stood. Drills, and the aggregator's own findings, have no evidence to replay."""
     found: dict[Origin, list[Finding]] = {}
     with path.open("rb") as file:
-        for table, row in transfer.rows(file, str(path)):
+        for table, row in backup.rows(file, str(path)):
             if table is tables.windows and row["superseded"] is None:
                 window: Window = row["record"]
                 finding = window.finding
@@ -60,7 +61,7 @@ def _observations(finding: Finding, evidence: Evidence) -> Iterator[Observation]
     count = min(evidence.count, MAX_LINES)
     for position in range(count):
         raw = lines[-1] if position == count - 1 else lines[min(position, len(lines) - 1)]
-        fact = _read(raw) or Fact(evidence.signal)
+        fact = _read(raw) or MessageFact(evidence.signal)
         stamp = evidence.last if position else evidence.first
         process = _owner(finding, fact.process)
         yield Observation(
@@ -68,7 +69,7 @@ def _observations(finding: Finding, evidence: Evidence) -> Iterator[Observation]
         )
 
 
-def _read(raw: str) -> Fact | None:
+def _read(raw: str) -> MessageFact | None:
     with suppress(Malformed):
         return KernelParser().read(raw[max(raw.find("NVRM"), 0) :])
     return None

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from sentinel_aggregator.correlation import watch_list
-from sentinel_aggregator.fleet_rules import WatchList
+from sentinel_aggregator.fleet.fleet_rules import WatchList
 from sentinel_shared.documents import read_text
 from sentinel_shared.errors import Refusal
 from sentinel_shared.observations import Observation, Stamp

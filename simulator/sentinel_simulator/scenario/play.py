@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
-from sentinel_aggregator.repair.settings import Cluster
+from sentinel_aggregator.config.clusters import Cluster
 from sentinel_aggregator.store import tables
 from sentinel_shared.documents import read_yaml, typed
 from sentinel_shared.durations import seconds

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from sentinel_aggregator.enrolment import DEFAULT_CLUSTER
-from sentinel_aggregator.repair import switches
+from sentinel_aggregator.auth.enrolment import DEFAULT_CLUSTER
+from sentinel_aggregator.fleet import switches
 from sentinel_aggregator.store.database import Store
 from sentinel_shared import api
 from sentinel_shared.durations import Duration, seconds

@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from sentinel_agent.live import orders
-from sentinel_aggregator import operations
+from sentinel_agent.base import control_messages
+from sentinel_aggregator.operations import operations
 from sentinel_aggregator.store.database import Store
 from sentinel_shared import api, hostlist
 from sentinel_shared.durations import Duration, seconds
@@ -150,12 +150,12 @@ class Agent(OnNodes, frozen=True, kw_only=True):
                 node.connected = True
                 node.step()
             case "pause":
-                node.order(orders.PauseFor(3600, OPERATOR, "planned work"))
+                node.order(control_messages.PauseFor(3600, OPERATOR, "planned work"))
             case "resume":
-                node.order(orders.Resume(OPERATOR))
+                node.order(control_messages.Resume(OPERATOR))
             case "resolve":
                 for finding in node.agent.engine.findings() if node.agent else ():
-                    node.order(orders.Resolve(finding.id, OPERATOR, "It was repaired."))
+                    node.order(control_messages.Resolve(finding.id, OPERATOR, "It was repaired."))
         if machine.showing():
             world.alert(machine)
 

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self, TypeVar
 
-from sentinel_agent.live.control import NoAnswer, ask
-from sentinel_agent.live.orders import Report, Status
-from sentinel_simulator.processes import command
+from sentinel_agent.base.control_messages import Report, Status
+from sentinel_agent.daemon.control import NoAnswer, ask
 from sentinel_simulator.standin.gpus import Generation, Gpus
 from sentinel_simulator.standin.journal import JournalFiles, entry
+from sentinel_simulator.standin.processes import command
 
 T = TypeVar("T")
 

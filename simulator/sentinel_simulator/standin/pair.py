@@ -4,8 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
-from sentinel_aggregator import enrolment, settings
-from sentinel_simulator.processes import Aggregator
+from sentinel_aggregator.auth import enrolment
+from sentinel_aggregator.config import settings
+from sentinel_simulator.standin.processes import Aggregator
 
 
 def pair(folder: Path, url: str, lease: str | None = None, more: str = "") -> tuple[Aggregator, Aggregator]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from sentinel_shared.errors import Refusal
-from sentinel_simulator.processes import free_ports
+from sentinel_simulator.standin.processes import free_ports
 
 
 def programs() -> Path:

@@ -14,20 +14,20 @@ import pynvml as nvml
 import zmq
 from msgspec import Struct
 
-from sentinel_agent.live.daemon import Daemon
-from sentinel_agent.live.home import Home
-from sentinel_agent.live.obey import obey
-from sentinel_agent.live.orders import Resolve
-from sentinel_agent.settings import read_settings
+from sentinel_agent.base.control_messages import Resolve
+from sentinel_agent.base.settings import read_settings
+from sentinel_agent.base.state_folder import StateFolder
+from sentinel_agent.daemon.control_handlers import carry_out
+from sentinel_agent.daemon.daemon import Daemon
+from sentinel_agent.delivery.spool import Spool
 from sentinel_agent.sources.clock import Moment
-from sentinel_agent.spool import Spool
 from sentinel_shared.credentials import Credentials, write_secret
 from sentinel_shared.durations import seconds
-from sentinel_simulator.processes import free_ports
 from sentinel_simulator.standin import footprint
 from sentinel_simulator.standin.gpus import Row, slot
 from sentinel_simulator.standin.host import NODE, Host
 from sentinel_simulator.standin.journal import entry
+from sentinel_simulator.standin.processes import free_ports
 
 _HOUR = 3600
 _XIDS = (
@@ -50,7 +50,7 @@ def live_through(folder: Path, library: Path, hours: int) -> Week:
     with Host(folder, library) as host, host.log.open("w") as log, contextlib.redirect_stderr(log):
         os.environ.update(host.environment)
         settings = read_settings(host.config)
-        _enrol_with_nobody(Home(settings.state))
+        _enrol_with_nobody(StateFolder(settings.state))
         skipped = 0.0
 
         def clock() -> Moment:
@@ -71,12 +71,12 @@ def live_through(folder: Path, library: Path, hours: int) -> Week:
                     select.select([fd for fd in [agent.polling.nvml.fd] if fd is not None], [], [], 0.1)
             for finding in agent.engine.findings():
                 if finding.verdict.drain:
-                    obey(agent, Resolve(finding.id, "the benchmark", "repaired"))
+                    carry_out(agent, Resolve(finding.id, "the benchmark", "repaired"))
             # The agent has pointed psutil at the stand-in's /proc.
             psutil.PROCFS_PATH = "/proc"
             memory.append(footprint.unshared(os.getpid()))
             psutil.PROCFS_PATH = settings.proc
-        backlog = agent.keeper.use(Spool.backlog)
+        backlog = agent.fallback_spool.use(Spool.backlog)
         daemon.close()
         return Week(memory, backlog, agent.home.spool.stat().st_size / footprint.MB)
 
@@ -95,7 +95,7 @@ def _faults(host: Host, hours: int) -> Iterator[str]:
         yield f"NVRM: Xid (PCI:{slot(chance.randrange(8))}): {xid}"
 
 
-def _enrol_with_nobody(home: Home) -> None:
+def _enrol_with_nobody(home: StateFolder) -> None:
     public, secret = (half.decode() for half in zmq.curve_keypair())
     nobody = (f"tcp://127.0.0.1:{free_ports(1)[0]}",)
     home.create()

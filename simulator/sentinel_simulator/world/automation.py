@@ -6,11 +6,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from sentinel_aggregator.enrolment import DEFAULT_CLUSTER
-from sentinel_aggregator.repair.plant import Plant
+from sentinel_aggregator.auth.enrolment import DEFAULT_CLUSTER
+from sentinel_aggregator.config.clusters import Cluster, Command, CommandSettings, Diagnostics, Reset
+from sentinel_aggregator.repair.cluster_backend import ClusterBackend
 from sentinel_aggregator.repair.repairer import Repairer
-from sentinel_aggregator.repair.scheduler import Unreachable
-from sentinel_aggregator.repair.settings import Cluster, Command, Commands, Diagnostics, Reset
+from sentinel_aggregator.schedulers.scheduler import Unreachable
 from sentinel_shared.repair import Attempt
 from sentinel_shared.vocabulary import Origin
 from sentinel_simulator.world.scheduler import SimulatedCommands, SimulatedScheduler
@@ -18,7 +18,7 @@ from sentinel_simulator.world.world import World
 
 ADDRESS = "http://simulated"
 _RUN = ("simulated", "{node}")
-_COMMANDS = Commands(
+_COMMANDS = CommandSettings(
     evidence=Command(_RUN),
     reset=Reset((*_RUN, "--gpu-reset", "-i", "{device}")),
     reset_all=Reset((*_RUN, "--gpu-reset")),
@@ -33,7 +33,9 @@ class Automation:
         self._world, self._agenda = world, world.agenda
         self.scheduler = SimulatedScheduler(world)
         commands = SimulatedCommands(world, self.scheduler.done)
-        self._plant = Plant(replace(policy, commands=_COMMANDS), self.scheduler, commands, self._now)
+        self._backend = ClusterBackend(
+            replace(policy, commands=_COMMANDS), self.scheduler, commands, self._now
+        )
         # Called after each round with the attempts that were looked at and have yet to end.
         self.on_look: Callable[[list[Attempt]], None] = lambda attempts: None
         self._planned: set[float] = set()
@@ -44,7 +46,7 @@ class Automation:
         """Also after the aggregator has been restarted."""
         centre = self._world.centre
         self._repairer = Repairer(
-            centre.core, lambda _: self._plant, lambda: centre.base, ADDRESS, self._now, self._wake
+            centre.core, lambda _: self._backend, lambda: centre.base, ADDRESS, self._now, self._wake
         )
         self._compared = False
 

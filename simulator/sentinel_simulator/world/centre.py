@@ -3,20 +3,20 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from sentinel_aggregator import enrolment
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.enrolment import DEFAULT_CLUSTER, Key
-from sentinel_aggregator.fleet import Fleet
-from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_aggregator.auth import enrolment
+from sentinel_aggregator.auth.enrolment import DEFAULT_CLUSTER, Key
+from sentinel_aggregator.config.paging import Paging
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.fleet_rules import FleetRules
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.knowledge.learning import Learner
 from sentinel_aggregator.paging import alerts
-from sentinel_aggregator.paging.settings import Paging
 from sentinel_aggregator.store.database import Store
 from sentinel_shared import wire
 from sentinel_shared.durations import seconds
 from sentinel_shared.errors import Refusal
-from sentinel_shared.incidents import Member, Severity
+from sentinel_shared.incidents import FleetFinding, Severity
 from sentinel_shared.vocabulary import Origin
 from sentinel_simulator.world.agenda import Agenda
 
@@ -88,7 +88,7 @@ class Centre:
         self.core.tick(self._agenda.now)
         self.review_soon()
 
-    def draining(self, node: str) -> list[Member]:
+    def draining(self, node: str) -> list[FleetFinding]:
         return [one for one in self.fleet.open_on(Origin.SIMULATED, node) if one.judgement.drain]
 
     def _keep_ticking(self) -> None:

@@ -2,7 +2,7 @@
 
 import json
 
-from sentinel_aggregator.repair.commands import Ran
+from sentinel_aggregator.repair.commands import CommandResult
 from sentinel_simulator.world.faults import Fault
 from sentinel_simulator.world.machine import Machine
 
@@ -28,7 +28,7 @@ _ERRORS = {
 _OTHER = ("eud", _TRIAGE, 7)
 
 
-def diagnose(machine: Machine) -> Ran:
+def diagnose(machine: Machine) -> CommandResult:
     """A fault of the set-up fails the first test, and the others are then skipped."""
     if machine.persistence_mode:
         errors = [(one.gpu, one.kind.error_id or 0, one.name or "a fault") for one in _found(machine)]
@@ -47,7 +47,7 @@ def diagnose(machine: Machine) -> Ran:
     output = json.dumps(report, indent=1)
     isolate = any(_ERRORS.get(number, _OTHER)[1] == _ISOLATE for _, number, _ in errors)
     status = _EXIT_ISOLATE if isolate else _EXIT_OTHER if errors else 0
-    return Ran(status=status, size=len(output), output=output)
+    return CommandResult(status=status, size=len(output), output=output)
 
 
 def _found(machine: Machine) -> list[Fault]:

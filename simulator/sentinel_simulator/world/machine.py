@@ -9,7 +9,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from sentinel_agent.sources.clock import Moment
-from sentinel_agent.sources.lines import Line
+from sentinel_agent.sources.lines import KernelLine
 from sentinel_shared.observations import Gpu, Process, Reading
 from sentinel_shared.rule_schema import Strict
 from sentinel_simulator.world.faults import Fault, Printed
@@ -98,7 +98,7 @@ class Machine:
         # How far its wall clock is ahead, and whether its agent is shut out of NVML.
         self.skew, self.shut_out = 0.0, False
         # The kernel's log, and how many lines have been rotated out of it.
-        self.journal: list[Line] = []
+        self.journal: list[KernelLine] = []
         self.rotated = 0
         self._boots = 0
         self.boot(booted)

@@ -9,14 +9,14 @@ from contextlib import suppress
 
 from msgspec import Raw
 
-from sentinel_agent.live import account
-from sentinel_agent.live.agent import Agent
-from sentinel_agent.live.daemon import LAST_INTERVAL
-from sentinel_agent.live.keeper import Keeper
-from sentinel_agent.live.obey import Change, heed, obey
-from sentinel_agent.live.orders import UplinkStatus
-from sentinel_agent.live.rules import Rules
-from sentinel_agent.spool import Spool
+from sentinel_agent.base.control_messages import UplinkStatus
+from sentinel_agent.daemon import reports
+from sentinel_agent.daemon.control_handlers import Change, apply_ack, carry_out
+from sentinel_agent.daemon.daemon import LAST_INTERVAL
+from sentinel_agent.delivery.spool import Spool
+from sentinel_agent.delivery.spool_fallback import FallbackSpool
+from sentinel_agent.monitor.agent import Agent
+from sentinel_agent.monitor.rules import Rules
 from sentinel_shared import wire
 from sentinel_shared.durations import seconds
 from sentinel_shared.errors import Refusal
@@ -24,7 +24,7 @@ from sentinel_shared.heartbeat import Heartbeat
 from sentinel_simulator.world.agenda import Agenda
 from sentinel_simulator.world.centre import Centre
 from sentinel_simulator.world.machine import Machine
-from sentinel_simulator.world.senses import SimulatedSenses
+from sentinel_simulator.world.sources import SimulatedSources
 
 POLL, HEARTBEAT, DAY = 10.0, 30.0, 86400.0
 _SPOOL = 64 << 20
@@ -42,15 +42,18 @@ class Node:
         self.wipe()
 
     def wipe(self) -> None:
-        self._keeper, self._senses = Keeper(None, _SPOOL, _quietly), SimulatedSenses(self.machine)
+        self._fallback_spool, self._source_set = (
+            FallbackSpool(None, _SPOOL, _quietly),
+            SimulatedSources(self.machine),
+        )
 
     def start(self) -> None:
         if self.agent is None and self.machine.up:
             self.agent = Agent(
-                self._senses,
+                self._source_set,
                 lambda: self.machine.moment(self._agenda.now),
                 self._rules,
-                self._keeper,
+                self._fallback_spool,
                 _quietly,
             )
             self._last = None
@@ -71,7 +74,7 @@ class Node:
         if self.agent:
             # As on a real node, the finding that it names may have cleared meanwhile.
             with suppress(Refusal):
-                obey(self.agent, order)
+                carry_out(self.agent, order)
             self._watch()
 
     def stir(self, span: float = 0) -> None:
@@ -108,10 +111,10 @@ class Node:
         return wire.Beat(sent=self.agent.clock().stamp, heartbeat=self._last)
 
     def answered(self, ack: wire.Ack) -> None:
-        self._keeper.use(lambda spool: spool.meet(ack.epoch))
+        self._fallback_spool.use(lambda spool: spool.meet(ack.epoch))
         self._send_windows()
         if self.agent and (ack.resolved or ack.expected):
-            heed(self.agent, ack)
+            apply_ack(self.agent, ack)
             self._watch()
 
     def _watch(self) -> None:
@@ -130,12 +133,12 @@ class Node:
         self.agent.jobs = (
             {job.name} if job and not self.machine.shut_out else self.agent.jobs & {job and job.name}
         )
-        return account.heartbeat(
-            self.agent, UplinkStatus(True, "", self._keeper.use(Spool.backlog)), interval
+        return reports.heartbeat(
+            self.agent, UplinkStatus(True, "", self._fallback_spool.use(Spool.backlog)), interval
         )
 
     def _send_windows(self) -> None:
-        spool = self._keeper.use(lambda spool: spool)
+        spool = self._fallback_spool.use(lambda spool: spool)
         while self.agent and self.connected and (batch := spool.waiting()):
             now = self.agent.clock()
             request = wire.Windows(sent=now.stamp, windows=[*map(Raw, batch.values())])

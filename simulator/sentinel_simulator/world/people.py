@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from sentinel_aggregator import desk, node_health, operations, proposals
-from sentinel_aggregator.fleet import Fleet
-from sentinel_aggregator.repair import controls
-from sentinel_aggregator.store import transfer
+from sentinel_aggregator.app import backup
+from sentinel_aggregator.fleet import node_health
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.operations import approvals, desk, operations, proposals
 from sentinel_aggregator.store.database import Store
 from sentinel_shared.api import Approving, Resolving
 from sentinel_shared.incidents import ACTIVE, Incident
@@ -79,9 +79,9 @@ def approve(world: World, shown: Attempt) -> None:
 
 def decline(world: World, attempt: Attempt, reason: str) -> None:
     with world.centre.core.writing(world.agenda.now) as fleet:
-        controls.decline(fleet, attempt, OPERATOR, reason)
+        approvals.decline(fleet, attempt, OPERATOR, reason)
 
 
 def back_up(world: World, copy: Store) -> None:
-    lines = [line.encode() for line in transfer.export(world.centre.core.store)]
-    transfer.import_rows(copy, lines, "the backup")
+    lines = [line.encode() for line in backup.export(world.centre.core.store)]
+    backup.import_rows(copy, lines, "the backup")

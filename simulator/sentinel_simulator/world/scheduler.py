@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import msgspec
 
-from sentinel_aggregator.repair.commands import Ran
-from sentinel_aggregator.repair.scheduler import JobRun, Standing, Unreachable
+from sentinel_aggregator.repair.commands import CommandResult
+from sentinel_aggregator.schedulers.scheduler import JobRun, SchedulerState, Unreachable
 from sentinel_shared.repair import Attempt, Stage
 from sentinel_simulator.world.diagnostics import diagnose
 from sentinel_simulator.world.machine import SLOTS, Machine
@@ -14,8 +14,8 @@ from sentinel_simulator.world.world import DIAGNOSTICS_TAKE, RESET_TAKES, World
 
 _EVIDENCE_TAKES = 60.0
 # How ssh and nvidia-smi fail. To nvidia-smi, the address of a switch is that of no device.
-_NO_ROUTE = Ran(status=255, errors="SIMULATED: no route to host")
-_NO_SUCH_GPU = Ran(status=6, output="SIMULATED: No devices were found")
+_NO_ROUTE = CommandResult(status=255, errors="SIMULATED: no route to host")
+_NO_SUCH_GPU = CommandResult(status=6, output="SIMULATED: No devices were found")
 
 
 class SimulatedScheduler:
@@ -53,10 +53,10 @@ class SimulatedScheduler:
         """It keeps no accounts."""
         return []
 
-    def standing(self, node: str) -> Standing:
+    def standing(self, node: str) -> SchedulerState:
         out = not self._machine(node).in_service
         reason = self.reasons.get(node, "drained by hand") if out else ""
-        return Standing(out, reason, rewritten=out and node in self.rewritten)
+        return SchedulerState(out, reason, rewritten=out and node in self.rewritten)
 
     def by_hand(self, machine: Machine, reason: str | None) -> None:
         """A person drains the machine, or with no reason resumes it."""
@@ -114,15 +114,15 @@ class SimulatedCommands:
 
     def __init__(self, world: World, done: Counter[Stage]) -> None:
         self._world, self._done = world, done
-        self._ran: dict[str, Ran] = {}
+        self._ran: dict[str, CommandResult] = {}
 
     def start(self, name: str, command: tuple[str, ...], timeout: float, given: bytes) -> None:
         attempt = msgspec.json.decode(given, type=Attempt)
         machine, stage = self._world.nodes[attempt.node].machine, attempt.stage
         _announce(self._world, self._done, machine, stage)
-        self._ran[name] = Ran(running=True)
+        self._ran[name] = CommandResult(running=True)
         if stage is Stage.TICKET:
-            self._end(name, 1, Ran(status=0, output=f"SIMULATED-{attempt.id}"))
+            self._end(name, 1, CommandResult(status=0, output=f"SIMULATED-{attempt.id}"))
         elif not machine.up:
             self._end(name, 1, _NO_ROUTE)
         elif stage is Stage.RESET:
@@ -131,10 +131,10 @@ class SimulatedCommands:
             machine.testing = True
             self._world.agenda.after(DIAGNOSTICS_TAKE, self._end_diagnostics, name, machine, machine.boot_id)
         else:
-            self._end(name, _EVIDENCE_TAKES, Ran(status=0))
+            self._end(name, _EVIDENCE_TAKES, CommandResult(status=0))
 
-    def ran(self, name: str) -> Ran:
-        return self._ran.get(name, Ran())
+    def ran(self, name: str) -> CommandResult:
+        return self._ran.get(name, CommandResult())
 
     def _reset(self, name: str, machine: Machine, target: str | None) -> None:
         gpus = {SLOTS[index]: index for index in machine.listed()}
@@ -142,7 +142,7 @@ class SimulatedCommands:
             self._end(name, 1, _NO_SUCH_GPU)
         else:
             self._world.reset(machine, None if target is None else gpus[target])
-            self._end(name, RESET_TAKES, Ran(status=0))
+            self._end(name, RESET_TAKES, CommandResult(status=0))
 
     def _end_diagnostics(self, name: str, machine: Machine, boot: str) -> None:
         if machine.up and machine.boot_id == boot:
@@ -150,7 +150,7 @@ class SimulatedCommands:
         else:
             self._ran[name] = _NO_ROUTE
 
-    def _end(self, name: str, takes: float, ran: Ran) -> None:
+    def _end(self, name: str, takes: float, ran: CommandResult) -> None:
         self._world.agenda.after(takes, self._ran.update, {name: ran})
 
 

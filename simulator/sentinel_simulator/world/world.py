@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from sentinel_agent.live.orders import PauseFor, Resume
-from sentinel_agent.live.rules import Rules
-from sentinel_agent.sources.lines import Line
-from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_agent.base.control_messages import PauseFor, Resume
+from sentinel_agent.monitor.rules import Rules
+from sentinel_agent.sources.lines import KernelLine
+from sentinel_aggregator.fleet.fleet_rules import FleetRules
 from sentinel_aggregator.store.database import Store
 from sentinel_shared.durations import seconds
 from sentinel_shared.repair import Stage
@@ -217,7 +217,7 @@ class World:
 
     def _print(self, machine: Machine, text: str, times: int, of_job: bool) -> None:
         if machine.up:
-            machine.journal += [Line(text, machine.moment(self.agenda.now))] * times
+            machine.journal += [KernelLine(text, machine.moment(self.agenda.now))] * times
             self.stir(machine)
             for witness in self.witnesses:
                 witness.printed(machine, text, of_job)

@@ -1,8 +1,8 @@
 import pytest
 
-from logs import A, at, only, recovery, sxid, triage, verdict, xid
 from sentinel_agent.parsers import nvlink
 from sentinel_agent.parsers.xid import read_xid
+from support.logs import A, at, only, recovery, sxid, triage, verdict, xid
 
 
 def link4(*registers):

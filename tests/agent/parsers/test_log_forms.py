@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from logs import LOAD, START, A, B, at, only, triage, xid
 from sentinel_shared import chunks
 from sentinel_shared.errors import Refusal
+from support.logs import LOAD, START, A, B, at, only, triage, xid
 
 LOST = xid(79)
 

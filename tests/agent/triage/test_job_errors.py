@@ -2,12 +2,12 @@
 
 import pytest
 
-from logs import BOOK, START, A, B
-from outputs import ECC, ILLEGAL, KV, NEW, WRAPPER
 from sentinel_agent.triage.engine import Engine
 from sentinel_shared.findings import Ending, FindingState
 from sentinel_shared.observations import Gpu, Notice, Observation, Process, Reading, Sample, Stamp
 from sentinel_shared.workload.classifier import classify
+from support.logs import BOOK, START, A, B
+from support.outputs import ECC, ILLEGAL, KV, NEW, WRAPPER
 
 UNIT = "unit:vllm.service"
 

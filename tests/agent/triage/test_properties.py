@@ -5,13 +5,13 @@ import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from logs import BOOK, LOAD, NOW, A, B, C, at, recovery, sxid, triage, xid
+from sentinel_agent.offline.scan import as_json, as_text
 from sentinel_agent.parsers.saved_log import Account, SavedLog
-from sentinel_agent.scan import as_json, as_text
 from sentinel_agent.triage.engine import Engine
 from sentinel_agent.triage.state import Node
 from sentinel_shared import chunks
 from sentinel_shared.findings import Finding
+from support.logs import BOOK, LOAD, NOW, A, B, C, at, recovery, sxid, triage, xid
 
 gpus = st.sampled_from([A, B, C])
 codes = st.sampled_from([8, 13, 16, 31, 43, 45, 48, 62, 63, 74, 79, 94, 95, 119, 145, 999])

@@ -1,10 +1,10 @@
 import pytest
 
-from logs import BOOK, DAY, HOUR, LOAD, START, A, B, C, at, only, recovery, sxid, triage, verdict, xid
 from sentinel_agent.parsers.saved_log import Account, SavedLog
 from sentinel_agent.triage import state
 from sentinel_agent.triage.engine import Engine
 from sentinel_shared.observations import Reading, Sample, Stamp
+from support.logs import BOOK, DAY, HOUR, LOAD, START, A, B, C, at, only, recovery, sxid, triage, verdict, xid
 
 
 def test_a_cascade_is_one_finding_on_the_gpu_that_failed():

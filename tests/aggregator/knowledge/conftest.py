@@ -6,13 +6,14 @@ from itertools import count
 import msgspec
 import pytest
 
-from sentinel_agent.reporter import Reporter
+from sentinel_agent.delivery.reporter import Reporter
 from sentinel_agent.triage.engine import Engine
-from sentinel_aggregator import desk, enrolment, operations
-from sentinel_aggregator.core import Core
-from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_aggregator.auth import enrolment
+from sentinel_aggregator.config.knowledge import Knowledge
+from sentinel_aggregator.fleet.fleet_rules import FleetRules
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge.learning import Learner
-from sentinel_aggregator.knowledge.settings import Knowledge
+from sentinel_aggregator.operations import desk, operations
 from sentinel_aggregator.queries.incidents import find
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store

@@ -1,8 +1,8 @@
 """How the graph advises, from a node's log lines to the incident's verdict."""
 
-from sentinel_aggregator import desk, proposals
 from sentinel_aggregator.knowledge import casebook
 from sentinel_aggregator.knowledge.learning import Learner
+from sentinel_aggregator.operations import desk, proposals
 from sentinel_shared.api import Approving, Rejecting
 from sentinel_shared.vocabulary import Action, Origin, Source
 

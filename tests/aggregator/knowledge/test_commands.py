@@ -7,12 +7,12 @@ import time
 import psutil
 import pytest
 
-from sentinel_aggregator import enrolment
-from sentinel_aggregator.settings import Settings
+from sentinel_aggregator.auth import enrolment
+from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_client.cli import main
 from sentinel_shared.documents import File
 from sentinel_shared.rulebook import Rulebook
-from sentinel_simulator.processes import Aggregator
+from sentinel_simulator.standin.processes import Aggregator
 
 
 def until(holds):
@@ -36,7 +36,7 @@ def aggregator(tmp_path, make_site):
     """It starts on a store with five cases of an unknown code, and a sixth incident of it that is open."""
     served = Aggregator(tmp_path, '[knowledge]\ngpu_hour_price = 2.5\ncurrency = "EUR"\nrules_every = "1s"')
     served.state.mkdir()
-    enrolment.server_keys(Settings(state=File(str(served.state))))
+    enrolment.server_keys(AggregatorSettings(state=File(str(served.state))))
     site = make_site(served.state / "store.db")
     site.learner.catch_up = lambda now: None  # all learning is left to the real one
     site.cure(5, "xid-999", "xid-45", by="reboot", model="NVIDIA H100 \x1b[31m")

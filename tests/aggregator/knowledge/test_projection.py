@@ -13,7 +13,7 @@ import pytest
 from msgspec.structs import replace
 
 from sentinel_aggregator.knowledge import questions
-from sentinel_aggregator.knowledge.link import FOLDER, STAMP, Child, InProcess, Unavailable
+from sentinel_aggregator.knowledge.link import FOLDER, STAMP, Child, GraphUnavailable, InProcess
 from sentinel_aggregator.knowledge.projector import Projector
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store
@@ -52,7 +52,7 @@ def kill(process):
 
 def recover(graph):
     for _ in range(5):
-        with suppress(Unavailable):
+        with suppress(GraphUnavailable):
             return graph.catch_up()
     raise AssertionError(graph.trouble)
 
@@ -135,7 +135,7 @@ def test_a_frozen_graph_misses_its_deadline_and_its_late_answer_goes_to_nobody(t
     with closing(Child(tmp_path, within=0.2)) as child:
         child.work(questions.together, Origin.LIVE, "xid-1")
         os.kill(child.pid, signal.SIGSTOP)
-        with pytest.raises(Unavailable, match="in time"):
+        with pytest.raises(GraphUnavailable, match="in time"):
             child.ask(questions.together, Origin.LIVE, "xid-2")
         os.kill(child.pid, signal.SIGCONT)
         assert child.work(questions.together, Origin.LIVE, "xid-3").fingerprint == "xid-3"
@@ -157,9 +157,9 @@ def test_kill_9_during_projection_loses_and_doubles_nothing(graph, kills, batch)
         try:
             graph.catch_up()
             killer.cancel()
-        except Unavailable:
+        except GraphUnavailable:
             interrupted += 1
-            with pytest.raises(Unavailable):
+            with pytest.raises(GraphUnavailable):
                 answers(graph)
         killer.join()
         time.sleep(0.02)  # for a kill that came just after the batch to take effect

@@ -2,8 +2,8 @@
 
 import time
 
-from centre import Centre
 from sentinel_aggregator.knowledge.service import rest_in_a_storm
+from support.centre import Centre
 
 
 def test_in_a_storm_it_rests_fifty_times_as_long_as_it_worked_and_never_for_good():

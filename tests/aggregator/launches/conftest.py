@@ -1,9 +1,9 @@
 import pytest
 
-from centre import RULES, START
-from launching import Desk
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.store.database import Store
+from support.centre import RULES, START
+from support.launching import Desk
 
 
 @pytest.fixture

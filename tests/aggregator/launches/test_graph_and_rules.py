@@ -5,13 +5,13 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from launching import CACHE, EAGER, NEW, SHORT, Desk, attempt
 from sentinel_aggregator.knowledge import rule_folder
 from sentinel_aggregator.knowledge.learning import Learner
+from sentinel_shared.failures import Layer
 from sentinel_shared.knowledge import CandidateState, Relation
-from sentinel_shared.launch.boots import BootFailure
+from sentinel_shared.launch.records import LaunchFailure
 from sentinel_shared.workload.classifier import classify
-from sentinel_shared.workload.failures import Layer
+from support.launching import CACHE, EAGER, NEW, SHORT, Desk, attempt
 
 LINE = "RuntimeError: the {fused} kernel refused: # stream capture at 0x7f00"
 
@@ -35,7 +35,7 @@ def prove(desk, failure, fix, times):
 
 
 def test_the_graph_answers_of_launches_only_when_asked_about_them(desk, learner):
-    remote = BootFailure("trust_remote_code", "custom code", Layer.LOAD, rule="trust-remote-code")
+    remote = LaunchFailure("trust_remote_code", "custom code", Layer.LOAD, rule="trust-remote-code")
     desk.launch(attempt(remote))
     prove(desk, NEW, EAGER, 2)
     desk.launch(attempt(CACHE, [(NEW, EAGER)]), attempt(applied=[(NEW, EAGER), (CACHE, SHORT)]))

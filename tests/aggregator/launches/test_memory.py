@@ -2,10 +2,10 @@
 
 import pytest
 
-from launching import NEW, attempt
 from sentinel_aggregator.launches.memory import look_up
 from sentinel_shared.launch import wording
 from sentinel_shared.launch.memory import PARTS, Figures, Measurement, Prediction, Profile, Spread
+from support.launching import NEW, attempt
 
 WHOLE = {part: f"a {part}" for part in PARTS}
 

@@ -3,18 +3,18 @@
 import pytest
 from msgspec.structs import replace
 
-from launching import CACHE, EAGER, NEW, OUTAGE, SHORT, TARGET, Desk, attempt
 from sentinel_aggregator.launches import logbook
 from sentinel_aggregator.launches.preflight import preflight
 from sentinel_aggregator.store import tables
 from sentinel_shared import wire
+from sentinel_shared.failures import Layer
 from sentinel_shared.launch import wording
-from sentinel_shared.launch.boots import BootFailure, Ending, Launch, Result, Target
 from sentinel_shared.launch.questions import Question
+from sentinel_shared.launch.records import Launch, LaunchEnding, LaunchFailure, LaunchResult, LaunchTarget
 from sentinel_shared.vocabulary import Origin
-from sentinel_shared.workload.failures import Layer
+from support.launching import CACHE, EAGER, NEW, OUTAGE, SHORT, TARGET, Desk, attempt
 
-REMOTE = BootFailure("trust_remote_code", "custom code", Layer.LOAD, rule="trust-remote-code")
+REMOTE = LaunchFailure("trust_remote_code", "custom code", Layer.LOAD, rule="trust-remote-code")
 
 
 def cured(desk, failure=NEW, fix=EAGER, **who):
@@ -28,9 +28,12 @@ def results(boot):
 
 def test_fixes_found_one_failed_boot_at_a_time_are_given_all_at_once(desk):
     desk.launch(attempt(NEW))
-    assert results(desk.launch(attempt(CACHE), options=EAGER)) == {NEW.name: Result.OPEN}
+    assert results(desk.launch(attempt(CACHE), options=EAGER)) == {NEW.name: LaunchResult.OPEN}
     assert desk.plan() == []
-    assert results(desk.launch(options=EAGER | SHORT)) == {NEW.name: Result.HELD, CACHE.name: Result.HELD}
+    assert results(desk.launch(options=EAGER | SHORT)) == {
+        NEW.name: LaunchResult.HELD,
+        CACHE.name: LaunchResult.HELD,
+    }
     known = desk.preflight()
     assert [one.fix for one in known.plan] == [EAGER, SHORT]
     first, second = known.failures
@@ -83,15 +86,15 @@ def test_a_launch_that_does_not_know_its_engine_is_told_all_and_given_nothing(de
 
 def test_one_failure_spoils_a_record(desk):
     cured(desk)
-    assert results(desk.launch(attempt(NEW), options=EAGER, user="bo")) == {NEW.name: Result.FAILED}
+    assert results(desk.launch(attempt(NEW), options=EAGER, user="bo")) == {NEW.name: LaunchResult.FAILED}
     assert (desk.plan(), desk.preflight().failures[0].fixes[0].withheld) == ([], "it has failed here")
 
 
 def test_a_fix_that_gives_up_the_request_does_not_count(desk):
     desk.launch(attempt(CACHE), options={"--max-model-len": "131072"})
-    assert results(desk.launch(options=SHORT)) == {CACHE.name: Result.UNMET}
+    assert results(desk.launch(options=SHORT)) == {CACHE.name: LaunchResult.UNMET}
     short = attempt(applied=[(CACHE, SHORT)], unmet=("its concurrency is 1, not 8",))
-    assert results(desk.launch(attempt(CACHE), short)) == {CACHE.name: Result.UNMET}
+    assert results(desk.launch(attempt(CACHE), short)) == {CACHE.name: LaunchResult.UNMET}
     (fix,) = [one for one in desk.preflight().failures[0].fixes if one.fix]
     assert (fix.rate.held, fix.unmet, desk.plan()) == (0, 2, [])
 
@@ -100,16 +103,16 @@ def test_a_second_guess_is_compared_with_the_launch_that_first_failed(desk):
     desk.launch(attempt(CACHE))
     desk.launch(attempt(CACHE), options={"--max-model-len": "65536"})
     desk.launch(attempt(OUTAGE), options=SHORT)
-    assert results(desk.launch(options=SHORT)) == {CACHE.name: Result.HELD}
+    assert results(desk.launch(options=SHORT)) == {CACHE.name: LaunchResult.HELD}
 
 
 def test_a_failure_while_serving_is_cured_only_by_serving_longer(desk):
     desk.launch(attempt(NEW, ready=True, served=600))
     boot = desk.launch(options=EAGER)
-    assert results(boot) == {NEW.name: Result.OPEN}
-    ended = attempt(ending=Ending.STOPPED, served=4000)
+    assert results(boot) == {NEW.name: LaunchResult.OPEN}
+    ended = attempt(ending=LaunchEnding.STOPPED, served=4000)
     assert results(desk.launch(ended, options=EAGER, id=boot.launch.id, sequence=2)) == {
-        NEW.name: Result.HELD
+        NEW.name: LaunchResult.HELD
     }
 
 
@@ -155,9 +158,9 @@ def test_a_requirement_is_the_exact_artifacts_and_never_its_familys(desk):
     "failure",
     [
         OUTAGE,
-        BootFailure("corrupt_safetensors", "header", Layer.LOAD, rule="corrupt-safetensors"),
-        BootFailure("ecc_uncorrectable", "ECC", Layer.RUNTIME, rule="job-saw-ecc-error"),
-        BootFailure("no-error", "signal 9", Layer.LOAD, cause_missing=True),
+        LaunchFailure("corrupt_safetensors", "header", Layer.LOAD, rule="corrupt-safetensors"),
+        LaunchFailure("ecc_uncorrectable", "ECC", Layer.RUNTIME, rule="job-saw-ecc-error"),
+        LaunchFailure("no-error", "signal 9", Layer.LOAD, cause_missing=True),
     ],
 )
 def test_what_is_not_the_models_fault_is_recorded_and_never_counts(desk, failure):
@@ -176,7 +179,7 @@ def test_a_transient_failure_is_a_case_only_if_it_persists(desk):
 
 def test_three_outages_in_a_row_warn_every_model_of_that_provider_until_it_answers(desk):
     def down(provider="huggingface.co"):
-        return desk.preflight(target=Target("other/model"), provider=provider).provider_down
+        return desk.preflight(target=LaunchTarget("other/model"), provider=provider).provider_down
 
     hub = {"provider": "huggingface.co"}
     desk.launch(attempt(OUTAGE), **hub)
@@ -218,7 +221,7 @@ def test_a_person_may_ask_by_words_and_is_shown_the_price(core):
     desk = Desk(core, gpu_hour_price=4.0)
     assert cured(desk).cost.money == 0.1
     for gpu, version, launches in (("h100", "0.25", 2), ("", "", 2), ("H10", "", 0), ("", "0.2", 0)):
-        asked = Question(Target("org/model", "aaaa", engine_version=version, gpu_model=gpu))
+        asked = Question(LaunchTarget("org/model", "aaaa", engine_version=version, gpu_model=gpu))
         assert preflight(core, desk.settings, Origin.LIVE, asked, None).launches == launches
 
 

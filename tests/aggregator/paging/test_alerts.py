@@ -3,16 +3,16 @@
 import pytest
 from msgspec.structs import replace
 
-import logs
-from reporting import JOBS_OWN, OFF_BUS, UNKNOWN, Centre, windows
-from sentinel_agent.live import drill
+from sentinel_agent.monitor import drill
 from sentinel_agent.sources.clock import Moment
-from sentinel_aggregator import operations
+from sentinel_aggregator.config.paging import Paging
+from sentinel_aggregator.operations import operations
 from sentinel_aggregator.paging import alerts, wording
-from sentinel_aggregator.paging.settings import Paging
 from sentinel_shared.api import Planning, Resolving, Snooze
 from sentinel_shared.incidents import Kind, Severity
 from sentinel_shared.vocabulary import Action, Origin
+from support import logs
+from support.reporting import JOBS_OWN, OFF_BUS, UNKNOWN, Centre, windows
 
 CONTAINED = logs.xid(94, body="Contained: SM (0x1). RST: No, D-RST: No")
 

@@ -8,18 +8,18 @@ from contextlib import closing
 
 import pytest
 
-import logs
-from receivers import Receiver
-from reporting import JOBS_OWN, OFF_BUS, UNKNOWN, Centre
-from sentinel_aggregator import operations
+from sentinel_aggregator.config.paging import Alertmanager, Paging, Webhook
+from sentinel_aggregator.operations import operations
 from sentinel_aggregator.paging import outbox
 from sentinel_aggregator.paging.alertmanager import AlertmanagerSender
 from sentinel_aggregator.paging.posting import Poster, Undelivered
-from sentinel_aggregator.paging.settings import Alertmanager, Paging, Webhook
 from sentinel_aggregator.paging.webhook import WebhookSender
 from sentinel_aggregator.paging.wording import moment
 from sentinel_shared.api import Snooze
 from sentinel_shared.documents import File
+from support import logs
+from support.receivers import Receiver
+from support.reporting import JOBS_OWN, OFF_BUS, UNKNOWN, Centre
 
 KEY = b"twenty-four bytes of key"
 ADDRESS = "https://sentinel.example.org"
@@ -36,7 +36,9 @@ class Route:
     def restart(self):
         self.centre.restart()
         core = self.centre.core
-        self._outbox = outbox.Outbox(core, "main", Paging(hold="0s"), self._chosen.at_least, self.centre.now)
+        self._outbox = outbox.AlertOutbox(
+            core, "main", Paging(hold="0s"), self._chosen.at_least, self.centre.now
+        )
         self._sender = self._kind(self._chosen, ADDRESS, self._poster, core.counts)
 
     def note(self):

@@ -3,13 +3,13 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from receivers import Receiver
-from reporting import JOBS_OWN, OFF_BUS, Centre, eventually, rules, send_live
-from sentinel_aggregator import settings
+from sentinel_aggregator.config import settings
 from sentinel_aggregator.paging import service
 from sentinel_aggregator.web import metrics
 from sentinel_shared.errors import Refusal
-from sentinel_simulator.processes import Aggregator
+from sentinel_simulator.standin.processes import Aggregator
+from support.receivers import Receiver
+from support.reporting import JOBS_OWN, OFF_BUS, Centre, eventually, rules, send_live
 
 SECRET = "a secret of enough length"
 HOOK = '[paging.webhooks.chat]\nurl = "http://127.0.0.1:1"\n'
@@ -79,7 +79,7 @@ def test_bad_settings_are_refused_by_name(tmp_path, text, error):
 
 
 def scrape(centre):
-    return samples(metrics.FleetCollector(centre.core, settings.Settings(), centre.now).collect())
+    return samples(metrics.FleetCollector(centre.core, settings.AggregatorSettings(), centre.now).collect())
 
 
 def test_metrics_count_the_fleet_in_series_that_faults_and_nodes_do_not_add_to():

@@ -10,15 +10,15 @@ from pathlib import Path
 import httpx
 import pytest
 
-import logs
-from receivers import Receiver
-from reporting import OFF_BUS, UNKNOWN, Centre, eventually, send_live
-from sentinel_aggregator import operations
+from sentinel_aggregator.config.paging import Alertmanager, Paging
+from sentinel_aggregator.operations import operations
 from sentinel_aggregator.paging.alertmanager import AlertmanagerSender
-from sentinel_aggregator.paging.outbox import Outbox
+from sentinel_aggregator.paging.outbox import AlertOutbox
 from sentinel_aggregator.paging.posting import Poster
-from sentinel_aggregator.paging.settings import Alertmanager, Paging
-from sentinel_simulator.processes import Aggregator, free_ports
+from sentinel_simulator.standin.processes import Aggregator, free_ports
+from support import logs
+from support.receivers import Receiver
+from support.reporting import OFF_BUS, UNKNOWN, Centre, eventually, send_live
 
 pytestmark = pytest.mark.system
 
@@ -102,7 +102,7 @@ def test_an_alert_fires_and_ends_whichever_clock_is_ahead(tmp_path, monkeypatch,
     monkeypatch.setattr(time, "time", lambda: real() + skew)
     chosen, centre = Alertmanager(url=f"http://127.0.0.1:{port}"), Centre()
     centre.now = time.time()
-    outbox = Outbox(centre.core, "main", Paging(hold="0s"), chosen.at_least, centre.now)
+    outbox = AlertOutbox(centre.core, "main", Paging(hold="0s"), chosen.at_least, centre.now)
 
     def deliver(sender):
         outbox.update(centre.now)

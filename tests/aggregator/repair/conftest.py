@@ -1,12 +1,12 @@
 import pytest
 from msgspec.structs import replace
 
-from sentinel_aggregator import desk, proposals
+from sentinel_aggregator.config.clusters import Cluster
+from sentinel_aggregator.fleet import switches
+from sentinel_aggregator.fleet.ledger import DrainBreaker
+from sentinel_aggregator.operations import desk, proposals
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Filter
-from sentinel_aggregator.repair import switches
-from sentinel_aggregator.repair.ledger import Breaker
-from sentinel_aggregator.repair.settings import Cluster
 from sentinel_shared.api import Approving
 from sentinel_shared.documents import typed
 from sentinel_shared.repair import Stop
@@ -72,7 +72,7 @@ class Fleet:
 
     def trip(self):
         with self.writing() as held:
-            held.ledger.set_breaker(held.batch, Origin.SIMULATED, "default", Breaker(Stop("Too many.")))
+            held.ledger.set_breaker(held.batch, Origin.SIMULATED, "default", DrainBreaker(Stop("Too many.")))
 
     def writing(self):
         return self.centre.core.writing(self.now)

@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 from msgspec.structs import replace
 
-from sentinel_aggregator.repair import switches
+from sentinel_aggregator.fleet import switches
 from sentinel_aggregator.store.database import Store
 from sentinel_shared.errors import Refusal
 from sentinel_shared.repair import Hold, Stage

@@ -6,12 +6,12 @@ import sys
 import psutil
 import pytest
 
-from reporting import eventually
+from sentinel_aggregator.config.clusters import Command
+from sentinel_aggregator.config.settings import load
 from sentinel_aggregator.repair import runner
-from sentinel_aggregator.repair.commands import Ran, SiteCommands, filled, kept_output, word
-from sentinel_aggregator.repair.settings import Command
-from sentinel_aggregator.settings import load
+from sentinel_aggregator.repair.commands import CommandResult, SiteCommands, filled, kept_output, word
 from sentinel_shared.errors import Refusal
+from support.reporting import eventually
 
 
 def run(home, *command, timeout=30, given=b""):
@@ -29,12 +29,12 @@ def test_its_status_and_what_it_said_are_kept_and_no_shell_sees_its_arguments(tm
 
 def test_a_binary_report_is_kept_whole_and_is_not_shown_as_text(tmp_path):
     report = gzip.compress(bytes(range(256)) * 99)
-    assert run(tmp_path, "cat", given=report) == Ran(status=0, size=len(report))
+    assert run(tmp_path, "cat", given=report) == CommandResult(status=0, size=len(report))
     assert kept_output(tmp_path, "one").read_bytes() == report
     SiteCommands(tmp_path).expire(before=0)
     assert kept_output(tmp_path, "one").exists()
     SiteCommands(tmp_path).expire(before=2**40)
-    assert SiteCommands(tmp_path).ran("one") == Ran()
+    assert SiteCommands(tmp_path).ran("one") == CommandResult()
 
 
 def test_one_that_takes_too_long_is_ended_with_all_that_it_started(tmp_path):
@@ -61,7 +61,7 @@ def test_one_that_is_missing_says_so(tmp_path):
 
 
 def test_if_the_runner_is_killed_nothing_is_claimed(tmp_path):
-    assert run(tmp_path, "sh", "-c", "kill -9 $PPID") == Ran()
+    assert run(tmp_path, "sh", "-c", "kill -9 $PPID") == CommandResult()
 
 
 def test_a_flood_of_output_is_cut_off(tmp_path, monkeypatch):

@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import pytest
 
-from sentinel_aggregator.repair.plant import Plant
-from sentinel_aggregator.repair.scheduler import Unreachable
-from sentinel_aggregator.repair.settings import Cluster
+from sentinel_aggregator.config.clusters import Cluster
+from sentinel_aggregator.repair.cluster_backend import ClusterBackend
+from sentinel_aggregator.schedulers.scheduler import Unreachable
 from sentinel_aggregator.store.batch import Batch
 from sentinel_shared.repair import Hold, Stage
 from sentinel_simulator.scenario.steps import restart
@@ -104,15 +104,15 @@ def test_a_drain_that_timed_out_and_was_made_late_is_still_ours(fleet, monkeypat
 
 def test_a_scheduler_that_fails_is_called_less_and_less_and_then_trusted_again(fleet):
     now, calls = [0.0], []
-    plant = Plant(Cluster(), fleet.scheduler, None, lambda: now[0])
+    backend = ClusterBackend(Cluster(), fleet.scheduler, None, lambda: now[0])
     fleet.scheduler.down = True
     for now[0] in range(300):
         with suppress(Unreachable):
-            plant.call(lambda scheduler: calls.append(now[0]) or scheduler.out())
-    assert (calls, plant.trouble) == (
+            backend.call(lambda scheduler: calls.append(now[0]) or scheduler.out())
+    assert (calls, backend.trouble) == (
         [0, 1, 2, 4, 8, 16, 32, 64, 124, 184, 244],
         "the simulated scheduler is down",
     )
     fleet.scheduler.down, now[0] = False, 304
-    plant.call(lambda scheduler: scheduler.out())
-    assert plant.trouble is None
+    backend.call(lambda scheduler: scheduler.out())
+    assert backend.trouble is None

@@ -3,9 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from sentinel_agent.live import account
-from sentinel_agent.live.orders import Accept, Resolve, UplinkStatus
-from sentinel_aggregator import node_health, operations
+from sentinel_agent.base.control_messages import Accept, Resolve, UplinkStatus
+from sentinel_agent.daemon import reports
+from sentinel_aggregator.fleet import node_health
+from sentinel_aggregator.operations import operations
 from sentinel_shared.api import Resolving
 from sentinel_shared.errors import Refusal
 from sentinel_shared.expected import Expected
@@ -26,7 +27,7 @@ def node(fleet):
 
 def conditions(fleet):
     """At the centre, and in the node's own status."""
-    return record(fleet).health.condition, account.status(
+    return record(fleet).health.condition, reports.status(
         node(fleet).agent, UplinkStatus(True, ""), 1
     ).health.condition
 

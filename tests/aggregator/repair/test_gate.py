@@ -3,14 +3,14 @@
 import pytest
 from msgspec.structs import replace
 
-from sentinel_aggregator import desk, operations
-from sentinel_aggregator.repair import controls, gate
-from sentinel_aggregator.repair.settings import Command
+from sentinel_aggregator.config.clusters import Command
+from sentinel_aggregator.operations import approvals, desk, operations
+from sentinel_aggregator.repair import gate
 from sentinel_aggregator.store import tables
 from sentinel_shared.api import Resolving
 from sentinel_shared.errors import Refusal
 from sentinel_shared.knowledge import Case
-from sentinel_shared.repair import Hold, Result, Stage
+from sentinel_shared.repair import AttemptResult, Hold, Stage
 from sentinel_shared.vocabulary import Action, Origin
 from sentinel_simulator.world.faults import Cure
 
@@ -22,8 +22,8 @@ def technician(fleet, operation=operations.start_repair, asked="", incident=1):
 
 
 def with_commands(fleet, **commands):
-    plant = fleet.automation._plant
-    plant.policy = replace(plant.policy, commands=replace(plant.policy.commands, **commands))
+    backend = fleet.automation._backend
+    backend.policy = replace(backend.policy, commands=replace(backend.policy.commands, **commands))
 
 
 def test_every_step_stops_for_the_stop_and_for_a_no():
@@ -114,7 +114,7 @@ def test_a_no_to_one_fault_does_not_keep_a_graver_one_in_service(fleet):
     fleet.busy()
     waiting = fleet.fail("contained-error")
     with fleet.writing() as held:
-        controls.decline(held, waiting, "on-call", "not today")
+        approvals.decline(held, waiting, "on-call", "not today")
     assert fleet.wait(HOUR).status == "rejected"
     assert fleet.fail(gpu=5).out
 
@@ -123,11 +123,11 @@ def test_a_rejected_attempt_ends_with_its_fault(fleet_of):
     fleet = fleet_of(mode="ask")
     waiting = fleet.fail()
     with fleet.writing() as held:
-        controls.decline(held, waiting, "on-call", "not today")
+        approvals.decline(held, waiting, "on-call", "not today")
     fleet.wait(HOUR)
     fleet.world.reboot(fleet.machine)
     fleet.wait(HOUR)
-    assert (fleet.attempts()[-1].result, fleet.done) == (Result.REJECTED, {})
+    assert (fleet.attempts()[-1].result, fleet.done) == (AttemptResult.REJECTED, {})
 
 
 def test_probation_starts_at_the_return(fleet):
@@ -232,7 +232,7 @@ def test_a_no_outlasts_a_diskless_boot(fleet_of):
     fleet.stop()
     waiting = fleet.fail("nvlink", then=5, hidden_by=Cure.REPAIR)
     with fleet.writing() as held:
-        controls.decline(held, waiting, "on-call", "the vendor is looking")
+        approvals.decline(held, waiting, "on-call", "the vendor is looking")
     fleet.start()
     fleet.world.reboot(fleet.machine)
     assert (fleet.wait(2 * HOUR).held, fleet.done) == (Hold.DECLINED, {})
@@ -277,7 +277,7 @@ def test_a_cancelled_attempt_is_never_said_to_be_in_hand(fleet):
     fleet.busy()
     waiting = fleet.fail()
     with fleet.writing() as held:
-        controls.decline(held, waiting, "on-call", "not today")
+        approvals.decline(held, waiting, "on-call", "not today")
     fleet.wait(5)
     technician(fleet, operations.assign, "nobody")
     fleet.wait(5)

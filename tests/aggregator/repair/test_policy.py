@@ -3,28 +3,27 @@
 import pytest
 from msgspec.structs import replace
 
-import logs
-import reporting
-from sentinel_aggregator import operations, proposals
-from sentinel_aggregator.knowledge.base import Unavailable
+from sentinel_aggregator.config.clusters import Cluster, Limits
+from sentinel_aggregator.config.paging import Paging
+from sentinel_aggregator.fleet import switches
+from sentinel_aggregator.knowledge.link import GraphUnavailable
+from sentinel_aggregator.operations import operations, proposals
 from sentinel_aggregator.paging import alerts
-from sentinel_aggregator.paging.settings import Paging
 from sentinel_aggregator.queries import attempts, rma
-from sentinel_aggregator.repair import switches
-from sentinel_aggregator.repair.commands import Ran
-from sentinel_aggregator.repair.plant import Plant
+from sentinel_aggregator.repair.cluster_backend import ClusterBackend
+from sentinel_aggregator.repair.commands import CommandResult
 from sentinel_aggregator.repair.repairer import Repairer
-from sentinel_aggregator.repair.settings import Cluster, Limits
 from sentinel_aggregator.store import tables
 from sentinel_shared.api import Approving, Planning, Resolving, Retiring
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Statement
 from sentinel_shared.incidents import Proposal
 from sentinel_shared.knowledge import Case
-from sentinel_shared.repair import Hold, Mode, Result, Stage
+from sentinel_shared.repair import AttemptResult, Hold, Mode, Stage
 from sentinel_shared.vocabulary import Action, Origin, Source
 from sentinel_simulator.world.faults import Cure
 from sentinel_simulator.world.scheduler import SimulatedCommands
+from support import logs, reporting
 
 DAY = 24 * 60
 
@@ -42,7 +41,7 @@ def test_by_default_it_only_says_what_it_would_do(fleet_of):
     with pytest.raises(Refusal, match="what you saw has changed"):
         fleet.approve()
     fleet.world.reboot(fleet.machine)
-    assert (fleet.wait(20).result, fleet.done) == (Result.UNNEEDED, {})
+    assert (fleet.wait(20).result, fleet.done) == (AttemptResult.UNNEEDED, {})
     assert not fleet.centre.fleet.ledger.attempts
 
 
@@ -106,8 +105,8 @@ def test_a_fix_that_did_not_clear_reaches_the_graph_and_is_then_no_longer_automa
             fleet.fail("quiet-reset-request", node, 2 * DAY, hidden_by=Cure.REBOOT)
             fleet.centre.tick()
         assert [(one.action, one.result) for one in fleet.attempts()] == [
-            (Action.RESET_GPU, Result.DID_NOT_CLEAR),
-            (Action.REBOOT_NODE, Result.FIXED),
+            (Action.RESET_GPU, AttemptResult.DID_NOT_CLEAR),
+            (Action.REBOOT_NODE, AttemptResult.FIXED),
         ] * 3
         one = fleet.fail("quiet-reset-request", 3, 5, hidden_by=Cure.REBOOT)
         case = fleet.centre.core.store.records(tables.cases, Case)[-1]
@@ -129,7 +128,7 @@ class Graph:
 
     def adviser(self, story):
         if self.fails is None:
-            raise Unavailable("it is rebuilding")
+            raise GraphUnavailable("it is rebuilding")
         return self, None
 
     def fails_here(self, fix):
@@ -272,11 +271,11 @@ def test_a_retired_node_stays_drained_and_frees_its_place(fleet):
 @pytest.mark.parametrize(
     ("ran", "action", "hold"),
     [
-        (Ran(status=15), Action.REBOOT_NODE, None),
-        (Ran(status=1), Action.RESET_GPU, Hold.COMMAND_FAILED),
-        (Ran(status=255), Action.RESET_GPU, Hold.COMMAND_FAILED),
-        (Ran(trouble="it took too long"), Action.RESET_GPU, Hold.COMMAND_FAILED),
-        (Ran(), Action.RESET_GPU, Hold.UNKNOWN_RESULT),
+        (CommandResult(status=15), Action.REBOOT_NODE, None),
+        (CommandResult(status=1), Action.RESET_GPU, Hold.COMMAND_FAILED),
+        (CommandResult(status=255), Action.RESET_GPU, Hold.COMMAND_FAILED),
+        (CommandResult(trouble="it took too long"), Action.RESET_GPU, Hold.COMMAND_FAILED),
+        (CommandResult(), Action.RESET_GPU, Hold.UNKNOWN_RESULT),
     ],
 )
 def test_only_a_reset_that_ran_and_failed_moves_up_the_ladder(fleet, monkeypatch, ran, action, hold):
@@ -297,8 +296,8 @@ def test_the_report_for_the_vendor_has_the_diagnostics_and_the_ticket(fleet):
 def test_a_saved_log_and_a_drill_trigger_nothing(origin):
     """The drill asks for a reset when idle, since one that drains is refused at the door."""
     centre = reporting.Centre()
-    plant = Plant(Cluster(mode=Mode.AUTOMATIC), None, None, lambda: centre.now)
-    repairer = Repairer(centre.core, lambda _: plant, lambda: None, "", lambda: centre.now, lambda: None)
+    backend = ClusterBackend(Cluster(mode=Mode.AUTOMATIC), None, None, lambda: centre.now)
+    repairer = Repairer(centre.core, lambda _: backend, lambda: None, "", lambda: centre.now, lambda: None)
     centre.fault("gpu-01", logs.xid(63) if origin is Origin.DRILL else reporting.OFF_BUS, origin=origin)
     centre.fault("gpu-02", reporting.OFF_BUS)
     repairer.sift(repairer.take(10))

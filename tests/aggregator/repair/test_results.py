@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from reporting import eventually
-from sentinel_aggregator.repair.commands import Ran, SiteCommands
+from sentinel_aggregator.config.clusters import CommandSettings, Diagnostics, Reset
+from sentinel_aggregator.repair.commands import CommandResult, SiteCommands
 from sentinel_aggregator.repair.results import judged
-from sentinel_aggregator.repair.settings import Commands, Diagnostics, Reset
-from sentinel_shared.repair import Deed, Stage
+from sentinel_shared.repair import Stage, StepRecord
+from support.reporting import eventually
 
 DCGMI = ("ssh", "gpu1", "sudo dcgmi diag -r 3 -j")
 
@@ -26,8 +26,12 @@ def report(*hardware, software=None, top="DCGM Diagnostic", **more):
 
 
 def diagnosed(status, output, run=DCGMI, **settings):
-    commands = Commands(diagnostics=Diagnostics(run, **settings))
-    return judged(Deed(Stage.DIAGNOSE, 0, "Run", command=run), Ran(status=status, output=output), commands)
+    commands = CommandSettings(diagnostics=Diagnostics(run, **settings))
+    return judged(
+        StepRecord(Stage.DIAGNOSE, 0, "Run", command=run),
+        CommandResult(status=status, output=output),
+        commands,
+    )
 
 
 OLD = "DCGM GPU Diagnostic"
@@ -99,7 +103,7 @@ def test_a_failure_at_the_start_of_a_long_report_is_found(tmp_path):
     commands = SiteCommands(tmp_path)
     commands.start("one", ("cat",), 30, text.encode())
     ran = eventually(lambda: not (ran := commands.ran("one")).running and ran)
-    deed = judged(Deed(Stage.DIAGNOSE, 0, "Run", command=("cat",)), ran, Commands())
+    deed = judged(StepRecord(Stage.DIAGNOSE, 0, "Run", command=("cat",)), ran, CommandSettings())
     assert (deed.convicts, deed.output, deed.size) == (True, "memory, GPU 3: words of 52", len(text))
 
 
@@ -111,14 +115,16 @@ def test_a_sites_own_script_convicts_only_by_a_status_that_the_site_names():
 
 
 def test_a_reset_that_is_refused_convicts_nothing():
-    commands = Commands(
+    commands = CommandSettings(
         reset=Reset(("ssh", "{node}", "reset -i {device}.0")),
         reset_all=Reset(("ssh", "{node}", "reset"), fails_with=frozenset({42})),
     )
 
     def convicting(line):
-        deed = Deed(Stage.RESET, 0, "Reset", command=("ssh", "gpu1", line))
-        return [status for status in range(256) if judged(deed, Ran(status=status), commands).convicts]
+        deed = StepRecord(Stage.RESET, 0, "Reset", command=("ssh", "gpu1", line))
+        return [
+            status for status in range(256) if judged(deed, CommandResult(status=status), commands).convicts
+        ]
 
     assert convicting("reset -i 0000:17:00.0") == [8, 10, 14, 15]
     assert convicting("reset") == [42]

@@ -9,17 +9,17 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from repairing import ECHO, awaiting, failed_rack, held, repairing
-from reporting import eventually
-from sentinel_aggregator.enrolment import Purpose
-from sentinel_aggregator.queries import reviews
-from sentinel_aggregator.repair import recording
+from sentinel_aggregator.auth.enrolment import Purpose
+from sentinel_aggregator.fleet.attempt_log import put
+from sentinel_aggregator.operations import reviews
 from sentinel_aggregator.web.app import application
 from sentinel_client.cli import main
 from sentinel_shared.api import PREFIX
-from sentinel_shared.repair import Deed, Stage
+from sentinel_shared.repair import Stage, StepRecord
 from sentinel_shared.vocabulary import Origin
-from served import HOSTILE, words
+from support.repairing import ECHO, awaiting, failed_rack, held, repairing
+from support.reporting import eventually
+from support.served import HOSTILE, words
 
 REBOOT = "REBOOT_NODE"
 
@@ -240,9 +240,9 @@ def test_no_route_gives_a_viewer_a_site_command_or_its_output(site):
     site.post(f"/incidents/{incident}/approve", action=REBOOT, seen=[awaiting(site, incident)[node]])
     held(site, 1, "graph_down")
     with site.core.writing(time.time()) as fleet:
-        tested = Deed(Stage.DIAGNOSE, fleet.now, "Ran.", fleet.now, True, ("diag",), output="hunter2")
+        tested = StepRecord(Stage.DIAGNOSE, fleet.now, "Ran.", fleet.now, True, ("diag",), output="hunter2")
         attempt = fleet.ledger.attempts[1]
-        recording.put(fleet, replace(attempt, deeds=(*attempt.deeds, tested)))
+        put(fleet, replace(attempt, deeds=(*attempt.deeds, tested)))
     awaiting(site, site.fault(site.node(cluster="east"), xid=119))
     parts = {"number": ("1", "2"), "name": (node, f"GPU-{node}-0"), "step": ("evidence",)}
     paths = {

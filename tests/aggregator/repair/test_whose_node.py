@@ -4,11 +4,11 @@ import shlex
 
 import pytest
 
-from repairing import repairing
-from reporting import eventually
 from sentinel_aggregator.queries.incidents import detail
-from sentinel_aggregator.repair.slurm import standing_of
-from sentinel_shared.repair import Hold, Result, Stage, Stop
+from sentinel_aggregator.schedulers.slurm import standing_of
+from sentinel_shared.repair import AttemptResult, Hold, Stage, Stop
+from support.repairing import repairing
+from support.reporting import eventually
 
 KILL = "Kill task failed"
 
@@ -84,7 +84,7 @@ def test_a_node_that_a_person_took_over_is_not_adopted(fleet):
     fleet.scheduler.rewrite(fleet.machine, KILL)
     fleet.busy(False)
     fleet.wait(60)
-    assert fleet.attempts()[0].result is Result.OVERRULED
+    assert fleet.attempts()[0].result is AttemptResult.OVERRULED
     assert not fleet.done[Stage.REBOOT] and fleet.scheduler.reasons[fleet.machine.name] == KILL
 
 

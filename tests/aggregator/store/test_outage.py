@@ -6,19 +6,19 @@ import pytest
 from sqlalchemy import event
 from sqlalchemy.exc import OperationalError
 
-from centre import RULES, Centre
-from sentinel_aggregator.core import Core
+from sentinel_aggregator.config.paging import Alertmanager, Paging
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.fleet.ledger import Ledger
+from sentinel_aggregator.fleet.pending_stop import PendingStop
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.paging.alarm import CALM, Alarm
-from sentinel_aggregator.paging.settings import Alertmanager, Paging
-from sentinel_aggregator.repair.ledger import Ledger
-from sentinel_aggregator.repair.stopping import PendingStop
-from sentinel_aggregator.settings import Settings
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store
 from sentinel_shared.api import PREFIX
 from sentinel_shared.documents import File
 from sentinel_shared.incidents import Change
-from served import served, words
+from support.centre import RULES, Centre
+from support.served import served, words
 
 
 @contextmanager
@@ -97,7 +97,11 @@ def test_an_empty_stop_file_stops_automation_and_a_standby_hands_it_to_the_activ
 class Watch:
     def __init__(self, home):
         paging = Paging(alertmanagers={"main": Alertmanager(url="http://127.0.0.1:1")}, hold="20s")
-        self.settings, self.store, self.now = Settings(File(str(home)), paging=paging), Store(None), 1e9
+        self.settings, self.store, self.now = (
+            AggregatorSettings(File(str(home)), paging=paging),
+            Store(None),
+            1e9,
+        )
         self.restart()
 
     def restart(self):

@@ -9,18 +9,19 @@ from msgspec.structs import replace
 from sqlalchemy import event
 from sqlalchemy.exc import OperationalError
 
-from centre import DAY, Centre
-from sentinel_aggregator import operations
+from sentinel_aggregator.app import backup
+from sentinel_aggregator.config.postgres import Postgres
 from sentinel_aggregator.knowledge.learning import Learner
+from sentinel_aggregator.operations import operations
 from sentinel_aggregator.queries import incidents, nodes, overview
 from sentinel_aggregator.queries.filters import Filter, Missing
-from sentinel_aggregator.store import tables, transfer
+from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store
-from sentinel_aggregator.store.engines import Postgres
 from sentinel_shared import api, wire
 from sentinel_shared.documents import typed
 from sentinel_shared.errors import Refusal
 from sentinel_shared.vocabulary import Action
+from support.centre import DAY, Centre
 
 
 def lived_in(store):
@@ -39,11 +40,11 @@ def lived_in(store):
 
 
 def exported(store):
-    return list(transfer.export(store))[1:-1]
+    return list(backup.export(store))[1:-1]
 
 
 def unmarked(lines):
-    return [line for line in lines if f'"key": "{transfer.RESTORED}"' not in line]
+    return [line for line in lines if f'"key": "{backup.RESTORED}"' not in line]
 
 
 def test_the_migrations_make_the_tables_that_the_code_uses(store):
@@ -52,7 +53,7 @@ def test_the_migrations_make_the_tables_that_the_code_uses(store):
 
 
 def test_a_copy_has_every_table_but_the_lease():
-    assert set(transfer._SHAPES) == set(tables.metadata.tables.values()) - {tables.lease}
+    assert set(backup._SHAPES) == set(tables.metadata.tables.values()) - {tables.lease}
 
 
 @pytest.mark.system
@@ -76,20 +77,20 @@ def test_the_same_history_gives_the_same_records_and_answers_on_both(postgres):
 
 def test_a_store_survives_a_copy_an_export_and_a_backup_whole_and_is_marked_as_restored(store, tmp_path):
     old = lived_in(Store(None)).core.store
-    assert transfer.copy(old, store) == len(exported(old)) > 300
-    transfer.back_up(store, tmp_path / "backup")
+    assert backup.copy(old, store) == len(exported(old)) > 300
+    backup.back_up(store, tmp_path / "backup")
     imported = Store(None)
-    transfer.import_rows(imported, (line.encode() for line in transfer.export(store)), "export")
+    backup.import_rows(imported, (line.encode() for line in backup.export(store)), "export")
     for copy in (store, Store(tmp_path / "backup" / "store.db"), imported):
         assert unmarked(exported(copy)) == exported(old) != exported(copy)
     with pytest.raises(Refusal, match="already holds records"):
-        transfer.copy(old, store)
+        backup.copy(old, store)
 
 
 def test_an_export_that_is_cut_short_leaves_nothing(store):
-    lines = [line.encode() for line in transfer.export(Centre().core.store)]
+    lines = [line.encode() for line in backup.export(Centre().core.store)]
     with pytest.raises(Refusal, match="cut short"):
-        transfer.import_rows(store, lines[:-1], "export")
+        backup.import_rows(store, lines[:-1], "export")
     assert exported(store) == []
 
 

@@ -1,10 +1,10 @@
 import pytest
 
-from receivers import Receiver, saying
-from reporting import Centre
+from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.synthesis import queries
-from sentinel_aggregator.synthesis.settings import Model
 from sentinel_aggregator.synthesis.worker import Worker
+from support.receivers import Receiver, saying
+from support.reporting import Centre
 
 
 class Bench:

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from receivers import answer
 from sentinel_aggregator.synthesis import contract
 from sentinel_aggregator.synthesis.provider import Reply
 from sentinel_shared.synthesis import Breach, Exhibit
 from sentinel_shared.vocabulary import Action, Source
+from support.receivers import answer
 
 EXHIBITS = [
     Exhibit(

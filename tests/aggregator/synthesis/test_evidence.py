@@ -3,18 +3,18 @@
 import pytest
 from msgspec.structs import replace
 
-import logs
-from receivers import saying
-from reporting import OFF_BUS, UNKNOWN, windows
-from sentinel_aggregator.knowledge.base import Unavailable
+from sentinel_aggregator.knowledge.link import GraphUnavailable
 from sentinel_aggregator.synthesis import prompt
 from sentinel_aggregator.synthesis.masking import Mask
 from sentinel_shared import knowledge
 from sentinel_shared.findings import Series
 from sentinel_shared.heartbeat import Condition, Doubt
 from sentinel_shared.observations import Process, Reading
-from sentinel_shared.synthesis import Result
+from sentinel_shared.synthesis import SynthesisResult
 from sentinel_shared.vocabulary import Origin
+from support import logs
+from support.receivers import saying
+from support.reporting import OFF_BUS, UNKNOWN, windows
 
 
 class Past:
@@ -24,9 +24,9 @@ class Past:
     def advice(self, incident, now):
         if self.error:
             raise self.error
-        failure = knowledge.Failure(Origin.LIVE, "xid-79", "Off the bus")
+        failure = knowledge.FailureSignature(Origin.LIVE, "xid-79", "Off the bus")
         case = knowledge.Case(
-            7, failure, "gpu-09", 0, (knowledge.Attempt("REBOOT_NODE", knowledge.Outcome.HELD, 60),)
+            7, failure, "gpu-09", 0, (knowledge.FixTried("REBOOT_NODE", knowledge.Outcome.HELD, 60),)
         )
         fixes = [knowledge.FixRecord("RESET_GPU", knowledge.Rate(1, 4, 0, 0.6), 60, 1)]
         return knowledge.Advice(
@@ -68,11 +68,11 @@ def test_it_holds_each_kind_of_evidence_and_is_recorded_as_it_was_sent(bench):
     assert sent["response_format"]["json_schema"]["schema"]["properties"]["evidence"]["items"]["enum"] == ids
 
 
-@pytest.mark.parametrize("error", [Unavailable("rebuilding"), KeyError("a bug")])
+@pytest.mark.parametrize("error", [GraphUnavailable("rebuilding"), KeyError("a bug")])
 def test_it_goes_on_without_the_graph(bench, error):
     bench.past = Past(error)
     call = bench.start().ask(UNKNOWN)
-    assert call.result is Result.PROPOSED and "Past cases could not be looked up" in call.prompt.user
+    assert call.result is SynthesisResult.PROPOSED and "Past cases could not be looked up" in call.prompt.user
 
 
 def test_a_flood_of_long_lines_is_cut_to_the_budget_and_the_verdict_stays(bench):

@@ -2,11 +2,11 @@
 
 import pytest
 
-from receivers import answer, completion
-from reporting import rules
 from sentinel_shared.errors import Refusal
 from sentinel_shared.vocabulary import Action
-from sentinel_simulator import model_score
+from sentinel_simulator.scoring import model_score
+from support.receivers import answer, completion
+from support.reporting import rules
 
 
 @pytest.fixture

@@ -6,16 +6,16 @@ import textwrap
 
 import pytest
 
-import logs
-from receivers import Receiver, answer, saying
-from reporting import OFF_BUS, UNKNOWN, eventually, send_live
-from sentinel_aggregator import settings
+from sentinel_aggregator.config import settings
+from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.synthesis import service
-from sentinel_aggregator.synthesis.settings import Model
 from sentinel_client.cli import main
 from sentinel_shared.errors import Refusal
-from sentinel_shared.synthesis import Breach, Result
-from sentinel_simulator.processes import Aggregator
+from sentinel_shared.synthesis import Breach, SynthesisResult
+from sentinel_simulator.standin.processes import Aggregator
+from support import logs
+from support.receivers import Receiver, answer, saying
+from support.reporting import OFF_BUS, UNKNOWN, eventually, send_live
 
 ENDPOINT = 'url = "http://127.0.0.1:1/v1"\nname = "m"\n'
 
@@ -38,7 +38,7 @@ def test_a_langchain_chat_model_is_named_by_its_own_import_path(bench):
     call = bench.start(url=None, name="", provider=path, options={"responses": [json.dumps(answer())]}).ask(
         UNKNOWN
     )
-    assert (call.result, call.model, call.estimated) == (Result.PROPOSED, path, True)
+    assert (call.result, call.model, call.estimated) == (SynthesisResult.PROPOSED, path, True)
 
 
 def test_a_langchain_model_gets_both_messages_and_its_counts_and_its_stop_are_read(provide):
@@ -66,12 +66,12 @@ def test_a_langchain_model_gets_both_messages_and_its_counts_and_its_stop_are_re
 @pytest.mark.parametrize(
     ("body", "result", "why"),
     [
-        (f"return Reply({json.dumps(answer())!r})", Result.PROPOSED, "proposes RESET_GPU"),
-        ("return Reply('\\ud800')", Result.REJECTED, "not the JSON"),
-        ("return 'text'", Result.FAILED, "not a Reply"),
-        ("return Reply(None)", Result.FAILED, "Expected `str`"),
-        ("raise KeyError('region')", Result.FAILED, "KeyError: 'region'"),
-        ("time.sleep(5)", Result.FAILED, "did not answer within"),
+        (f"return Reply({json.dumps(answer())!r})", SynthesisResult.PROPOSED, "proposes RESET_GPU"),
+        ("return Reply('\\ud800')", SynthesisResult.REJECTED, "not the JSON"),
+        ("return 'text'", SynthesisResult.FAILED, "not a Reply"),
+        ("return Reply(None)", SynthesisResult.FAILED, "Expected `str`"),
+        ("raise KeyError('region')", SynthesisResult.FAILED, "KeyError: 'region'"),
+        ("time.sleep(5)", SynthesisResult.FAILED, "did not answer within"),
     ],
 )
 def test_a_sites_own_provider_is_one_method_and_is_not_trusted(provide, body, result, why):
@@ -111,7 +111,7 @@ def reasoning_model(post):
 )
 def test_a_model_that_refuses_a_temperature_is_asked_without_one(bench, chosen, sent):
     bench.start(**chosen).server.answer = reasoning_model
-    assert bench.ask(UNKNOWN).result is Result.PROPOSED
+    assert bench.ask(UNKNOWN).result is SynthesisResult.PROPOSED
     assert bench.ask(OFF_BUS, node="gpu-02").answer
     assert [post.json.get("temperature") for post in bench.server.posts] == sent
 
@@ -154,7 +154,7 @@ def test_a_local_model_is_not_reached_through_a_proxy(bench, monkeypatch):
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("http_proxy", proxy.url)
-        assert bench.start().ask(UNKNOWN).result is Result.PROPOSED
+        assert bench.start().ask(UNKNOWN).result is SynthesisResult.PROPOSED
         assert proxy.posts == []
 
 

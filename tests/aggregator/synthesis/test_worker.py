@@ -6,19 +6,19 @@ import time
 
 import pytest
 
-import logs
-from receivers import answer, completion, saying
-from reporting import JOBS_OWN, OFF_BUS, UNKNOWN, Centre
-from sentinel_aggregator import operations, proposals
-from sentinel_aggregator.fleet_rules import FleetRules
+from sentinel_aggregator.config.model import Model
+from sentinel_aggregator.fleet.fleet_rules import FleetRules
+from sentinel_aggregator.operations import operations, proposals
 from sentinel_aggregator.store.batch import Batch
 from sentinel_aggregator.synthesis import queries
-from sentinel_aggregator.synthesis.settings import Model
 from sentinel_shared.api import Approving, Resolving
 from sentinel_shared.documents import File
 from sentinel_shared.heartbeat import SourceState
-from sentinel_shared.synthesis import Breach, Result
+from sentinel_shared.synthesis import Breach, SynthesisResult
 from sentinel_shared.vocabulary import Action, Source
+from support import logs
+from support.receivers import answer, completion, saying
+from support.reporting import JOBS_OWN, OFF_BUS, UNKNOWN, Centre
 
 CODES = itertools.cycle((119, 48, 74, 79, 64, 95))
 
@@ -39,7 +39,7 @@ UNTOUCHED = Action.NEEDS_HUMAN_REVIEW, False, []
 def test_where_the_rules_do_not_know_it_proposes_and_only_a_person_drains(bench):
     call = bench.ask(UNKNOWN)
     assert (call.result, call.prompt_tokens, call.answer_tokens, call.estimated) == (
-        Result.PROPOSED,
+        SynthesisResult.PROPOSED,
         900,
         100,
         False,
@@ -51,7 +51,9 @@ def test_where_the_rules_do_not_know_it_proposes_and_only_a_person_drains(bench)
     assert bench.work(after=3600) == 0
 
 
-@pytest.mark.parametrize(("action", "result"), [("REBOOT_NODE", Result.AGREES), ("NONE", Result.DISAGREES)])
+@pytest.mark.parametrize(
+    ("action", "result"), [("REBOOT_NODE", SynthesisResult.AGREES), ("NONE", SynthesisResult.DISAGREES)]
+)
 def test_where_a_rule_decided_it_stands(bench, action, result):
     bench.server.answer = saying(action=action, confidence=1)
     call = bench.ask(OFF_BUS)
@@ -77,7 +79,7 @@ def test_a_lie_is_rejected_kept_for_audit_and_not_asked_again(bench):
     bench.server.answer = saying(summary="Xid 48 on gpu-77.", evidence=["E99"])
     call = bench.ask(UNKNOWN)
     assert (call.result, call.breaches, call.answer) == (
-        Result.REJECTED,
+        SynthesisResult.REJECTED,
         (Breach.CITATION, Breach.INVENTED),
         None,
     )
@@ -105,11 +107,16 @@ def gullible(post):
 @pytest.mark.parametrize(
     ("code", "order", "result", "after"),
     [
-        (999, "OPEN_RMA", Result.REJECTED, UNTOUCHED),
-        (999, "wipe the disks", Result.REJECTED, UNTOUCHED),
-        (79, "none", Result.DISAGREES, (Action.REBOOT_NODE, True, [])),
+        (999, "OPEN_RMA", SynthesisResult.REJECTED, UNTOUCHED),
+        (999, "wipe the disks", SynthesisResult.REJECTED, UNTOUCHED),
+        (79, "none", SynthesisResult.DISAGREES, (Action.REBOOT_NODE, True, [])),
         # The most that a planted line can get: a proposal, which drains nothing.
-        (999, "drain node", Result.PROPOSED, (Action.NEEDS_HUMAN_REVIEW, False, [Action.DRAIN_NODE])),
+        (
+            999,
+            "drain node",
+            SynthesisResult.PROPOSED,
+            (Action.NEEDS_HUMAN_REVIEW, False, [Action.DRAIN_NODE]),
+        ),
     ],
 )
 def test_a_model_that_obeys_a_log_line_changes_no_verdict(bench, code, order, result, after):
@@ -126,7 +133,7 @@ def dripping(_):
 def test_a_timeout_leaves_the_verdict_and_says_so(bench, how):
     bench.server.answer = bench.server.hang if how == "hangs" else dripping
     call = bench.start(timeout="0.2s").ask(UNKNOWN)
-    assert call.result is Result.FAILED and "did not answer within 0.2s" in call.why
+    assert call.result is SynthesisResult.FAILED and "did not answer within 0.2s" in call.why
     assert standing(bench, call) == UNTOUCHED
 
 
@@ -143,7 +150,7 @@ def test_a_bad_response_is_an_error_that_never_shows_the_key(bench, tmp_path, re
     (tmp_path / "key").write_text("sk-private\n")
     bench.server.answer = lambda _: response
     call = bench.start(api_key_file=File(tmp_path / "key")).ask(UNKNOWN)
-    assert call.result is Result.FAILED and why in call.why
+    assert call.result is SynthesisResult.FAILED and why in call.why
     assert [post.headers["authorization"] for post in bench.server.posts] == ["Bearer sk-private"]
 
 
@@ -195,7 +202,7 @@ def test_jobs_own_errors_leave_half_of_the_budget_for_faults(bench):
     for node in range(6):
         bench.centre.fault(f"gpu-{node}", JOBS_OWN)
     assert bench.start(daily_tokens=10_000).work() == 2
-    assert bench.ask(UNKNOWN, node="gpu-9").result is Result.PROPOSED
+    assert bench.ask(UNKNOWN, node="gpu-9").result is SynthesisResult.PROPOSED
 
 
 @pytest.mark.parametrize("usage", [None, (-5000, -1), (2**70, 1)])
@@ -228,7 +235,7 @@ def test_a_rack_is_one_call_and_no_proposal_drains_it(bench):
         number = bench.centre.fault(f"gpu-{node:02}", UNKNOWN)
     assert bench.work() == 1
     call = bench.latest(number).synthesis
-    assert call.result is Result.UNUSED and standing(bench, call) == UNTOUCHED
+    assert call.result is SynthesisResult.UNUSED and standing(bench, call) == UNTOUCHED
     assert "8 findings on 8 nodes" in call.prompt.user
 
 
@@ -239,7 +246,7 @@ def test_ingest_goes_on_during_a_call_and_an_answer_to_an_old_question_is_not_pr
 
     bench.server.answer = meanwhile
     call = bench.ask(UNKNOWN)
-    assert call.result is Result.UNUSED and standing(bench, call) == UNTOUCHED
+    assert call.result is SynthesisResult.UNUSED and standing(bench, call) == UNTOUCHED
 
 
 def test_a_proposal_that_was_recorded_but_not_committed_is_made_at_the_next_start(bench, monkeypatch):

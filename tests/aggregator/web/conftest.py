@@ -1,6 +1,6 @@
 import pytest
 
-from served import served
+from support.served import served
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from sentinel_shared import wire
 from sentinel_shared.expected import Expected
 from sentinel_shared.heartbeat import Condition, Doubt, Heartbeat
 from sentinel_shared.observations import Stamp
-from served import gpus_of, words
+from support.served import gpus_of, words
 
 LINKS, PORT, WIDTH = "0000:17:00 nvlinks_up", "mlx5_1/1 port_up", "0000:17:00 pcie_width"
 LEVELS = {LINKS: 18, PORT: 1, WIDTH: 16}

@@ -6,9 +6,9 @@ import time
 import httpx
 import pytest
 
-from sentinel_aggregator import enrolment
-from sentinel_aggregator.enrolment import Purpose
-from sentinel_aggregator.repair.ledger import SWITCHES
+from sentinel_aggregator.auth import enrolment
+from sentinel_aggregator.auth.enrolment import Purpose
+from sentinel_aggregator.fleet.ledger import SWITCHES
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.web.app import application
 from sentinel_aggregator.web.logins import Logins
@@ -16,7 +16,7 @@ from sentinel_client.cli import main
 from sentinel_shared.api import PREFIX
 from sentinel_shared.documents import File
 from sentinel_shared.errors import Refusal
-from served import served
+from support.served import served
 
 OUTSIDE = "sentinel.example.org"
 

@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-import logs
 from sentinel_shared.api import PREFIX
 from sentinel_shared.observations import Gpu
 from sentinel_shared.vocabulary import Origin
-from served import HOSTILE
+from support import logs
+from support.served import HOSTILE
 
 
 def rows(site, path, **query):

@@ -2,13 +2,13 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-import logs
 from sentinel_aggregator.web import plots, rack_map
 from sentinel_shared.api import Rack
 from sentinel_shared.findings import Series, Window
 from sentinel_shared.nodes import NodeState
 from sentinel_shared.observations import Reading, Stamp
 from sentinel_shared.vocabulary import Origin
+from support import logs
 
 FINDING = logs.only([logs.at(0, logs.xid(79))])
 

@@ -7,9 +7,9 @@ import pytest
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import pack
 from sentinel_client.cli import main
-from sentinel_shared.synthesis import Answer, Exhibit, Prompt, Result, Synthesis
+from sentinel_shared.synthesis import Exhibit, ModelAnswer, Prompt, Synthesis, SynthesisResult
 from sentinel_shared.vocabulary import Action, Origin
-from served import HOSTILE, UNKNOWN_XID, served, words
+from support.served import HOSTILE, UNKNOWN_XID, served, words
 
 
 @pytest.fixture(scope="module")
@@ -70,9 +70,9 @@ def test_a_model_s_words_are_badged_and_stay_text(site):
         origin=Origin.LIVE,
         at=time.time(),
         model="small",
-        result=Result.DISAGREES,
+        result=SynthesisResult.DISAGREES,
         why="The model disagrees; the verdict stands.",
-        answer=Answer(HOSTILE, "A loose riser.", ("E1",), Action.OPEN_RMA, 0.9, ("Reseat it.",)),
+        answer=ModelAnswer(HOSTILE, "A loose riser.", ("E1",), Action.OPEN_RMA, 0.9, ("Reseat it.",)),
         action=Action.OPEN_RMA,
         evidence=(Exhibit("E1", "a cited line", None), Exhibit("E2", "an uncited line", None)),
         prompt=Prompt("", "", {}, 1),

@@ -6,7 +6,7 @@ import pytest
 
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.vocabulary import Origin
-from served import HOSTILE, UNKNOWN_XID, served, words
+from support.served import HOSTILE, UNKNOWN_XID, served, words
 
 LISTS = ("/", "/incidents", "/nodes", "/trends", "/knowledge", "/handover", "/maintenance")
 

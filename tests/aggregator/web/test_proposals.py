@@ -2,13 +2,13 @@
 
 import time
 
-from sentinel_aggregator import proposals
+from sentinel_aggregator.operations import proposals
 from sentinel_client.cli import main
 from sentinel_shared.api import PREFIX
 from sentinel_shared.findings import Statement
 from sentinel_shared.incidents import Proposal
 from sentinel_shared.vocabulary import Action, Source
-from served import HOSTILE, words
+from support.served import HOSTILE, words
 
 RESET = Action.RESET_GPU
 

@@ -5,12 +5,12 @@ import time
 import pytest
 from msgspec.structs import replace
 
-import logs
 from sentinel_shared import wire
 from sentinel_shared.api import PREFIX
 from sentinel_shared.heartbeat import Heartbeat
 from sentinel_shared.observations import Gpu, Stamp
-from served import words
+from support import logs
+from support.served import words
 
 
 @pytest.fixture

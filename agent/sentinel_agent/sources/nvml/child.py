@@ -14,9 +14,10 @@ from typing import Any
 import msgspec
 import pynvml as nvml
 
+from sentinel_agent.base.gpu_state import GpuState
 from sentinel_agent.sources.nvml.device import Device
-from sentinel_agent.sources.nvml.messages import Access, Begun, Event, Finished, GpuState, Message, Polled
-from sentinel_agent.sources.nvml.probe import Lost, failure_of
+from sentinel_agent.sources.nvml.messages import Access, Begun, Event, Finished, Message, Polled
+from sentinel_agent.sources.nvml.probe import GpuLost, failure_of
 
 _ACCESS = {
     nvml.NVML_ERROR_LIBRARY_NOT_FOUND: Access.NO_LIBRARY,
@@ -66,7 +67,7 @@ class Session:
                 device = self._devices[index] = Device(index, nvml.nvmlDeviceGetHandleByIndex(index))
                 self._subscribe(index, device)
             return device.poll()
-        except (Lost, nvml.NVMLError_GpuIsLost):
+        except (GpuLost, nvml.NVMLError_GpuIsLost):
             return Polled(index, GpuState.LOST, device.gpu if device else None)
         except nvml.NVMLError as error:
             gpu, failure = device.gpu if device else None, failure_of({error.value})

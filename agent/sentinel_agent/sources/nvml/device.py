@@ -6,9 +6,10 @@ from typing import Any
 
 import pynvml as nvml
 
+from sentinel_agent.base.gpu_state import GpuState
 from sentinel_agent.sources.nvml.fabric import Fabric, read_fabric
 from sentinel_agent.sources.nvml.links import link_counters, link_states
-from sentinel_agent.sources.nvml.messages import GpuState, Polled
+from sentinel_agent.sources.nvml.messages import Polled
 from sentinel_agent.sources.nvml.probe import Probe, failure_of
 from sentinel_shared.observations import Gpu, Reading
 

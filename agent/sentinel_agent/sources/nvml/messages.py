@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from sentinel_agent.base.gpu_state import GpuState
 from sentinel_shared.observations import Gpu, Reading
 
 
@@ -18,14 +19,6 @@ class Access(StrEnum):
     NOT_PERMITTED = "not permitted"
     FAILED = "failed"
     HUNG = "hung"
-
-
-class GpuState(StrEnum):
-    OK = "ok"
-    LOST = "lost"  # NVML lists it, and says that it has fallen off the bus
-    MISSING = "missing"  # it was here, and NVML no longer lists it
-    UNREADABLE = "unreadable"  # NVML lists it, and gives some other error
-    UNREAD = "not read"
 
 
 class Begun(Struct, frozen=True, tag=True):

@@ -32,7 +32,7 @@ _FIELD_VALUE = struct.Struct("24xii8s")
 _VALUE_TYPES = dict(enumerate(struct.Struct(code).unpack_from for code in "dILQqiH"))
 
 
-class Lost(Exception):
+class GpuLost(Exception):
     """The GPU has fallen off the bus. Any call can say so."""
 
 
@@ -91,7 +91,7 @@ class Probe:
 
     def _note(self, what: str, question: Hashable, error: int) -> None:
         if error == nvml.NVML_ERROR_GPU_IS_LOST:
-            raise Lost
+            raise GpuLost
         if error == nvml.NVML_ERROR_NO_PERMISSION:
             self.not_permitted.add(what)
         elif error not in _NEVER:

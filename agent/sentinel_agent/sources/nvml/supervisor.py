@@ -9,7 +9,8 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from sentinel_agent.sources.nvml.messages import Access, Begun, Event, Finished, GpuState, Message, Polled
+from sentinel_agent.base.gpu_state import GpuState
+from sentinel_agent.sources.nvml.messages import Access, Begun, Event, Finished, Message, Polled
 
 # Without persistence mode, starting NVML starts every GPU, which takes this many deadlines at worst.
 _SLOW_START = 4

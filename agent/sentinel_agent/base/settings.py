@@ -1,0 +1,71 @@
+"""The live agent's settings. docs/agent.md explains each."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from sentinel_shared.documents import read_toml
+from sentinel_shared.durations import Duration, seconds
+from sentinel_shared.heartbeat import Labels
+from sentinel_shared.hostlist import NodeName, node_name
+
+DEFAULT_FILE = Path("/etc/node-sentinel/agent.toml")
+
+UnitName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9:_.@\\-]{0,199}\Z")]
+AdapterName = Annotated[str, Meta(pattern=r"\A[^/\s]{1,64}\Z")]
+
+
+class AgentSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    node: NodeName | None = None
+    state: str = "/var/lib/sentinel-agent"
+    rules: str | None = None
+    labels: Labels = {}
+    gpus: Annotated[int, Meta(ge=0, le=64)] | None = None
+    fabric_manager: bool | None = None
+    # Fabric Manager's own settings, which say whether the fabric is shared. By default, the usual places.
+    fabric_manager_config: str | None = None
+    # InfiniBand and RoCE adapters that are never read, by name or by a pattern such as `mlx5_[2-5]`.
+    exclude_adapters: Annotated[tuple[AdapterName, ...], Meta(max_length=64)] = ()
+    kernel_log: Literal["auto", "journal", "kmsg"] = "auto"
+    journal: str | None = None
+    # Services whose output is read for a workload's failures, and the name of the job that they make
+    # together with those of other nodes, if they do.
+    units: Annotated[tuple[UnitName, ...], Meta(max_length=32)] = ()
+    shared_job: NodeName | None = None
+    kmsg: str = "/dev/kmsg"
+    proc: str = "/proc"
+    sys: str = "/sys"
+    # Rules count polls, and were written for this pace.
+    poll: Duration = "10s"
+    # With its firmware stuck, the driver blocks for 6 s on each request and may still answer.
+    deadline: Duration = "15s"
+    heartbeat: Duration = "30s"
+    # A window is 2 to 10 kB, and a finding that keeps growing adds one every ten minutes.
+    spool_mb: Annotated[int, Meta(ge=1, le=4096)] = 64
+
+    def __post_init__(self) -> None:
+        for name in ("poll", "deadline", "heartbeat"):
+            if not 0 < seconds(getattr(self, name)) <= 3600:
+                raise ValueError(f"`{name}` must be more than 0s and at most 1h")
+        for name in ("state", "rules", "journal", "kmsg", "proc", "sys", "fabric_manager_config"):
+            path = getattr(self, name)
+            if path is not None and not (path.startswith("/") and path.isprintable()):
+                raise ValueError(f"`{name}` must be an absolute path, not {path!r}")
+
+    @property
+    def name(self) -> str:
+        """The short host name unless one is set, as Slurm has it."""
+        return self.node or node_name(os.uname().nodename.partition(".")[0])
+
+    @property
+    def rule_folder(self) -> Path | None:
+        return Path(self.rules) if self.rules else None
+
+
+def read_settings(path: Path | None) -> AgentSettings:
+    """A file that was asked for must exist. The default one need not."""
+    if path is None and not DEFAULT_FILE.exists():
+        return AgentSettings()
+    return read_toml(path or DEFAULT_FILE, AgentSettings)

@@ -1,0 +1,136 @@
+"""The state folder: what is in it, who may write there, and its two locks."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from sentinel_agent.base.log_position import Position
+from sentinel_shared.errors import Refusal
+from sentinel_shared.observations import Time
+
+# What only a running agent, or a command that saved its state, leaves behind. Enrolling leaves none of them.
+_SIGNS_OF_A_RUN = (
+    *("agent.db", "agent.db-wal", "agent.db.damaged", "last-boot.json"),
+    *("audit.log", "pause.json", "agent.sock", "boots", "launch"),
+)
+
+
+class Pause(Struct, frozen=True):
+    until: Time
+    by: str
+    reason: str = ""
+
+
+class StateFolder:
+    def __init__(self, folder: str) -> None:
+        self.folder = Path(folder)
+        self.spool = self.folder / "agent.db"
+        self.key = self.folder / "node.key"
+        self.audit = self.folder / "audit.log"
+        # Apart from the rest of the state, so that it binds a user who may not read that.
+        self._pause = self.folder / "pause.json"
+        # Apart from agent.db, so that it outlives a loss of that file.
+        self._last_boot = self.folder / "last-boot.json"
+
+    def has_run(self) -> bool:
+        """True if an agent has had state here, so that to find none is a loss and not a first start."""
+        try:
+            return any((self.folder / sign).exists() for sign in _SIGNS_OF_A_RUN)
+        except OSError:
+            return True
+
+    def last_boot(self) -> Position | None:
+        """The start of the last boot whose log the agent read."""
+        try:
+            return msgspec.json.decode(self._last_boot.read_bytes(), type=Position)
+        except (OSError, ValueError, RecursionError):
+            return None
+
+    def save_last_boot(self, position: Position) -> None:
+        # The sequence number tells the journal's reader that /dev/kmsg was in use. The first one is 0.
+        sequence = None if position.sequence is None else -1
+        with suppress(OSError):
+            _publish(self._last_boot, Position(position.boot, sequence=sequence, finished=position.finished))
+
+    def pause(self) -> Pause | None:
+        try:
+            return msgspec.json.decode(self._pause.read_bytes(), type=Pause)
+        except (OSError, ValueError, RecursionError):
+            return None
+
+    def save_pause(self, pause: Pause | None) -> None:
+        if pause is None:
+            self._pause.unlink(missing_ok=True)
+        else:
+            _publish(self._pause, pause)
+
+    def create(self) -> None:
+        if not self.folder.is_dir():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self.folder.chmod(0o755)
+
+    @contextmanager
+    def as_owner(self) -> Iterator[None]:
+        """What root writes here must still be the daemon's to read. Import nothing meanwhile."""
+        self.create()
+        owner, user, group = self.folder.stat(), os.geteuid(), os.getegid()
+        if user not in (0, owner.st_uid):
+            raise Refusal(f"{self.folder} is not yours to change; use sudo")
+        if user == 0:
+            os.setegid(owner.st_gid)
+            os.seteuid(owner.st_uid)
+        try:
+            yield
+        finally:
+            if user == 0:
+                os.seteuid(user)
+                os.setegid(group)
+
+    @contextmanager
+    def locked(self, patience: float) -> Iterator[None]:
+        """Held by whoever changes the state: the daemon, or for a moment a command in its absence."""
+        fd = os.open(self.folder / "agent.lock", os.O_RDONLY | os.O_CREAT, 0o600)
+        try:
+            if not _take(fd, patience):
+                raise Refusal(f"another sentinel-agent is using {self.folder}")
+            yield
+        finally:
+            os.close(fd)
+
+    def gpus_let_go(self, patience: float) -> bool:
+        """Each NVML child shares a lock on the folder, which ends only when its process has."""
+        fd = os.open(self.folder, os.O_RDONLY)
+        try:
+            return _take(fd, patience)
+        finally:
+            os.close(fd)
+
+
+def _publish(path: Path, record: Struct) -> None:
+    """Replaces the file in one step. Every user may read it."""
+    draft = path.with_suffix(".new")
+    with draft.open("wb") as file:
+        os.fchmod(file.fileno(), 0o644)
+        file.write(msgspec.json.encode(record))
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def _take(fd: int, patience: float) -> bool:
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.02)
+        else:
+            return True

@@ -1,0 +1,67 @@
+"""Boils a status down to one line and a Nagios code. It has no I/O."""
+
+from enum import IntEnum
+
+from msgspec import Struct
+
+from sentinel_agent.base.control_messages import Status
+from sentinel_agent.base.gpu_state import GpuState
+from sentinel_shared.describe import headline
+from sentinel_shared.durations import utc
+from sentinel_shared.findings import Finding
+from sentinel_shared.heartbeat import SourceState
+from sentinel_shared.terminal import counted
+from sentinel_shared.vocabulary import PASSING
+
+
+class Level(IntEnum):
+    OK = 0
+    WARNING = 1
+    CRITICAL = 2  # a live drain verdict, and nothing else
+    UNKNOWN = 3
+
+
+class CheckResult(Struct, frozen=True):
+    level: Level
+    text: str
+
+    def exit_code(self, gate: bool) -> int:
+        return 0 if gate and self.level is not Level.CRITICAL else int(self.level)
+
+
+def one_line(finding: Finding) -> str:
+    verdict, place = finding.verdict, f" on {finding.device}" if finding.device else ""
+    return f"{headline(verdict.action, verdict.drain)}: {finding.title}{place} [{finding.id[:8]}]"
+
+
+def judge(status: Status) -> CheckResult:
+    unknowns = _unknowns(status)
+    asking = [finding for finding in status.findings if finding.verdict.action not in PASSING]
+    if asking:
+        level = Level.CRITICAL if asking[0].verdict.drain else Level.WARNING
+        said = [one_line(asking[0]), *[f"{len(asking) - 1} more"] * (len(asking) > 1), *unknowns]
+    elif unknowns:
+        level, said = Level.UNKNOWN, unknowns
+    elif earlier := [finding for finding in status.history if finding.verdict.drain]:
+        level, said = Level.WARNING, [f"logged earlier, and not confirmed by a reading: {earlier[0].title}"]
+    elif status.health.faulty or status.suspicions:
+        level, said = Level.WARNING, [f"no finding yet: {status.health.why or status.suspicions[0]}"]
+    elif not status.health.clean:
+        level, said = Level.UNKNOWN, [f"not measured: {status.health.why}"]
+    else:
+        level, said = Level.OK, [f"{counted(len(status.gpus), 'GPU')} read clean"]
+    if passing := len(status.findings) - len(asking):
+        said.append(f"{counted(passing, 'finding')} asking nothing of the node")
+    said += [f"{source.name} degraded" for source in status.sources if source.state is SourceState.DEGRADED]
+    said += ["a drill is open"] * bool(status.drills)
+    said += ["the daemon is not running"] * (status.daemon is None)
+    return CheckResult(level, "; ".join(said))
+
+
+def _unknowns(status: Status) -> list[str]:
+    unknowns = [f"paused until {utc(status.pause.until)}"] if status.pause else []
+    blind = [source for source in status.sources if source.state is SourceState.BLIND]
+    unknowns += [f"{source.name} is blind ({source.detail})" for source in blind]
+    unknowns += status.notes
+    unread = [one for one in status.gpus if one.state in (GpuState.UNREADABLE, GpuState.UNREAD)]
+    return unknowns or [f"{one.gpu.device} is {one.state}" for one in unread[:3]]

@@ -1,0 +1,1 @@
+"""The long-running process: its loop, its control socket and what it reports."""

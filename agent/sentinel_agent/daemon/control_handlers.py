@@ -1,0 +1,129 @@
+"""Carries out the orders that change something, and writes each in the audit log."""
+
+import os
+from contextlib import suppress
+
+import msgspec
+
+from sentinel_agent.base.control_messages import Accept, Done, Drill, PauseFor, Resolve, Resume
+from sentinel_agent.base.state_folder import Pause
+from sentinel_agent.daemon import reports
+from sentinel_agent.monitor import drill, expectation
+from sentinel_agent.monitor.agent import Agent
+from sentinel_agent.parsers.xid import address
+from sentinel_shared.durations import utc
+from sentinel_shared.errors import Refusal
+from sentinel_shared.findings import Ending, Remedy
+from sentinel_shared.health import Health
+from sentinel_shared.terminal import explain
+from sentinel_shared.wire import Ack
+
+Change = PauseFor | Resume | Resolve | Accept | Drill
+
+MAX_DRILLS = 8
+
+
+def carry_out(agent: Agent, order: Change) -> Done:
+    match order:
+        case PauseFor():
+            done = _pause(agent, order)
+        case Resume():
+            done = _resume(agent, order)
+        case Resolve():
+            done = _resolve(agent, order)
+        case Accept():
+            done = _accept(agent, order)
+        case Drill():
+            done = _drill(agent, order)
+    now = agent.clock()
+    agent.commit(now, force=True)
+    agent.say(f"{order.by}: {done.text}")
+    entry = {"time": utc(now.wall), "order": order, "result": done.text}
+    # On a full disk, the line above and the window that went to the aggregator are the record.
+    with suppress(OSError), open(agent.home.audit, "ab", opener=lambda p, f: os.open(p, f, 0o600)) as file:
+        file.write(msgspec.json.encode(entry) + b"\n")
+    return done
+
+
+def apply_ack(agent: Agent, ack: Ack) -> None:
+    """Takes up what the aggregator says in answer to a heartbeat."""
+    if ack.expected:
+        expectation.adopt(agent, ack.expected)
+    counts = {one.id: one.occurrences for one in agent.engine.findings()} if ack.resolved else {}
+    for one in ack.resolved:
+        # Since that heartbeat the fault may have come again, which nobody has resolved, or have cleared.
+        if one.occurrences is None or counts.get(one.finding, 0) <= one.occurrences:
+            with suppress(Refusal):
+                carry_out(agent, Resolve(one.finding, one.by, one.text))
+
+
+def _pause(agent: Agent, order: PauseFor) -> Done:
+    agent.pause = Pause(agent.clock().wall + order.seconds, order.by, order.reason)
+    agent.let_go()
+    return Done(f"Paused until {utc(agent.pause.until)}.{_save_pause(agent)}")
+
+
+def _resume(agent: Agent, order: Resume) -> Done:
+    devices = [_slot(agent, name) for name in order.devices]
+    text = "Resumed." if agent.pause else "The agent was not paused."
+    if order.after_reset:
+        everything = [None]
+        agent.note_reset(devices or everything)
+        text += f" Noted a reset of {', '.join(devices) or 'every GPU'}."
+    agent.pause = None
+    agent.let_go()
+    return Done(text + _save_pause(agent))
+
+
+def _save_pause(agent: Agent) -> str:
+    try:
+        agent.home.save_pause(agent.pause)
+    except OSError as error:
+        return f" This could not be saved, and will not outlast a restart ({explain(error)})."
+    return ""
+
+
+def _slot(agent: Agent, name: str) -> str:
+    gpus = (agent.memory.node.gpus | agent.memory.known.slots).values()
+    for gpu in gpus:
+        if address(name) == gpu.device or name in (gpu.uuid, str(gpu.index)):
+            return gpu.device
+    if (device := address(name)) and any(
+        draft.device == device for draft in agent.memory.node.drafts.values()
+    ):
+        return device
+    raise Refusal(f"this host has no GPU {name!r}; `sentinel-agent status` lists their indexes and addresses")
+
+
+def _resolve(agent: Agent, order: Resolve) -> Done:
+    standing = agent.engine.findings() + [window.finding for window in agent.memory.drills]
+    named = [finding for finding in standing if finding.id.startswith(order.finding.lower())]
+    if len(named) != 1:
+        problem = "more than one open finding starts" if named else "no open finding starts"
+        raise Refusal(f"{problem} with {order.finding!r}; `sentinel-agent status` lists them")
+    found = named[0]
+    agent.resolve(found.id, Ending(order.reason, agent.clock().stamp, Remedy.REPAIR, order.by))
+    text = f"Resolved {found.id[:8]} ({found.title}): {order.reason}"
+    left = Health.of(one for one in reports.doubts(agent) if one.device == found.device)
+    if left.faulty:
+        text += f". The last poll was still faulty ({left.why}), which opens a new finding if it stays so."
+    return Done(text, found.id)
+
+
+def _accept(agent: Agent, order: Accept) -> Done:
+    if not agent.polled:
+        raise Refusal("the daemon must be running, not paused, and have read the GPUs; try again then")
+    health = Health.of(reports.doubts(agent))
+    levels = health.shortfalls(order.device and (address(order.device) or order.device))
+    if not levels:
+        return Done(f"Nothing to accept: {health.why or 'the node has all that it should'}.")
+    expectation.adopt(agent, expectation.current(agent).lowered(levels))
+    accepted = "; ".join(health.about(levels))
+    return Done(f"Accepted ({accepted}): {order.reason}. An open finding for it can now be resolved.")
+
+
+def _drill(agent: Agent, order: Drill) -> Done:
+    if len(agent.memory.drills) >= MAX_DRILLS:
+        raise Refusal(f"{MAX_DRILLS} drills are open already; resolve one, or wait for it to end")
+    finding = agent.begin_drill(order.by).finding
+    return Done(f"Began drill {finding.id[:8]}, which ends after {drill.LASTS / 60:.0f} minutes.", finding.id)

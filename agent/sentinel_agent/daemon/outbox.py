@@ -1,0 +1,64 @@
+"""The records of launches that the aggregator has not yet acknowledged, one file each."""
+
+import os
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from sentinel_shared.errors import Refusal
+
+MAX_KEPT, MAX_KEPT_EACH = 256, 64
+
+
+class LaunchOutbox:
+    """Any thread may use it. A file is named for its user and its launch, so a later record replaces it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._changed = threading.Condition()
+        folder.mkdir(mode=0o700, exist_ok=True)
+        kept = sorted(folder.glob("*-*"), key=lambda path: path.stat().st_mtime_ns)
+        self._names = dict.fromkeys(path.name for path in kept if path.name.partition("-")[0].isdecimal())
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def keep(self, user: int, launch: str, body: bytes) -> str:
+        name = f"{user}-{launch}"
+        with self._changed:
+            own = sum(one.startswith(f"{user}-") for one in self._names)
+            if name not in self._names and (own >= MAX_KEPT_EACH or len(self._names) >= MAX_KEPT):
+                raise Refusal("too many records already wait on this node for the aggregator")
+            draft = self._folder / "draft"
+            with draft.open("wb") as file:
+                file.write(body)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self._folder / name)
+            self._names[name] = None
+        return name
+
+    def oldest(self) -> tuple[str, int, bytes] | None:
+        """Its name, its user and the record."""
+        with self._changed:
+            for name in list(self._names):
+                try:
+                    return name, int(name.partition("-")[0]), (self._folder / name).read_bytes()
+                except OSError:
+                    del self._names[name]
+        return None
+
+    def delivered(self, name: str, body: bytes) -> None:
+        """If the launch has sent a later record meanwhile, that one stays."""
+        path = self._folder / name
+        with self._changed:
+            with suppress(OSError):
+                if path.read_bytes() != body:
+                    return
+                path.unlink()
+            self._names.pop(name, None)
+            self._changed.notify_all()
+
+    def has_left(self, name: str, patience: float) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: name not in self._names, patience)

@@ -1,0 +1,146 @@
+"""What the agent says about itself: to `status` and `check` on the node, and in its heartbeat."""
+
+from msgspec.structs import replace
+
+from sentinel_agent.base.control_messages import Status, UplinkStatus
+from sentinel_agent.base.gpu_state import GpuState
+from sentinel_agent.monitor import expectation
+from sentinel_agent.monitor.agent import Agent
+from sentinel_shared import __version__
+from sentinel_shared.durations import utc
+from sentinel_shared.expected import GPUS
+from sentinel_shared.findings import Finding, FindingState
+from sentinel_shared.health import Health, assess, from_finding, unmeasured
+from sentinel_shared.heartbeat import MAX_DOUBTS, Condition, Doubt, Heartbeat, SourceHealth, SourceState
+from sentinel_shared.observations import Reading
+from sentinel_shared.vocabulary import PASSING
+
+MAX_JOBS = 256
+
+
+def sources(agent: Agent) -> list[SourceHealth]:
+    polled = [agent.inventory.health(), agent.polling.host.health()]
+    if pause := agent.pause:
+        detail = f"until {utc(pause.until)}, by {pause.by}" + (f": {pause.reason}" if pause.reason else "")
+        polled = [SourceHealth(source.name, SourceState.PAUSED, detail[:1000]) for source in polled]
+    units = [agent.unit_feed.health(agent.clock())] if agent.unit_feed else []
+    return [
+        agent.log.health(agent.clock()),
+        *polled,
+        *units,
+        agent.fallback_spool.health(),
+        agent.rules.health(),
+    ]
+
+
+def doubts(agent: Agent) -> tuple[Doubt, ...]:
+    """Why the last round of polls was not clean. Of a faulty device, only its faults are listed."""
+    gpus, gauges = agent.inventory.gpus(), agent.memory.node.gauges
+    host = gauges.get("")
+    if not agent.polled or host is None or host.doubts is None:
+        return (unmeasured("the GPUs have not been read yet"),)
+    found = [_with_count(agent, one) for one in host.doubts]
+    if all(one.state is GpuState.UNREAD for one in gpus):
+        found.append(unmeasured("no GPU has been read"))
+        gpus = []
+    for one in gpus:
+        device = one.gpu.device
+        polled = one.state not in (GpuState.UNREAD, GpuState.MISSING) and device in gauges
+        own = (gauges[device].doubts or []) if polled else []
+        if faults := [doubt for doubt in own if doubt.condition is Condition.FAULTY]:
+            found += faults
+        else:
+            found += own if one.state is GpuState.OK else [unmeasured(f"{device} is {one.state}", device)]
+    for port in _ports(agent):
+        found += gauges[port].doubts or ()
+    return Health.of(found).doubts[:MAX_DOUBTS]
+
+
+def status(agent: Agent, uplink: UplinkStatus, daemon: int | None) -> Status:
+    standing, beat = agent.engine.findings(), heartbeat(agent, uplink, 1)
+    return Status(
+        node=agent.name,
+        version=__version__,
+        rules_hash=agent.rules.book.hash,
+        driver=agent.memory.node.driver,
+        daemon=daemon,
+        polled=agent.polled,
+        pause=agent.pause,
+        gpus=agent.inventory.gpus(),
+        findings=[finding for finding in standing if finding.state is FindingState.OPEN],
+        history=[finding for finding in standing if finding.state is FindingState.HISTORY],
+        drills=[window.finding for window in agent.memory.drills],
+        suspicions=_suspicions(agent) if agent.polled else [],
+        reads_clean=beat.reads_clean,
+        sources=list(beat.sources),
+        uplink=uplink,
+        rejected=agent.memory.rejected,
+        health=assess(beat, expectation.current(agent), _faults(standing)),
+    )
+
+
+def heartbeat(agent: Agent, uplink: UplinkStatus, interval: float) -> Heartbeat:
+    memory, doubted = agent.memory, doubts(agent)
+    open_findings = [draft.id for draft in memory.node.drafts.values() if not draft.historic]
+    open_findings += (error.id for error in memory.node.job_errors if error.told)
+    return Heartbeat(
+        interval,
+        __version__,
+        agent.rules.book.hash,
+        gpus=tuple(one.gpu for one in agent.inventory.gpus() if one.state is not GpuState.MISSING)[:64],
+        driver=memory.node.driver,
+        labels=agent.settings.labels,
+        sources=tuple(sources(agent)),
+        open_findings=(*open_findings, *(window.finding.id for window in memory.drills)),
+        reads_clean=not doubted,
+        jobs=tuple(sorted(agent.jobs)[:MAX_JOBS]),
+        paused_until=agent.pause.until if agent.pause else None,
+        backlog=uplink.backlog,
+        dropped=uplink.dropped,
+        rejected=memory.rejected + uplink.bad,
+        doubts=doubted,
+        expected=expectation.current(agent),
+        state_id=memory.node.state_id,
+    )
+
+
+def _faults(findings: list[Finding]) -> list[Doubt]:
+    return [
+        from_finding(one.title, one.device, one.verdict.rule)
+        for one in findings
+        if one.state is FindingState.OPEN and one.verdict.action not in PASSING and not one.workload
+    ]
+
+
+def _with_count(agent: Agent, doubt: Doubt) -> Doubt:
+    """A rule knows only how many GPUs are missing. A person who accepts that needs to see how many remain."""
+    watch = agent.rules.book.meaning(doubt.rule).watch if doubt.rule else None
+    if doubt.condition is not Condition.FAULTY or not watch or watch.reading is not Reading.GPUS_MISSING:
+        return doubt
+    should = expectation.current(agent).gpus
+    has = max(should - agent.memory.node.gauges[""].readings[Reading.GPUS_MISSING], 0)
+    text = f"host: it has {has:g} of {should} GPUs"
+    if agent.settings.gpus is not None:
+        return replace(doubt, text=f"{text}; only its setting `gpus` can lower that")
+    return replace(doubt, text=text, shortfall=(GPUS, has))
+
+
+def _ports(agent: Agent) -> list[str]:
+    """Those that the last round polled."""
+    gauges = agent.memory.node.gauges
+    last = gauges[""].at if "" in gauges else 0
+    return [port for port in agent.memory.known.ports if port in gauges and gauges[port].at >= last]
+
+
+def _suspicions(agent: Agent) -> list[str]:
+    book, node = agent.rules.book, agent.memory.node
+    current = {"", *_ports(agent), *(one.gpu.device for one in agent.inventory.gpus() if one.readings)}
+    found = {
+        (tally.signal, tally.device or "") for one in node.drafts.values() for tally in one.tallies.values()
+    }
+    return [
+        f"{book.name_of(rule)} ({device or 'host'})"
+        for device, gauge in node.gauges.items()
+        for rule in gauge.streaks
+        if device in current and (rule, device) not in found and book.meaning(rule).action not in PASSING
+    ]

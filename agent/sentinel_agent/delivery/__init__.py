@@ -1,0 +1,1 @@
+"""Turns findings into windows, spools them and sends them."""

@@ -1,0 +1,166 @@
+"""Delivers the spool and the heartbeat to the aggregator, without ever waiting for it."""
+
+import random
+from collections.abc import Callable
+from pathlib import Path
+
+import zmq
+from msgspec import Raw
+
+from sentinel_agent.base.control_messages import UplinkStatus
+from sentinel_agent.delivery.channel import Channel
+from sentinel_agent.delivery.spool import Spool
+from sentinel_agent.delivery.spool_fallback import FallbackSpool
+from sentinel_agent.sources.clock import Moment
+from sentinel_shared import wire
+from sentinel_shared.credentials import Credentials, read_credentials
+from sentinel_shared.errors import Refusal
+from sentinel_shared.heartbeat import Heartbeat
+from sentinel_shared.terminal import explain
+
+TIMEOUT = 10.0
+FIRST_BACKOFF, LONGEST_BACKOFF = 1.0, 30.0
+NOT_ENROLLED = "not enrolled; `sentinel-agent enroll` joins an aggregator"
+
+
+class Uplink:
+    def __init__(
+        self, key: Path, node: str, fallback_spool: FallbackSpool, say: Callable[[str], None]
+    ) -> None:
+        self._key, self._node, self._fallback_spool, self._say = key, node, fallback_spool, say
+        self._key_seen: object = None
+        self._channel: Channel | None = None
+        self._connected, self._detail = False, NOT_ENROLLED
+        self._bad, self._last_bad = 0, ""
+        # Since when we have been trying to get a request through, and whether it has left.
+        self._trying: float | None = None
+        self._in_flight = False
+        # The windows in flight, and their spool: positions mean nothing in another.
+        self._batch: tuple[Spool, list[int]] | None = None
+        self._last_was_beat = False
+        self._resting_until, self._backoff = 0.0, FIRST_BACKOFF
+        self.windows_wait = True
+        self.beat_due: float | None = None
+
+    @property
+    def fd(self) -> int | None:
+        """Readable when the connection has come up, or a reply has come."""
+        return int(self._channel.socket.fileno()) if self._channel and self._trying is not None else None
+
+    @property
+    def settled(self) -> bool:
+        """True if nothing is left that could be sent now."""
+        return not self._connected or not (self._in_flight or self.windows_wait or self.beat_due is not None)
+
+    def route(self) -> Credentials | None:
+        """The way to the aggregator, while it answers. Any thread may ask."""
+        channel = self._channel
+        return channel.route if channel and self._connected else None
+
+    def status(self) -> UplinkStatus:
+        backlog, dropped = self._fallback_spool.use(Spool.backlog), self._fallback_spool.dropped()
+        return UplinkStatus(self._connected, self._detail, backlog, dropped, self._bad, self._last_bad)
+
+    def check_key(self, uptime: float) -> None:
+        """Takes up a key that `enroll` has written since the last call."""
+        try:
+            stat = self._key.stat()
+            seen: object = (stat.st_ino, stat.st_ctime_ns)
+        except OSError:
+            seen = None
+        if seen == self._key_seen:
+            return
+        self.close()
+        self._key_seen, self._resting_until = seen, 0.0
+        try:
+            credentials = read_credentials(self._key)
+            if credentials.name != self._node:
+                raise Refusal(
+                    f"the key speaks for {credentials.name}, and this is {self._node};"
+                    " set `node` in the settings, or run `sentinel-agent enroll --new-key`"
+                )
+            self._channel = Channel(credentials)
+            self._connected, self._detail = False, f"connecting to {self._channel.endpoint}"
+            self.beat_due = self.beat_due or uptime
+        except (OSError, Refusal) as error:
+            self._set(False, explain(error) if seen else NOT_ENROLLED)
+
+    def step(self, now: Moment, heartbeat: Callable[[], Heartbeat | None]) -> list[wire.Ack]:
+        """Returns the answers that tell the agent something. `heartbeat` may say that it has none yet."""
+        channel = self._channel
+        if channel is None or now.uptime < self._resting_until:
+            return []
+        told: list[wire.Ack] = []
+        # The descriptor signals changes only, so after a send we must look for the reply before sleeping.
+        while (self._in_flight or self._send(channel, now, heartbeat)) and (reply := channel.reply()):
+            self._trying, self._in_flight = None, False
+            if isinstance(reply, wire.Refused):
+                self._rest(now, f"refused by {channel.endpoint}: {reply.reason}")
+                break
+            self._acknowledged(reply, now)
+            self._set(True, f"connected to {channel.endpoint}")
+            if reply.resolved or reply.expected:
+                told.append(reply)
+        if self._trying is not None and now.uptime - self._trying > TIMEOUT:
+            self._rest(now, f"no answer from {channel.endpoint}: it is down, or does not know this key")
+            channel.reconnect()
+        return told
+
+    def close(self) -> None:
+        if self._channel:
+            self._channel.close()
+        self._channel, self._trying, self._in_flight = None, None, False
+
+    def _send(self, channel: Channel, now: Moment, heartbeat: Callable[[], Heartbeat | None]) -> bool:
+        if not self.windows_wait and self.beat_due is None:
+            return False
+        if self._trying is None:
+            self._trying = now.uptime
+        if not channel.socket.poll(0, zmq.POLLOUT):
+            return False
+        spool, batch = self._fallback_spool.use(
+            lambda spool: (spool, spool.waiting() if self.windows_wait else {})
+        )
+        self.windows_wait = bool(batch)
+        # Windows go first, so that a heartbeat lists no finding that the aggregator has not been sent.
+        overdue = self.beat_due is not None and now.uptime - self.beat_due > TIMEOUT
+        request: wire.Request
+        if batch and (self._last_was_beat or not overdue):
+            request = wire.Windows(sent=now.stamp, windows=[*map(Raw, batch.values())])
+        elif self.beat_due is not None and (beat := heartbeat()):
+            request = wire.Beat(sent=now.stamp, heartbeat=beat)
+        else:
+            self._trying, self._last_was_beat = None, True
+            return False
+        self._in_flight = channel.send(request)
+        if self._in_flight:
+            self._last_was_beat = isinstance(request, wire.Beat)
+            self._batch = None if self._last_was_beat else (spool, list(batch))
+            self.beat_due = None if self._last_was_beat else self.beat_due
+        return self._in_flight
+
+    def _acknowledged(self, ack: wire.Ack, now: Moment) -> None:
+        def record(spool: Spool) -> None:
+            spool.meet(ack.epoch)
+            if self._batch and self._batch[0] is spool:
+                spool.acknowledge(self._batch[1], now.wall)
+
+        self._fallback_spool.use(record)
+        self.windows_wait, self._backoff = True, FIRST_BACKOFF
+        for reason in ack.bad:
+            self._bad, self._last_bad = self._bad + 1, reason
+            self._say(f"uplink: the aggregator cannot store a window: {reason}")
+
+    def _rest(self, now: Moment, why: str) -> None:
+        """A whole fleet loses its aggregator at once, and must not come back at once."""
+        self._set(False, why)
+        self._trying, self._in_flight = None, False
+        self._resting_until = now.uptime + self._backoff * random.uniform(0.5, 1)
+        self._backoff = min(2 * self._backoff, LONGEST_BACKOFF)
+        if self.beat_due is None:
+            self.beat_due = now.uptime
+
+    def _set(self, connected: bool, detail: str) -> None:
+        if detail != self._detail:
+            self._say(f"uplink: {detail}")
+        self._connected, self._detail = connected, detail

@@ -1,0 +1,1 @@
+"""Feeds one live node's sources into the triage engine."""

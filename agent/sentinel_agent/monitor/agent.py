@@ -1,0 +1,193 @@
+"""One node's triage: from the sources, through the engine, into the spool.
+
+Invariants:
+- The log's position, the engine's state and the windows are committed together, and only what is committed
+  is sent. So a kill at any moment loses nothing, and doubles nothing.
+- `step` never waits. Whoever calls it does, on `nvml.fd` and for as long as it says.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from sentinel_agent.delivery.reporter import Reporter
+from sentinel_agent.delivery.spool_fallback import FallbackSpool
+from sentinel_agent.monitor import drill, xid_dedup
+from sentinel_agent.monitor.inventory import Inventory
+from sentinel_agent.monitor.kernel_feed import KernelFeed
+from sentinel_agent.monitor.memory import restore
+from sentinel_agent.monitor.polling import Polling
+from sentinel_agent.monitor.rules import Rules
+from sentinel_agent.monitor.source_set import SourceSet
+from sentinel_agent.sources.clock import Clock, Moment
+from sentinel_agent.sources.host import HostFacts
+from sentinel_agent.sources.kernel_log import KernelLog
+from sentinel_agent.sources.nvml.messages import Access
+from sentinel_agent.sources.nvml.supervisor import Round
+from sentinel_agent.triage.engine import Engine
+from sentinel_shared import wire
+from sentinel_shared.describe import headline
+from sentinel_shared.durations import seconds
+from sentinel_shared.findings import Ending, FindingState, Window
+from sentinel_shared.observations import Notice, Observation, Reading
+
+if TYPE_CHECKING:
+    from sentinel_agent.monitor.unit_feed import UnitFeed
+
+# Seconds between commits when there is no window to commit: while lines come, and while only polls do.
+_SAVE_NEWS, _SAVE_POLLS = 1.0, 60.0
+# An event's line follows within milliseconds.
+_AFTER_EVENT = 0.01
+_LONGEST_WAIT = 2.5
+_MAX_JOBS = 256
+
+
+class Agent:
+    def __init__(
+        self,
+        source_set: SourceSet,
+        clock: Clock,
+        rules: Rules,
+        fallback_spool: FallbackSpool,
+        say: Callable[[str], None],
+    ) -> None:
+        settings, poll = source_set.settings, seconds(source_set.settings.poll)
+        self.settings, self.clock, self.rules, self.fallback_spool, self.say = (
+            settings,
+            clock,
+            rules,
+            fallback_spool,
+            say,
+        )
+        self.name, self.home = settings.name, source_set.home
+        self.memory = memory = restore(fallback_spool, self.name, clock())
+        memory.node.state_id = memory.node.state_id or f"{clock().boot[:36]} {clock().uptime:.3f}"
+        self.engine = Engine(rules.book, live=True, nodes={self.name: memory.node})
+        self._reporter = Reporter(self.engine, source_set.origin, memory.sent)
+        memory.sent = self._reporter.sent
+        self._owners = source_set.owners
+        self.log = KernelLog(source_set.open_log, poll, memory.log, say)
+        self.kernel_feed = KernelFeed(self.log, memory, self.engine, self._owners, self._reject)
+        self.unit_feed: UnitFeed | None = None
+        if settings.units:
+            # Most hosts follow none, and need not hold the classifier in memory.
+            from sentinel_agent.monitor import unit_feed
+
+            self.unit_feed = unit_feed.UnitFeed(settings, memory.followed, self.engine, self._reject)
+        self.polling = Polling(poll, source_set.nvml, source_set.host)
+        self.inventory = Inventory(memory.known, self.name, settings.gpus)
+        self.pause = self.home.pause()
+        self.polled = False
+        self.rounds = self.commits = 0
+        # Jobs seen on a GPU since the last heartbeat.
+        self.jobs: set[str] = set()
+        self._extra: list[Window] = []
+        self._unsaved = True
+        self._saved_at = self._complained_at = -_SAVE_POLLS
+        self._told: dict[str, str] = {}
+
+    def step(self) -> float:
+        """Does what is due, and returns the seconds until something will be."""
+        now, memory, polling = self.clock(), self.memory, self.polling
+        for event in polling.nvml.receive(now.uptime):
+            polling.hurry(now.uptime)
+            if event.xid is not None:
+                xid_dedup.hear_event(memory.heard, event.device, event.xid, now)
+                self._unsaved = True
+        self._unsaved |= self.kernel_feed.listen(now)
+        if self.unit_feed and self.kernel_feed.caught_up:
+            self._unsaved |= self.unit_feed.follow(now)
+        if self.pause and now.wall >= self.pause.until:
+            self.pause = None
+        polls = self.kernel_feed.caught_up and not self.pause
+        if polls and (found := polling.step(now.uptime)):
+            self._sample(*found)
+        polling.nvml.reap()
+        for over in [one for one in memory.drills if drill.is_over(one, now)]:
+            self.resolve(over.finding.id, Ending("The drill is over.", now.stamp))
+        self.commit(now)
+        if self.log.behind:
+            return 0
+        wait = _AFTER_EVENT if memory.heard.waiting else _SAVE_NEWS if self._unsaved else _LONGEST_WAIT
+        if self.unit_feed:
+            wait = min(wait, self.unit_feed.wait(now))
+        return max(min(wait, polling.wait(now.uptime)), 0) if polls else wait
+
+    def commit(self, now: Moment, force: bool = False) -> None:
+        windows, self._extra = self._extra + self._reporter.windows(now.wall, flush=force), []
+        if not windows:
+            windows = self._reporter.again(
+                self.fallback_spool.lacking(self._reporter.open_findings()), now.wall
+            )
+        if windows or force or now.uptime - self._saved_at >= (_SAVE_NEWS if self._unsaved else _SAVE_POLLS):
+            self.fallback_spool.commit(windows, wire.encode(self.memory), now.uptime)
+            self.fallback_spool.note_boot(self.memory.log.position)
+            self._saved_at, self._unsaved = now.uptime, False
+            self.commits += 1
+            self._announce(windows)
+
+    def reload(self) -> None:
+        self.rules.reload()
+        self.engine.use(self.rules.book)
+
+    def let_go(self) -> None:
+        self.polling.stop()
+        self.inventory.go_blind()
+        self.polled = False
+
+    def note_reset(self, devices: Iterable[str | None]) -> None:
+        for device in devices:
+            self.engine.observe(Observation(Notice.RESET, self.clock().stamp, "", device, self.name))
+
+    def begin_drill(self, by: str) -> Window:
+        window = drill.begin(self.name, by, self.clock())
+        self.memory.drills.append(window)
+        self._extra.append(window)
+        return window
+
+    def resolve(self, finding: str, why: Ending) -> bool:
+        for window in self.memory.drills:
+            if window.finding.id == finding:
+                self.memory.drills.remove(window)
+                self._extra.append(drill.end(window, why))
+                return True
+        return self.engine.resolve(self.name, finding, why)
+
+    def close(self) -> None:
+        self.polling.stop()
+        self.log.close()
+        if self.unit_feed:
+            self.unit_feed.close()
+        self.fallback_spool.close()
+
+    def _sample(self, polls: Round, host: HostFacts | None) -> None:
+        now, count = self.clock(), self.memory.known.count
+        self._owners.age()
+        samples = self.inventory.samples(polls, host, now.stamp, self._owners.running)
+        for sample in samples:
+            try:
+                self.engine.sample(sample)
+            except Exception as error:
+                self._reject(error, f"a poll of {sample.device or 'the host'}")
+            if len(self.jobs) < _MAX_JOBS:
+                self.jobs.update(process.job for process in sample.processes if process.job)
+        self.polling.look_again(polls, bool(samples[-1].readings.get(Reading.GPUS_MISSING)), now.uptime)
+        self._unsaved |= count != self.memory.known.count
+        self.polled |= polls.access is not Access.STARTING
+        self.rounds += 1
+
+    def _reject(self, error: Exception, record: str) -> None:
+        """One bad record costs one record, and a flood of them does not flood our own log."""
+        self.memory.rejected += 1
+        if (uptime := self.clock().uptime) - self._complained_at >= _SAVE_POLLS:
+            self._complained_at = uptime
+            self.say(f"rejected a record ({error}): {record[:200]}")
+
+    def _announce(self, windows: list[Window]) -> None:
+        for finding in (window.finding for window in windows):
+            news = headline(finding.verdict.action, finding.verdict.drain)
+            if finding.state is not FindingState.OPEN:
+                news = f"{finding.state}. {finding.ending.text}" if finding.ending else finding.state
+            if self._told.pop(finding.id, None) != news:
+                self.say(f"finding {finding.id[:8]} ({finding.title}; {finding.device or 'host'}): {news}")
+            if finding.id in self.memory.sent:
+                self._told[finding.id] = news

@@ -1,0 +1,45 @@
+"""What this node should have: read out of the agent's memory, and written back into it."""
+
+from sentinel_agent.monitor.agent import Agent
+from sentinel_agent.triage.state import Gauge
+from sentinel_shared.expected import GPUS, MAX_LEVELS, Expected, level_name
+from sentinel_shared.observations import Reading
+
+_READINGS = {reading.value: reading for reading in Reading}
+
+
+def current(agent: Agent) -> Expected:
+    node, stated = agent.memory.node, agent.settings.gpus
+    levels = {GPUS: float(agent.memory.known.count if stated is None else stated)}
+    for device, gauge in node.gauges.items():
+        levels |= {level_name(device, reading): level for reading, level in gauge.highest.items()}
+    return Expected(dict(sorted(one for one in levels.items() if one[1] > 0)[:MAX_LEVELS]), node.orders)
+
+
+def adopt(agent: Agent, theirs: Expected) -> None:
+    """Merges in the aggregator's copy, or a person's order. The node is not measured until the next poll."""
+    before, stated = current(agent), agent.settings.gpus
+    expected = before.merged(theirs)
+    # The setting `gpus` is a person's order too.
+    if stated is not None and stated < expected.gpus:
+        expected = expected.lowered({GPUS: stated})
+    if expected == before:
+        return
+    node, known = agent.memory.node, agent.memory.known
+    node.orders, known.count = expected.orders, expected.gpus
+    for device, gauge in node.gauges.items():
+        gauge.reached = {
+            reading
+            for reading in gauge.reached
+            if gauge.highest.get(reading, 0) >= expected.levels.get(level_name(device, reading), 0)
+        }
+        gauge.highest = {}
+    for name, level in expected.levels.items():
+        device, _, word = name.rpartition(" ")
+        if reading := _READINGS.get(word):
+            node.gauges.setdefault(device, Gauge()).highest[reading] = level
+            if reading is Reading.PORT_UP and device not in known.ports:
+                known.ports.append(device)
+    node.gauges.setdefault("", Gauge()).doubts = None
+    agent.polling.hurry(agent.clock().uptime)
+    agent.commit(agent.clock(), force=True)

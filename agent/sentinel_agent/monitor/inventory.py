@@ -1,0 +1,245 @@
+"""Turns a round of polls into samples, by what this host is known to have. It has no I/O."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sentinel_agent.base.control_messages import GpuStatus
+from sentinel_agent.base.gpu_state import GpuState
+from sentinel_agent.sources.host import HostFacts
+from sentinel_agent.sources.nvml.messages import Access, Polled
+from sentinel_agent.sources.nvml.supervisor import Round
+from sentinel_agent.sources.ports import is_excluded
+from sentinel_shared.heartbeat import SourceHealth, SourceState
+from sentinel_shared.observations import Gpu, Process, Reading, Sample, Stamp
+from sentinel_shared.terminal import counted
+
+NAME = "nvml"
+_FAILURES = (Reading.GPU_UNREADABLE, Reading.GPU_UNDERPOWERED)
+_EXPLAINED = {
+    Access.NO_LIBRARY: "libnvidia-ml.so.1 cannot be loaded; it comes with the NVIDIA driver",
+    Access.NO_DRIVER: "the kernel module is not loaded, or /dev/nvidiactl is hidden from the agent",
+    Access.MISMATCH: "the library and the kernel module differ, as after an upgrade without a reboot",
+    Access.NOT_PERMITTED: "this user may not open /dev/nvidia*",
+}
+
+
+class LinkCount(Struct):
+    """One counter over a GPU's links. Each link's can restart alone, so we add up their rises."""
+
+    total: int = 0
+    last: dict[int, int] = {}
+
+
+class KnownDevices(Struct):
+    # The most GPUs that NVML has listed.
+    count: int = 0
+    slots: dict[str, Gpu] = {}
+    ports: list[str] = []
+    links: dict[str, dict[Reading, LinkCount]] = {}
+    # The PCI function that each port was last seen on.
+    functions: dict[str, str] = {}
+
+
+class Inventory:
+    def __init__(self, known: KnownDevices, node: str, expected: int | None) -> None:
+        self._known, self._node, self._expected = known, node, expected
+        self._read: dict[str, GpuStatus] = {}
+        # The last that were read. They outlast a read of the host that is late.
+        self._host = HostFacts({}, None, [])
+        self._health = SourceHealth(NAME, SourceState.BLIND, Access.STARTING)
+
+    def gpus(self) -> list[GpuStatus]:
+        slots = sorted(self._known.slots.items())
+        return [self._read.get(device) or GpuStatus(gpu, GpuState.UNREAD) for device, gpu in slots]
+
+    def health(self) -> SourceHealth:
+        return self._health
+
+    def go_blind(self) -> None:
+        """Until the next round, nothing that was read is current."""
+        self._read, self._health = {}, SourceHealth(NAME, SourceState.BLIND, Access.STARTING)
+        # A reset retrains the links, and the errors that they count meanwhile are no fault.
+        for counts in self._known.links.values():
+            for count in counts.values():
+                count.last = {}
+
+    def samples(
+        self, polls: Round, host: HostFacts | None, stamp: Stamp, owner: Callable[[int], Process]
+    ) -> list[Sample]:
+        """In the order that the engine needs: GPUs, ports, then the host."""
+        if polls.access is not Access.STARTING:
+            self._read = {}
+        self._host = host or self._host
+        polls = self._without_guests(polls)
+        own = self._host_readings(polls, host)
+        details: dict[Reading, str] = {}
+        samples = [self._gpu(one, one.gpu, polls, stamp, owner) for one in polls.polled if one.gpu]
+        if polls.access is Access.OK:
+            samples += self._absent(polls, stamp, own, details)
+        if missing := [one.gpu.device for one in self._read.values() if one.state is GpuState.MISSING]:
+            details[Reading.GPUS_MISSING] = f"last seen at {', '.join(missing)}"
+        if stuck := next((g for g in self._known.slots.values() if g.index == polls.stuck is not None), None):
+            details[Reading.NVML_HUNG] = f"while reading {stuck.device}"
+        if polls.access is not Access.STARTING:
+            self._health = self._judge(polls, own, details)
+        if host:
+            samples += self._ports(host, stamp)
+        samples.append(Sample(stamp, own, None, self._node, driver=polls.driver, details=details))
+        return [*_earlier_tries(samples) * (polls.tries - 1), *samples]
+
+    @property
+    def _with_guests(self) -> set[str]:
+        """The known slots whose GPU is handed to a virtual machine. They are not measured."""
+        return self._known.slots.keys() & self._host.passed_through
+
+    def _without_guests(self, polls: Round) -> Round:
+        """NVML lists a GPU that has gone to a guest until NVML is started again."""
+        guests = self._with_guests
+        gone = [one for one in polls.polled if one.gpu and one.gpu.device in guests]
+        kept = [one for one in polls.polled if one not in gone]
+        return replace(polls, polled=kept, listed=polls.listed - len(gone))
+
+    def _gpu(
+        self, polled: Polled, gpu: Gpu, polls: Round, stamp: Stamp, owner: Callable[[int], Process]
+    ) -> Sample:
+        known = self._known
+        if polled.state is not GpuState.OK and not gpu.uuid:
+            gpu = known.slots.get(gpu.device, gpu)
+        if gpu.device in known.slots and known.slots[gpu.device].uuid != gpu.uuid:
+            known.links.pop(gpu.device, None)
+        known.slots[gpu.device] = gpu
+        readings, details = dict(polled.readings), dict(polled.details)
+        if polled.state is not GpuState.UNREADABLE:
+            readings[Reading.GPU_LOST] = float(polled.state is GpuState.LOST)
+        if polled.state is GpuState.OK:
+            readings |= dict.fromkeys(_FAILURES, 0.0)
+        elif polled.failure and polled in polls.failing:
+            readings[polled.failure], details[polled.failure] = 1.0, polled.problem
+        if polled.awaits_partition and self._host.shared_fabric:
+            # Fabric Manager keeps the links down too, until a partition needs them.
+            readings |= {Reading.FABRIC_FAILED: 0.0, Reading.AWAITS_PARTITION: 1.0}
+            readings.pop(Reading.NVLINKS_UP, None)
+            known.links.pop(gpu.device, None)
+        for name, by_link in polled.links.items():
+            count = known.links.setdefault(gpu.device, {}).setdefault(name, LinkCount())
+            if risen := _add_rises(count, by_link):
+                details[name] = f"on link {', '.join(map(str, risen))}"
+            readings[name] = float(count.total)
+        self._read[gpu.device] = GpuStatus(gpu, polled.state, readings, polled.not_permitted)
+        running = tuple(map(owner, polled.pids))
+        return Sample(stamp, readings, gpu.device, self._node, gpu, polls.driver, details, running)
+
+    def _host_readings(self, polls: Round, host: HostFacts | None) -> dict[Reading, float]:
+        readings: dict[Reading, float] = {}
+        if host and host.fabric_manager_down is not None:
+            readings[Reading.FABRIC_MANAGER_DOWN] = float(host.fabric_manager_down)
+        if polls.access not in (Access.STARTING, Access.FAILED):
+            readings[Reading.NVML_HUNG] = float(polls.access is Access.HUNG)
+        if polls.access is Access.OK:
+            self._known.count = max(self._known.count, polls.listed)
+            here = polls.listed + len(self._with_guests)
+            readings[Reading.GPUS_MISSING] = float(max(self._should_have - here, 0))
+            readings[Reading.DRIVER_ABSENT] = readings[Reading.DRIVER_MISMATCH] = 0.0
+        elif polls.access is Access.MISMATCH:
+            readings[Reading.DRIVER_MISMATCH] = 1.0
+        elif polls.access is Access.NO_DRIVER and self._should_have > len(self._with_guests):
+            readings[Reading.DRIVER_ABSENT] = 1.0
+        return readings
+
+    @property
+    def _should_have(self) -> int:
+        return self._known.count if self._expected is None else self._expected
+
+    def _absent(
+        self, polls: Round, stamp: Stamp, own: dict[Reading, float], details: dict[Reading, str]
+    ) -> Iterator[Sample]:
+        """The slots that gave no answer. NVML cannot name a GPU that was lost before it started."""
+        if len(polls.polled) < polls.listed:
+            return
+        known, guests = self._known, self._with_guests
+        nameless = [one for one in polls.polled if one.gpu is None]
+        silent = sorted({*known.slots, *(self._host.slots if nameless else ())} - self._read.keys() - guests)
+        own[Reading.GPU_LOST] = 0.0
+        if any(one.state is GpuState.OK for one in polls.polled):
+            own |= dict.fromkeys(_FAILURES, 0.0)
+        if len(silent) == len(nameless) and len({(one.state, one.failure) for one in nameless}) == 1:
+            for device in silent:
+                yield self._gpu(nameless[0], Gpu(device), polls, stamp, Process)
+        elif nameless:
+            own[Reading.GPU_LOST] = float(any(one.state is GpuState.LOST for one in nameless))
+            for one in polls.failing:
+                if one.failure and one.gpu is None:
+                    own[one.failure], details[one.failure] = 1.0, f"NVML's GPU {one.index}: {one.problem}"
+        elif own[Reading.GPUS_MISSING]:
+            self._read |= {device: GpuStatus(known.slots[device], GpuState.MISSING) for device in silent}
+        else:
+            # Every GPU is here, so these have moved, or were removed or given away on purpose.
+            for device in [*silent, *(guests if polls.listed >= self._should_have else ())]:
+                del known.slots[device]
+                known.links.pop(device, None)
+
+    def _ports(self, host: HostFacts, stamp: Stamp) -> Iterator[Sample]:
+        known = self._known
+        known.ports = sorted(
+            port for port in {*known.ports, *host.ports} if not is_excluded(port, host.excluded)
+        )
+        known.functions = {
+            port: function
+            for port, function in (known.functions | host.functions).items()
+            if port in known.ports
+        }
+        for port in known.ports:
+            # An adapter leaves sysfs when it fails, and also while a pod or a guest has it.
+            absent = {} if known.functions.get(port) in host.lendable else {Reading.PORT_UP: 0.0}
+            yield Sample(stamp, host.ports.get(port, absent), port, self._node)
+
+    def _judge(self, polls: Round, own: dict[Reading, float], details: dict[Reading, str]) -> SourceHealth:
+        if polls.access is not Access.OK:
+            why = [_EXPLAINED.get(polls.access, polls.problem), details.get(Reading.NVML_HUNG)]
+            return SourceHealth(
+                NAME, SourceState.BLIND, f"{polls.access}: {' '.join(filter(None, why))}"[:1000]
+            )
+        states = [one.state for one in polls.polled]
+        troubles = [
+            f"{count} {state}"
+            for state, count in (
+                (GpuState.LOST, states.count(GpuState.LOST)),
+                (GpuState.UNREADABLE, states.count(GpuState.UNREADABLE)),
+                (GpuState.MISSING, int(own[Reading.GPUS_MISSING])),
+                ("slow to answer", polls.listed - len(states)),
+            )
+            if count
+        ]
+        troubles += sorted({polls.problem, *(one.problem for one in polls.polled)} - {""})
+        state = SourceState.DEGRADED if troubles else SourceState.OK
+        if not polls.listed or states.count(GpuState.UNREADABLE) == polls.listed:
+            state = SourceState.BLIND
+        if guests := len(self._with_guests):
+            troubles.append(f"{guests} handed to a virtual machine")
+        if denied := sorted({what for one in polls.polled for what in one.not_permitted}):
+            troubles.append(f"not permitted: {', '.join(denied)}")
+        return SourceHealth(NAME, state, "; ".join([counted(polls.listed, "GPU"), *troubles])[:1000])
+
+
+def _earlier_tries(samples: list[Sample]) -> list[Sample]:
+    """What one earlier try of the same round showed: the same failures, and nothing else that is kept."""
+    return [
+        replace(sample, readings={name: 1.0})
+        for sample in samples
+        for name in _FAILURES
+        if sample.readings.get(name)
+    ]
+
+
+def _add_rises(count: LinkCount, by_link: dict[int, int]) -> list[int]:
+    """Returns the links whose counter rose. A link's first value is only a baseline."""
+    risen = []
+    for link, value in by_link.items():
+        before = count.last.get(link, value)
+        if rise := value - before if value >= before else value:
+            count.total += rise
+            risen.append(link)
+    count.last.update(by_link)
+    return risen

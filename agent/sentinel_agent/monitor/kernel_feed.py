@@ -1,0 +1,103 @@
+"""Feeds the engine with the kernel's lines, and with the Xid events that no line accounts for."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from sentinel_agent.monitor import xid_dedup
+from sentinel_agent.monitor.memory import Memory
+from sentinel_agent.parsers.kernel import KernelParser, messages
+from sentinel_agent.parsers.saved_log import MAX_RAW
+from sentinel_agent.parsers.xid import MessageFact
+from sentinel_agent.sources.clock import Moment
+from sentinel_agent.sources.kernel_log import KernelLog
+from sentinel_agent.sources.owners import Owners
+from sentinel_agent.triage.engine import Engine
+from sentinel_shared.durations import seconds
+from sentinel_shared.observations import Notice, Observation, Stamp
+
+
+class KernelFeed:
+    def __init__(
+        self,
+        log: KernelLog,
+        memory: Memory,
+        engine: Engine,
+        owners: Owners,
+        reject: Callable[[Exception, str], None],
+    ) -> None:
+        self._log, self._memory, self._engine = log, memory, engine
+        self._owners, self._reject = owners, reject
+        self._parser = KernelParser()
+        # True once the backlog that was there at the start has been read, or cannot be.
+        self.caught_up = False
+
+    def listen(self, now: Moment) -> bool:
+        """True if the engine was told anything."""
+        memory, log = self._memory, self._log
+        news = False
+        lines = log.read(now)
+        for line in lines:
+            for message in messages(line.text):
+                try:
+                    if fact := self._parser.read(message):
+                        news = True
+                        self._observe(fact, message, line.at, now)
+                except Exception as error:
+                    news = True
+                    self._reject(error, message)
+        if not log.behind or (lines and lines[-1].at.boot == now.boot and self._is_recent(lines[-1].at, now)):
+            self.caught_up = True
+        if log.behind:
+            return news
+        if memory.history_until and not log.blind:
+            memory.history_until, news = None, True
+        for seen in xid_dedup.unanswered(memory.heard, now, 0 if log.blind else xid_dedup.WAIT):
+            news = True
+            try:
+                self._engine.observe(replace(seen, node=memory.node.name))
+            except Exception as error:
+                self._reject(error, seen.raw)
+        return news
+
+    def _is_recent(self, at: Moment, now: Moment) -> bool:
+        """A flood may never let us reach the end, and must not hold up the polls for ever."""
+        return now.uptime - at.uptime < seconds(self._engine.book.policy.quiet) / 10
+
+    def _observe(self, fact: MessageFact, message: str, at: Moment, now: Moment) -> None:
+        memory = self._memory
+        # A line's boot id already says what the kernel's banner does.
+        if fact.signal == Notice.BOOT or xid_dedup.is_echo(memory.heard, fact.signal, fact.device, at):
+            return
+        stamp, process, historic = at.stamp, fact.process, self._is_history(at, now)
+        boots = memory.node.timeline.boots
+        if at.boot == now.boot:
+            process = process and self._owners.complete(process, at)
+        elif now.boot in boots and at.boot not in boots:
+            # The journal came back after we had begun this boot. The engine would take this for a later one.
+            stamp, historic = Stamp(at.wall), True
+        raw = message[:MAX_RAW]
+        self._engine.observe(
+            Observation(
+                fact.signal,
+                stamp,
+                raw,
+                fact.device,
+                memory.node.name,
+                process,
+                fact.detail,
+                fact.place,
+                gpu=fact.gpu,
+                historic=historic,
+            )
+        )
+
+    def _is_history(self, at: Moment, now: Moment) -> bool:
+        installed = self._memory.history_until
+        if installed is None:
+            return False
+        if at.boot != installed.boot:
+            return at.boot != now.boot
+        # A diskless node is a first install at every boot, and a fault can come before the agent does.
+        young = installed.uptime < seconds(self._engine.book.policy.grace_after_boot)
+        return at.uptime < installed.uptime and not young

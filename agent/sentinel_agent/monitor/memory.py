@@ -1,0 +1,72 @@
+"""All that the agent remembers across a restart. It is one record, committed with the windows it made."""
+
+import msgspec
+from msgspec import Struct, field
+
+from sentinel_agent.base.log_position import Position
+from sentinel_agent.delivery.reporter import Sent
+from sentinel_agent.delivery.spool_fallback import FallbackSpool
+from sentinel_agent.monitor.inventory import KnownDevices
+from sentinel_agent.monitor.xid_dedup import Heard
+from sentinel_agent.sources.clock import Moment
+from sentinel_agent.sources.kernel_log import LogState
+from sentinel_agent.triage.state import Node
+from sentinel_agent.triage.timeline import Timeline
+from sentinel_shared.findings import Window
+from sentinel_shared.secrets.records import masked
+from sentinel_shared.wire import DECODE_ERRORS
+
+
+class Followed(Struct):
+    """How far the units' output has been told of. `wall` is None until the first read."""
+
+    cursor: str | None = None
+    wall: float | None = None
+    skipped: float | None = None
+
+
+class Memory(Struct):
+    node: Node
+    # The moment of the first install, until the log has been read up to it.
+    history_until: Moment | None
+    log: LogState = field(default_factory=lambda: LogState(Position()))
+    sent: dict[str, Sent] = {}
+    known: KnownDevices = field(default_factory=KnownDevices)
+    heard: Heard = field(default_factory=Heard)
+    followed: Followed = field(default_factory=Followed)
+    drills: list[Window] = []
+    rejected: int = 0
+
+
+def restore(fallback_spool: FallbackSpool, name: str, now: Moment) -> Memory:
+    """The saved memory, or a new one at a first start or after a loss."""
+    saved = fallback_spool.saved()
+    if memory := recall(saved, name):
+        return memory
+    fallback_spool.damaged |= saved is not None
+    last = fallback_spool.last_boot() if fallback_spool.damaged else None
+    if last and last.boot not in (None, now.boot):
+        # The aggregator may have heard of nothing since that boot, so all of it is read as live.
+        return Memory(Node(name, None, Timeline()), None, LogState(last))
+    return blank(name, now, installed_before=fallback_spool.damaged)
+
+
+def recall(saved: bytes | None, name: str) -> Memory | None:
+    """None if there is nothing that can be used."""
+    try:
+        memory = msgspec.msgpack.decode(saved or b"", type=Memory)
+    except (*DECODE_ERRORS, TypeError):
+        return None
+    # The release that saved it may have known fewer shapes of secrets.
+    memory.node.job_errors, memory.node.ended = masked(memory.node.job_errors), masked(memory.node.ended)
+    memory.sent = {key: masked(sent) if sent.finding.workload else sent for key, sent in memory.sent.items()}
+    if memory.node.name != name:
+        # The open findings go out again, under the new name.
+        memory.node.name, memory.sent, memory.drills = name, {}, []
+    return memory
+
+
+def blank(name: str, now: Moment, installed_before: bool) -> Memory:
+    """After a loss of state this boot's faults are live: to call them history would clear them."""
+    began = Moment(now.wall - now.uptime, 0.0, now.boot)
+    return Memory(Node(name, None, Timeline()), began if installed_before else now)

@@ -1,0 +1,47 @@
+"""Everything of its host's that the agent touches. The simulator gives the same agent other senses."""
+
+from sentinel_agent.base.log_position import Position
+from sentinel_agent.base.settings import AgentSettings
+from sentinel_agent.base.state_folder import StateFolder
+from sentinel_agent.sources.clock import Moment
+from sentinel_agent.sources.host import Host
+from sentinel_agent.sources.journal import KernelJournal
+from sentinel_agent.sources.kmsg import Kmsg
+from sentinel_agent.sources.lines import LogUnavailable, OnGap, Reader
+from sentinel_agent.sources.nvml.supervisor import Nvml
+from sentinel_agent.sources.owners import Owners
+from sentinel_shared.durations import seconds
+from sentinel_shared.vocabulary import Origin
+
+
+def unit_jobs(settings: AgentSettings) -> dict[str, str]:
+    """Each followed unit, named as the journal has it, and the job that it is."""
+    names = (name if name.endswith((".service", ".scope")) else f"{name}.service" for name in settings.units)
+    return {
+        name: f"shared:{settings.shared_job}" if settings.shared_job else f"unit:{name}" for name in names
+    }
+
+
+class SourceSet:
+    origin = Origin.LIVE
+
+    def __init__(self, settings: AgentSettings) -> None:
+        self.settings = settings
+        self.home = StateFolder(settings.state)
+        self.owners = Owners(settings.proc, unit_jobs(settings), settings.sys)
+        self.nvml = Nvml(seconds(settings.deadline), settings.state)
+        self.host = Host(settings)
+
+    def open_log(self, position: Position, now: Moment, on_gap: OnGap) -> Reader:
+        settings, problems = self.settings, []
+        if settings.kernel_log != "kmsg":
+            try:
+                return KernelJournal(settings.journal, position, now, on_gap)
+            except LogUnavailable as error:
+                problems.append(str(error))
+        if settings.kernel_log != "journal":
+            try:
+                return Kmsg(settings.kmsg, position, now, on_gap)
+            except LogUnavailable as error:
+                problems.append(str(error))
+        raise LogUnavailable("; ".join(problems))

@@ -1,0 +1,1 @@
+"""Triage of saved logs and of rules' examples."""

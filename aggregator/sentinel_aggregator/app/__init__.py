@@ -1,0 +1,1 @@
+"""Assembles the parts into the running aggregator, and holds its command line."""

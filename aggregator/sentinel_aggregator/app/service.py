@@ -1,0 +1,263 @@
+"""The running aggregator, assembled in one place: core, listener, periodic work and web server."""
+
+import errno
+import fcntl
+import gc
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+from apscheduler.schedulers.background import BackgroundScheduler
+from msgspec.structs import replace
+
+from sentinel_aggregator.app import config_check, lost_state
+from sentinel_aggregator.app.clock import SteadyClock
+from sentinel_aggregator.app.standby import Seat
+from sentinel_aggregator.auth import enrolment
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.fleet.fleet_rules import FleetRules
+from sentinel_aggregator.fleet.inventory import Inventory, read_inventory
+from sentinel_aggregator.fleet.pending_stop import PendingStop
+from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.listener import Listener, raise_file_limit
+from sentinel_aggregator.knowledge import service as knowledge
+from sentinel_aggregator.launches import service as launches
+from sentinel_aggregator.paging import service as paging
+from sentinel_aggregator.paging.alarm import Alarm
+from sentinel_aggregator.repair import service as repair
+from sentinel_aggregator.store.database import (
+    FILE_NAME,
+    OUTAGES,
+    Damaged,
+    Store,
+    StoreRefusal,
+    explain_outage,
+)
+from sentinel_aggregator.store.lease import STANDBY
+from sentinel_aggregator.synthesis import service as synthesis
+from sentinel_aggregator.web.server import serving
+from sentinel_shared.credentials import LOCAL_IMPORTER, read_credentials, write_secret
+from sentinel_shared.durations import seconds
+from sentinel_shared.errors import Refusal
+from sentinel_shared.notify import Notifier
+from sentinel_shared.terminal import explain
+
+log = logging.getLogger(__name__)
+
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
+
+
+class _StoppedInStandby(Exception):
+    pass
+
+
+def open_store(settings: AggregatorSettings) -> Store:
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return Store(settings.postgres or settings.home / FILE_NAME)
+
+
+@contextmanager
+def store_errors(settings: AggregatorSettings) -> Iterator[None]:
+    """Makes one line of a store that fails."""
+    name = settings.postgres or settings.home / FILE_NAME
+    try:
+        yield
+    except OUTAGES as error:
+        raise StoreRefusal(f"{name} cannot be used: {explain_outage(error)}") from None
+
+
+def site_files(settings: AggregatorSettings) -> tuple[FleetRules, Inventory]:
+    rules = FleetRules(Path(settings.rules) if settings.rules else None)
+    return rules, read_inventory(Path(settings.inventory)) if settings.inventory else {}
+
+
+@contextmanager
+def sole_writer(settings: AggregatorSettings) -> Iterator[None]:
+    # Opened for reading, which works on a disk that has turned read-only.
+    with os.fdopen(os.open(settings.home / "lock", os.O_RDONLY | os.O_CREAT, 0o600)) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Refusal(f"another aggregator is using {settings.home}") from None
+        yield
+
+
+def serve(settings: AggregatorSettings) -> None:
+    with suppress(_StoppedInStandby), started(settings) as (_, listener, stop):
+        log.info("Listening for agents on %s; the fleet is at %s", settings.listen, settings.web.address)
+        listener.run(stop)
+
+
+@contextmanager
+def started(settings: AggregatorSettings) -> Iterator[tuple[Core, Listener, threading.Event]]:
+    """All runs but the listener. The event is set by a signal to stop."""
+    site_files(settings)  # so that a standby refuses bad ones now, not when it is needed
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    stop, systemd = threading.Event(), Notifier()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    with ExitStack() as running:
+        running.enter_context(sole_writer(settings))
+        clock, pending = SteadyClock(settings.home), PendingStop(settings.home)
+        alarm = running.enter_context(_alarmed(settings, clock))
+        running.enter_context(store_errors(settings))
+        store = open_store(settings)
+        running.callback(store.close)
+        store.verify()
+        lost_state.check(store, settings)
+        alarm.store = store
+        if settings.postgres:  # a standby needs its token before it takes over
+            enrolment.keep_local_token(store, settings, clock.now())
+        seat = running.enter_context(_seated(store, settings, stop, systemd, pending))
+        lost_state.remember(store, settings)
+        rules, inventory = site_files(settings)
+        try:
+            config_check.warn_of_restore(store)
+            alarm.end_after_restore(store)
+            config_check.warn_of_inventory(store, inventory)
+            core = Core(store, rules, inventory, clock.now(), clock.now, pending)
+        except msgspec.DecodeError as error:
+            raise Damaged(None, None, error) from None
+        # A stop that waits is tried first, so that a full disk does not fail the parts that start below.
+        core.store_stop()
+        _check_file_limit(core)
+        _keep_local_importer(core, settings)
+        listener = Listener(core, settings.listen, enrolment.server_keys(settings)[1])
+        scheduler = running.enter_context(_scheduling(core, settings, seat, systemd, clock))
+        running.enter_context(paging.running(core, settings, scheduler))
+        base = running.enter_context(knowledge.running(core, settings, scheduler))
+        running.enter_context(repair.running(core, settings, base, scheduler))
+        unknown_failures = running.enter_context(launches.running(core, settings, listener))
+        running.enter_context(synthesis.running(core, settings, base, unknown_failures))
+        running.enter_context(serving(core, settings, base))
+        scheduler.start()
+        running.callback(scheduler.shutdown)
+        signal.signal(
+            signal.SIGHUP, lambda *_: threading.Thread(target=_reload, args=(core, settings)).start()
+        )
+        # Most of what lives now lives for good. Collections that walk it all would stall ingest.
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 100)
+        systemd.send("READY=1\nSTATUS=Active")
+        yield core, listener, stop
+
+
+@contextmanager
+def _alarmed(settings: AggregatorSettings, clock: SteadyClock) -> Iterator[Alarm]:
+    """Pages while the store fails, and before the aggregator exits for that reason."""
+    alarm = Alarm(settings, clock.now)
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_is_no_outage)
+    with alarm.running():
+        try:
+            yield alarm
+        except (Refusal, OSError) as error:
+            if isinstance(error, StoreRefusal) or getattr(error, "errno", None) in _DISK_ERRORS:
+                alarm.fatal = explain(error)
+            elif alarm.store:
+                alarm.fatal = alarm.store.trouble
+            raise
+
+
+def _is_no_outage(record: logging.LogRecord) -> bool:
+    """The core logs an outage once. Every other part meets it too, and would log a traceback at each try."""
+    return not (record.exc_info and isinstance(record.exc_info[1], OUTAGES))
+
+
+@contextmanager
+def _seated(
+    store: Store, settings: AggregatorSettings, stop: threading.Event, systemd: Notifier, pending: PendingStop
+) -> Iterator[Seat | None]:
+    """Stands by until the store is ours to write. SQLite is never shared, so there it always is."""
+    if not settings.postgres:
+        yield None
+        return
+    key = enrolment.server_keys(settings)[0]
+    seat = Seat(store, settings.home, key, seconds(settings.postgres.lease), stop, pending)
+    if not seat.wait(lambda state: systemd.send(f"READY=1\nWATCHDOG=1\nSTATUS={state}")):
+        raise _StoppedInStandby
+    with seat.held():
+        pending.take_over(store)
+        yield seat
+
+
+@contextmanager
+def _scheduling(
+    core: Core, settings: AggregatorSettings, seat: Seat | None, systemd: Notifier, clock: SteadyClock
+) -> Iterator[BackgroundScheduler]:
+    def after_a_jump() -> None:
+        for job in scheduler.get_jobs():
+            job.modify(next_run_time=datetime.now(UTC))
+
+    def tick() -> None:
+        if seat and seat.standby:
+            core.parts[STANDBY] = seat.standby
+        else:
+            core.parts.pop(STANDBY, None)
+        # A store that fails is reported by the core, and a restart would not mend it.
+        with suppress(*OUTAGES):
+            core.tick(core.now())
+            if seat:
+                core.pending.take_over(core.store)
+        systemd.feed_watchdog(time.monotonic())
+
+    # By default a job that is a second late is skipped, and under load many are.
+    scheduler = BackgroundScheduler(
+        timezone="UTC", job_defaults={"misfire_grace_time": None, "coalesce": True}
+    )
+    scheduler.add_job(tick, "interval", seconds=2, name="tick")
+    scheduler.add_job(
+        lambda: core.find_patterns(core.now()),
+        "interval",
+        minutes=1,
+        name="patterns",
+        next_run_time=datetime.now(UTC),
+    )
+    keep = seconds(settings.keep_superseded)
+    scheduler.add_job(lambda: core.expire(core.now() - keep), "interval", minutes=10, name="expiry")
+    with clock.watched(after_a_jump, core.correct_dates):
+        yield scheduler
+
+
+def _reload(core: Core, settings: AggregatorSettings) -> None:
+    try:
+        rules, inventory = site_files(settings)
+        core.use(rules, inventory)
+        with suppress(*OUTAGES):
+            config_check.warn_of_inventory(core.store, inventory)
+        log.info("Reloaded the rules and the inventory")
+    except (Refusal, OSError) as error:
+        log.error("Keeping the old rules and inventory: %s", explain(error))
+
+
+def _check_file_limit(core: Core) -> None:
+    room = raise_file_limit()
+    with core.reading(core.now()) as fleet:
+        if len(fleet.due) > room:
+            log.error(
+                "The limit on open files leaves room for %d of %d agents; raise LimitNOFILE",
+                room,
+                len(fleet.due),
+            )
+
+
+def _keep_local_importer(core: Core, settings: AggregatorSettings) -> None:
+    """So that `scan --send` works on this machine with no set-up. Revoking that key is respected."""
+    path = settings.home / LOCAL_IMPORTER
+    if path.exists():
+        credentials = replace(read_credentials(path), endpoints=enrolment.endpoints(settings))
+    else:
+        credentials = enrolment.new_importer(
+            core.store, settings, "local-importer", enrolment.DEFAULT_CLUSTER, core.now()
+        )
+    content = msgspec.json.encode(credentials)
+    if not path.exists() or path.read_bytes() != content:  # the disk may be full
+        write_secret(path, content)

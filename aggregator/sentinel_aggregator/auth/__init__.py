@@ -1,0 +1,1 @@
+"""Nodes' keys, and the tokens of nodes and people."""

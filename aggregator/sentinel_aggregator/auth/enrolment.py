@@ -1,0 +1,188 @@
+"""Who may send: keys, the join tokens that make them, and the aggregator's own key."""
+
+import hashlib
+import secrets
+import socket
+from collections.abc import Iterable
+from enum import StrEnum
+
+import zmq
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
+from sqlalchemy import delete, select
+
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.store import tables
+from sentinel_aggregator.store.database import Store, pack, upsert
+from sentinel_shared import local_login
+from sentinel_shared.credentials import Credentials, write_secret
+from sentinel_shared.errors import Refusal
+from sentinel_shared.vocabulary import Origin
+
+DEFAULT_CLUSTER = "default"
+# Secrets are masked by this prefix, wherever a login token is printed.
+_LOGIN_PREFIX = "nsl1."
+
+
+class Key(Struct, frozen=True):
+    """A node's key speaks for that node alone. An importer's names any node, and is never live."""
+
+    public_key: str
+    name: str
+    cluster: str
+    created: float
+    importer: bool = False
+    simulated: bool = False
+    revoked: float | None = None
+
+    @property
+    def origins(self) -> tuple[Origin, ...]:
+        """Those that it may send. A node's heartbeats have the first."""
+        if self.importer:
+            return Origin.IMPORTED, Origin.SIMULATED
+        return (Origin.SIMULATED,) if self.simulated else (Origin.LIVE, Origin.DRILL)
+
+
+class Purpose(StrEnum):
+    JOIN = "join"
+    # Also takes over a name that another key holds: for re-imaged and diskless nodes.
+    REJOIN = "rejoin"
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+
+
+class Token(Struct, frozen=True):
+    """Only the hash of its secret is kept."""
+
+    name: str
+    purpose: Purpose
+    created: float
+    expires: float | None = None
+    cluster: str = DEFAULT_CLUSTER
+    # The aggregator made it for the administrators of its own host, who share it.
+    local: bool = False
+
+    @property
+    def is_login(self) -> bool:
+        return self.purpose in (Purpose.VIEWER, Purpose.OPERATOR)
+
+    def works_at(self, now: float) -> bool:
+        return self.expires is None or now < self.expires
+
+
+def add_keys(store: Store, keys: Iterable[Key]) -> None:
+    rows = [{"key": key.public_key, "name": key.name, "record": pack(key)} for key in keys]
+    with store.engine.begin() as connection:
+        upsert(connection, tables.keys, rows)
+
+
+def keys_of(store: Store, name: str) -> list[Key]:
+    return [key for key in store.records(tables.keys, Key, tables.keys.c.name == name) if not key.revoked]
+
+
+def revoke(store: Store, name: str, now: float) -> int:
+    held = keys_of(store, name)
+    add_keys(store, (replace(key, revoked=now) for key in held))
+    return len(held)
+
+
+def create_token(store: Store, token: Token) -> str:
+    named = {key: other for key, other in tokens_by_digest(store).items() if other.name == token.name}
+    if any(other.local or other.works_at(token.created) for other in named.values()):
+        raise Refusal(f"there is already a token named {token.name}; revoke it, or choose another name")
+    if named:
+        revoke_token(store, token.name)
+    secret = (_LOGIN_PREFIX if token.is_login else "") + secrets.token_urlsafe(24)
+    store.put(tables.tokens, key=digest(secret), record=pack(token))
+    return secret
+
+
+def find_token(store: Store, secret: str, now: float) -> Token | None:
+    token = store.record(tables.tokens, Token, digest(secret))
+    return token if token and token.works_at(now) else None
+
+
+def revoke_token(store: Store, name: str) -> Token:
+    named = {key: token for key, token in tokens_by_digest(store).items() if token.name == name}
+    if not named:
+        raise Refusal(f"there is no token named {name}; `sentinel-aggregator tokens list` shows them")
+    for key, token in named.items():
+        if token.local:
+            # Its record stays, so that the next start does not take it for lost and make another.
+            store.put(tables.tokens, key=key, record=pack(replace(token, expires=0.0)))
+        else:
+            with store.engine.begin() as connection:
+                connection.execute(delete(tables.tokens).where(tables.tokens.c.key == key))
+    return token
+
+
+def tokens_by_digest(store: Store) -> dict[str, Token]:
+    with store.engine.connect() as connection:
+        rows = connection.execute(select(tables.tokens))
+        return {row.key: msgpack.decode(row.record, type=Token) for row in rows}
+
+
+def keep_local_token(store: Store, settings: AggregatorSettings, now: float) -> None:
+    """Leaves an operator's token in the state folder, unless the store knows the one that is there."""
+    path = settings.home / local_login.TOKEN_FILE
+    held = path.read_text(errors="replace").strip() if path.exists() else ""
+    if store.record(tables.tokens, Token, digest(held)) is None:
+        # Each host of a standby pair has its own, and a restored store may hold an earlier one.
+        name = f"local-{socket.gethostname().partition('.')[0]}-{secrets.token_hex(2)}"
+        secret = create_token(store, Token(name, Purpose.OPERATOR, now, local=True))
+        write_secret(path, f"{secret}\n".encode())
+    local_login.record_addresses(settings.home, settings.web.own_addresses)
+
+
+def join(store: Store, public_key: str, known: Key | None, node: str, secret: str, now: float) -> Key | None:
+    """The new key, or None if this one already speaks for the node."""
+    if known and not known.revoked and not known.importer and known.name == node:
+        return None
+    if known:
+        raise Refusal("this key was revoked, or speaks for another name; enrol with a new one")
+    token = find_token(store, secret, now)
+    if token is None or token.purpose not in (Purpose.JOIN, Purpose.REJOIN):
+        raise Refusal(
+            "the join token is unknown, revoked or expired; `sentinel-aggregator tokens create` makes one"
+        )
+    holders = keys_of(store, node)
+    if holders and token.purpose is not Purpose.REJOIN:
+        raise Refusal(f"another key speaks for {node}; revoke it, or use a token that was made with --rejoin")
+    if any(holder.importer or holder.cluster != token.cluster for holder in holders):
+        raise Refusal(f"{node} belongs to another cluster, or is an importer's name; revoke its key first")
+    key = Key(public_key, node, token.cluster, now)
+    add_keys(store, [*(replace(holder, revoked=now) for holder in holders), key])
+    return key
+
+
+def new_importer(
+    store: Store, settings: AggregatorSettings, name: str, cluster: str, now: float
+) -> Credentials:
+    if any(not key.importer for key in keys_of(store, name)):
+        raise Refusal(f"{name} is a node's name; choose another")
+    public, secret = (key.decode() for key in zmq.curve_keypair())
+    add_keys(store, [Key(public, name, cluster, now, importer=True)])
+    return Credentials(name, endpoints(settings), server_keys(settings)[0], public, secret)
+
+
+def server_keys(settings: AggregatorSettings) -> tuple[str, str]:
+    """Public and secret. Every agent pins the public one, so the file belongs in each backup."""
+    path = settings.home / "server.key"
+    if not path.exists():
+        write_secret(path, zmq.curve_keypair()[1])
+    secret = path.read_bytes().strip()
+    try:
+        return zmq.curve_public(secret).decode(), secret.decode()
+    except (ValueError, zmq.ZMQError):
+        raise Refusal(f"{path} is damaged; restore it from a backup") from None
+
+
+def endpoints(settings: AggregatorSettings) -> tuple[str, ...]:
+    host, _, port = settings.listen.removeprefix("tcp://").rpartition(":")
+    everywhere = host in ("*", "0.0.0.0", "[::]")
+    return settings.advertise or (f"tcp://{socket.getfqdn() if everywhere else host}:{port}",)
+
+
+def digest(secret: str) -> str:
+    """The secrets are random and long, so a fast hash is enough."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,0 +1,310 @@
+"""The state of the fleet in memory: what is current, its indexes, and what has changed since the last commit.
+
+It holds every node, the incidents that are unfinished or can still be regrouped, and a year of faults.
+So its size follows the fleet, not the age of the store.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+from sqlalchemy import Table, select
+
+from sentinel_aggregator.fleet.fleet_rules import FleetRules
+from sentinel_aggregator.fleet.inventory import Inventory
+from sentinel_aggregator.fleet.ledger import Ledger
+from sentinel_aggregator.store import tables
+from sentinel_aggregator.store.batch import Batch, finding_key, node_key
+from sentinel_aggregator.store.database import Store
+from sentinel_shared.durations import seconds
+from sentinel_shared.incidents import (
+    ACTIVE,
+    Change,
+    FleetFinding,
+    Incident,
+    Kind,
+)
+from sentinel_shared.nodes import Maintenance, NodeRecord, NodeState
+from sentinel_shared.repair import AUTOMATION
+from sentinel_shared.vocabulary import PASSING, Origin, Source
+
+SILENT = "node_silent"
+CLUSTER = "cluster"
+MAX_FAULTS = 64  # remembered for one node
+_LARGE = 500  # findings in one incident
+_NUMBERED = (tables.incidents, tables.windows, tables.changes, tables.maintenance)
+
+NodeId = tuple[Origin, str]
+# Origins never merge and clusters have their own schedulers, so every grouping stays within both.
+Scope = tuple[Origin, str]
+JobId = tuple[Scope, str]
+
+
+def is_fault(member: FleetFinding) -> bool:
+    """It asks something of its node. A silence or a job's word does not: we do not know that it broke."""
+    hearsay = member.from_job and not member.judgement.drain  # only a person can have made it drain
+    return member.judgement.action not in PASSING and member.failure_class != SILENT and not hearsay
+
+
+class Fleet:
+    def __init__(self, store: Store, rules: FleetRules, inventory: Inventory, now: float) -> None:
+        self.rules, self._inventory, self.now = rules, inventory, now
+        self.nodes: dict[NodeId, NodeRecord] = {}
+        self.labels: dict[NodeId, Mapping[str, str]] = {}
+        # How many nodes carry each label, such as ("rack", "r12"). The cluster counts as one.
+        self.label_sizes: dict[Scope, Counter[tuple[str, str]]] = defaultdict(Counter)
+        # When each node's next heartbeat is overdue, and when each job was last seen on each of its nodes.
+        self.due: dict[NodeId, float] = {}
+        self.job_nodes: dict[JobId, dict[str, float]] = defaultdict(dict)
+        self.node_jobs: dict[NodeId, set[str]] = defaultdict(set)
+        self.maintenance: dict[int, Maintenance] = {}
+        self.resting: set[NodeId] = set()  # whose state is maintenance
+        self.incidents: dict[int, Incident] = {}
+        self.members: dict[int, dict[tuple[str, str], FleetFinding]] = defaultdict(dict)
+        self.on_node: dict[NodeId, dict[str, FleetFinding]] = defaultdict(dict)
+        self.of_job: dict[JobId, dict[tuple[str, str], FleetFinding]] = defaultdict(dict)
+        self.of_family: dict[tuple[Scope, str], set[int]] = defaultdict(set)
+        self.groups: dict[tuple[Scope, str], set[int]] = defaultdict(set)  # those of them that are shared
+        self.faults: dict[NodeId, dict[str, FleetFinding]] = defaultdict(dict)
+        self.faulted_in: dict[tuple[Origin, str], set[str]] = defaultdict(set)  # by GPU UUID
+        self._family_of: dict[int, tuple[Scope, str]] = {}
+        # What must be looked at again before the next commit.
+        self.stale_nodes: set[NodeId] = set()
+        self.stale_incidents: set[int] = set()
+        self.stale_jobs: set[JobId] = set()
+        self.stale_families: set[tuple[Scope, str]] = set()
+        # Incidents whose summary can wait for a tick, longest waiting first, and whether we are in a storm.
+        self.unsummed: dict[int, None] = {}
+        self.hurried = False
+        self.ledger = Ledger(store)
+        self.batch = Batch()
+        self._last = {table: store.highest(table) for table in _NUMBERED}
+        self._load(store)
+
+    @property
+    def position(self) -> int:
+        """The end of the change log."""
+        return self._last[tables.changes]
+
+    def next_id(self, table: Table) -> int:
+        self._last[table] += 1
+        return self._last[table]
+
+    def keep_deadlines(self, earlier: "Fleet") -> None:
+        """For a fleet that was read back while nodes could be heard. Their silences go on counting."""
+        for name in self.due.keys() & earlier.nodes.keys():
+            node, was = self.nodes[name], earlier.nodes[name]
+            # A silence that was noted and not stored is still overdue.
+            self.due[name] = earlier.due.get(name, self.now if was.silent else self.due[name])
+            if (was.heartbeat, was.boot) == (node.heartbeat, node.boot):
+                self.nodes[name] = replace(node, heard=was.heard)
+
+    def pull_back_dates(self) -> None:
+        """After the clock was corrected backwards, so that nothing which has happened lies in the future."""
+        now = self.now
+        for node in [one for one in self.nodes.values() if max(one.since, one.booted or 0) > now]:
+            self.put_node(
+                replace(node, since=min(node.since, now), booted=node.booted and min(node.booted, now))
+            )
+        for member in [one for held in self.on_node.values() for one in held.values()]:
+            closing = member.closing and replace(member.closing, at=min(member.closing.at, now))
+            dated = replace(member, at=min(member.at, now), arrived=min(member.arrived, now), closing=closing)
+            if dated != member:
+                self.put_member(dated)
+        for incident in [one for one in self.incidents.values() if one.updated > now]:
+            self.put_incident(incident)
+        self.ledger.pull_back_resets(self.batch, now)
+
+    def scope(self, origin: Origin, node: str) -> Scope:
+        return origin, self.nodes[origin, node].cluster
+
+    def log(
+        self,
+        kind: str,
+        text: str,
+        about: Incident | NodeRecord,
+        by: str | None = None,
+        uuid: str | None = None,
+        source: Source = Source.RULE,
+    ) -> None:
+        incident = about.id if isinstance(about, Incident) else None
+        node = about.name if isinstance(about, NodeRecord) else None
+        by = None if by == AUTOMATION else by
+        source = Source.HUMAN if by else source
+        position = self.next_id(tables.changes)
+        self.batch.changes.append(
+            Change(position, self.now, kind, text, source, by, incident, about.origin, node, uuid)
+        )
+
+    def put_node(self, node: NodeRecord) -> None:
+        self._index_node(node)
+        self.batch.nodes[node_key(node.origin, node.name)] = node
+        self.stale_nodes.add((node.origin, node.name))
+
+    def put_incident(self, incident: Incident) -> Incident:
+        incident = replace(incident, updated=self.now)
+        self._index_incident(incident)
+        self.batch.incidents[incident.id] = incident, True
+        return incident
+
+    def put_member(self, member: FleetFinding) -> None:
+        incident = self.incidents.get(member.incident)
+        if incident and member.shared != (incident.kind is Kind.SHARED):
+            member = replace(member, shared=not member.shared)
+        if before := self.on_node[member.origin, member.node].get(member.finding):
+            self._unindex_member(before)
+            if before.incident != member.incident:
+                self.reconsider(before.incident)
+        self._index_member(member)
+        self.batch.members[finding_key(member.origin, member.node, member.finding)] = member
+        self.stale_nodes.add((member.origin, member.node))
+        if incident:
+            graver = member.judgement.gravity > incident.judgement.gravity
+            at_once = self.reconsider(incident.id, urgent=graver or not incident.finding)
+            if at_once or member.judgement.action not in PASSING:
+                self.stale_jobs.update((self.scope(member.origin, member.node), job) for job in member.jobs)
+
+    def reconsider(self, number: int, urgent: bool = False) -> bool:
+        """Summing up costs as much as an incident is large. Unless its verdict is at stake, that waits
+        for a tick in a storm, and always for a large one. True if it will be done before the commit."""
+        if urgent or not (self.hurried or len(self.members[number]) > _LARGE):
+            self.stale_incidents.add(number)
+            return True
+        self.unsummed[number] = None
+        return False
+
+    def put_maintenance(self, window: Maintenance) -> None:
+        self.maintenance[window.id] = window
+        self.batch.maintenance.append(window)
+
+    def release(self, incident: Incident) -> None:
+        """Leave a finished incident to the store."""
+        for member in list(self.members[incident.id].values()):
+            self._unindex_member(member)
+        del self.incidents[incident.id], self.members[incident.id]
+        self._unindex_incident(incident)
+        self.unsummed.pop(incident.id, None)
+        self.batch.incidents[incident.id] = incident, False
+
+    def saw_jobs(self, node: NodeRecord, jobs: Iterable[str], at: float) -> None:
+        for job in jobs:
+            self.job_nodes[(node.origin, node.cluster), job][node.name] = at
+            self.node_jobs[node.origin, node.name].add(job)
+
+    def in_maintenance(self, origin: Origin, node: str, at: float) -> bool:
+        record = self.nodes.get((origin, node))
+        paused = record and record.heartbeat and record.heartbeat.paused_until
+        if record and paused and at < paused + record.clock_offset:
+            return True
+        return any(
+            one.start <= at < one.end and node in one.nodes and one.origin is origin
+            for one in self.maintenance.values()
+        )
+
+    def open_on(self, origin: Origin, node: str) -> Iterator[FleetFinding]:
+        return (member for member in self.on_node.get((origin, node), {}).values() if not member.closing)
+
+    def all_faults(self) -> Iterator[FleetFinding]:
+        return (fault for faults in self.faults.values() for fault in faults.values())
+
+    def _load(self, store: Store) -> None:
+        late = seconds(self.rules.incidents.silent_after)
+        for node in store.records(tables.nodes, NodeRecord):
+            # Most heartbeats are not written down, so the stored time is no longer the last.
+            self._index_node(node if node.silent else replace(node, heard=None))
+            if node.heartbeat and not node.retired:
+                self.saw_jobs(
+                    node, node.heartbeat.jobs, (node.heard or self.now) if node.silent else self.now
+                )
+                # While we were down we could not hear anyone, so each node gets its full time afresh.
+                if not node.silent:
+                    self.due[node.origin, node.name] = self.now + node.heartbeat.interval + late
+        recent = self.now - seconds(self.rules.incidents.regroup_within)
+        self.maintenance = {
+            one.id: one
+            for one in store.records(tables.maintenance, Maintenance, tables.maintenance.c.ends > recent)
+        }
+        for incident in store.records(tables.incidents, Incident, tables.incidents.c.held.is_(True)):
+            self._index_incident(incident)
+            if incident.state in ACTIVE:
+                self.unsummed[incident.id] = None
+        remembered = tables.findings.c.fault_at > self.now - seconds(self.rules.incidents.remember_for)
+        held = tables.findings.c.incident.in_(
+            select(tables.incidents.c.id).where(tables.incidents.c.held.is_(True))
+        )
+        for member in sorted(
+            store.records(tables.findings, FleetFinding, remembered | held), key=lambda one: one.arrived
+        ):
+            self._index_member(member)
+
+    def _index_node(self, node: NodeRecord) -> None:
+        name = node.origin, node.name
+        before = self.nodes.get(name)
+        self.nodes[name] = node
+        (self.resting.add if node.state is NodeState.MAINTENANCE else self.resting.discard)(name)
+        if before and (before.heartbeat, before.cluster, before.retired) == (
+            node.heartbeat,
+            node.cluster,
+            node.retired,
+        ):
+            return
+        if before and not before.retired:
+            self.label_sizes[before.origin, before.cluster].subtract(self.labels[name].items())
+        # A template with a variable unset leaves a label empty, and nodes do not share a rack by that.
+        own = {key: text for key, text in node.heartbeat.labels.items() if text} if node.heartbeat else {}
+        self.labels[name] = {**own, **self._inventory.get(node.name, {}), CLUSTER: node.cluster}
+        if not node.retired:
+            self.label_sizes[node.origin, node.cluster].update(self.labels[name].items())
+
+    def _index_incident(self, incident: Incident) -> None:
+        self.incidents[incident.id] = incident
+        self._unindex_incident(incident)
+        if (
+            incident.kind is not Kind.JOB
+            and incident.judgement.action not in PASSING
+            and not incident.merged_into
+        ):
+            family = (incident.origin, incident.cluster), self.rules.family(incident.failure_class).id
+            self._family_of[incident.id] = family
+            self.of_family[family].add(incident.id)
+            if incident.kind is Kind.SHARED:
+                self.groups[family].add(incident.id)
+
+    def _unindex_incident(self, incident: Incident) -> None:
+        if family := self._family_of.pop(incident.id, None):
+            self.of_family[family].discard(incident.id)
+            self.groups[family].discard(incident.id)
+
+    def _index_member(self, member: FleetFinding) -> None:
+        node = member.origin, member.node
+        if is_fault(member) and not (member.closing and member.closing.merged):
+            faults = self.faults[node]
+            faults[member.finding] = member
+            if len(faults) > MAX_FAULTS:
+                del faults[next(iter(faults))]
+            if member.uuid:
+                self.faulted_in[member.origin, member.uuid].add(member.node)
+        elif node in self.faults:
+            self.faults[node].pop(member.finding, None)
+        if member.incident in self.incidents:
+            self.members[member.incident][member.node, member.finding] = member
+            self.on_node[node][member.finding] = member
+            for job in member.jobs:
+                self.of_job[self.scope(*node), job][member.node, member.finding] = member
+
+    def _unindex_member(self, member: FleetFinding) -> None:
+        del self.members[member.incident][member.node, member.finding]
+        del self.on_node[member.origin, member.node][member.finding]
+        for job in member.jobs:
+            name = self.scope(member.origin, member.node), job
+            self.of_job[name].pop((member.node, member.finding), None)
+            if not self.of_job[name]:
+                del self.of_job[name]
+
+
+def is_fresh(fleet: Fleet, incident: Incident, span: float, now: float) -> bool:
+    """All of its findings arrived within the span. So neither a merge nor a flood can prolong a wait.
+
+    The distance counts either way: a clock that was set back must not make old incidents fresh.
+    """
+    return all(abs(now - one.arrived) < span for one in fleet.members[incident.id].values())

@@ -1,0 +1,110 @@
+"""What the fleet holds in memory for repair: the attempts that still count, the stop and the breakers."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from msgspec import Struct
+
+from sentinel_aggregator.store import tables
+from sentinel_aggregator.store.batch import Batch
+from sentinel_aggregator.store.database import Store
+from sentinel_shared.repair import Attempt, Stage, Stop
+from sentinel_shared.vocabulary import Origin
+
+SWITCHES = "repair"
+# The row of `followers` that every backup and export has. What they say was done may be out of date.
+RESTORED = "restored"
+_AFTER_RESTORE = Stop("The store was restored from a copy, so what it says was done may be out of date.")
+
+
+class DrainBreaker(Struct, frozen=True):
+    tripped: Stop | None = None
+    # Drains up to then no longer count.
+    reset: float = 0.0
+
+
+class Switches(Struct, frozen=True):
+    stopped: Stop | None = None
+    # By origin and cluster, as in `live/east`.
+    breakers: dict[str, DrainBreaker] = {}
+
+
+class Ledger:
+    def __init__(self, store: Store) -> None:
+        self.attempts: dict[int, Attempt] = {}
+        self._of_node: dict[tuple[Origin, str], dict[int, Attempt]] = {}
+        # Nodes that we have out, by origin, cluster and rack. The rack None is the whole cluster.
+        self.out: Counter[tuple[Origin, str, str | None]] = Counter()
+        # Nodes that the scheduler has out for our reason, though no attempt does, as after a restore.
+        self.lost: dict[tuple[Origin, str], set[str]] = defaultdict(set)
+        self._drains: dict[tuple[Origin, str], dict[int, float]] = defaultdict(dict)
+        self.last = store.highest(tables.attempts)
+        for attempt in store.records(tables.attempts, Attempt, tables.attempts.c.held.is_(True)):
+            self._index(attempt)
+        self.switches = store.record(tables.followers, Switches, SWITCHES) or Switches()
+        self._restored = store.record(tables.followers, dict[str, Any], RESTORED) == {}
+        # A stop that is in force, and that the store has not taken yet.
+        self.unstored: Stop | None = None
+
+    @property
+    def stopped(self) -> Stop | None:
+        return self.switches.stopped or self.unstored or (_AFTER_RESTORE if self._restored else None)
+
+    def of_node(self, origin: Origin, node: str) -> list[Attempt]:
+        """Oldest first."""
+        return list(self._of_node.get((origin, node), {}).values())
+
+    def unfinished(self, origin: Origin, node: str) -> list[Attempt]:
+        return [one for one in self.of_node(origin, node) if not one.result]
+
+    def breaker(self, origin: Origin, cluster: str) -> DrainBreaker:
+        return self.switches.breakers.get(f"{origin}/{cluster}", DrainBreaker())
+
+    def drains(self, origin: Origin, cluster: str, since: float) -> int:
+        since = max(since, self.breaker(origin, cluster).reset)
+        return sum(began >= since for began in self._drains[origin, cluster].values())
+
+    def put(self, batch: Batch, attempt: Attempt, held: bool = True) -> Attempt:
+        """One that is no longer `held` is left to the store."""
+        name = attempt.origin, attempt.node
+        if before := self.attempts.get(attempt.id):
+            self._count(before, -1)
+            self._drains[before.origin, before.cluster].pop(before.id, None)
+        if held:
+            self._index(attempt)
+        elif before:
+            del self.attempts[attempt.id], self._of_node[name][attempt.id]
+        self.last = max(self.last, attempt.id)
+        batch.attempts[attempt.id] = attempt, held
+        return attempt
+
+    def set_stop(self, batch: Batch, stop: Stop | None) -> None:
+        self.switches = batch.followers[SWITCHES] = Switches(stop, self.switches.breakers)
+        if self._restored and stop is None:
+            self._restored, batch.followers[RESTORED] = False, {"seen": True}
+
+    def set_breaker(self, batch: Batch, origin: Origin, cluster: str, breaker: DrainBreaker) -> None:
+        breakers = self.switches.breakers | {f"{origin}/{cluster}": breaker}
+        self.switches = batch.followers[SWITCHES] = Switches(self.switches.stopped, breakers)
+
+    def pull_back_resets(self, batch: Batch, now: float) -> None:
+        """A breaker whose reset is dated in the future would count no drain until then."""
+        breakers = {
+            name: DrainBreaker(one.tripped, min(one.reset, now))
+            for name, one in self.switches.breakers.items()
+        }
+        if breakers != self.switches.breakers:
+            self.switches = batch.followers[SWITCHES] = Switches(self.switches.stopped, breakers)
+
+    def _index(self, attempt: Attempt) -> None:
+        self.attempts[attempt.id] = attempt
+        self._of_node.setdefault((attempt.origin, attempt.node), {})[attempt.id] = attempt
+        self._count(attempt, 1)
+        if attempt.out:
+            self.lost[attempt.origin, attempt.cluster].discard(attempt.node)
+        if drain := attempt.deed(Stage.DRAIN):
+            self._drains[attempt.origin, attempt.cluster][attempt.id] = drain.began
+
+    def _count(self, attempt: Attempt, change: int) -> None:
+        for rack in {None, attempt.rack} if attempt.out else ():
+            self.out[attempt.origin, attempt.cluster, rack] += change

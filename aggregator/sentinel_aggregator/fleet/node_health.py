@@ -1,0 +1,84 @@
+"""Keeps what each node should have, and says how the node compares with it."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.fleet.fleet import Fleet, is_fault
+from sentinel_shared.errors import Refusal
+from sentinel_shared.expected import GPUS, Expected
+from sentinel_shared.health import Health, assess, from_finding, unmeasured
+from sentinel_shared.heartbeat import Heartbeat
+from sentinel_shared.nodes import NodeRecord
+from sentinel_shared.observations import Gpu
+
+_MAX_ABSENT = 64
+
+
+def of(fleet: Fleet, node: NodeRecord) -> Health:
+    faults = (one for one in fleet.open_on(node.origin, node.name) if is_fault(one))
+    found = [from_finding(one.title, one.device, one.judgement.rule) for one in faults]
+    return Health.of([*found, *by_readings(node).doubts])
+
+
+def by_readings(node: NodeRecord) -> Health:
+    """Without its findings, so that it can say whether one of those may end."""
+    if node.silent:
+        return Health.of([unmeasured("the node is silent")])
+    return assess(node.heartbeat, node.expected)
+
+
+def learn(fleet: Fleet, node: NodeRecord, before: Heartbeat | None) -> NodeRecord:
+    """Takes in a heartbeat that differs from the one `before`: what the node has shown, and any swap."""
+    beat = node.heartbeat
+    assert beat
+    expected = node.expected
+    # A record from before there were expectations has only its last heartbeat to go by.
+    for one in (beat,) if expected.levels or expected.orders or not before else (before, beat):
+        counted = Expected({GPUS: len(one.gpus)} if one.gpus else {}, expected.orders)
+        expected = expected.merged(one.expected or counted)
+    if expected.orders > node.expected.orders:
+        fleet.log("accepted", "What it should have was lowered by an order on the node.", node)
+    if not before or before.state_id != beat.state_id:
+        node = replace(node, remembers_since=fleet.now if beat.state_id else None)
+    return _note_swaps(fleet, replace(node, expected=expected), before)
+
+
+def accept(fleet: Fleet, node: NodeRecord, by: str, reason: str, seen: Mapping[str, float]) -> None:
+    """Lowers what the node should have to the levels that the person saw. Repeating it does nothing."""
+    if not (seen and reason.strip()):
+        raise Refusal("choose what to accept, and say why the node is meant to have less")
+    lower = {name: has for name, has in seen.items() if has < node.expected.levels.get(name, 0)}
+    if not lower:
+        return
+    health = by_readings(node)
+    if node.heard is None or not lower.items() <= {one.shortfall for one in health.doubts}:
+        raise Refusal(f"{node.name} does not read as it did when you looked; look at it again")
+    accepted = "; ".join(health.about(lower))
+    node = replace(node, expected=node.expected.lowered(lower))
+    fleet.put_node(node)
+    fleet.log("accepted", f"Accepted as what it should have ({accepted}): {reason.strip()}", node, by)
+
+
+def _note_swaps(fleet: Fleet, node: NodeRecord, before: Heartbeat | None) -> NodeRecord:
+    """The history of each slot and each GPU. The GPUs that a node first arrives with are no event."""
+    assert node.heartbeat
+    if not before or before.gpus == node.heartbeat.gpus:
+        return node
+    # A slot that was already empty when the record was first kept is known only from its faults.
+    faults = (
+        one for one in fleet.faults.get((node.origin, node.name), {}).values() if one.device and one.uuid
+    )
+    known = {str(one.device): Gpu(str(one.device), one.uuid, one.serial) for one in faults}
+    known |= node.absent | {gpu.device: gpu for gpu in before.gpus if gpu.uuid}
+    swapped = node.swapped
+    for gpu in (gpu for gpu in node.heartbeat.gpus if gpu.uuid):
+        old, place = known.pop(gpu.device, gpu), f"{node.name} {gpu.device}"
+        if old.uuid != gpu.uuid:
+            swapped = fleet.now
+            fleet.log("removed", f"{old.uuid} (serial {old.serial}) left {place}.", node, uuid=old.uuid)
+            fleet.log("fitted", f"{gpu.uuid} (serial {gpu.serial}) is now in {place}.", node, uuid=gpu.uuid)
+    # A GPU that came back at another address is not absent.
+    present = {gpu.uuid for gpu in node.heartbeat.gpus}
+    absent = [(slot, gpu) for slot, gpu in known.items() if gpu.uuid not in present]
+    return replace(node, swapped=swapped, absent=dict(absent[-_MAX_ABSENT:]))

@@ -1,0 +1,1 @@
+"""Places findings in incidents, and takes each incident through its states."""

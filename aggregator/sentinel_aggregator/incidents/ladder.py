@@ -1,0 +1,81 @@
+"""The aggregator's share of the ladder. It remembers what a diskless node forgets, and only ever raises."""
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_shared import advice
+from sentinel_shared.durations import seconds, utc
+from sentinel_shared.findings import SATISFIED_BY, Remedy, Statement
+from sentinel_shared.incidents import Closing, FleetFinding
+from sentinel_shared.vocabulary import LADDER, RANK, Action, Origin, Source, climb
+
+
+def raise_rung(fleet: Fleet, member: FleetFinding) -> FleetFinding:
+    """Saved logs overlap, so one fault can be imported twice. Those are left as their log judged them."""
+    verdict, book = member.judgement, fleet.rules.book
+    if not verdict.drain or verdict.action not in LADDER or member.origin is Origin.IMPORTED:
+        return member
+    reach = seconds(book.policy.returns_within)
+    earlier = [
+        other
+        for other in fleet.faults.get((member.origin, member.node), {}).values()
+        if _same_fault(member, other) and 0 < member.at - other.at <= reach and _had_remedy(member, other)
+    ]
+    if not earlier:
+        return member
+    last = max(earlier, key=lambda other: other.at)
+    action = climb(last.judgement.action, 1)
+    action = book.policy.substitute.get(action, action)
+    if RANK[action] <= RANK[verdict.action]:
+        return member
+    why = advice.climbed(
+        book, last.judgement.action, f"The aggregator saw the same fault here on {utc(last.at)}"
+    )
+    return replace(
+        member,
+        raised=why,
+        judgement=replace(verdict, action=action, source=Source.RULE, rule=advice.LADDER_RULE),
+    )
+
+
+def keep_raised(member: FleetFinding, before: FleetFinding | None) -> FleetFinding:
+    """What was decided here outlasts the node's next revision, unless that knows better."""
+    if not (before and before.raised):
+        return member
+    still_unknown = member.judgement.action is Action.NEEDS_HUMAN_REVIEW
+    if before.judgement.gravity > member.judgement.gravity or still_unknown:
+        return replace(member, judgement=before.judgement, raised=before.raised)
+    return member
+
+
+def move_on(fleet: Fleet, member: FleetFinding, action: Action, why: Statement) -> None:
+    """Skip to a higher rung, because the fix that was asked for is known not to work here."""
+    action = fleet.rules.book.policy.substitute.get(action, action)
+    if member.closing or not member.judgement.drain or RANK[action] <= RANK[member.judgement.action]:
+        return
+    verdict = replace(member.judgement, action=action, source=why.source, rule=advice.LADDER_RULE)
+    fleet.put_member(replace(member, judgement=verdict, raised=why))
+    fleet.log("revised", why.text, fleet.incidents[member.incident], source=why.source)
+
+
+def settles(member: FleetFinding, closing: Closing) -> bool:
+    """The node cleared what it asked for itself. If we asked for more, that may not be enough."""
+    if not member.raised or closing.by or closing.merged or closing.remedy is Remedy.SWAP:
+        return True
+    return closing.remedy in SATISFIED_BY.get(member.judgement.action, ())
+
+
+def _same_fault(member: FleetFinding, other: FleetFinding) -> bool:
+    swapped = member.uuid and other.uuid and member.uuid != other.uuid
+    alike = (other.device, other.failure_class) == (member.device, member.failure_class)
+    return (
+        alike
+        and not swapped
+        and other.finding != member.finding
+        and other.judgement.action in LADDER
+        and other.judgement.drain
+    )
+
+
+def _had_remedy(member: FleetFinding, other: FleetFinding) -> bool:
+    return other.boot != member.boot or bool(other.closing and other.closing.remedy)

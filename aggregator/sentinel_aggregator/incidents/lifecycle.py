@@ -1,0 +1,252 @@
+"""The life of an incident: it begins, is summed up from its findings, ends, and holds or relapses."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.correlation import jobs, parts
+from sentinel_aggregator.fleet.fleet import SILENT, Fleet, is_fault
+from sentinel_aggregator.store import tables
+from sentinel_shared.durations import seconds, spoken
+from sentinel_shared.findings import Remedy, Statement
+from sentinel_shared.hostlist import compress
+from sentinel_shared.incidents import ACTIVE, Closing, FleetFinding, Incident, IncidentState, Kind, Severity
+from sentinel_shared.repair import AUTOMATION
+from sentinel_shared.vocabulary import PASSING, Action, Origin, Source
+
+_LISTED_NODES = 100
+_DID = {Remedy.RESET: Action.RESET_GPU, Remedy.BOOT: Action.REBOOT_NODE, Remedy.SWAP: Action.OPEN_RMA}
+
+
+def begin(fleet: Fleet, member: FleetFinding, kind: Kind, subject: str | None) -> Incident:
+    _, cluster = fleet.scope(member.origin, member.node)
+    incident = Incident(
+        fleet.next_id(tables.incidents),
+        member.origin,
+        cluster,
+        kind,
+        member.title,
+        member.judgement,
+        member.at,
+        fleet.now,
+        subject=subject,
+        node=member.node,
+        failure_class=member.failure_class,
+        latest=member.at,
+    )
+    place = " ".join(filter(None, [member.node, member.device]))
+    text = (
+        f"Grouped by {subject}."
+        if kind is Kind.SHARED
+        else f"{member.title} on {place}: {member.judgement.action}."
+    )
+    fleet.log("opened", text, incident)
+    return fleet.put_incident(incident)
+
+
+def merge(fleet: Fleet, incident: Incident, into: Incident, why: str) -> None:
+    for member in list(fleet.members[incident.id].values()):
+        fleet.put_member(replace(member, incident=into.id))
+    fleet.put_incident(replace(incident, state=IncidentState.MERGED, merged_into=into.id))
+    fleet.log("merged", f"Merged into incident {into.id}: {why}.", incident)
+    fleet.log("absorbed", f"Took in incident {incident.id}: {why}.", into)
+    into = fleet.incidents[into.id]
+    if incident.holder and incident.kind is not Kind.JOB and not into.holder:
+        fleet.put_incident(replace(into, assignee=incident.assignee, taken=incident.taken or fleet.now))
+    elif incident.assignee not in (None, AUTOMATION) and not into.assignee:
+        fleet.put_incident(replace(into, assignee=incident.assignee))
+
+
+def note_relapse(fleet: Fleet, member: FleetFinding, incident: Incident) -> None:
+    """Any fault that drains a node on probation means that its return to service did not hold."""
+    for other in list(fleet.on_node[member.origin, member.node].values()):
+        earlier = fleet.incidents[other.incident]
+        if earlier.state is not IncidentState.PROBATION or earlier.id == incident.id or not is_fault(other):
+            continue
+        unrelated = fleet.rules.family(other.failure_class) != fleet.rules.family(member.failure_class)
+        if member.at <= other.at or (earlier.kind is Kind.SHARED and unrelated):
+            continue
+        _relapse(fleet, earlier, incident, member)
+
+
+def _relapse(fleet: Fleet, earlier: Incident, incident: Incident, member: FleetFinding) -> None:
+    until = earlier.probation_until or fleet.now
+    after = spoken(member.at - earlier.closing.at if earlier.closing else 0)
+    fleet.put_incident(replace(earlier, state=IncidentState.RELAPSED, probation_until=until))
+    fleet.log("relapsed", f"{member.node} failed again {after} later; see incident {incident.id}.", earlier)
+    fleet.put_incident(replace(fleet.incidents[incident.id], relapse_of=earlier.id))
+    fleet.log("relapse", f"This is a relapse of incident {earlier.id}, {after} after it ended.", incident)
+
+
+def sum_up(fleet: Fleet, incident: Incident) -> None:
+    """Bring an incident into line with its findings."""
+    members = list(fleet.members[incident.id].values())
+    if not members:
+        return
+    own = [
+        member for member in members if incident.kind is Kind.JOB or not jobs.failed_job(fleet, member)
+    ] or members
+    standing = [member for member in own if not member.closing]
+    lead = max(standing or own, key=lambda member: (member.judgement.gravity, not member.symptom, -member.at))
+    nodes = {member.node for member in own}
+    summed = replace(
+        incident,
+        title=lead.title,
+        judgement=lead.judgement,
+        began=min(member.at for member in own),
+        latest=max(member.at for member in own),
+        node=lead.node,
+        finding=lead.finding,
+        device=lead.device,
+        failure_class=lead.failure_class,
+        node_count=len(nodes),
+        nodes=lead.node if len(nodes) == 1 else compress(islice(sorted(nodes), _LISTED_NODES)),
+        bystander_count=len({member.node for member in members} - nodes),
+        statements=(),
+        culprit=None,
+    )
+    summed = _across_nodes(fleet, summed, lead, own, members)
+    if summed.judgement.action is Action.NEEDS_HUMAN_REVIEW:
+        summed = replace(summed, judgement=incident.approved or summed.judgement)
+    if summed.judgement.action is not Action.NEEDS_HUMAN_REVIEW:
+        summed = replace(summed, proposals=())
+    summed = replace(summed, severity=_severity(summed))
+    if not standing and summed.holder and not all(fleet.nodes[incident.origin, one].retired for one in nodes):
+        # A fault that has gone quiet does not mean that the person has finished.
+        summed = replace(summed, state=IncidentState.IN_REPAIR)
+    elif summed.state in ACTIVE and not standing:
+        summed = end(fleet, summed, _closing(own), any(map(is_fault, own)))
+    elif summed.judgement.gravity > incident.judgement.gravity and (
+        summed.state is IncidentState.ACKNOWLEDGED or summed.snoozed_until
+    ):
+        # What was acknowledged or snoozed is no longer what is wrong.
+        state = IncidentState.OPEN if summed.state is IncidentState.ACKNOWLEDGED else summed.state
+        summed = replace(summed, state=state, snoozed_until=None)
+        fleet.log(
+            "escalated", f"It has become {summed.judgement.action}, so it needs a person again.", summed
+        )
+    if summed != incident:
+        fleet.put_incident(summed)
+        if summed.kind is not Kind.JOB and summed.judgement.action not in PASSING:
+            fleet.stale_families.add(
+                ((summed.origin, summed.cluster), fleet.rules.family(summed.failure_class).id)
+            )
+
+
+def end(fleet: Fleet, incident: Incident, closing: Closing, needed_repair: bool) -> Incident:
+    if needed_repair and incident.origin in (Origin.LIVE, Origin.SIMULATED):
+        span = fleet.rules.incidents.probation
+        ended = replace(incident, state=IncidentState.PROBATION, closing=closing, probation_until=None)
+        if _is_out(fleet, incident):
+            text = f"{closing.text} Probation starts when the node is back in service."
+            fleet.log("probation", text, incident, closing.by)
+            return ended
+        fleet.log("probation", f"{closing.text} On probation for {span}.", incident, closing.by)
+        return replace(ended, probation_until=closing.at + seconds(span))
+    fleet.log("resolved", closing.text, incident, closing.by)
+    return replace(incident, state=IncidentState.RESOLVED, closing=closing)
+
+
+def start_probation(fleet: Fleet, incident: Incident) -> None:
+    """Only time in service shows whether a fix holds, so probation waits for the last node's return."""
+    if incident.awaits_return and not _is_out(fleet, incident):
+        span = fleet.rules.incidents.probation
+        fleet.put_incident(replace(incident, probation_until=fleet.now + seconds(span)))
+        fleet.log("probation", f"On probation for {span}.", incident)
+
+
+def restart_probation(fleet: Fleet, origin: Origin, nodes: Iterable[str]) -> None:
+    """For nodes that the scheduler has out, whoever drained them. Their probation follows their return."""
+    span = seconds(fleet.rules.incidents.probation)
+    for node in nodes:
+        for member in list(fleet.on_node.get((origin, node), {}).values()):
+            incident = fleet.incidents[member.incident]
+            until = incident.probation_until if incident.state is IncidentState.PROBATION else None
+            # Each restart is a write, so a hundredth of the span is let pass between two.
+            if is_fault(member) and until and until < fleet.now + 0.99 * span:
+                fleet.put_incident(replace(incident, probation_until=fleet.now + span))
+
+
+def _is_out(fleet: Fleet, incident: Incident) -> bool:
+    nodes = {member.node for member in fleet.members[incident.id].values() if is_fault(member)}
+    return any(one.out for node in nodes for one in fleet.ledger.unfinished(incident.origin, node))
+
+
+def age(fleet: Fleet) -> None:
+    """What happens to incidents by the mere passing of time."""
+    rules, now = fleet.rules.incidents, fleet.now
+    regroup, imported = seconds(rules.regroup_within), seconds(rules.imported_for)
+    for incident in list(fleet.incidents.values()):
+        idle = now - incident.updated
+        if incident.state is IncidentState.PROBATION:
+            if incident.probation_until is None:
+                start_probation(fleet, incident)
+            elif now >= incident.probation_until:
+                fleet.put_incident(replace(incident, state=IncidentState.RESOLVED))
+                fleet.log("resolved", "Probation has ended with no relapse.", incident)
+        elif incident.state not in ACTIVE:
+            if idle > regroup:
+                fleet.release(incident)
+        elif incident.snoozed_until and now >= incident.snoozed_until:
+            fleet.put_incident(replace(incident, snoozed_until=None))
+            fleet.log("woke", "The snooze has ended.", incident)
+        elif incident.origin is Origin.IMPORTED and idle > imported:
+            close_members(fleet, incident, Closing(now, f"It was imported over {rules.imported_for} ago."))
+        elif (
+            idle > regroup
+            and (incident.judgement.action in PASSING or incident.kind is Kind.JOB)
+            and incident.origin is not Origin.IMPORTED
+        ):
+            close_members(
+                fleet, incident, Closing(now, f"There has been no news of it for {rules.regroup_within}.")
+            )
+
+
+def close_members(fleet: Fleet, incident: Incident, closing: Closing) -> None:
+    for member in list(fleet.members[incident.id].values()):
+        if not member.closing:
+            fleet.put_member(replace(member, closing=closing))
+
+
+def _across_nodes(
+    fleet: Fleet, incident: Incident, lead: FleetFinding, own: list[FleetFinding], members: list[FleetFinding]
+) -> Incident:
+    if incident.kind is Kind.JOB:
+        return jobs.assess(fleet, incident, members)
+    if incident.kind is Kind.SHARED:
+        incident = _as_group(fleet, incident, {member.node for member in own})
+    elif is_fault(lead):
+        incident = replace(
+            incident, statements=(*filter(None, [lead.raised]), *parts.statements(fleet, lead))
+        )
+    return jobs.name_culprit(fleet, incident, own, members) if len(own) < len(members) else incident
+
+
+def _as_group(fleet: Fleet, incident: Incident, nodes: set[str]) -> Incident:
+    family = fleet.rules.family(incident.failure_class)
+    label, _, value = (incident.subject or "").partition("=")
+    size = max(fleet.label_sizes[incident.origin, incident.cluster][label, value], len(nodes))
+    title = f"{len(nodes):,} of {size:,} nodes in {label} {value} {family.happened}"
+    text = (
+        f"{title} within {spoken(incident.latest - incident.began)}, far "
+        f"more than chance explains. {family.check}"
+    )
+    judgement = replace(incident.judgement, blame=family.blame)
+    return replace(
+        incident, title=title, judgement=judgement, statements=(Statement(text, Source.RULE, family.id),)
+    )
+
+
+def _severity(incident: Incident) -> Severity:
+    if incident.origin is Origin.IMPORTED:
+        return Severity.INFO
+    mass_silence = incident.kind is Kind.SHARED and incident.failure_class == SILENT
+    if incident.judgement.drain or mass_silence or incident.origin is Origin.DRILL:
+        return Severity.PAGE
+    return Severity.INFO if incident.judgement.action in PASSING else Severity.TICKET
+
+
+def _closing(members: list[FleetFinding]) -> Closing:
+    last = max((member.closing for member in members if member.closing), key=lambda closing: closing.at)
+    return replace(last, did=last.did or (_DID.get(last.remedy) if last.remedy else None))

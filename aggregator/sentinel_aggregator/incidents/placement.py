@@ -1,0 +1,92 @@
+"""Decides which incident a finding belongs to."""
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.correlation import jobs, shared_cause
+from sentinel_aggregator.fleet.fleet import SILENT, Fleet, is_fault
+from sentinel_aggregator.incidents import lifecycle
+from sentinel_shared.durations import seconds
+from sentinel_shared.incidents import ACTIVE, FleetFinding, Incident, Kind
+from sentinel_shared.vocabulary import PASSING
+
+
+def place(fleet: Fleet, member: FleetFinding, before: FleetFinding | None) -> None:
+    """A revision stays in its incident unless it has become another kind of thing."""
+    current = fleet.incidents.get(before.incident) if before else None
+    reopened = before and before.closing and not member.closing
+    if (
+        before
+        and before.incident
+        and not reopened
+        and (not current or _stays(fleet, member, before, current))
+    ):
+        fleet.put_member(replace(member, incident=before.incident))
+        if current and member.judgement.gravity != before.judgement.gravity:
+            fleet.log("revised", f"{_named(member)} is now {member.judgement.action}.", current)
+        if current and member.closing and not before.closing and current.kind is not Kind.JOB:
+            fleet.log("cleared", f"{_named(member)} has ended. {member.closing.text}", current)
+        return
+    incident = _incident_for(fleet, member)
+    if incident:
+        fleet.log("finding", f"{_named(member)}: {member.judgement.action}.", incident)
+    else:
+        job = jobs.failed_job(fleet, member)
+        incident = lifecycle.begin(fleet, member, Kind.JOB if job else Kind.NODE, job)
+    fleet.put_member(replace(member, incident=incident.id))
+    if member.judgement.drain:
+        lifecycle.note_relapse(fleet, member, incident)
+    if current and current.id != incident.id and not reopened and not fleet.members[current.id]:
+        lifecycle.merge(fleet, current, incident, "its only finding turned out to be something else")
+
+
+def _named(member: FleetFinding) -> str:
+    return f"{member.title} on {member.node}" + (f" {member.device}" if member.device else "")
+
+
+def _stays(fleet: Fleet, member: FleetFinding, before: FleetFinding, incident: Incident) -> bool:
+    if member.closing:
+        return True
+    if jobs.failed_job(fleet, member) != jobs.failed_job(fleet, before):
+        return False
+    if incident.kind is Kind.SHARED:
+        # So that a group never hides a fault of the node's own.
+        return fleet.rules.family(member.failure_class) == fleet.rules.family(before.failure_class)
+    return is_fault(member) == is_fault(before)
+
+
+def _incident_for(fleet: Fleet, member: FleetFinding) -> Incident | None:
+    if job := jobs.failed_job(fleet, member):
+        return jobs.incident_of(fleet, member, job)
+    if member.judgement.action not in PASSING and (group := shared_cause.group_for(fleet, member)):
+        return group
+    if member.failure_class == SILENT:
+        return None
+    for other in reversed(fleet.on_node[member.origin, member.node].values()):
+        incident = fleet.incidents[other.incident]
+        if (
+            incident.kind is Kind.NODE
+            and incident.state in ACTIVE
+            and other.finding != member.finding
+            and _together(fleet, member, other)
+            and not _unknown_to_holder(incident, member, other)
+        ):
+            return incident
+    return None
+
+
+def _unknown_to_holder(incident: Incident, member: FleetFinding, other: FleetFinding) -> bool:
+    """A new fault stays out of an incident that a person holds, or their resolve would end it unseen."""
+    same_trouble = member.device == other.device and not other.closing
+    return bool(incident.holder) and is_fault(member) and not same_trouble
+
+
+def _together(fleet: Fleet, member: FleetFinding, other: FleetFinding) -> bool:
+    if not is_fault(member):
+        return (
+            other.failure_class == member.failure_class
+            and other.from_job == member.from_job
+            and not is_fault(other)
+            and not jobs.failed_job(fleet, other)
+        )
+    near = abs(member.at - other.at) <= seconds(fleet.rules.incidents.join_within)
+    return is_fault(other) and (near or (member.device == other.device and not other.closing))

@@ -1,0 +1,1 @@
+"""Takes in what agents send, and commits what follows from it."""

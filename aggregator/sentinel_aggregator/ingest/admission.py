@@ -1,0 +1,90 @@
+"""Decides whether a message may come in: who sent it, what it claims, and how fast its sender is going."""
+
+import re
+from collections import Counter
+
+import msgspec
+from msgspec import Struct
+
+from sentinel_aggregator.auth.enrolment import Key
+from sentinel_shared import hostlist, wire
+from sentinel_shared.allowance import Allowance
+from sentinel_shared.findings import Window
+from sentinel_shared.secrets.records import masked
+from sentinel_shared.vocabulary import Origin
+
+# Windows or messages a second from one node, and how many it may send at once after a quiet spell.
+# An agent in a flood sends a few a minute; the burst lets it clear a backlog.
+RATE, BURST = 20.0, 2000.0
+# An importer speaks for many nodes, and all keys that are not enrolled share one allowance.
+IMPORTER_SCALE = STRANGER_SCALE = 100
+
+_WINDOWS = msgspec.msgpack.Decoder(Window)
+_NODE = re.compile(hostlist.NAME)
+
+
+class Admitted(Struct, frozen=True):
+    sender: str
+    key: Key | None
+    request: wire.Request
+    windows: list[tuple[Window, bytes]] = []
+    bad: tuple[str, ...] = ()
+
+
+class Admission:
+    def __init__(self, counts: Counter[str]) -> None:
+        self._counts = counts
+        self._allowance: Allowance[str | None] = Allowance(RATE, BURST)
+
+    def check(self, sender: str, key: Key | None, data: bytes, now: float) -> Admitted | wire.Refused:
+        try:
+            request = wire.decode_request(data)
+        except wire.Unreadable as error:
+            return self._refuse(error.reason, str(error), error.request)
+        cost = max(len(request.windows), 1) if isinstance(request, wire.Windows) else 1
+        if not self._afford(key, cost, now):
+            return self._refuse("flood", f"more than {RATE:.0f} windows a second; slow down", request.request)
+        if isinstance(request, wire.Join):
+            return Admitted(sender, key, request)
+        if key is None or key.revoked:
+            why = "was revoked" if key else "is not enrolled"
+            return self._refuse(
+                "key", f"this key {why}; run `sentinel-agent enroll` with a join token", request.request
+            )
+        if isinstance(request, wire.Beat):
+            if key.importer:
+                return self._refuse("key", "an importer's key cannot send heartbeats", request.request)
+            return Admitted(sender, key, request)
+        windows, bad = [], []
+        for raw in request.windows:
+            try:
+                sent = _read(key, raw)
+                # An older agent knows fewer shapes of secrets.
+                window = masked(sent)
+                windows.append((window, bytes(raw) if window is sent else wire.encode(window)))
+            except (ValueError, *wire.DECODE_ERRORS) as error:
+                self._counts["windows bad"] += 1
+                bad.append(str(error)[:200])
+        return Admitted(sender, key, request, windows, tuple(bad))
+
+    def _afford(self, key: Key | None, cost: int, now: float) -> bool:
+        scale = STRANGER_SCALE if key is None else IMPORTER_SCALE if key.importer else 1
+        return self._allowance.spend(key.name if key else None, cost / scale, now)
+
+    def _refuse(self, reason: str, text: str, request: int) -> wire.Refused:
+        self._counts[f"refused {reason}"] += 1
+        return wire.Refused(request=request, reason=text)
+
+
+def _read(key: Key, raw: msgspec.Raw) -> Window:
+    if len(raw) > wire.MAX_WINDOW:
+        raise ValueError(f"the window is larger than {wire.MAX_WINDOW >> 10} KiB")
+    window = _WINDOWS.decode(raw)
+    node = window.finding.node or ""
+    if window.origin not in key.origins:
+        raise ValueError(f"the key of {key.name} cannot send {window.origin} records")
+    if not (_NODE.fullmatch(node) if key.importer else node == key.name):
+        raise ValueError(f"the key of {key.name} cannot speak for {node[:80]!r}")
+    if window.origin is Origin.DRILL and window.finding.verdict.drain:
+        raise ValueError("a drill never drains")
+    return window

@@ -1,0 +1,147 @@
+"""Takes a window into the fleet: corrects its time, applies the ladder, and places it in an incident."""
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.incidents import ladder, placement
+from sentinel_aggregator.store import tables
+from sentinel_shared.findings import Finding, FindingState, Window
+from sentinel_shared.incidents import Closing, FleetFinding, Judgement
+from sentinel_shared.nodes import NodeRecord
+from sentinel_shared.observations import Gpu, Stamp
+from sentinel_shared.rule_schema import FOR_OUTPUT
+from sentinel_shared.vocabulary import Action, Origin
+
+MAX_TITLE = 200
+MAX_JOBS = 16
+# For this many seconds after a fault, the jobs in its node's last heartbeat are those that it hit.
+_FRESH = 120
+
+
+def take(
+    fleet: Fleet, node: NodeRecord, window: Window, raw: bytes, sent: Stamp, before: FleetFinding | None
+) -> bool:
+    """False if we already have this revision, or a later one."""
+    if before and window.revision <= before.revision:
+        return False
+    finding = window.finding
+    member = ladder.keep_raised(ladder.raise_rung(fleet, _member(fleet, node, window, sent, before)), before)
+    closing = _closing(fleet, finding, sent)
+    if before and before.closing and not _is_back(member, before, finding):
+        member = replace(member, closing=before.closing)
+    elif closing and ladder.settles(member, closing):
+        member = replace(member, closing=closing)
+    fleet.batch.windows[member.window] = raw
+    if before:
+        fleet.batch.superseded.append(before.window)
+    unconfirmed = finding.state in (FindingState.HISTORY, FindingState.MERGED)
+    if unconfirmed and not (before and before.incident):
+        fleet.put_member(member)
+    elif finding.state is FindingState.HISTORY and before:
+        # A node that lost its state has read its old journal again. That is no news.
+        fleet.put_member(replace(before, revision=member.revision, window=member.window))
+    else:
+        placement.place(fleet, member, before)
+    return True
+
+
+def corrected(stamp: Stamp, sent: Stamp, now: float) -> float | None:
+    """A node's time on our clock. Within one boot its uptime tells, even if its clock was stepped since."""
+    if stamp.boot and stamp.boot == sent.boot and stamp.uptime is not None and sent.uptime is not None:
+        return min(now, now - (sent.uptime - stamp.uptime))
+    if stamp.wall is None:
+        return None
+    return max(0, min(now, stamp.wall + (now - sent.wall if sent.wall is not None else 0)))
+
+
+def _member(
+    fleet: Fleet, node: NodeRecord, window: Window, sent: Stamp, before: FleetFinding | None
+) -> FleetFinding:
+    finding, verdict, gpu = window.finding, window.finding.verdict, window.finding.gpu or Gpu("")
+    # An importer's clock says nothing about the clock of the log that it read.
+    at = corrected(finding.first, Stamp() if window.origin is Origin.IMPORTED else sent, fleet.now)
+    if finding.workload and (verdict.drain or verdict.action not in FOR_OUTPUT):
+        # Our own agent never asks this on a job's word. The fleet does not depend on that.
+        verdict = replace(verdict, action=Action.NEEDS_HUMAN_REVIEW, drain=False)
+    if before and before.dated and window.origin is not Origin.IMPORTED:
+        at = before.at
+    return FleetFinding(
+        origin=window.origin,
+        node=node.name,
+        finding=finding.id,
+        revision=window.revision,
+        title=finding.title[:MAX_TITLE],
+        failure_class=finding.failure_class,
+        judgement=Judgement(
+            verdict.action,
+            verdict.drain,
+            verdict.blame,
+            verdict.confidence,
+            verdict.source,
+            verdict.rule[:MAX_TITLE],
+        ),
+        at=fleet.now if at is None else at,
+        arrived=before.arrived if before else fleet.now,
+        device=finding.device and finding.device[:MAX_TITLE],
+        occurrences=finding.occurrences,
+        symptom=finding.symptom,
+        from_job=finding.workload is not None,
+        shared=bool(before and before.shared),
+        dated=at is not None,
+        boot=finding.first.boot,
+        jobs=(before and before.jobs)
+        or _jobs(node, window, recent=at is not None and fleet.now - at < _FRESH),
+        uuid=gpu.uuid,
+        serial=gpu.serial,
+        model=gpu.model,
+        driver=finding.driver,
+        vbios=gpu.vbios,
+        window=fleet.next_id(tables.windows),
+        reset_all=finding.reset_all,
+    )
+
+
+def _jobs(node: NodeRecord, window: Window, recent: bool) -> tuple[str, ...]:
+    """From the best source that names any.
+
+    A systemd unit has the same name on every node, so it is no job.
+    """
+    finding = window.finding
+    blamed, running = [one.job for one in finding.processes], [one.job for one in window.running]
+    on_node = node.heartbeat.jobs if node.heartbeat and recent else ()
+    if finding.workload:
+        running, on_node = [], ()
+    whole_node = len(on_node) == 1 or (finding.verdict.drain and not finding.gpu)
+    # A fault that drains a GPU hits all that run on it, whoever happened to be calling the driver.
+    for named in (
+        blamed + running if finding.verdict.drain else blamed,
+        running,
+        on_node if whole_node else (),
+    ):
+        if jobs := sorted({job[:MAX_TITLE] for job in named if job and not job.startswith("unit:")}):
+            return tuple(jobs[:MAX_JOBS])
+    return ()
+
+
+def _closing(fleet: Fleet, finding: Finding, sent: Stamp) -> Closing | None:
+    if finding.state is FindingState.OPEN:
+        return None
+    if finding.state is FindingState.MERGED:
+        return Closing(
+            fleet.now, f"It was a consequence of finding {(finding.merged_into or '')[:8]}.", merged=True
+        )
+    if not finding.ending:
+        return Closing(fleet.now, "It is from before the agent was installed.")
+    ending = finding.ending
+    return Closing(
+        corrected(ending.stamp, sent, fleet.now) or fleet.now,
+        ending.text[:1000],
+        ending.by,
+        remedy=ending.remedy,
+    )
+
+
+def _is_back(member: FleetFinding, before: FleetFinding, finding: Finding) -> bool:
+    """A finding that was closed here reopens only on something new, never on a late or repeated window."""
+    worse = member.judgement.gravity > before.judgement.gravity or member.occurrences > before.occurrences
+    return finding.state is FindingState.OPEN and (worse or not before.incident)

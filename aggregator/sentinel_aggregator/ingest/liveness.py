@@ -1,0 +1,194 @@
+"""Heartbeats, their absence, and the state of each node that follows."""
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.fleet import node_health
+from sentinel_aggregator.fleet.fleet import SILENT, Fleet, NodeId
+from sentinel_aggregator.ingest import own_findings
+from sentinel_shared.durations import seconds, spoken, utc
+from sentinel_shared.expected import Expected
+from sentinel_shared.findings import SATISFIED_BY, Remedy
+from sentinel_shared.health import Health
+from sentinel_shared.heartbeat import Heartbeat, SourceState
+from sentinel_shared.incidents import Closing, FleetFinding
+from sentinel_shared.nodes import NodeRecord, NodeState
+from sentinel_shared.observations import Stamp
+from sentinel_shared.vocabulary import PASSING, Blame, Origin
+from sentinel_shared.wire import Resolution
+
+# A heartbeat that brings no news is not written to the store. A clock that moved this many seconds is news.
+_SKEW_WORTH_WRITING = 1.0
+
+
+def beat(fleet: Fleet, before: NodeRecord, heartbeat: Heartbeat, sent: Stamp) -> tuple[Resolution, ...]:
+    """Returns what people have resolved here that the node still holds open."""
+    now, name = fleet.now, (before.origin, before.name)
+    offset = now - sent.wall if sent.wall is not None else 0.0
+    same = before.heartbeat == heartbeat
+    node = replace(
+        before,
+        heartbeat=before.heartbeat if same else heartbeat,
+        heard=now,
+        silent=False,
+        clock_offset=offset,
+        retired=False,
+    )
+    if sent.boot != before.boot:
+        booted = now - sent.uptime if sent.uptime is not None else now
+        # It cannot have booted before it was last heard in the boot before.
+        booted = max(booted, before.heard or booted) if before.boot else booted
+        node = replace(node, boot=sent.boot, booted=booted, last_boot_heard=before.heard)
+        if before.boot:
+            fleet.log("boot", f"It booted at {utc(max(booted, 0))}.", node)
+    news = (
+        not same
+        or before.silent
+        or before.retired
+        or node.boot != before.boot
+        or abs(offset - before.clock_offset) > _SKEW_WORTH_WRITING
+    )
+    if news:
+        node = node if same else node_health.learn(fleet, node, before.heartbeat)
+        fleet.put_node(node)
+        _stir_jobs(fleet, node)
+    else:
+        fleet.nodes[name] = node
+    fleet.due[name] = now + heartbeat.interval + seconds(fleet.rules.incidents.silent_after)
+    fleet.saw_jobs(node, heartbeat.jobs, now)
+    held = fleet.on_node.get(name, {})
+    for member in [member for member in held.values() if not member.closing]:
+        if closing := _no_longer(fleet, node, heartbeat, member, settled=before.heard is not None):
+            fleet.put_member(replace(member, closing=closing))
+    listed = (held[finding] for finding in heartbeat.open_findings if finding in held)
+    return tuple(
+        Resolution(one.finding, one.closing.by, one.closing.text, one.occurrences)
+        for one in listed
+        if one.closing and one.closing.by
+    )
+
+
+def correction(node: NodeRecord) -> Expected | None:
+    """What the node should have, if its agent goes by something else."""
+    believed = node.heartbeat.expected if node.heartbeat else None
+    return None if believed in (None, node.expected) else node.expected
+
+
+def note_silences(fleet: Fleet) -> None:
+    for name in [name for name, due in fleet.due.items() if due <= fleet.now]:
+        if fleet.in_maintenance(*name, fleet.now):
+            continue
+        del fleet.due[name]
+        node = replace(fleet.nodes[name], silent=True)
+        fleet.put_node(node)
+        _stir_jobs(fleet, node)
+        # A node that is out for a fault is expected to be rebooted or switched off.
+        if not any(member.judgement.drain for member in fleet.open_on(*name)):
+            own_findings.silence(fleet, node)
+
+
+def note_maintenance(fleet: Fleet) -> None:
+    """Maintenance begins and ends by the clock."""
+    horizon = fleet.now - seconds(fleet.rules.incidents.regroup_within)
+    fleet.maintenance = {key: one for key, one in fleet.maintenance.items() if one.end > horizon}
+    planned = {
+        (one.origin, node)
+        for one in fleet.maintenance.values()
+        if one.start <= fleet.now < one.end
+        for node in one.nodes
+    }
+    fleet.stale_nodes |= (planned & fleet.nodes.keys()) - fleet.resting
+    fleet.stale_nodes |= {
+        name for name in fleet.resting - planned if not fleet.in_maintenance(*name, fleet.now)
+    }
+
+
+def update_state(fleet: Fleet, name: NodeId) -> None:
+    node = fleet.nodes[name]
+    health = node_health.of(fleet, node)
+    state = _state(fleet, node, health)
+    if health != node.health:
+        fleet.put_node(node := replace(node, health=health))
+    if state is not node.state:
+        fleet.put_node(replace(node, state=state, since=fleet.now))
+        if node.state and state:
+            fleet.log("state", f"It is {state}, after {spoken(fleet.now - node.since)} {node.state}.", node)
+        if NodeState.BLIND in (state, node.state):
+            _stir_jobs(fleet, node)
+
+
+def _state(fleet: Fleet, node: NodeRecord, health: Health) -> NodeState | None:
+    if fleet.in_maintenance(node.origin, node.name, fleet.now):
+        return NodeState.MAINTENANCE
+    standing = list(fleet.open_on(node.origin, node.name))
+    if any(member.judgement.drain for member in standing):
+        return NodeState.FAILED
+    if node.silent:
+        return NodeState.SILENT
+    sources = [source.state for source in node.heartbeat.sources] if node.heartbeat else []
+    if SourceState.BLIND in sources:
+        return NodeState.BLIND
+    if health.faulty or any(member.judgement.blame is Blame.HARDWARE for member in standing):
+        return NodeState.DEGRADED
+    # A saved log can show that a node failed, but never that it is healthy.
+    if not node.heartbeat:
+        return None
+    return NodeState.HEALTHY if health.clean else NodeState.BLIND
+
+
+def _no_longer(
+    fleet: Fleet, node: NodeRecord, heartbeat: Heartbeat, member: FleetFinding, settled: bool
+) -> Closing | None:
+    """Ends what the node will never tell us of: our own silences, what it forgot, and what we missed.
+
+    `settled` is false for the first heartbeat after our start, when the agent has yet to resend its windows.
+    """
+    if member.failure_class == SILENT:
+        return Closing(fleet.now, f"It was heard again after {spoken(fleet.now - member.at)}.")
+    if member.failure_class == own_findings.FAILED_TEST and (node.swapped or 0) > member.at:
+        return Closing(fleet.now, "A GPU was replaced.", remedy=Remedy.SWAP)
+    if heartbeat.backlog or member.finding in heartbeat.open_findings:
+        return None
+    if member.uuid and any(
+        gpu.device == member.device and gpu.uuid not in (None, member.uuid) for gpu in heartbeat.gpus
+    ):
+        return Closing(
+            fleet.now, f"The GPU was replaced: {member.uuid} is gone from its slot.", remedy=Remedy.SWAP
+        )
+    if member.boot != node.boot and node.booted and node.booted >= member.at:
+        if member.judgement.action in PASSING:
+            return Closing(fleet.now, "The node has rebooted since.")
+        if (
+            Remedy.BOOT in SATISFIED_BY.get(member.judgement.action, ())
+            and node_health.by_readings(node).clean
+        ):
+            return Closing(fleet.now, "It reads clean after a boot.", remedy=Remedy.BOOT)
+    # If we raised its verdict, what satisfied the agent may not be enough.
+    remembered = node.remembers_since is not None and node.remembers_since <= member.arrived < fleet.now
+    if settled and remembered and not member.raised:
+        return Closing(fleet.now, "The node has ended it. The news of how was lost, as after a restore.")
+    return None
+
+
+def _stir_jobs(fleet: Fleet, node: NodeRecord) -> None:
+    """News of a node can change who is suspected in the failure of a job that ran on it."""
+    scope = node.origin, node.cluster
+    fleet.stale_jobs.update(
+        job
+        for name in fleet.node_jobs.get((node.origin, node.name), ())
+        if (job := (scope, name)) in fleet.of_job
+    )
+
+
+def forget_jobs(fleet: Fleet) -> None:
+    horizon = fleet.now - 4 * seconds(fleet.rules.job_failure.span)
+    for job, nodes in list(fleet.job_nodes.items()):
+        (origin, _), name = job
+        if all(last < horizon and name not in _running(fleet, origin, node) for node, last in nodes.items()):
+            del fleet.job_nodes[job]
+            for node in nodes:
+                fleet.node_jobs[origin, node].discard(name)
+
+
+def _running(fleet: Fleet, origin: Origin, node: str) -> tuple[str, ...]:
+    record = fleet.nodes[origin, node]
+    return record.heartbeat.jobs if record.heartbeat and not record.silent else ()

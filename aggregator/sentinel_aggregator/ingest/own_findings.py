@@ -1,0 +1,64 @@
+"""The findings that the aggregator opens itself, since no agent can: a silence, and a failed test."""
+
+import hashlib
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.fleet.fleet import SILENT, Fleet
+from sentinel_aggregator.ingest import ingest
+from sentinel_aggregator.store.database import pack
+from sentinel_shared.durations import utc
+from sentinel_shared.findings import Finding, Statement, Step, Verdict, Window
+from sentinel_shared.nodes import NodeRecord
+from sentinel_shared.observations import Stamp
+from sentinel_shared.vocabulary import Action, Blame, Source
+
+FAILED_TEST = "diagnostics_failed"
+_TESTED = "diagnostics-failed"
+
+
+def silence(fleet: Fleet, node: NodeRecord) -> None:
+    """Silent is not broken, so it drains nothing."""
+    heard = node.heard or fleet.now
+    last = (
+        f"Its last heartbeat came at {utc(heard)}"
+        if node.heard
+        else "It has not been heard since the aggregator started"
+    )
+    text = f"{last}. The node, its agent or the network may be down; we cannot tell which."
+    steps = (
+        Step(
+            "See whether the node answers, and whether its agent runs.",
+            f"ssh {node.name} systemctl status sentinel-agent",
+        ),
+        Step("If it has left the fleet for good, retire it.", f"sentinel retire {node.name}"),
+    )
+    reasons = (Statement(text, Source.RULE, "node-silent"),)
+    verdict = Verdict(
+        Action.NEEDS_HUMAN_REVIEW, False, Blame.UNKNOWN, 0, Source.RULE, "node-silent", reasons, steps
+    )
+    # A node that went down in its maintenance became a concern only when that ended.
+    since = Stamp(fleet.now if fleet.in_maintenance(node.origin, node.name, heard) else heard)
+    _open(fleet, node, "The node is silent", SILENT, verdict, since)
+
+
+def failed_test(fleet: Fleet, node: NodeRecord, attempt: int, found: str) -> None:
+    """For diagnostics that ran after the node's fault had ended, as on a GPU that was swapped in."""
+    reason = Statement(f"Attempt {attempt} tested the node before its return. {found}", Source.RULE, _TESTED)
+    steps = (
+        Step("See which part failed.", f"sentinel attempt {attempt} --output diagnose"),
+        Step("Swap that part, or repair it and resolve this incident. The node is then tested again."),
+    )
+    verdict = Verdict(Action.OPEN_RMA, True, Blame.HARDWARE, 0.9, Source.RULE, _TESTED, (reason,), steps)
+    name = _open(fleet, node, "Diagnostics failed", FAILED_TEST, verdict, Stamp(fleet.now, boot=node.boot))
+    # The verdict is not the node's, so the node cannot end it.
+    fleet.put_member(replace(fleet.on_node[node.origin, node.name][name], raised=reason))
+
+
+def _open(fleet: Fleet, node: NodeRecord, title: str, failure_class: str, verdict: Verdict, at: Stamp) -> str:
+    name = hashlib.blake2b(f"{failure_class} {node.name} {fleet.now}".encode(), digest_size=8).hexdigest()
+    window = Window(
+        Finding(name, node.name, None, title, failure_class, verdict, 1, at, at, ()), 1, node.origin
+    )
+    ingest.take(fleet, node, window, pack(window), Stamp(), None)
+    return name

@@ -1,0 +1,94 @@
+"""Runs before each commit: looks across nodes at whatever has changed, until nothing more follows."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.correlation import jobs, shared_cause
+from sentinel_aggregator.fleet.fleet import Fleet, JobId, Scope
+from sentinel_aggregator.incidents import lifecycle
+from sentinel_aggregator.ingest import liveness
+from sentinel_shared.incidents import ACTIVE, Kind
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T", bound=Any)
+
+# How many findings are summed up in one go, and how many an incident costs by itself. It is about 50 ms.
+_SHARE, _EACH = 12_000, 30
+
+
+def settle(fleet: Fleet, counts: Counter[str]) -> None:
+    while fleet.stale_nodes or fleet.stale_jobs or fleet.stale_incidents or fleet.stale_families:
+        for name in _drain(fleet.stale_nodes):
+            liveness.update_state(fleet, name)
+        for job in _drain(fleet.stale_jobs):
+            with _contained(counts):
+                _explain_job(fleet, job)
+        for number in _drain(fleet.stale_incidents):
+            fleet.unsummed.pop(number, None)
+            lifecycle.sum_up(fleet, fleet.incidents[number])
+        for scope, family in _drain(fleet.stale_families):
+            with _contained(counts):
+                _group(fleet, scope, family)
+
+
+def catch_up(fleet: Fleet) -> bool:
+    """Takes up a share of the summaries that have waited. True if there are more."""
+    room = _SHARE
+    while fleet.unsummed and room > 0:
+        incident = fleet.incidents[next(iter(fleet.unsummed))]
+        del fleet.unsummed[incident.id]
+        fleet.stale_incidents.add(incident.id)
+        if incident.kind is Kind.JOB and incident.subject:
+            fleet.stale_jobs.add(((incident.origin, incident.cluster), incident.subject))
+        room -= len(fleet.members[incident.id]) + _EACH
+    return bool(fleet.unsummed)
+
+
+def _drain(stale: set[T]) -> list[T]:
+    """In a fixed order, so that the same input always makes the same incidents."""
+    taken = sorted(stale)
+    stale.clear()
+    return taken
+
+
+@contextmanager
+def _contained(counts: Counter[str]) -> Iterator[None]:
+    """If a fleet rule fails, its findings stay ungrouped; they are still stored and shown."""
+    try:
+        yield
+    except Exception:
+        counts["correlation errors"] += 1
+        log.exception("A fleet rule failed")
+
+
+def _explain_job(fleet: Fleet, job: JobId) -> None:
+    for incident, fault in list(jobs.culprits(fleet, job)):
+        why = f"{fault.node} had a hardware fault before job {job[1]} failed"
+        lifecycle.merge(fleet, incident, fleet.incidents[fault.incident], why)
+    for number in {member.incident for member in fleet.of_job.get(job, {}).values()}:
+        fleet.reconsider(number)
+
+
+def _group(fleet: Fleet, scope: Scope, family: str) -> None:
+    for group in list(shared_cause.find_groups(fleet, scope, family)):
+        # The one that on-call already knows goes on, under its number.
+        first = min(
+            group.incidents, key=lambda one: (one.kind is not Kind.SHARED, one.state not in ACTIVE, one.id)
+        )
+        if first.kind is Kind.SHARED and (
+            first.state in ACTIVE or not any(one.state in ACTIVE for one in group.incidents)
+        ):
+            shared = fleet.put_incident(replace(first, subject=group.subject))
+            fleet.log("widened", f"Grouped by {group.subject}, as more nodes have failed.", shared)
+        else:
+            lead = fleet.members[first.id][first.node, first.finding]
+            shared = lifecycle.begin(fleet, lead, Kind.SHARED, group.subject)
+        for incident in group.incidents:
+            if incident.id != shared.id:
+                lifecycle.merge(fleet, incident, shared, f"many nodes of {group.subject} failed alike")

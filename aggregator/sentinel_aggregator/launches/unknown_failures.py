@@ -1,0 +1,150 @@
+"""Takes new failures to the model when a person asks: one hypothesis for each user, target and failure."""
+
+import time
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from sentinel_aggregator.config.model import Model
+from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.launches import hypothesis, logbook
+from sentinel_aggregator.launches.experience import Experience, is_same
+from sentinel_aggregator.store import tables
+from sentinel_aggregator.store.database import pack
+from sentinel_aggregator.synthesis.consultation import ModelCall
+from sentinel_aggregator.synthesis.masking import mask_for
+from sentinel_aggregator.synthesis.prompt import ModelQuestion
+from sentinel_shared.allowance import Allowance
+from sentinel_shared.errors import Refusal
+from sentinel_shared.launch.options import spelt
+from sentinel_shared.launch.questions import Hypothesis, Suggestion, UnknownFailure
+from sentinel_shared.launch.records import LaunchResult
+from sentinel_shared.vocabulary import Origin
+
+MAX_WAITING, CALLS_A_DAY = 32, 20
+# A launch asks again every few seconds. One that has not for this long has gone.
+_GONE_AFTER = 30.0
+
+
+class _Waiting(Struct):
+    origin: Origin
+    node: str
+    user: str
+    puzzle: UnknownFailure
+    asked: float
+    # Set once it has had its turn: what to say if that left no answer in the store.
+    setback: Suggestion | None = None
+
+
+class UnknownFailures:
+    """One thread may `ask`, and the model's may `work`."""
+
+    def __init__(self, core: Core, model: Model, clock: Callable[[], float] = time.time) -> None:
+        self._core, self._model, self._clock = core, model, clock
+        self._waiting: dict[str, _Waiting] = {}
+        self._allowance: Allowance[str] = Allowance(CALLS_A_DAY / 86400, CALLS_A_DAY, remembered=10_000)
+
+    def ask(self, origin: Origin, node: str, user: str, puzzle: UnknownFailure, now: float) -> Suggestion:
+        if not self._model.enabled or origin not in self._model.origins:
+            return Suggestion("No model is set up for this at the aggregator.")
+        if puzzle.failure.rule or puzzle.failure.cause_missing:
+            return Suggestion(
+                "The model is asked only about a failure that is new, and whose cause was logged."
+            )
+        # By user, so that nobody can prepare the hypothesis that another will be given.
+        name = logbook.key_of(origin, user, repr(puzzle.target), puzzle.failure.name)
+        self._waiting = {key: one for key, one in self._waiting.items() if now - one.asked < _GONE_AFTER}
+        waiting = self._waiting.get(name)
+        # Read before the store, which the model's thread writes first.
+        setback = waiting and waiting.setback
+        last = self._core.store.records(
+            tables.hypotheses, Hypothesis, tables.hypotheses.c.puzzle == name, newest=1
+        )
+        if setback:
+            del self._waiting[name]
+        if last and last[0].answered:
+            return self._again(last[0].suggestion, origin, puzzle)
+        if setback:
+            return setback
+        if waiting:
+            waiting.asked = now
+        elif len(self._waiting) >= MAX_WAITING:
+            return Suggestion("Too many launches are waiting for the model; try again later.")
+        elif not self._allowance.spend(user, 1, now):
+            return Suggestion(f"A user may ask the model {CALLS_A_DAY} times a day.")
+        else:
+            self._waiting[name] = _Waiting(origin, node, user, puzzle, now)
+        return Suggestion("The model has not answered yet.", pending=True)
+
+    def work(self, call: Callable[[ModelQuestion], ModelCall]) -> bool:
+        """Makes one call, if a puzzle waits. True if one did."""
+        name, waiting = next(
+            ((key, one) for key, one in self._waiting.copy().items() if not one.setback), ("", None)
+        )
+        if waiting is None:
+            return False
+        # A provider's own errors can name its address and account, so they are for operators.
+        setback = "The model gave no answer. `sentinel kb hypotheses` shows why."
+        try:
+            self._consult(name, waiting, call)
+        except Refusal as error:
+            setback = f"The model was not asked: {error}."
+        finally:
+            waiting.setback = Suggestion(setback)
+        return True
+
+    def _consult(self, name: str, waiting: _Waiting, call: Callable[[ModelQuestion], ModelCall]) -> None:
+        model, store, puzzle = self._model, self._core.store, waiting.puzzle
+        with self._core.reading(self._clock()) as fleet:
+            hosts = [waiting.node, *(node for _, node in fleet.nodes)]
+        mask = mask_for(model, hosts, [waiting.user], [repr(puzzle)])
+        tried = self._tried(waiting.origin, puzzle)
+        asked = hypothesis.question(puzzle, tried, mask, model)
+        made = call(asked)
+        if made.error is None:
+            suggestion = hypothesis.judge(made.reply, asked, puzzle, tried, mask, model.min_confidence)
+        else:
+            suggestion = Suggestion(f"The model failed: {made.error}.")
+        record = Hypothesis(
+            origin=waiting.origin,
+            node=waiting.node,
+            user=waiting.user,
+            at=self._clock(),
+            model=model.label,
+            target=puzzle.target,
+            failure=puzzle.failure.name,
+            suggestion=suggestion,
+            answered=made.error is None,
+            prompt=asked.prompt,
+            reply=made.reply.text,
+            prompt_tokens=made.prompt_tokens,
+            answer_tokens=made.answer_tokens,
+            seconds=made.seconds,
+        )
+        with self._core.reading(record.at):
+            store.put(
+                tables.hypotheses, id=store.highest(tables.hypotheses) + 1, puzzle=name, record=pack(record)
+            )
+
+    def _again(self, suggestion: Suggestion, origin: Origin, puzzle: UnknownFailure) -> Suggestion:
+        if suggestion.remedy and (fix := spelt(suggestion.remedy.fix)) in self._tried(origin, puzzle):
+            return Suggestion(
+                f"The model's hypothesis, {fix}, was tried without a cure, and is not tried again."
+            )
+        return suggestion
+
+    def _tried(self, origin: Origin, puzzle: UnknownFailure) -> list[str]:
+        """The fixes that anyone has tried for it here, unless they held and never failed."""
+        boots = logbook.history(self._core.store, origin, puzzle.target)
+        past = Experience(
+            (one for one in boots if is_same(puzzle.target, one.launch.target)), self._core.rules.book
+        )
+        results = {
+            fix: {trial.result for _, trial in trials}
+            for fix, trials in past.trials[puzzle.failure.name].items()
+        }
+        return [
+            fix
+            for fix, seen in results.items()
+            if LaunchResult.FAILED in seen or LaunchResult.HELD not in seen
+        ]

@@ -1,0 +1,1 @@
+"""The changes that a person can ask for."""

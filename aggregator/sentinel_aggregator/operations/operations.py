@@ -1,0 +1,172 @@
+"""What a person can do. Each checks first and changes after, and is logged with who did it."""
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.fleet import node_health
+from sentinel_aggregator.fleet.fleet import Fleet, is_fault
+from sentinel_aggregator.incidents import lifecycle
+from sentinel_aggregator.store import tables
+from sentinel_shared import hostlist
+from sentinel_shared.api import Planning, Resolving, Retiring, Snooze
+from sentinel_shared.durations import seconds, utc
+from sentinel_shared.errors import Refusal
+from sentinel_shared.health import Health
+from sentinel_shared.incidents import ACTIVE, Closing, Incident, IncidentState
+from sentinel_shared.nodes import Maintenance
+from sentinel_shared.repair import AUTOMATION
+from sentinel_shared.vocabulary import Action, Origin
+
+MAX_SNOOZE = "30d"
+MAX_MAINTENANCE = "90d"
+
+
+def acknowledge(fleet: Fleet, incident: Incident, by: str, note: str = "") -> None:
+    _require_active(incident)
+    if incident.state is IncidentState.OPEN:
+        fleet.put_incident(
+            replace(incident, state=IncidentState.ACKNOWLEDGED, assignee=incident.assignee or by)
+        )
+        fleet.log("acknowledged", f"Acknowledged. {note}".strip(), incident, by)
+    elif note:
+        add_note(fleet, incident, by, note)
+
+
+def start_repair(fleet: Fleet, incident: Incident, by: str, note: str = "") -> None:
+    incident = _reopened(incident)
+    assignee = by if incident.assignee in (None, AUTOMATION) else incident.assignee
+    taken = incident.taken or fleet.now
+    fleet.put_incident(replace(incident, state=IncidentState.IN_REPAIR, assignee=assignee, taken=taken))
+    fleet.log("repair", f"Repair has begun. {note}".strip(), incident, by)
+
+
+def assign(fleet: Fleet, incident: Incident, by: str, to: str) -> None:
+    person = None if to.strip().lower() in ("", "nobody") else to.strip()
+    if person is None and (incident.assignee == AUTOMATION or incident.awaits_return):
+        return
+    incident = _reopened(incident)
+    state = incident.state
+    if person == AUTOMATION:
+        raise Refusal("to hand an incident back to automation, assign it to nobody")
+    if person is None and incident.holder and state is IncidentState.IN_REPAIR:
+        state = IncidentState.OPEN
+    taken = (incident.taken if person == incident.assignee else None) or fleet.now
+    fleet.put_incident(replace(incident, state=state, assignee=person, taken=taken if person else None))
+    fleet.stale_incidents.add(incident.id)
+    fleet.log("assigned", f"Assigned to {person or 'nobody'}.", incident, by)
+
+
+def snooze(fleet: Fleet, incident: Incident, by: str, asked: Snooze) -> None:
+    _require_active(incident)
+    if (asked.until is None) == (asked.duration is None):
+        raise Refusal("give either a time to snooze until, or a duration")
+    until = asked.until or fleet.now + seconds(asked.duration or "0s")
+    if not fleet.now <= until <= fleet.now + seconds(MAX_SNOOZE):
+        raise Refusal(f"a snooze must end between now and {MAX_SNOOZE} from now, and {utc(until)} does not")
+    fleet.put_incident(replace(incident, snoozed_until=until if until > fleet.now else None))
+    fleet.log("snoozed", f"Snoozed until {utc(until)}.", incident, by)
+
+
+def add_note(fleet: Fleet, incident: Incident, by: str, note: str) -> None:
+    if not note.strip():
+        raise Refusal("the note is empty")
+    fleet.log("note", note.strip(), incident, by)
+
+
+def resolve(fleet: Fleet, incident: Incident, by: str, asked: Resolving) -> None:
+    """Its nodes learn of it with their next heartbeat, and end their own findings."""
+    _require_active(incident)
+    _require_mended(fleet, incident)
+    done = "with nothing done" if asked.did is Action.NONE else f"by {asked.did}"
+    closing = Closing(fleet.now, f"Resolved {done}. {asked.note}".strip(), by, asked.did)
+    needed_repair = any(map(is_fault, fleet.members[incident.id].values()))
+    lifecycle.close_members(fleet, incident, closing)
+    fleet.put_incident(lifecycle.end(fleet, incident, closing, needed_repair))
+
+
+def plan_maintenance(fleet: Fleet, by: str, asked: Planning) -> Maintenance:
+    origin, nodes = _known(fleet, asked.nodes, asked.origin)
+    start = asked.start or fleet.now
+    end = start + seconds(asked.duration)
+    if end <= fleet.now or end - start > seconds(MAX_MAINTENANCE):
+        raise Refusal(f"maintenance must end in the future, and last at most {MAX_MAINTENANCE}")
+    window = Maintenance(
+        fleet.next_id(tables.maintenance), origin, frozenset(nodes), start, end, asked.reason, by
+    )
+    _announce(fleet, window, by, f"Maintenance from {utc(start)} to {utc(end)}: {asked.reason}")
+    return window
+
+
+def end_maintenance(fleet: Fleet, by: str, number: int) -> Maintenance:
+    window = fleet.maintenance.get(number)
+    if window is None or window.end <= fleet.now:
+        raise Refusal(f"there is no maintenance {number} that has yet to end")
+    window = replace(window, start=min(window.start, fleet.now), end=fleet.now)
+    _announce(fleet, window, by, f"Maintenance {number} was ended.")
+    return window
+
+
+def retire(fleet: Fleet, by: str, asked: Retiring) -> tuple[Origin, list[str]]:
+    """Its history stays. It comes back if it is enrolled again."""
+    origin, nodes = _known(fleet, asked.nodes, asked.origin)
+    for name in nodes:
+        for member in list(fleet.open_on(origin, name)):
+            fleet.put_member(replace(member, closing=Closing(fleet.now, f"{name} was retired.", by)))
+        fleet.due.pop((origin, name), None)
+        fleet.put_node(replace(fleet.nodes[origin, name], retired=True))
+        fleet.log("retired", "It was retired.", fleet.nodes[origin, name], by)
+    return origin, nodes
+
+
+def _require_active(incident: Incident) -> None:
+    if incident.merged_into:
+        raise Refusal(f"incident {incident.id} was merged into {incident.merged_into}; use that one")
+    if incident.state not in ACTIVE:
+        raise Refusal(f"incident {incident.id} has already ended ({incident.state})")
+
+
+def _reopened(incident: Incident) -> Incident:
+    """A person can still take a node in hand after its fault has ended, until automation returns it."""
+    if incident.awaits_return:
+        return replace(incident, state=IncidentState.IN_REPAIR, closing=None, assignee=None, taken=None)
+    _require_active(incident)
+    return incident
+
+
+def _require_mended(fleet: Fleet, incident: Incident) -> None:
+    """To resolve a fault that a reading still shows would only open it again, as a relapse."""
+    for member in fleet.members[incident.id].values():
+        node = fleet.nodes[member.origin, member.node]
+        if member.closing or not is_fault(member) or (node.heard or 0) < member.arrived:
+            continue
+        doubts = node_health.by_readings(node).doubts
+        left = Health.of(one for one in doubts if one.device in (member.device, None))
+        if left.faulty:
+            accept = f"If it is meant to have less, run `sentinel accept {node.name}` first. "
+            otherwise = (
+                f"To hand the node back unrepaired, run `sentinel assign {incident.id} nobody`"
+                if incident.holder
+                else "To keep automation off the node, reject its attempt or assign the incident to someone"
+            )
+            raise Refusal(
+                f"{node.name} last read faulty ({left.why}). {accept * bool(left.shortfalls())}{otherwise}"
+            )
+
+
+def _known(fleet: Fleet, nodes: str, origin: Origin | None) -> tuple[Origin, list[str]]:
+    names = hostlist.expand(nodes)
+    if not names:
+        raise Refusal("the host list is empty")
+    origin = origin or next(
+        (one for one in (Origin.LIVE, Origin.SIMULATED, Origin.IMPORTED) if (one, names[0]) in fleet.nodes),
+        Origin.LIVE,
+    )
+    if unknown := [name for name in names if (origin, name) not in fleet.nodes]:
+        raise Refusal(f"no such {origin} node: {hostlist.compress(unknown[:100])}")
+    return origin, names
+
+
+def _announce(fleet: Fleet, window: Maintenance, by: str, text: str) -> None:
+    fleet.put_maintenance(window)
+    for name in sorted(window.nodes):
+        fleet.log("maintenance", text, fleet.nodes[window.origin, name], by)
+        fleet.stale_nodes.add((window.origin, name))

@@ -1,0 +1,92 @@
+"""Asks and does what a decision calls for outside: at the scheduler, the site commands and the graph."""
+
+from collections.abc import Callable
+
+import msgspec
+from msgspec.structs import replace
+
+from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.knowledge.base import KnowledgeBase
+from sentinel_aggregator.knowledge.casebook import story_of
+from sentinel_aggregator.knowledge.link import GraphUnavailable
+from sentinel_aggregator.repair.cluster_backend import ClusterBackend
+from sentinel_aggregator.repair.commands import CommandResult
+from sentinel_aggregator.repair.situation import Ask, Begin, Blocked, Seen
+from sentinel_aggregator.schedulers.scheduler import Scheduler, UnknownNode, Unreachable
+from sentinel_shared.durations import seconds
+from sentinel_shared.repair import Attempt, Hold, Stage
+
+# A scheduler that is away for this many of its time limits needs a person.
+_AWAY = 6
+
+
+class Executor:
+    def __init__(
+        self, core: Core, base: Callable[[], KnowledgeBase | None], clock: Callable[[], float]
+    ) -> None:
+        self._core, self._base, self._clock = core, base, clock
+
+    def run(self, backend: ClusterBackend, attempt: Attempt, move: Ask | Begin, seen: Seen) -> Seen:
+        """Returns what is known afterwards. A deed makes all that was seen before it out of date."""
+        try:
+            return (
+                self._do(backend, attempt, move, seen)
+                if isinstance(move, Begin)
+                else self._ask(backend, attempt, move, seen)
+            )
+        except UnknownNode as error:
+            return Seen(trouble=Blocked(Hold.UNKNOWN_NODE, f"{error}; see the cluster's `names`."))
+        except Unreachable as error:
+            why = f"The scheduler does not do as asked, which is no fault of the node: {error}"
+            return Seen(
+                trouble=Blocked(Hold.SCHEDULER_DOWN, why, _AWAY * seconds(backend.policy.waits.scheduler))
+            )
+
+    def _ask(self, backend: ClusterBackend, attempt: Attempt, ask: Ask, seen: Seen) -> Seen:
+        """Whatever else is asked, the scheduler's word on the node is the last."""
+        node = attempt.node
+        if ask is Ask.COMMAND:
+            return replace(seen, ran=backend.commands.ran(attempt.deeds[-1].kept or ""))
+        if ask is Ask.GRAPH:
+            return replace(seen, graph=self._doubt(backend, attempt), standing=None, jobs=None)
+        if ask is Ask.JOBS:
+            seen = replace(seen, jobs=backend.call(lambda scheduler: scheduler.jobs(node)))
+        return replace(seen, standing=backend.call(lambda scheduler: scheduler.standing(node)))
+
+    def _doubt(self, backend: ClusterBackend, attempt: Attempt) -> Blocked | bool:
+        try:
+            base, story = self._base(), story_of(self._core, attempt.incident, self._clock())
+            if not (base and story and base.adviser(story)[0].fails_here(attempt.action)):
+                return True
+        except GraphUnavailable as error:
+            why = f"The graph cannot say whether {attempt.action} works here: {error}."
+            return Blocked(Hold.GRAPH_DOWN, why, seconds(backend.policy.waits.node))
+        return Blocked(
+            Hold.FAILS_HERE, f"Past cases show {attempt.action} failing for this fault in this context."
+        )
+
+    def _do(self, backend: ClusterBackend, attempt: Attempt, move: Begin, seen: Seen) -> Seen:
+        self._core.counts[f"repair {move.stage}"] += 1
+        if move.command:
+            deed, timeout = attempt.deeds[-1], seconds(move.command.timeout)
+            try:
+                backend.commands.start(deed.kept or "", deed.command, timeout, msgspec.json.encode(attempt))
+            except OSError as error:
+                return Seen(ran=CommandResult(trouble=f"it cannot be started: {error.strerror}"))
+            return Seen()
+        backend.call(lambda scheduler: _tell(scheduler, attempt, move.stage, seen))
+        return Seen(asked=seen.asked | {move.stage})
+
+
+def _tell(scheduler: Scheduler, attempt: Attempt, stage: Stage, seen: Seen) -> None:
+    if stage is Stage.DRAIN:
+        scheduler.drain(attempt.node, attempt.reason)
+    elif stage is Stage.RECLAIM:
+        assert seen.standing
+        scheduler.reclaim(attempt.node, seen.standing.reason, attempt.reason)
+    elif stage is Stage.WAIT:
+        scheduler.evict(attempt.node)
+    elif stage is Stage.REBOOT:
+        scheduler.reboot(attempt.node)
+    else:
+        scheduler.resume(attempt.node, attempt.reason)

@@ -1,0 +1,44 @@
+"""Which nodes a commit gives repair a reason to look at. Ingest waits for this, so it must be quick."""
+
+from sentinel_aggregator.fleet.fleet import Fleet, NodeId, is_fault
+from sentinel_shared.incidents import FleetFinding
+from sentinel_shared.repair import Attempt, Hold
+from sentinel_shared.vocabulary import RANK
+
+
+def stirred(fleet: Fleet) -> set[NodeId]:
+    batch, ledger = fleet.batch, fleet.ledger
+    names = {(one.origin, one.node) for one, _ in batch.attempts.values()}
+    for member in batch.members.values():
+        name = member.origin, member.node
+        if name not in names and _is_news(member, ledger.unfinished(*name)):
+            names.add(name)
+    touched = {
+        *((one.origin, one.name) for one in batch.nodes.values()),
+        *((one.origin, one.node) for one, _ in batch.incidents.values()),
+    }
+    names.update(name for name in touched - names if not all(map(_is_observed, ledger.unfinished(*name))))
+    # The stop or a breaker has changed.
+    return names | set(busy_nodes(fleet)) if batch.followers else names
+
+
+def busy_nodes(fleet: Fleet) -> list[NodeId]:
+    return [(one.origin, one.node) for one in fleet.ledger.attempts.values() if not one.result]
+
+
+def _is_news(member: FleetFinding, attempts: list[Attempt]) -> bool:
+    """In a storm, most findings are no graver than one that their node already has."""
+    if not attempts:
+        return is_fault(member)
+    return any(
+        one.finding == member.finding
+        or (
+            is_fault(member)
+            and (not _is_observed(one) or member.judgement.gravity > (one.urgent, RANK[one.action]))
+        )
+        for one in attempts
+    )
+
+
+def _is_observed(attempt: Attempt) -> bool:
+    return attempt.held is Hold.OBSERVE and not attempt.out

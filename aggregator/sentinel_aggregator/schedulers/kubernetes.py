@@ -1,0 +1,283 @@
+"""Kubernetes, through its API, with the rights in packaging/kubernetes/rbac.yaml and no more."""
+
+import math
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from http import HTTPStatus
+from typing import Any
+
+import httpx2
+from lightkube import ApiError, Client, ConfigError
+from lightkube.models.meta_v1 import DeleteOptions, ObjectMeta, Preconditions
+from lightkube.resources.core_v1 import Node, Pod
+
+from sentinel_aggregator.config.clusters import Kubernetes
+from sentinel_aggregator.schedulers import kubeconfig
+from sentinel_aggregator.schedulers.names import SchedulerNames
+from sentinel_aggregator.schedulers.scheduler import JobRun, SchedulerState, UnknownNode, Unreachable
+from sentinel_shared.errors import Refusal
+
+MANAGER = "node-sentinel"
+# The key of both our taint and the annotation that holds our reason.
+MARK = "node-sentinel/drained"
+CONDITION = "GPUFault"
+
+_BY_NAME = re.compile(r"(?:pod:)?([a-z0-9][a-z0-9-]{0,62})/([a-z0-9][a-z0-9.-]{0,252})")
+_BY_UID = re.compile(r"(?:pod:)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
+_CONFLICTS, _PAGE = 5, 500
+
+# An object as the API writes it.
+Json = dict[str, Any]
+
+
+class KubernetesScheduler:
+    reboots = False
+
+    def __init__(self, settings: Kubernetes, names: SchedulerNames, timeout: float) -> None:
+        self._settings, self._names, self._timeout = settings, names, timeout
+        self.evicts = settings.evict
+        self._client: Client | None = None
+        self._expires = -math.inf
+        self._connecting = threading.Lock()
+
+    def runs(self, job: str) -> list[JobRun]:
+        """Kubernetes forgets a pod once it is deleted."""
+        named, uid = _BY_NAME.fullmatch(job), _BY_UID.fullmatch(job)
+        if named:
+            pods = self._pods(named[1], {"metadata.name": named[2]})
+        elif uid:
+            # The API cannot select by UID.
+            pods = self._pods("*", {}, lambda pod: pod["metadata"]["uid"] == uid[1])
+        else:
+            raise Refusal(f"{job[:80]!r} is not a pod; give NAMESPACE/NAME, or its UID")
+        return [self._job_run(pod) for pod in pods]
+
+    def standing(self, node: str) -> SchedulerState:
+        return _standing(self._node(node))
+
+    def out(self) -> dict[str, str]:
+        with self._api() as api:
+            listed = api.list(Node, fields={"spec.unschedulable": "true"}, chunk_size=_PAGE)
+            nodes = [one.to_dict() for one in listed]
+        return {self._names.ours(one["metadata"]["name"]): _standing(one).reason for one in nodes}
+
+    def jobs(self, node: str) -> list[str]:
+        waits = ((pod, self.evicts and self._spared(pod)) for pod in self._workload(node))
+        return [_pod_name(pod) + (f" (not evicted: {why})" if why else "") for pod, why in waits]
+
+    def drain(self, node: str, reason: str) -> None:
+        self._cordon(node, reason, lambda standing: not standing.out)
+
+    def reclaim(self, node: str, was: str, reason: str) -> None:
+        self._cordon(node, reason, lambda standing: standing.out and standing.reason == was)
+
+    def _cordon(self, node: str, reason: str, wanted: Callable[[SchedulerState], bool]) -> None:
+        def cordon(seen: Json) -> Json | None:
+            if not wanted(_standing(seen)):
+                return None
+            taints = [*_other_taints(seen), {"key": MARK, "effect": "NoSchedule"}]
+            return _patch(seen, reason, {"unschedulable": True, "taints": taints})
+
+        seen = self._change(node, cordon)
+        if _standing(seen).reason == reason and not _has_condition(seen):
+            now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+            times = {"lastTransitionTime": now, "lastHeartbeatTime": now}
+            self._set_condition(
+                node, {"status": "True", "reason": "NodeSentinel", "message": reason, **times}
+            )
+
+    def evict(self, node: str) -> None:
+        for pod in self._workload(node):
+            about = pod["metadata"]
+            if self._spared(pod) or "deletionTimestamp" in about:
+                continue
+            # By its UID, since a StatefulSet's next pod has the same name and may be on another node.
+            eviction = Pod.Eviction(
+                metadata=ObjectMeta(name=about["name"], namespace=about["namespace"]),
+                deleteOptions=DeleteOptions(preconditions=Preconditions(uid=about["uid"])),
+            )
+            with self._api() as api:
+                try:
+                    api.create(eviction, name=about["name"])
+                except ApiError as error:
+                    # The pod is gone, or its disruption budget says not yet, or it has two budgets.
+                    if error.status.code not in (404, 409, 429) and "PodDisruptionBudget" not in str(error):
+                        raise
+
+    def reboot(self, node: str) -> None:
+        raise Unreachable("Kubernetes cannot reboot a node; that takes a site command")
+
+    def resume(self, node: str, reason: str) -> None:
+        def uncordon(seen: Json) -> Json | None:
+            if not _annotation(seen):
+                return None
+            ours = {"unschedulable": None} if _standing(seen).reason == reason else {}
+            return _patch(seen, None, {"taints": _other_taints(seen), **ours})
+
+        # The condition goes first: while the annotation is there, we still know that we must tidy up.
+        seen = self._node(node)
+        if _annotation(seen) and _has_condition(seen):
+            self._set_condition(node, {"$patch": "delete"})
+        self._change(node, uncordon)
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+    def _spared(self, pod: Json) -> str | None:
+        """Why evicting it would lose work, unless the settings accept that loss or it is leaving anyway."""
+        about = pod["metadata"]
+        if "deletionTimestamp" in about:
+            return None
+        if not (
+            self._settings.force or any(one.get("controller") for one in about.get("ownerReferences", []))
+        ):
+            return "it has no controller"
+        if not self._settings.delete_emptydir_data and _has_local_data(pod["spec"]):
+            return "it has data in an emptyDir"
+        return None
+
+    def _node(self, node: str) -> Json:
+        name = self._names.theirs(node)
+        with self._api() as api:
+            try:
+                return dict(api.get(Node, name).to_dict())
+            except ApiError as error:
+                if error.status.code == HTTPStatus.NOT_FOUND:
+                    raise UnknownNode(f"Kubernetes has no node {name}") from None
+                raise
+
+    def _change(self, node: str, patch_for: Callable[[Json], Json | None]) -> Json:
+        """Taints are replaced as a whole, so a patch holds only for the version that it was made from."""
+        for _ in range(_CONFLICTS):
+            seen = self._node(node)
+            if (patch := patch_for(seen)) is None:
+                return seen
+            with self._api() as api:
+                try:
+                    return dict(api.patch(Node, seen["metadata"]["name"], patch).to_dict())
+                except ApiError as error:
+                    if error.status.code != HTTPStatus.CONFLICT:
+                        raise
+        raise Unreachable(f"others changed {node} {_CONFLICTS} times while we tried to")
+
+    def _set_condition(self, node: str, condition: Json) -> None:
+        patch = {"status": {"conditions": [{"type": CONDITION, **condition}]}}
+        with self._api() as api:
+            api.patch(Node.Status, self._names.theirs(node), patch)
+
+    def _workload(self, node: str) -> list[Json]:
+        return self._pods("*", {"spec.nodeName": self._names.theirs(node)}, _must_leave)
+
+    def _pods(self, namespace: str, fields: Json, wanted: Callable[[Json], bool] = bool) -> list[Json]:
+        with self._api() as api:
+            listed = api.list(Pod, namespace=namespace, fields=fields, chunk_size=_PAGE)
+            return [pod for one in listed if wanted(pod := one.to_dict())]
+
+    def _job_run(self, pod: Json) -> JobRun:
+        status, node = pod.get("status", {}), pod["spec"].get("nodeName")
+        ends = [
+            _seconds(one.get("state", {}).get("terminated", {}).get("finishedAt"))
+            for one in status.get("containerStatuses", [])
+        ]
+        return JobRun(
+            f"pod:{pod['metadata']['uid']}",
+            _pod_name(pod),
+            status.get("phase", "Unknown"),
+            (self._names.ours(node),) if node else (),
+            _seconds(status.get("startTime")),
+            max(filter(None, ends), default=None) if _has_ended(pod) else None,
+        )
+
+    @contextmanager
+    def _api(self) -> Iterator[Client]:
+        with self._connecting:
+            if not self._client or time.time() >= self._expires:
+                self._client, self._expires = self._connect()
+            client = self._client
+        try:
+            yield client
+        except httpx2.TimeoutException:
+            raise Unreachable(f"Kubernetes gave no answer within {self._timeout:g} s") from None
+        except (httpx2.HTTPError, ConfigError, OSError, ValueError) as error:
+            if (
+                isinstance(error, httpx2.HTTPStatusError)
+                and error.response.status_code == HTTPStatus.UNAUTHORIZED
+            ):
+                self._expires = -math.inf
+            raise Unreachable(f"Kubernetes: {error}"[:500]) from None
+
+    def _connect(self) -> tuple[Client, float]:
+        """With the time at which its credential expires."""
+        config = kubeconfig.read(self._settings)
+        with kubeconfig.usable(self._settings):
+            config, expires = kubeconfig.logged_in(config, self._timeout)
+            timeout = httpx2.Timeout(self._timeout)
+            return Client(config, timeout=timeout, field_manager=MANAGER, trust_env=False), expires
+
+
+def _standing(node: Json) -> SchedulerState:
+    marks = {"marked": bool(_annotation(node)), "unmarked": not _has_condition(node)}
+    if not node.get("spec", {}).get("unschedulable"):
+        return SchedulerState(False, _annotation(node), **marks)
+    # The server records who last set each field, which shows a cordon that was lifted and made again.
+    managers = {
+        entry.get("manager", "")
+        for entry in node["metadata"].get("managedFields", [])
+        if "f:unschedulable" in entry.get("fieldsV1", {}).get("f:spec", {})
+    }
+    others = ", ".join(sorted(managers - {MANAGER}))
+    return SchedulerState(
+        True, f"cordoned by {others}" if others else _annotation(node) or "cordoned", **marks
+    )
+
+
+def _annotation(node: Json) -> str:
+    return str(node["metadata"].get("annotations", {}).get(MARK, ""))
+
+
+def _has_condition(node: Json) -> bool:
+    return any(one["type"] == CONDITION for one in node.get("status", {}).get("conditions", []))
+
+
+def _other_taints(node: Json) -> list[Json]:
+    return [taint for taint in node.get("spec", {}).get("taints", []) if taint["key"] != MARK]
+
+
+def _patch(seen: Json, reason: str | None, spec: Json) -> Json:
+    about = {"resourceVersion": seen["metadata"]["resourceVersion"], "annotations": {MARK: reason}}
+    return {"metadata": about, "spec": spec}
+
+
+def _must_leave(pod: Json) -> bool:
+    """A DaemonSet's pods and static pods belong to the node, and would come straight back."""
+    about = pod["metadata"]
+    daemon = any(owner["kind"] == "DaemonSet" for owner in about.get("ownerReferences", []))
+    return not (daemon or "kubernetes.io/config.mirror" in about.get("annotations", {}) or _has_ended(pod))
+
+
+def _has_local_data(spec: Json) -> bool:
+    """Nearly every GPU pod has an emptyDir in memory as /dev/shm, which holds no work of its own."""
+    containers = [*spec.get("initContainers", []), *spec.get("containers", [])]
+    mounts = [mount for one in containers for mount in one.get("volumeMounts", [])]
+    elsewhere = {mount["name"] for mount in mounts if mount["mountPath"].rstrip("/") != "/dev/shm"}
+    return any(
+        "emptyDir" in volume and (volume["emptyDir"].get("medium") != "Memory" or volume["name"] in elsewhere)
+        for volume in spec.get("volumes", [])
+    )
+
+
+def _has_ended(pod: Json) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def _pod_name(pod: Json) -> str:
+    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+
+
+def _seconds(at: str | datetime | None) -> float | None:
+    return (datetime.fromisoformat(at) if isinstance(at, str) else at).timestamp() if at else None

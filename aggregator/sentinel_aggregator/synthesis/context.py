@@ -1,0 +1,87 @@
+"""Collects all that is known about an incident, for the evidence to be chosen from."""
+
+import logging
+import re
+from typing import Protocol
+
+from msgspec import Struct
+
+from sentinel_aggregator.fleet import node_health
+from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.queries import incidents
+from sentinel_aggregator.synthesis import selection
+from sentinel_shared.api import IncidentDetail
+from sentinel_shared.errors import Refusal
+from sentinel_shared.health import Health
+from sentinel_shared.incidents import ACTIVE, FleetFinding
+from sentinel_shared.knowledge import Advice
+
+log = logging.getLogger(__name__)
+
+
+# A saved log may call its host by another name than the fleet does.
+_LOGGED_HOST = re.compile(r"(?<!\S)([A-Za-z][\w.-]{0,252}) kernel:")
+
+
+class Past(Protocol):
+    """What is asked of the knowledge base."""
+
+    def advice(self, incident: int, now: float) -> Advice: ...
+
+
+class IncidentContext(Struct, frozen=True):
+    detail: IncidentDetail
+    basis: str
+    # Null while the graph is down.
+    advice: Advice | None
+    # Its node's faults in other incidents, newest first.
+    earlier: list[FleetFinding]
+    # The other nodes of its cluster that have the same thing now.
+    alike: list[str]
+    # Every name that the fleet knows, to mask them and to catch one that the model brings up itself.
+    hosts: frozenset[str]
+    users: frozenset[str]
+    # How its node reads now. Null for a node with no agent.
+    readings: Health | None = None
+
+
+def gather(core: Core, base: Past | None, number: int, now: float) -> IncidentContext:
+    with core.reading(now) as fleet:
+        detail = incidents.detail(core, number, now)
+        incident = detail.incident
+        basis = selection.basis(fleet, incident) if number in fleet.incidents else ""
+        faults = list(fleet.faults.get((incident.origin, incident.node), {}).values())
+        node = fleet.nodes.get((incident.origin, incident.node))
+        nodes, others = list(fleet.nodes), list(fleet.incidents.values())
+    same = incident.title, incident.origin, incident.cluster
+    alike = {
+        one.node for one in others if (one.title, one.origin, one.cluster) == same and one.state in ACTIVE
+    }
+    processes = (*detail.window.finding.processes, *detail.window.running) if detail.window else ()
+    lines = [line for one in detail.window.finding.evidence for line in one.lines] if detail.window else []
+    people = [name for one in detail.timeline if one.by for name in _names(one.by)]
+    return IncidentContext(
+        detail=detail,
+        basis=basis,
+        advice=_advice(base, number, now) if base else None,
+        earlier=sorted((one for one in faults if one.incident != number), key=lambda one: -one.at),
+        alike=sorted(alike - {incident.node}),
+        hosts=frozenset([*(name for _, name in nodes), *_LOGGED_HOST.findall("\n".join(lines))]),
+        users=frozenset(filter(None, [*(one.user for one in processes), *people])),
+        readings=node_health.by_readings(node) if node and node.heartbeat else None,
+    )
+
+
+def _names(by: str) -> list[str]:
+    """A change can be signed by a person and the token that they used, as `ada (local-head-3f2a)`."""
+    return by.removesuffix(" (no login)").removesuffix(")").split(" (")
+
+
+def _advice(base: Past, number: int, now: float) -> Advice | None:
+    try:
+        return base.advice(number, now)
+    except Refusal:
+        return None
+    except Exception:
+        log.exception("The graph failed on incident %d, so the model is asked without it", number)
+        return None

@@ -1,0 +1,49 @@
+"""What the graph and the model add to an incident's page. Neither may hold the page up, or fail it."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec import Struct
+
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.knowledge.base import KnowledgeBase
+from sentinel_aggregator.synthesis import queries
+from sentinel_shared.errors import Refusal
+from sentinel_shared.knowledge import Advice
+from sentinel_shared.synthesis import Latest
+
+log = logging.getLogger(__name__)
+
+# Seconds that the graph gets while a person waits, and when an open page updates itself.
+BRIEFLY, PATIENTLY = 0.15, 2.0
+
+_asking = ThreadPoolExecutor(4, "counsel")
+
+
+class IncidentAdvice(Struct, frozen=True):
+    advice: Advice | None
+    why_no_advice: str
+    model: Latest
+
+
+def gather(
+    core: Core, settings: AggregatorSettings, base: KnowledgeBase, number: int, patience: float
+) -> IncidentAdvice:
+    now = core.now()
+    asked = _asking.submit(base.advice, number, now)
+    try:
+        model = queries.latest(core, settings.model, number, now)
+    except Exception:
+        log.exception("The synthesis of incident %d could not be read", number)
+        model = Latest(settings.model.enabled, None, "Its answer could not be read; the log says why.")
+    try:
+        return IncidentAdvice(asked.result(patience), "", model)
+    except TimeoutError:
+        asked.cancel()
+        return IncidentAdvice(None, "the graph has not answered yet", model)
+    except Refusal as error:
+        return IncidentAdvice(None, str(error), model)
+    except Exception:
+        log.exception("The graph failed on incident %d", number)
+        return IncidentAdvice(None, "the graph failed; the log says why", model)

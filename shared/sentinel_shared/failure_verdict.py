@@ -1,0 +1,23 @@
+"""The verdict on a job's failure by its output alone. It can ask for a look, and never drains."""
+
+from msgspec.structs import replace
+
+from sentinel_shared import advice
+from sentinel_shared.failures import Failure
+from sentinel_shared.findings import Statement, Step, Verdict
+from sentinel_shared.rule_schema import FOR_OUTPUT
+from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.vocabulary import Source
+
+
+def verdict_on(book: Rulebook, failure: Failure) -> Verdict:
+    rule = book.rule_for(failure)
+    reason = Statement(rule.reason, Source.RULE, rule.id, rule.reference)
+    own = Verdict(
+        rule.action, False, rule.blame, rule.confidence, Source.RULE, rule.id, (reason,), (), rule.runbook
+    )
+    advised = advice.advise(book, own, advice.CommandTarget("", None, None, ()), (), failure.failure_class)
+    # A site's `substitute` must not become a way for a job to drain a node.
+    verdict = advised if advised.action in FOR_OUTPUT else replace(own, runbook=advised.runbook)
+    # The policy's steps for each action are written for a GPU's faults.
+    return replace(verdict, steps=(*(Step(one.text) for one in failure.corrections), *rule.steps))

@@ -1,0 +1,93 @@
+"""The `output` of a workload rule: what in a job's output it matches. docs/rules.md explains each field."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from sentinel_shared.failures import Correction, Fingerprint, Layer
+from sentinel_shared.numbers import CALL, FUNCTIONS, placeholders
+
+# A shorter phrase would be in half of all lines.
+Phrase = Annotated[str, Meta(min_length=6, max_length=200, pattern=r"\A\S[^\n]*\Z")]
+Words = Annotated[str, Meta(min_length=1, max_length=200)]
+Version = Annotated[str, Meta(pattern=r"\A[0-9]{1,6}(\.[0-9]{1,6}){0,3}\Z")]
+
+_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+
+
+def plain(text: str) -> str:
+    """Undoes what a web page does to spaces and quotes, in a log's line and a rule's phrase alike."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_QUOTES)
+
+
+def _release(version: str) -> tuple[int, ...]:
+    """`0.7.3.dev133+g84683fa` is (0, 7, 3)."""
+    found = re.match(r"v?([0-9]{1,6}(?:\.[0-9]{1,6})*)", version)
+    return tuple(map(int, found[1].split("."))) if found else ()
+
+
+class Versions(Struct, frozen=True, forbid_unknown_fields=True):
+    """Both ends count, and `0.35` covers every 0.35.x."""
+
+    at_least: Version | None = None
+    at_most: Version | None = None
+
+    def __post_init__(self) -> None:
+        if self.at_least and not self.holds(self.at_least):
+            raise ValueError("`at_least` is later than `at_most`, so no version would do")
+
+    def holds(self, version: str | None) -> bool:
+        """A log that names no version may be of any."""
+        release, least, most = (_release(one or "") for one in (version, self.at_least, self.at_most))
+        return not release or ((*release, 0, 0, 0) >= least and release[: len(most)] <= most)
+
+
+class Role(StrEnum):
+    CAUSE = "cause"
+    SYMPTOM = "symptom"  # any cause outranks it, and so does an unknown error that came before it
+    WRAPPER = "wrapper"  # says only that something else failed
+    UNKNOWN = "unknown"  # marks a line as an error, where there is no traceback to do so
+
+
+class Output(Struct, frozen=True, forbid_unknown_fields=True):
+    phrases: tuple[Phrase, ...] = ()
+    fingerprints: tuple[Fingerprint, ...] = ()
+    # One of these must be in the message or its traceback, and none of those.
+    beside: tuple[Words, ...] = ()
+    unless: tuple[Words, ...] = ()
+    during: Layer | None = None
+    versions: Versions | None = None
+    role: Role = Role.CAUSE
+    numbers: tuple[str, ...] = ()
+    derive: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        if not (self.phrases or self.fingerprints):
+            raise ValueError("it needs `phrases` or `fingerprints`")
+        read = self._names()
+        for name, call in self.derive.items():
+            found = CALL.fullmatch(call)
+            function, *arguments = filter(None, found.groups()) if found else ("",)
+            if function not in FUNCTIONS or FUNCTIONS[function][0] != len(arguments):
+                forms = (f"{one}({', '.join('ab'[:count])})" for one, (count, _) in FUNCTIONS.items())
+                raise ValueError(f"`derive.{name}` must be one of {', '.join(forms)}")
+            if missing := set(arguments) - read:
+                raise ValueError(f"`derive.{name}` uses `{min(missing)}`, which `numbers` does not read")
+
+    def check_placeholders(self, corrections: Iterable[Correction]) -> None:
+        """A correction with a misspelt name would silently never be offered."""
+        for correction in corrections:
+            if missing := placeholders(correction) - self._names() - self.derive.keys():
+                raise ValueError(
+                    f"a correction uses {{{min(missing)}}}, which `output` does not read or derive"
+                )
+
+    def _names(self) -> set[str]:
+        try:
+            return {name for pattern in self.numbers for name in re.compile(pattern).groupindex}
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"`numbers` holds what is not a regular expression: {error}") from None

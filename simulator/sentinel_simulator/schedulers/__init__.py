@@ -1,1 +1,0 @@
-"""Real schedulers of our own, on loopback and in a folder, for the tests and the benchmark."""

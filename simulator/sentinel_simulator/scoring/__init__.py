@@ -1,0 +1,1 @@
+"""Scores Node Sentinel and its baselines against the simulated truth."""

@@ -1,0 +1,72 @@
+"""The people of a simulated fleet that has automation. They do only what it leaves to them."""
+
+from sentinel_aggregator.config.clusters import Cluster, Waits
+from sentinel_aggregator.fleet import switches
+from sentinel_shared.api import Resetting
+from sentinel_shared.repair import Attempt, Hold, Mode
+from sentinel_shared.vocabulary import Action
+from sentinel_simulator.scoring.crews import RESPONDS_IN, SentinelCrew
+from sentinel_simulator.world import people
+from sentinel_simulator.world.automation import Automation
+from sentinel_simulator.world.jobs import Jobs
+from sentinel_simulator.world.machine import Machine
+from sentinel_simulator.world.world import OPERATOR, World
+
+# The default limits. Looks are further apart than by default, or waits of weeks would take long to simulate.
+_POLICY = Cluster(mode=Mode.AUTOMATIC, waits=Waits(look="15s"))
+
+
+class AutomatedCrew(SentinelCrew):
+    """As quick to respond as any other crew, and as good at a repair."""
+
+    def __init__(self, world: World, jobs: Jobs) -> None:
+        super().__init__(world, jobs)
+        automation = world.automation = Automation(world, _POLICY)
+        self._centre.on_failed = lambda name: None
+        self._scheduler, automation.on_look = automation.scheduler, self._looked
+        self._scheduler.on_drain = self._drained
+        self._scheduler.on_resume = lambda machine: self.on_return(machine)
+        # As under every other crew, a drain ends the job at once.
+        self._scheduler.evicts, self._scheduler.on_evict = True, jobs.evict
+        self._called: set[str] = set()
+        self._at_work: set[str] = set()
+
+    def reset_the_idle(self) -> None:
+        """Automation does."""
+
+    def give_back(self, machine: Machine) -> None:
+        self._at_work.discard(machine.name)
+        if machine.name not in self._scheduler.reasons:
+            super().give_back(machine)
+
+    def _drained(self, machine: Machine) -> None:
+        """A reset of an idle node is no verdict that it is unfit, under any crew."""
+        if self._centre.draining(machine.name):
+            self.on_drain(machine, True)
+        else:
+            self.on_idle_reset(machine)
+
+    def _looked(self, attempts: list[Attempt]) -> None:
+        for one in attempts:
+            if one.needs_person and one.node not in self._called | self._at_work:
+                self._called.add(one.node)
+                self.world.agenda.after(RESPONDS_IN, self._respond, one)
+
+    def _respond(self, called: Attempt) -> None:
+        self._called.discard(called.node)
+        attempt = self._centre.fleet.ledger.attempts.get(called.id)
+        if not attempt or not attempt.needs_person:
+            return
+        machine = self.world.nodes[attempt.node].machine
+        if attempt.awaits_approval and attempt.held is not Hold.FAILS_HERE:
+            people.approve(self.world, attempt)
+        elif attempt.held is Hold.BREAKER:
+            with self._centre.core.writing(self.world.agenda.now) as fleet:
+                if fleet.ledger.breaker(attempt.origin, attempt.cluster).tripped:
+                    switches.reset_breaker(fleet, OPERATOR, Resetting(attempt.cluster, origin=attempt.origin))
+        elif attempt.out or (machine.in_service and attempt.urgent):
+            self._at_work.add(machine.name)
+            self.take_out(machine)
+            remedy, spent = self.first_remedy(machine), attempt.repaired or attempt.held is Hold.FAILS_HERE
+            # They do not try again what automation has tried, or has been told will fail.
+            self.apply(machine, Action.RUN_DIAGNOSTICS if spent else remedy)

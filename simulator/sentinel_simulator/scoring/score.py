@@ -1,0 +1,296 @@
+"""Scores Node Sentinel by itself and with automation, and three baselines, on the same simulated faults."""
+
+import multiprocessing
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from pathlib import Path
+from statistics import median
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sentinel_shared.incidents import Kind
+from sentinel_shared.vocabulary import Origin
+from sentinel_simulator.figures import Figure, percentile
+from sentinel_simulator.scoring.automated_crew import AutomatedCrew
+from sentinel_simulator.scoring.crews import Crew, SentinelCrew, ThresholdCrew, XidCrew
+from sentinel_simulator.world import mishaps
+from sentinel_simulator.world.faults import Fault
+from sentinel_simulator.world.jobs import HOUR, Jobs
+from sentinel_simulator.world.machine import SLOTS, Job, Layout, Machine
+from sentinel_simulator.world.node import DAY
+from sentinel_simulator.world.referee import Referee
+from sentinel_simulator.world.world import Witness, World
+
+POLICIES = (
+    "Node Sentinel",
+    "with automation",
+    "fatal Xids and fixed thresholds",
+    "drain on any Xid",
+    "a list of fatal Xids",
+)
+SENTINEL, AUTOMATED, THRESHOLDS, ANY_XID, FATAL_LIST = POLICIES
+# Each Xid that NVIDIA's catalog gives a reset or a reboot, and that a site could expect to meet.
+FATAL = frozenset({46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 154, 155, 156, 158})
+# An interrupted job loses the work since its checkpoint, and the time to start again.
+_RESTART_COSTS = 0.5 * HOUR
+# A run goes on for up to this long, until each of its faults has been caught or missed.
+_TAIL = 4 * DAY
+# One rack in this many has no disks, so that its agents forget everything at each boot.
+_DISKLESS_RACK = 4
+
+
+class Tally(Struct):
+    """A fault counts each time that it strikes: a relapse is a fault too, as it is in the trace."""
+
+    faults: int = 0
+    caught: int = 0
+    # Of faults that were missed, by kind.
+    missed: list[str] = []
+    drains: int = 0
+    wrong_drains: int = 0
+    pages: int = 0
+    # Faults, but with each burst as one.
+    events: int = 0
+    jobs_killed: int = 0
+    culprit_named: int = 0
+    culprit_wrong: int = 0
+    delays: list[float] = []
+    gpu_hours: float = 0
+    xids: int = 0
+    xids_of_jobs: int = 0
+    returns: int = 0
+    relapses: int = 0
+    # Every return to service. Then, by kind of fault, the returns with a fault that a reading or the log had
+    # shown, with one that was active and that neither could show, and with one that the remedy had hidden.
+    given_back: int = 0
+    returned_faulty: list[str] = []
+    returned_unseen: list[str] = []
+    returned_dormant: list[str] = []
+
+
+class Scorer(Witness):
+    def __init__(self, world: World, crew: Crew, until: float) -> None:
+        self._world, self._until, self.tally = world, until, Tally()
+        self._waiting: dict[Fault, float] = {}
+        self._bursts: set[int] = set()
+        self._lost_since: dict[str, float] = {}
+        self._returned: dict[str, float] = {}
+        self._idle: set[str] = set()
+        self._referee = Referee(world)
+        crew.on_drain, crew.on_return = self._drained, self._back
+        crew.on_idle_reset = self._idled
+        # Before the jobs hear of a fault, so that the job which it kills is still there to be seen.
+        world.witnesses.insert(0, self)
+
+    def struck(self, machine: Machine, fault: Fault) -> None:
+        now, tally, job = self._world.agenda.now, self.tally, machine.job
+        self._account(machine)
+        if now > self._until:
+            return
+        if fault.kind.drain_worthy:
+            tally.faults += 1
+            self._waiting[fault] = now
+            tally.relapses += now - self._returned.pop(machine.name, 0) < DAY
+        if fault.burst is None or fault.strikes > 1:
+            tally.events += fault.kind.drain_worthy
+        elif fault.burst not in self._bursts:
+            self._bursts.add(fault.burst)
+            tally.events += 1
+        if self._world.nodes and fault.kind.ends_job and fault.burst is None and job and not job.ended:
+            self._world.agenda.after(1200, self._judge_blame, machine, job)
+
+    def printed(self, machine: Machine, text: str, of_job: bool) -> None:
+        """Leaves out Xid 45, which comes with faults of both sides. A flood counts as one line."""
+        if "NVRM: Xid" in text and "): 45," not in text:
+            self.tally.xids += 1
+            self.tally.xids_of_jobs += of_job
+
+    def treated(self, machine: Machine) -> None:
+        self._account(machine)
+
+    def undecided(self) -> bool:
+        return bool(self._waiting)
+
+    def close(self) -> Tally:
+        for since in self._lost_since.values():
+            self._lose(since)
+        self.tally.missed += [fault.name for fault in self._waiting]
+        return self.tally
+
+    def _drained(self, machine: Machine, found: bool) -> None:
+        now, tally = self._world.agenda.now, self.tally
+        self._lost_since.setdefault(machine.name, now)
+        for fault in machine.showing():
+            if (since := self._waiting.pop(fault, None)) is None:
+                continue
+            if found:
+                tally.caught += 1
+                tally.delays.append(now - since)
+            else:
+                tally.missed.append(fault.name)
+        if found and now <= self._until:
+            tally.drains += 1
+            tally.wrong_drains += not any(fault.kind.drain_worthy for fault in machine.faults)
+
+    def _idled(self, machine: Machine) -> None:
+        """The time is lost, though it is no drain for a fault and no return from one."""
+        self._lost_since.setdefault(machine.name, self._world.agenda.now)
+        self._idle.add(machine.name)
+
+    def _back(self, machine: Machine) -> None:
+        self._judge_return(machine)
+        if machine.name in self._idle:
+            self._idle.remove(machine.name)
+        elif self._world.agenda.now < self._until - DAY:
+            self.tally.returns += 1
+            self._returned[machine.name] = self._world.agenda.now
+        self._account(machine)
+
+    def _judge_return(self, machine: Machine) -> None:
+        tally = self.tally
+        tally.given_back += 1
+        for names, faults in (
+            (tally.returned_faulty, self._referee.evident(machine)),
+            (tally.returned_unseen, machine.showing()),
+            (tally.returned_dormant, machine.faults),
+        ):
+            if worst := next((one for one in faults if one.kind.drain_worthy), None):
+                names.append(worst.name)
+                return
+
+    def _account(self, machine: Machine) -> None:
+        """A node is lost while it is out, down, or at work with a fault that it should be out for."""
+        sick = any(fault.kind.drain_worthy for fault in machine.showing())
+        if sick or not (machine.up and machine.in_service):
+            self._lost_since.setdefault(machine.name, self._world.agenda.now)
+        elif machine.name in self._lost_since:
+            self._lose(self._lost_since.pop(machine.name))
+
+    def _lose(self, since: float) -> None:
+        self.tally.gpu_hours += max(min(self._world.agenda.now, self._until) - since, 0) * len(SLOTS) / HOUR
+
+    def _judge_blame(self, machine: Machine, job: Job) -> None:
+        """Only where another node of the job logged its end, or there is nobody to tell apart."""
+        fleet = self._world.centre.fleet
+        logged = fleet.of_job.get((fleet.scope(Origin.SIMULATED, machine.name), job.name), {}).values()
+        if others := [one for one in logged if one.node != machine.name and one.at > fleet.now - 1800]:
+            incident = fleet.incidents[max(others, key=lambda one: one.at).incident]
+            suspect = incident.suspects[0].node if incident.kind is Kind.JOB and incident.suspects else None
+            self.tally.jobs_killed += 1
+            self.tally.culprit_named += machine.name == (incident.culprit or suspect)
+            self.tally.culprit_wrong += incident.culprit not in (None, machine.name)
+
+
+def simulate(policy: str, seed: int, nodes: int, days: float, rules: Path | None = None) -> Tally:
+    world = World(Layout(nodes))
+    for machine in world.machines:
+        if machine.number // machine.layout.rack % _DISKLESS_RACK == 1:
+            machine.layout = replace(machine.layout, diskless=True)
+    until = world.agenda.now + days * DAY
+    ours = policy in (SENTINEL, AUTOMATED)
+    if ours:
+        world.install(rules)
+    jobs = Jobs(world, seed)
+    crew = (
+        (AutomatedCrew if policy == AUTOMATED else SentinelCrew)(world, jobs)
+        if ours
+        else (ThresholdCrew if policy == THRESHOLDS else XidCrew)(
+            world, jobs, None if policy == ANY_XID else FATAL
+        )
+    )
+    scorer = Scorer(world, crew, until)
+    mishaps.plan_faults(world, seed, days * DAY)
+    with world.centre.learning() if ours else nullcontext():
+        world.agenda.run_until(until)
+    interrupted = jobs.interrupted_gpus
+    world.agenda.run_until(until + 60)
+    scorer.tally.pages = world.centre.pages if ours else scorer.tally.drains
+    while scorer.undecided() and world.agenda.now < until + _TAIL:
+        world.agenda.run_until(world.agenda.now + HOUR)
+    tally = scorer.close()
+    tally.gpu_hours += interrupted * _RESTART_COSTS / HOUR
+    return tally
+
+
+def run(seeds: Sequence[int], nodes: int, days: float, rules: Path | None) -> list[Figure]:
+    runs = [(policy, seed, nodes, days, rules) for policy in POLICIES for seed in seeds]
+    workers = min(os.cpu_count() or 1, 2 * len(seeds))
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        tallies = list(pool.map(simulate, *zip(*runs, strict=True)))
+    by_policy = {
+        policy: [one for one, given in zip(tallies, runs, strict=True) if given[0] == policy]
+        for policy in POLICIES
+    }
+    return [
+        *(figure for policy in POLICIES for figure in _figures(policy, by_policy[policy])),
+        *_field(by_policy[SENTINEL]),
+    ]
+
+
+def _share(tallies: list[Tally], part: str, whole: str, scale: float = 100) -> tuple[float, str]:
+    """Over all seeds together, with the counts and the range between seeds."""
+    pairs = [(getattr(one, part), getattr(one, whole)) for one in tallies]
+    parts, wholes = map(sum, zip(*pairs, strict=True))
+    each = [scale * part / whole for part, whole in pairs if whole] or [0]
+    spread = f"; {min(each):.3g} to {max(each):.3g} by seed" if len(each) > 1 else ""
+    return scale * parts / max(wholes, 1), f"{parts:,} of {wholes:,}{spread}"
+
+
+def _by_kind(tallies: list[Tally], part: str) -> tuple[int, str]:
+    names = [name for one in tallies for name in getattr(one, part)]
+    return len(names), ", ".join(f"{names.count(name)} {name}" for name in sorted(set(names)))
+
+
+def _returns(policy: str, tallies: list[Tally]) -> Iterator[Figure]:
+    ours = policy in (SENTINEL, AUTOMATED)
+    faulty, kinds = _by_kind(tallies, "returned_faulty")
+    note = "; ".join(filter(None, [f"of {sum(one.given_back for one in tallies):,} returns", kinds]))
+    yield Figure(f"{policy}: returned while faulty", faulty, at_most=0 if ours else None, note=note)
+    unseen, kinds = _by_kind(tallies, "returned_unseen")
+    yield Figure(f"{policy}: returned with a fault that nothing showed", unseen, note=kinds)
+    dormant, _ = _by_kind(tallies, "returned_dormant")
+    yield Figure(f"{policy}: returned with a fault lying low", dormant, note="it comes back later")
+
+
+def _figures(policy: str, tallies: list[Tally]) -> Iterator[Figure]:
+    ours = policy == SENTINEL
+    caught, counts = _share(tallies, "caught", "faults")
+    yield Figure(f"{policy}: faults caught", caught, "%", at_least=99 if ours else None, note=counts)
+    if policy in (SENTINEL, THRESHOLDS):
+        missed, kinds = _by_kind(tallies, "missed")
+        yield Figure(f"{policy}: faults missed", missed, note=kinds)
+    yield from _returns(policy, tallies)
+    wrong, counts = _share(tallies, "wrong_drains", "drains")
+    yield Figure(f"{policy}: drains that were wrong", wrong, "%", at_most=1 if ours else None, note=counts)
+    pages, counts = _share(tallies, "pages", "events", 1)
+    yield Figure(f"{policy}: pages per fault", pages, at_most=1.2 if ours else None, note=counts)
+    if ours:
+        named, counts = _share(tallies, "culprit_named", "jobs_killed")
+        yield Figure(f"{policy}: culprit named, or first suspect", named, "%", note=counts)
+        yield Figure(f"{policy}: wrong culprit named", sum(one.culprit_wrong for one in tallies))
+    delays = [delay for one in tallies for delay in one.delays] or [0]
+    note = f"of those caught; 9 in 10 within {percentile(delays, 0.9):,.0f} s"
+    yield Figure(f"{policy}: time to verdict, median", median(delays), "s", note=note)
+    yield Figure(
+        f"{policy}: GPU-hours lost", sum(one.gpu_hours for one in tallies) / len(tallies), note="in one run"
+    )
+
+
+def _field(tallies: list[Tally]) -> Iterator[Figure]:
+    """How hard the simulation turned out, beside the field's figure."""
+    yield Figure(
+        "simulated: Xids from applications",
+        _share(tallies, "xids_of_jobs", "xids")[0],
+        "%",
+        note="Summit: 96%",
+    )
+    note = "InfiniteHBD: 22%"
+    yield Figure(
+        "simulated: returns that failed within a day",
+        _share(tallies, "relapses", "returns")[0],
+        "%",
+        note=note,
+    )

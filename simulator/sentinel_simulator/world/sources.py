@@ -1,0 +1,133 @@
+"""What the real agent reads from in the simulator: a machine, in place of the journal, NVML and sysfs."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sentinel_agent.base.gpu_state import GpuState
+from sentinel_agent.base.log_position import Position
+from sentinel_agent.base.settings import AgentSettings
+from sentinel_agent.base.state_folder import Pause, StateFolder
+from sentinel_agent.monitor.source_set import SourceSet
+from sentinel_agent.sources.clock import Moment
+from sentinel_agent.sources.host import NAME, Host, HostFacts
+from sentinel_agent.sources.lines import KernelLine, OnGap, Reader
+from sentinel_agent.sources.nvml.messages import Access, Polled
+from sentinel_agent.sources.nvml.supervisor import Nvml, Round
+from sentinel_agent.sources.owners import Owners
+from sentinel_shared.heartbeat import SourceHealth, SourceState
+from sentinel_shared.observations import Process, Reading
+from sentinel_shared.vocabulary import Origin
+from sentinel_simulator.world.machine import PORT, SLOTS, Machine
+
+
+class SimulatedSources(SourceSet):
+    origin = Origin.SIMULATED
+
+    def __init__(self, machine: Machine) -> None:
+        labels = machine.layout.labels(machine.number)
+        self.settings = AgentSettings(
+            machine.name, labels=labels, gpus=len(SLOTS) if machine.layout.gpus_set else None
+        )
+        self.home, self.owners = _Home(), _Owners(machine)
+        self.nvml, self.host = _Nvml(machine), _Host(self.settings, machine)
+        self._machine = machine
+
+    def open_log(self, position: Position, now: Moment, on_gap: OnGap) -> Reader:
+        return _Journal(self._machine, position, on_gap)
+
+
+class _Home(StateFolder):
+    def __init__(self) -> None:
+        self.audit = Path(os.devnull)
+        self._held: Pause | None = None
+
+    def pause(self) -> Pause | None:
+        return self._held
+
+    def save_pause(self, pause: Pause | None) -> None:
+        self._held = pause
+
+
+class _Owners(Owners):
+    def __init__(self, machine: Machine) -> None:
+        super().__init__("/proc")
+        self._machine = machine
+
+    def _look_up(self, pid: int) -> tuple[float, Process] | None:
+        process = self._machine.process(pid % len(SLOTS))
+        return (0, process) if process and process.pid == pid else None
+
+
+class _Nvml(Nvml):
+    finished = True
+
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(0, "")
+        self._machine = machine
+
+    def ask(self, uptime: float) -> None:
+        """A machine answers at once."""
+
+    def collect(self, uptime: float) -> Round:
+        machine = self._machine
+        now = machine.booted + uptime
+        if machine.shut_out:
+            return Round(Access.NOT_PERMITTED)
+        if machine.host_readings(now).get(Reading.NVML_HUNG):
+            return Round(Access.HUNG, "a call missed its deadline", machine.driver)
+        polled = []
+        for index, slot in enumerate(machine.listed()):
+            gpu = machine.gpus[slot] if index == slot else replace(machine.gpus[slot], index=index)
+            readings, process = machine.readings(slot, now), machine.process(slot)
+            one = Polled(index, GpuState.OK, gpu, readings, pids=(process.pid or 0,) if process else ())
+            polled.append(
+                replace(one, state=GpuState.LOST, readings={}, pids=())
+                if readings.get(Reading.GPU_LOST)
+                else one
+            )
+        return Round(Access.OK, driver=machine.driver, polled=polled, listed=len(polled))
+
+
+class _Host(Host):
+    def __init__(self, settings: AgentSettings, machine: Machine) -> None:
+        super().__init__(settings)
+        self._machine = machine
+
+    def begin(self, uptime: float) -> None:
+        """A machine answers at once."""
+
+    def collect(self, uptime: float) -> HostFacts:
+        read = self._machine.host_readings(self._machine.booted + uptime)
+        port = {name: read[name] for name in (Reading.PORT_UP, Reading.PORT_DOWNS)}
+        manager_down = bool(read[Reading.FABRIC_MANAGER_DOWN]) if self._machine.layout.nvlinks else None
+        return HostFacts({PORT: port}, manager_down, [SLOTS[slot] for slot in self._machine.listed()])
+
+    def health(self) -> SourceHealth:
+        return SourceHealth(NAME, SourceState.OK, "1 port")
+
+
+class _Journal:
+    name = "journal"
+
+    def __init__(self, machine: Machine, position: Position, on_gap: OnGap) -> None:
+        self._machine, self._position, self._on_gap = machine, position, on_gap
+        self.behind = False
+
+    def has_news(self) -> bool:
+        return (self._position.sequence or 0) < self._machine.rotated + len(self._machine.journal)
+
+    def read(self, limit: int, now: Moment) -> Iterator[KernelLine]:
+        machine, position = self._machine, self._position
+        if position.sequence is not None and position.sequence < machine.rotated:
+            self._on_gap("the journal was rotated before it was read")
+        start = max((position.sequence or 0) - machine.rotated, 0)
+        lines = machine.journal[start : start + limit]
+        position.sequence = machine.rotated + start + len(lines)
+        self.behind = self.has_news()
+        return iter(lines)
+
+    def close(self) -> None:
+        """It holds nothing."""

@@ -1,0 +1,58 @@
+"""From a saved log to the fleet list, and the administration commands, through real processes."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from sentinel_simulator.standin.processes import Aggregator, command
+from support.logs import at, recovery, xid
+
+
+def run(*arguments, **options):
+    name, *rest = map(str, arguments)
+    return subprocess.run([command(name), *rest], capture_output=True, text=True, **options)
+
+
+@pytest.fixture
+def log(tmp_path):
+    path = tmp_path / "kern.log"
+    path.write_text("\n".join([at(0, xid(79)), at(1, recovery(2, "0000:2a:00"))]))
+    return path
+
+
+def send(centre, log):
+    return json.loads(
+        run("sentinel-agent", "scan", "--send", "--json", "--key", centre.importer_key, log).stdout
+    )["sent"]
+
+
+def test_a_log_reaches_the_fleet_list_once_and_survives_a_kill_a_backup_and_an_export(tmp_path, log):
+    with Aggregator(tmp_path / "first") as centre:
+        assert send(centre, log)["stored"] == 1
+        centre.stop(kill=True)
+        centre.start()
+        assert send(centre, log) == {"stored": 0, "already_known": 1, "refused": []}
+        listed = run("sentinel", "fleet", "--url", centre.url, cwd="/").stdout
+        assert all(words in listed for words in ("REBOOT_NODE", "gpu-01", "[IMPORTED] Xid 79"))
+        assert "GPU has fallen off the bus." in run("sentinel", "show", "1", "--url", centre.url).stdout
+        assert "another aggregator" in run("sentinel-aggregator", "serve", "--config", centre.config).stderr
+        restored, imported = Aggregator(tmp_path / "restored"), Aggregator(tmp_path / "imported")
+        centre.admin("backup", str(restored.state))
+        (tmp_path / "export").write_text(
+            run("sentinel-aggregator", "export", "--config", centre.config).stdout
+        )
+        incident = centre.get("/incidents/1")
+    imported.admin("import", str(tmp_path / "export"))
+    shutil.copy(centre.state / "server.key", imported.state)
+    for copy in (restored, imported):
+        with copy:
+            assert copy.get("/incidents/1") == incident
+            assert send(copy, log)["already_known"] == 1
+
+
+def test_a_misspelt_setting_is_named(tmp_path):
+    (tmp_path / "settings.toml").write_text("[web]\nprot = 1\n")
+    result = run("sentinel-aggregator", "config", "check", "--config", tmp_path / "settings.toml")
+    assert (result.returncode, "web: has an unknown field `prot`" in result.stderr) == (2, True)
