@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from sentinel_aggregator.fleet.fleet import SILENT, Fleet, JobId
+from sentinel_aggregator.fleet.view import SILENT, FleetView, JobId
 from sentinel_shared.durations import seconds, spoken
 from sentinel_shared.findings import Statement
 from sentinel_shared.hostlist import compress
@@ -25,7 +25,7 @@ LINK_CLASSES = ("network_port", "link_errors", "nvlink_failure", "switch_port_fa
 _UNKNOWN = Judgement(Action.NEEDS_HUMAN_REVIEW, False, Blame.UNKNOWN, 0, Source.RULE, RULE)
 
 
-def failed_job(fleet: Fleet, member: FleetFinding) -> str | None:
+def failed_job(fleet: FleetView, member: FleetFinding) -> str | None:
     """The job, if this finding shows no more than that a job failed."""
     verdict = member.judgement
     if member.from_job and len(member.jobs) == 1 and not verdict.drain:
@@ -36,7 +36,7 @@ def failed_job(fleet: Fleet, member: FleetFinding) -> str | None:
     return member.jobs[0] if shows_it else None
 
 
-def incident_of(fleet: Fleet, member: FleetFinding, job: str) -> Incident | None:
+def incident_of(fleet: FleetView, member: FleetFinding, job: str) -> Incident | None:
     span = seconds(fleet.rules.job_failure.span)
     for other in reversed(fleet.of_job.get((fleet.scope(member.origin, member.node), job), {}).values()):
         if abs(other.at - member.at) <= span and other.finding != member.finding and failed_job(fleet, other):
@@ -44,7 +44,7 @@ def incident_of(fleet: Fleet, member: FleetFinding, job: str) -> Incident | None
     return None
 
 
-def culprits(fleet: Fleet, job: JobId) -> Iterator[tuple[Incident, FleetFinding]]:
+def culprits(fleet: FleetView, job: JobId) -> Iterator[tuple[Incident, FleetFinding]]:
     """Each incident of this job's that a hardware fault explains, with the earliest such fault."""
     rule = fleet.rules.job_failure
     began: dict[int, float] = defaultdict(lambda: float("inf"))
@@ -64,7 +64,7 @@ def culprits(fleet: Fleet, job: JobId) -> Iterator[tuple[Incident, FleetFinding]
 
 
 def name_culprit(
-    fleet: Fleet, incident: Incident, own: list[FleetFinding], members: list[FleetFinding]
+    fleet: FleetView, incident: Incident, own: list[FleetFinding], members: list[FleetFinding]
 ) -> Incident:
     bystanders = [member for member in members if failed_job(fleet, member)]
     jobs = sorted({member.jobs[0] for member in bystanders})
@@ -86,7 +86,7 @@ def name_culprit(
     )
 
 
-def assess(fleet: Fleet, incident: Incident, members: list[FleetFinding]) -> Incident:
+def assess(fleet: FleetView, incident: Incident, members: list[FleetFinding]) -> Incident:
     """A job's failure with no culprit. It never drains anything."""
     job = incident.subject or ""
     suspects = tuple(_suspects(fleet, incident, job))
@@ -137,18 +137,18 @@ def _ends_jobs(member: FleetFinding) -> bool:
     )
 
 
-def _could_follow(fleet: Fleet, member: FleetFinding) -> bool:
+def _could_follow(fleet: FleetView, member: FleetFinding) -> bool:
     """No fault makes a launch ask for a length that its model does not have."""
     return not member.from_job or bool(fleet.rules.book.causes_of(member.failure_class))
 
 
-def _nodes(fleet: Fleet, incident: Incident, job: str) -> list[str]:
+def _nodes(fleet: FleetView, incident: Incident, job: str) -> list[str]:
     since = incident.began - seconds(fleet.rules.job_failure.span)
     seen = fleet.job_nodes.get(((incident.origin, incident.cluster), job), {})
     return sorted(node for node, last in seen.items() if last >= since)
 
 
-def _suspects(fleet: Fleet, incident: Incident, job: str) -> list[Suspect]:
+def _suspects(fleet: FleetView, incident: Incident, job: str) -> list[Suspect]:
     """Silence outranks a reboot, a lost link and any other fault; then the earlier event comes first."""
     rule, first = fleet.rules.job_failure, incident.began
     earliest, latest = first - seconds(rule.span), first + seconds(rule.tolerance)
@@ -184,7 +184,7 @@ def _suspects(fleet: Fleet, incident: Incident, job: str) -> list[Suspect]:
     return [*ranked.values(), *kept][:MAX_SUSPECTS]
 
 
-def _unseen(fleet: Fleet, incident: Incident, job: str) -> list[str]:
+def _unseen(fleet: FleetView, incident: Incident, job: str) -> list[str]:
     nodes = _nodes(fleet, incident, job)
     if fleet.now > incident.latest + seconds(fleet.rules.job_failure.span):
         nodes = []

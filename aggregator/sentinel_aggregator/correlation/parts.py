@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import FleetView
 from sentinel_shared.durations import utc
 from sentinel_shared.findings import Statement
 from sentinel_shared.incidents import FleetFinding
 from sentinel_shared.vocabulary import Source
 
 
-def statements(fleet: Fleet, fault: FleetFinding) -> Iterator[Statement]:
+def statements(fleet: FleetView, fault: FleetFinding) -> Iterator[Statement]:
     if not (fault.uuid and fault.device):
         return
     slot = fault.node, fault.device

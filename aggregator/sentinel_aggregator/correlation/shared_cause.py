@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from sentinel_aggregator.correlation import jobs
 from sentinel_aggregator.correlation.chance import log_poisson_tail
-from sentinel_aggregator.fleet.fleet import CLUSTER, Fleet, Scope
+from sentinel_aggregator.fleet.view import CLUSTER, FleetView, Scope
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import ACTIVE, FleetFinding, Incident, IncidentState, Kind
 
@@ -22,7 +22,7 @@ class Group(Struct, frozen=True):
     log_chance: float
 
 
-def group_for(fleet: Fleet, member: FleetFinding) -> Incident | None:
+def group_for(fleet: FleetView, member: FleetFinding) -> Incident | None:
     """A group that is already known, and that this finding is one more of."""
     if not _can_group(fleet, member):
         return None
@@ -39,7 +39,7 @@ def group_for(fleet: Fleet, member: FleetFinding) -> Incident | None:
     return None
 
 
-def find_groups(fleet: Fleet, scope: Scope, family: str) -> Iterator[Group]:
+def find_groups(fleet: FleetView, scope: Scope, family: str) -> Iterator[Group]:
     """Groups that share no incident, least likely first. One can widen a group that is already known.
 
     It counts incidents rather than nodes, so a rack that is one incident does not by itself make the
@@ -75,7 +75,7 @@ def _time(incident: Incident) -> float:
     return incident.latest if incident.kind is Kind.SHARED else incident.began
 
 
-def _common_labels(fleet: Fleet, incident: Incident) -> Set[tuple[str, str]]:
+def _common_labels(fleet: FleetView, incident: Incident) -> Set[tuple[str, str]]:
     common: Set[tuple[str, str]] = fleet.labels[incident.origin, incident.node].items()
     for member in fleet.members[incident.id].values() if incident.kind is Kind.SHARED else ():
         if len(common) == 1:
@@ -86,7 +86,7 @@ def _common_labels(fleet: Fleet, incident: Incident) -> Set[tuple[str, str]]:
 
 
 def _densest(
-    fleet: Fleet,
+    fleet: FleetView,
     scope: Scope,
     label: tuple[str, str],
     listed: list[Incident],
@@ -117,11 +117,11 @@ def _densest(
     return Group("=".join(label), together, log_chance)
 
 
-def _can_group(fleet: Fleet, member: FleetFinding) -> bool:
+def _can_group(fleet: FleetView, member: FleetFinding) -> bool:
     return member.dated and not fleet.in_maintenance(member.origin, member.node, member.at)
 
 
-def _can_merge(fleet: Fleet, incident: Incident) -> bool:
+def _can_merge(fleet: FleetView, incident: Incident) -> bool:
     """What a person has taken in hand stays as they know it."""
     if (
         incident.holder

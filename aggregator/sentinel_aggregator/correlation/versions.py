@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from sentinel_aggregator.correlation.chance import hypergeometric_tail
-from sentinel_aggregator.fleet.fleet import Scope
 from sentinel_aggregator.fleet.fleet_rules import VersionPattern
+from sentinel_aggregator.fleet.view import Scope
 from sentinel_shared.api import Pattern
 from sentinel_shared.durations import seconds
 from sentinel_shared.findings import Statement

@@ -5,7 +5,7 @@ So its size follows the fleet, not the age of the store.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 from sqlalchemy import Table, select
@@ -13,6 +13,14 @@ from sqlalchemy import Table, select
 from sentinel_aggregator.fleet.fleet_rules import FleetRules
 from sentinel_aggregator.fleet.inventory import Inventory
 from sentinel_aggregator.fleet.ledger import Ledger
+from sentinel_aggregator.fleet.view import (
+    CLUSTER,
+    FleetView,
+    JobId,
+    NodeId,
+    Scope,
+    is_fault,
+)
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import Batch, finding_key, node_key
 from sentinel_aggregator.store.database import Store
@@ -28,25 +36,12 @@ from sentinel_shared.nodes import Maintenance, NodeRecord, NodeState
 from sentinel_shared.repair import AUTOMATION
 from sentinel_shared.vocabulary import PASSING, Origin, Source
 
-SILENT = "node_silent"
-CLUSTER = "cluster"
 MAX_FAULTS = 64  # remembered for one node
 _LARGE = 500  # findings in one incident
 _NUMBERED = (tables.incidents, tables.windows, tables.changes, tables.maintenance)
 
-NodeId = tuple[Origin, str]
-# Origins never merge and clusters have their own schedulers, so every grouping stays within both.
-Scope = tuple[Origin, str]
-JobId = tuple[Scope, str]
 
-
-def is_fault(member: FleetFinding) -> bool:
-    """It asks something of its node. A silence or a job's word does not: we do not know that it broke."""
-    hearsay = member.from_job and not member.judgement.drain  # only a person can have made it drain
-    return member.judgement.action not in PASSING and member.failure_class != SILENT and not hearsay
-
-
-class Fleet:
+class Fleet(FleetView):
     def __init__(self, store: Store, rules: FleetRules, inventory: Inventory, now: float) -> None:
         self.rules, self._inventory, self.now = rules, inventory, now
         self.nodes: dict[NodeId, NodeRecord] = {}
@@ -114,9 +109,6 @@ class Fleet:
         for incident in [one for one in self.incidents.values() if one.updated > now]:
             self.put_incident(incident)
         self.ledger.pull_back_resets(self.batch, now)
-
-    def scope(self, origin: Origin, node: str) -> Scope:
-        return origin, self.nodes[origin, node].cluster
 
     def log(
         self,
@@ -190,22 +182,6 @@ class Fleet:
         for job in jobs:
             self.job_nodes[(node.origin, node.cluster), job][node.name] = at
             self.node_jobs[node.origin, node.name].add(job)
-
-    def in_maintenance(self, origin: Origin, node: str, at: float) -> bool:
-        record = self.nodes.get((origin, node))
-        paused = record and record.heartbeat and record.heartbeat.paused_until
-        if record and paused and at < paused + record.clock_offset:
-            return True
-        return any(
-            one.start <= at < one.end and node in one.nodes and one.origin is origin
-            for one in self.maintenance.values()
-        )
-
-    def open_on(self, origin: Origin, node: str) -> Iterator[FleetFinding]:
-        return (member for member in self.on_node.get((origin, node), {}).values() if not member.closing)
-
-    def all_faults(self) -> Iterator[FleetFinding]:
-        return (fault for faults in self.faults.values() for fault in faults.values())
 
     def _load(self, store: Store) -> None:
         late = seconds(self.rules.incidents.silent_after)
@@ -300,11 +276,3 @@ class Fleet:
             self.of_job[name].pop((member.node, member.finding), None)
             if not self.of_job[name]:
                 del self.of_job[name]
-
-
-def is_fresh(fleet: Fleet, incident: Incident, span: float, now: float) -> bool:
-    """All of its findings arrived within the span. So neither a merge nor a flood can prolong a wait.
-
-    The distance counts either way: a clock that was set back must not make old incidents fresh.
-    """
-    return all(abs(now - one.arrived) < span for one in fleet.members[incident.id].values())

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from sentinel_aggregator.config.clusters import Cluster
-from sentinel_aggregator.fleet.fleet import CLUSTER, Fleet
+from sentinel_aggregator.fleet.view import CLUSTER, FleetView
 from sentinel_shared.durations import seconds
 from sentinel_shared.vocabulary import Origin
 
@@ -17,7 +17,7 @@ class Room(Struct, frozen=True):
     limit: int
 
 
-def rooms(fleet: Fleet, origin: Origin, cluster: str, policy: Cluster, now: float) -> tuple[Room, Room]:
+def rooms(fleet: FleetView, origin: Origin, cluster: str, policy: Cluster, now: float) -> tuple[Room, Room]:
     """For nodes out at once, and for the rate of drains."""
     limits, ledger, size = policy.limits, fleet.ledger, fleet.label_sizes[origin, cluster][CLUSTER, cluster]
     drains = ledger.drains(origin, cluster, now - seconds(limits.drains_within))

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from sentinel_aggregator.fleet.fleet import Fleet, is_fault
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import FleetView, is_fault
 from sentinel_shared.errors import Refusal
 from sentinel_shared.expected import GPUS, Expected
 from sentinel_shared.health import Health, assess, from_finding, unmeasured
@@ -15,7 +16,7 @@ from sentinel_shared.observations import Gpu
 _MAX_ABSENT = 64
 
 
-def of(fleet: Fleet, node: NodeRecord) -> Health:
+def of(fleet: FleetView, node: NodeRecord) -> Health:
     faults = (one for one in fleet.open_on(node.origin, node.name) if is_fault(one))
     found = [from_finding(one.title, one.device, one.judgement.rule) for one in faults]
     return Health.of([*found, *by_readings(node).doubts])

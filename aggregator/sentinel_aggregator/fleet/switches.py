@@ -2,8 +2,9 @@
 
 from collections import Counter
 
-from sentinel_aggregator.fleet.fleet import CLUSTER, Fleet
+from sentinel_aggregator.fleet.fleet import Fleet
 from sentinel_aggregator.fleet.ledger import DrainBreaker
+from sentinel_aggregator.fleet.view import CLUSTER
 from sentinel_aggregator.store import tables
 from sentinel_shared.api import Resetting
 from sentinel_shared.errors import Refusal

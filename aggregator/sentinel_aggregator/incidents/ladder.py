@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import FleetView
 from sentinel_shared import advice
 from sentinel_shared.durations import seconds, utc
 from sentinel_shared.findings import SATISFIED_BY, Remedy, Statement
@@ -10,7 +11,7 @@ from sentinel_shared.incidents import Closing, FleetFinding
 from sentinel_shared.vocabulary import LADDER, RANK, Action, Origin, Source, climb
 
 
-def raise_rung(fleet: Fleet, member: FleetFinding) -> FleetFinding:
+def raise_rung(fleet: FleetView, member: FleetFinding) -> FleetFinding:
     """Saved logs overlap, so one fault can be imported twice. Those are left as their log judged them."""
     verdict, book = member.judgement, fleet.rules.book
     if not verdict.drain or verdict.action not in LADDER or member.origin is Origin.IMPORTED:

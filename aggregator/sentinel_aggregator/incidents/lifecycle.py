@@ -6,7 +6,8 @@ from itertools import islice
 from msgspec.structs import replace
 
 from sentinel_aggregator.correlation import jobs, parts
-from sentinel_aggregator.fleet.fleet import SILENT, Fleet, is_fault
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import SILENT, FleetView, is_fault
 from sentinel_aggregator.store import tables
 from sentinel_shared.durations import seconds, spoken
 from sentinel_shared.findings import Remedy, Statement
@@ -168,7 +169,7 @@ def restart_probation(fleet: Fleet, origin: Origin, nodes: Iterable[str]) -> Non
                 fleet.put_incident(replace(incident, probation_until=fleet.now + span))
 
 
-def _is_out(fleet: Fleet, incident: Incident) -> bool:
+def _is_out(fleet: FleetView, incident: Incident) -> bool:
     nodes = {member.node for member in fleet.members[incident.id].values() if is_fault(member)}
     return any(one.out for node in nodes for one in fleet.ledger.unfinished(incident.origin, node))
 
@@ -210,7 +211,11 @@ def close_members(fleet: Fleet, incident: Incident, closing: Closing) -> None:
 
 
 def _across_nodes(
-    fleet: Fleet, incident: Incident, lead: FleetFinding, own: list[FleetFinding], members: list[FleetFinding]
+    fleet: FleetView,
+    incident: Incident,
+    lead: FleetFinding,
+    own: list[FleetFinding],
+    members: list[FleetFinding],
 ) -> Incident:
     if incident.kind is Kind.JOB:
         return jobs.assess(fleet, incident, members)
@@ -223,7 +228,7 @@ def _across_nodes(
     return jobs.name_culprit(fleet, incident, own, members) if len(own) < len(members) else incident
 
 
-def _as_group(fleet: Fleet, incident: Incident, nodes: set[str]) -> Incident:
+def _as_group(fleet: FleetView, incident: Incident, nodes: set[str]) -> Incident:
     family = fleet.rules.family(incident.failure_class)
     label, _, value = (incident.subject or "").partition("=")
     size = max(fleet.label_sizes[incident.origin, incident.cluster][label, value], len(nodes))

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from sentinel_aggregator.correlation import jobs, shared_cause
-from sentinel_aggregator.fleet.fleet import SILENT, Fleet, is_fault
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import SILENT, FleetView, is_fault
 from sentinel_aggregator.incidents import lifecycle
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import ACTIVE, FleetFinding, Incident, Kind
@@ -43,7 +44,7 @@ def _named(member: FleetFinding) -> str:
     return f"{member.title} on {member.node}" + (f" {member.device}" if member.device else "")
 
 
-def _stays(fleet: Fleet, member: FleetFinding, before: FleetFinding, incident: Incident) -> bool:
+def _stays(fleet: FleetView, member: FleetFinding, before: FleetFinding, incident: Incident) -> bool:
     if member.closing:
         return True
     if jobs.failed_job(fleet, member) != jobs.failed_job(fleet, before):
@@ -54,7 +55,7 @@ def _stays(fleet: Fleet, member: FleetFinding, before: FleetFinding, incident: I
     return is_fault(member) == is_fault(before)
 
 
-def _incident_for(fleet: Fleet, member: FleetFinding) -> Incident | None:
+def _incident_for(fleet: FleetView, member: FleetFinding) -> Incident | None:
     if job := jobs.failed_job(fleet, member):
         return jobs.incident_of(fleet, member, job)
     if member.judgement.action not in PASSING and (group := shared_cause.group_for(fleet, member)):
@@ -80,7 +81,7 @@ def _unknown_to_holder(incident: Incident, member: FleetFinding, other: FleetFin
     return bool(incident.holder) and is_fault(member) and not same_trouble
 
 
-def _together(fleet: Fleet, member: FleetFinding, other: FleetFinding) -> bool:
+def _together(fleet: FleetView, member: FleetFinding, other: FleetFinding) -> bool:
     if not is_fault(member):
         return (
             other.failure_class == member.failure_class

@@ -27,6 +27,7 @@ from sentinel_aggregator.fleet.inventory import Inventory
 from sentinel_aggregator.fleet.pending_stop import PendingStop
 from sentinel_aggregator.incidents import lifecycle
 from sentinel_aggregator.ingest import ingest, liveness, recompute
+from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.ingest.admission import Admission, Admitted
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import Batch, expire_windows, finding_key
@@ -51,7 +52,7 @@ _STORE = "store"
 _STALL = 15.0
 
 
-class Core:
+class Core(CoreWriter):
     def __init__(
         self,
         store: Store,
@@ -74,7 +75,6 @@ class Core:
         self._stale = self._deaf = False
         self._aged, self._stopped = 0.0, self._fleet.ledger.switches.stopped
         self.patterns: list[Pattern] = []
-        # How each follower of the change log is doing, by its name. Each keeps its own entry.
         self.parts: dict[str, SourceHealth] = {}
         # Called after each commit, while `fleet.batch` still says what changed. Ingest waits for them.
         self.watchers: list[Callable[[Fleet], None]] = []
@@ -84,7 +84,6 @@ class Core:
 
     @contextmanager
     def reading(self, now: float) -> Iterator[Fleet]:
-        """The fleet as of the last commit. Ingest waits meanwhile, so copy what is needed and leave."""
         with self.lock:
             if self._clock:
                 now = self._clock()
@@ -113,6 +112,11 @@ class Core:
                 if fleet.batch or not isinstance(error, Refusal):
                     self._stale = True
                 raise
+
+    @contextmanager
+    def transaction(self) -> Iterator[Store]:
+        with self.lock:
+            yield self.store
 
     def use(self, rules: FleetRules, inventory: Inventory) -> None:
         with self.lock:

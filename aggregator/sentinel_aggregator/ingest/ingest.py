@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import FleetView
 from sentinel_aggregator.incidents import ladder, placement
 from sentinel_aggregator.store import tables
 from sentinel_shared.findings import Finding, FindingState, Window
@@ -123,7 +124,7 @@ def _jobs(node: NodeRecord, window: Window, recent: bool) -> tuple[str, ...]:
     return ()
 
 
-def _closing(fleet: Fleet, finding: Finding, sent: Stamp) -> Closing | None:
+def _closing(fleet: FleetView, finding: Finding, sent: Stamp) -> Closing | None:
     if finding.state is FindingState.OPEN:
         return None
     if finding.state is FindingState.MERGED:

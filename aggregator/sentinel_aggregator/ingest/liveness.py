@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from sentinel_aggregator.fleet import node_health
-from sentinel_aggregator.fleet.fleet import SILENT, Fleet, NodeId
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import SILENT, FleetView, NodeId
 from sentinel_aggregator.ingest import own_findings
 from sentinel_shared.durations import seconds, spoken, utc
 from sentinel_shared.expected import Expected
@@ -116,7 +117,7 @@ def update_state(fleet: Fleet, name: NodeId) -> None:
             _stir_jobs(fleet, node)
 
 
-def _state(fleet: Fleet, node: NodeRecord, health: Health) -> NodeState | None:
+def _state(fleet: FleetView, node: NodeRecord, health: Health) -> NodeState | None:
     if fleet.in_maintenance(node.origin, node.name, fleet.now):
         return NodeState.MAINTENANCE
     standing = list(fleet.open_on(node.origin, node.name))
@@ -136,7 +137,7 @@ def _state(fleet: Fleet, node: NodeRecord, health: Health) -> NodeState | None:
 
 
 def _no_longer(
-    fleet: Fleet, node: NodeRecord, heartbeat: Heartbeat, member: FleetFinding, settled: bool
+    fleet: FleetView, node: NodeRecord, heartbeat: Heartbeat, member: FleetFinding, settled: bool
 ) -> Closing | None:
     """Ends what the node will never tell us of: our own silences, what it forgot, and what we missed.
 
@@ -189,6 +190,6 @@ def forget_jobs(fleet: Fleet) -> None:
                 fleet.node_jobs[origin, node].discard(name)
 
 
-def _running(fleet: Fleet, origin: Origin, node: str) -> tuple[str, ...]:
+def _running(fleet: FleetView, origin: Origin, node: str) -> tuple[str, ...]:
     record = fleet.nodes[origin, node]
     return record.heartbeat.jobs if record.heartbeat and not record.silent else ()

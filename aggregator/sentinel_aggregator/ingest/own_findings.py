@@ -4,7 +4,8 @@ import hashlib
 
 from msgspec.structs import replace
 
-from sentinel_aggregator.fleet.fleet import SILENT, Fleet
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import SILENT
 from sentinel_aggregator.ingest import ingest
 from sentinel_aggregator.store.database import pack
 from sentinel_shared.durations import utc

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from sentinel_aggregator.correlation import jobs, shared_cause
-from sentinel_aggregator.fleet.fleet import Fleet, JobId, Scope
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import JobId, Scope
 from sentinel_aggregator.incidents import lifecycle
 from sentinel_aggregator.ingest import liveness
 from sentinel_shared.incidents import ACTIVE, Kind

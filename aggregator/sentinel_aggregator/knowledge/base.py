@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sentinel_aggregator.config.knowledge import MAX_PRICE, Knowledge
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.knowledge import questions
 from sentinel_aggregator.knowledge.advising import Adviser
 from sentinel_aggregator.knowledge.casebook import EVIDENCE, story_of
@@ -44,7 +44,9 @@ MAX_PARTS = 16  # of a context
 
 
 class KnowledgeBase:
-    def __init__(self, core: Core, graph: Projector, settings: Knowledge, site: Path | None = None) -> None:
+    def __init__(
+        self, core: CoreWriter, graph: Projector, settings: Knowledge, site: Path | None = None
+    ) -> None:
         self._core, self._graph, self._settings = core, graph, settings
         self.promotion = Promotion(core, graph, settings, site)
 

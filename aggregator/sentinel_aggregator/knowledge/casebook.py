@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import select
 
-from sentinel_aggregator.fleet.fleet import is_fault
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.fleet.view import is_fault
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.knowledge.cases import Story, case_of, same_fault
 from sentinel_aggregator.queries.attempts import of_node
 from sentinel_aggregator.queries.incidents import find
@@ -38,7 +38,7 @@ class Share(Struct, frozen=True):
     more: bool = False
 
 
-def story_of(core: Core, number: int, now: float) -> Story | None:
+def story_of(core: CoreReader, number: int, now: float) -> Story | None:
     """None for an incident with no finding of its own to go by."""
     store = core.store
     with core.reading(now) as fleet:
@@ -78,7 +78,7 @@ def records_after(store: Store, position: int, most: int) -> list[tuple[int, byt
         return [(number, record) for number, record in connection.execute(query)]
 
 
-def follow(core: Core, now: float) -> Share:
+def follow(core: CoreReader, now: float) -> Share:
     """The cases and the cursor are one commit, so a kill writes no case twice and skips none."""
     store = core.store
     cursor = (store.record(tables.followers, dict[str, Any], FOLLOWER) or {}).get("position", 0)
@@ -100,7 +100,7 @@ def follow(core: Core, now: float) -> Share:
     return Share(changed, cases, len(changes) == _CHANGES_AT_ONCE)
 
 
-def _concerned(core: Core, changed: set[int], now: float) -> list[int]:
+def _concerned(core: CoreReader, changed: set[int], now: float) -> list[int]:
     """Those that have ended, and the earlier ones whose fault has come back in one of these."""
     with core.reading(now) as fleet:
         held = {number: fleet.incidents[number] for number in changed if number in fleet.incidents}
@@ -120,7 +120,7 @@ def _concerned(core: Core, changed: set[int], now: float) -> list[int]:
     return sorted(concerned)
 
 
-def _news(core: Core, number: int, now: float) -> Case | None:
+def _news(core: CoreReader, number: int, now: float) -> Case | None:
     try:
         earlier = _latest(core.store, number)
         story = story_of(core, number, now)

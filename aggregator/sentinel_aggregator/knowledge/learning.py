@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sentinel_aggregator.config.knowledge import Knowledge
 from sentinel_aggregator.incidents import ladder
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.knowledge import casebook
 from sentinel_aggregator.knowledge.base import KnowledgeBase, may_move
 from sentinel_aggregator.knowledge.link import GraphLink, GraphUnavailable, InProcess
@@ -29,7 +29,7 @@ _SHARES_AT_ONCE, _ADVISED_AT_ONCE = 20, 50
 class Learner:
     def __init__(
         self,
-        core: Core,
+        core: CoreWriter,
         settings: Knowledge | None = None,
         link: GraphLink | None = None,
         site: Path | None = None,

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sentinel_aggregator.config.knowledge import Knowledge
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.knowledge import candidates, questions, rates, rule_folder
 from sentinel_aggregator.knowledge.projector import Projector
 from sentinel_aggregator.knowledge.questions import Subject
@@ -33,7 +33,7 @@ _ORDER = (CandidateState.FLAGGED, CandidateState.PROPOSED, CandidateState.ACCEPT
 
 
 class Promotion:
-    def __init__(self, core: Core, graph: Projector, settings: Knowledge, site: Path | None) -> None:
+    def __init__(self, core: CoreWriter, graph: Projector, settings: Knowledge, site: Path | None) -> None:
         self._core, self._graph, self._settings, self._site = core, graph, settings, site
         # So that the review never writes over what a person has just decided.
         self._deciding = threading.Lock()
@@ -177,5 +177,5 @@ class Promotion:
         return candidate
 
     def _put(self, candidate: Candidate, now: float) -> None:
-        with self._core.reading(now):
-            self._core.store.put(tables.candidates, key=candidate.id, record=pack(candidate))
+        with self._core.transaction() as store:
+            store.put(tables.candidates, key=candidate.id, record=pack(candidate))

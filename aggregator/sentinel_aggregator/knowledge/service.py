@@ -11,7 +11,7 @@ from apscheduler.schedulers.base import BaseScheduler
 from sqlalchemy.exc import SQLAlchemyError
 
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader, CoreWriter
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.knowledge.learning import Learner
 from sentinel_aggregator.knowledge.link import Child, GraphUnavailable
@@ -28,7 +28,7 @@ _PAUSE, _LONGEST_PAUSE = 0.25, 60.0
 _SHARE_IN_A_STORM, _LONGEST_REST = 0.02, 10.0
 
 
-def rest_in_a_storm(core: Core, began: float) -> float:
+def rest_in_a_storm(core: CoreReader, began: float) -> float:
     """Seconds for a thread to sleep after work that began at this `thread_time`, to leave ingest the rest."""
     worked = time.thread_time() - began
     # With the store down the fleet cannot be read, and then there is no storm to mind.
@@ -39,7 +39,9 @@ def rest_in_a_storm(core: Core, began: float) -> float:
 
 
 @contextmanager
-def running(core: Core, settings: AggregatorSettings, scheduler: BaseScheduler) -> Iterator[KnowledgeBase]:
+def running(
+    core: CoreWriter, settings: AggregatorSettings, scheduler: BaseScheduler
+) -> Iterator[KnowledgeBase]:
     site = Path(settings.rules) if settings.rules else None
     learner = Learner(core, settings.knowledge, Child(settings.home), site)
 

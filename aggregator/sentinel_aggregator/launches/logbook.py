@@ -5,7 +5,7 @@ from sqlalchemy import ColumnElement, select
 
 from sentinel_aggregator.auth.enrolment import Key
 from sentinel_aggregator.config.knowledge import Knowledge
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.knowledge.graph import digest
 from sentinel_aggregator.launches.cases import cases_of
 from sentinel_aggregator.launches.experience import Experience, counted_failures, is_same
@@ -61,7 +61,7 @@ def is_down(store: Store, origin: Origin, provider: str) -> bool:
     return len(last) == OUTAGES_TO_OPEN and all(_ended_in_outage(boot.launch) for boot in last)
 
 
-def record(core: Core, key: Key, user: str, launch: Launch, now: float) -> None:
+def record(core: CoreReader, key: Key, user: str, launch: Launch, now: float) -> None:
     """Only one thread may call it. The boot and its cases are one commit."""
     store, book, origin, target = core.store, core.rules.book, key.origins[0], launch.target
     # With the node and the user in it, so that nobody writes over another's record.

@@ -8,7 +8,7 @@ from statistics import mean
 from msgspec.structs import asdict, replace
 
 from sentinel_aggregator.config.knowledge import Knowledge
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.knowledge import rates
 from sentinel_aggregator.knowledge.candidates import name_of
 from sentinel_aggregator.knowledge.questions import Subject
@@ -36,7 +36,7 @@ MAX_FAILURES, MAX_LISTED = 20, 8
 
 
 def preflight(
-    core: Core, settings: Knowledge, origin: Origin, asked: Question, user: str | None
+    core: CoreReader, settings: Knowledge, origin: Origin, asked: Question, user: str | None
 ) -> Preflight:
     """`user` is None for a person at the API, who may leave a part out or name it by words of it."""
     store, book, target = core.store, core.rules.book, asked.target
@@ -70,7 +70,12 @@ def preflight(
 
 class _Counsel:
     def __init__(
-        self, core: Core, settings: Knowledge, past: Experience, options: Mapping[str, str], user: str | None
+        self,
+        core: CoreReader,
+        settings: Knowledge,
+        past: Experience,
+        options: Mapping[str, str],
+        user: str | None,
     ) -> None:
         self._core, self._settings, self._past = core, settings, past
         self._options, self._user = options, user

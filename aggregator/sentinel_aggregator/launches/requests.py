@@ -7,7 +7,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from sentinel_aggregator.auth.enrolment import Key
 from sentinel_aggregator.config.knowledge import Knowledge
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.launches import logbook
 from sentinel_aggregator.launches.preflight import preflight
 from sentinel_aggregator.launches.unknown_failures import UnknownFailures
@@ -31,7 +31,7 @@ _MESSAGES: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
 class LaunchRequests:
     """For one thread. Nothing that comes here makes or changes a finding, an incident or a node."""
 
-    def __init__(self, core: Core, settings: Knowledge, unknown_failures: UnknownFailures) -> None:
+    def __init__(self, core: CoreReader, settings: Knowledge, unknown_failures: UnknownFailures) -> None:
         self._core, self._settings, self._unknown_failures = core, settings, unknown_failures
         self._allowance: Allowance[str] = Allowance(RATE, BURST)
 

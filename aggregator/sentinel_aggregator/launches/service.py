@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from queue import Empty, Full, Queue
 
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.ingest.listener import Listener
 from sentinel_aggregator.knowledge.service import rest_in_a_storm
 from sentinel_aggregator.launches.requests import LaunchRequests
@@ -25,7 +25,7 @@ _BUSY = wire.encode(wire.Refused(reason="the aggregator is too busy for launches
 
 
 @contextmanager
-def running(core: Core, settings: AggregatorSettings, listener: Listener) -> Iterator[Aside]:
+def running(core: CoreWriter, settings: AggregatorSettings, listener: Listener) -> Iterator[Aside]:
     """Gives the work that launches have for the model's thread."""
     unknown_failures = UnknownFailures(core, settings.model, core.now)
     errands = LaunchRequests(core, settings.knowledge, unknown_failures)

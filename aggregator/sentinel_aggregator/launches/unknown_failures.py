@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from sentinel_aggregator.config.model import Model
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.launches import hypothesis, logbook
 from sentinel_aggregator.launches.experience import Experience, is_same
 from sentinel_aggregator.store import tables
@@ -39,7 +39,7 @@ class _Waiting(Struct):
 class UnknownFailures:
     """One thread may `ask`, and the model's may `work`."""
 
-    def __init__(self, core: Core, model: Model, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, core: CoreWriter, model: Model, clock: Callable[[], float] = time.time) -> None:
         self._core, self._model, self._clock = core, model, clock
         self._waiting: dict[str, _Waiting] = {}
         self._allowance: Allowance[str] = Allowance(CALLS_A_DAY / 86400, CALLS_A_DAY, remembered=10_000)
@@ -121,7 +121,7 @@ class UnknownFailures:
             answer_tokens=made.answer_tokens,
             seconds=made.seconds,
         )
-        with self._core.reading(record.at):
+        with self._core.transaction():
             store.put(
                 tables.hypotheses, id=store.highest(tables.hypotheses) + 1, puzzle=name, record=pack(record)
             )

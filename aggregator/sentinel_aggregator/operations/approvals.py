@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from sentinel_aggregator.fleet.attempt_log import KIND, log, put
 from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import FleetView
 from sentinel_shared import hostlist
 from sentinel_shared.api import Approving
 from sentinel_shared.durations import utc
@@ -17,7 +18,7 @@ from sentinel_shared.vocabulary import Action
 _DESCRIBED = 3  # attempts in one refusal
 
 
-def of_incident(fleet: Fleet, incident: Incident) -> list[Attempt]:
+def of_incident(fleet: FleetView, incident: Incident) -> list[Attempt]:
     """Also by their findings, since an attempt learns of a merge only at its next look."""
     members = fleet.members.get(incident.id, {})
     return [

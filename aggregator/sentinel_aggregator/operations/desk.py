@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sentinel_aggregator.auth import enrolment
 from sentinel_aggregator.fleet.fleet import Fleet
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.operations import approvals, operations, proposals
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.incidents import find
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 def change(
-    core: Core,
+    core: CoreWriter,
     number: int,
     operation: Callable[[Fleet, Incident, str, T], None],
     by: str,
@@ -34,13 +34,13 @@ def change(
         return find(core, fleet, number)
 
 
-def approve(core: Core, number: int, by: str, asked: Approving, now: float) -> Incident:
+def approve(core: CoreWriter, number: int, by: str, asked: Approving, now: float) -> Incident:
     """The stored attempts are read too, so that a repeat is known however late it comes."""
     past = attempts.stored(core, number)
     return change(core, number, partial(proposals.approve, past=past), by, asked, now)
 
 
-def cancel(core: Core, number: int, by: str, reason: str, now: float) -> Attempt:
+def cancel(core: CoreWriter, number: int, by: str, reason: str, now: float) -> Attempt:
     stored = attempts.attempt(core, number)
     with core.writing(now) as fleet:
         one = fleet.ledger.attempts.get(number)
@@ -50,7 +50,7 @@ def cancel(core: Core, number: int, by: str, reason: str, now: float) -> Attempt
         return fleet.ledger.attempts[number]
 
 
-def retire(core: Core, by: str, asked: Retiring, now: float) -> list[str]:
+def retire(core: CoreWriter, by: str, asked: Retiring, now: float) -> list[str]:
     """A retired node's key is revoked, or its next heartbeat would bring it back."""
     with core.writing(now) as fleet:
         origin, names = operations.retire(fleet, by, asked)

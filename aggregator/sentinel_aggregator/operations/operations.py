@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from sentinel_aggregator.fleet import node_health
-from sentinel_aggregator.fleet.fleet import Fleet, is_fault
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import FleetView, is_fault
 from sentinel_aggregator.incidents import lifecycle
 from sentinel_aggregator.store import tables
 from sentinel_shared import hostlist
@@ -132,7 +133,7 @@ def _reopened(incident: Incident) -> Incident:
     return incident
 
 
-def _require_mended(fleet: Fleet, incident: Incident) -> None:
+def _require_mended(fleet: FleetView, incident: Incident) -> None:
     """To resolve a fault that a reading still shows would only open it again, as a relapse."""
     for member in fleet.members[incident.id].values():
         node = fleet.nodes[member.origin, member.node]
@@ -152,7 +153,7 @@ def _require_mended(fleet: Fleet, incident: Incident) -> None:
             )
 
 
-def _known(fleet: Fleet, nodes: str, origin: Origin | None) -> tuple[Origin, list[str]]:
+def _known(fleet: FleetView, nodes: str, origin: Origin | None) -> tuple[Origin, list[str]]:
     names = hostlist.expand(nodes)
     if not names:
         raise Refusal("the host list is empty")

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 
 from sentinel_aggregator.config.clusters import Cluster
-from sentinel_aggregator.fleet.fleet import Fleet
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.fleet.view import FleetView
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.operations import approvals
 from sentinel_aggregator.queries.incidents import find
 from sentinel_aggregator.schedulers.backends import scheduler_of
@@ -28,7 +28,7 @@ _asking = ThreadPoolExecutor(_CALLS_AT_ONCE, "review")
 
 
 def review(
-    core: Core, policies: Mapping[str, Cluster], number: int, action: Action | None, nodes: str
+    core: CoreReader, policies: Mapping[str, Cluster], number: int, action: Action | None, nodes: str
 ) -> Review:
     with core.reading(time.time()) as fleet:
         incident = find(core, fleet, number)
@@ -55,7 +55,7 @@ def _pending(attempt: Attempt, jobs: RunningJobs) -> PendingAttempt:
     return PendingAttempt(attempt.approval, attempt, jobs, personal)
 
 
-def _from_heartbeat(fleet: Fleet, attempt: Attempt) -> RunningJobs:
+def _from_heartbeat(fleet: FleetView, attempt: Attempt) -> RunningJobs:
     node = fleet.nodes[attempt.origin, attempt.node]
     return (
         RunningJobs(list(node.heartbeat.jobs), False, node.heard)

@@ -5,7 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from sentinel_aggregator.config.paging import Paging
-from sentinel_aggregator.fleet.fleet import Fleet, is_fresh
+from sentinel_aggregator.fleet.view import FleetView, is_fresh
 from sentinel_aggregator.queries.incidents import in_maintenance
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import Incident, IncidentState, Judgement, Kind, Severity
@@ -57,7 +57,7 @@ _BY_STATE = {
 }
 
 
-def due(fleet: Fleet, paging: Paging, now: float, at_least: Severity = Severity.INFO) -> dict[int, Alert]:
+def due(fleet: FleetView, paging: Paging, now: float, at_least: Severity = Severity.INFO) -> dict[int, Alert]:
     """By incident. Those of severity `page` wake someone."""
     alerts = {}
     for one in fleet.incidents.values():
@@ -68,7 +68,7 @@ def due(fleet: Fleet, paging: Paging, now: float, at_least: Severity = Severity.
     return alerts
 
 
-def quiet(fleet: Fleet, incident: Incident, paging: Paging, now: float) -> Quiet | None:
+def quiet(fleet: FleetView, incident: Incident, paging: Paging, now: float) -> Quiet | None:
     if incident.state is not IncidentState.OPEN:
         return _BY_STATE.get(incident.state, Quiet.RESOLVED)
     if incident.origin is Origin.IMPORTED or (incident.origin is Origin.SIMULATED and not paging.simulated):

@@ -4,7 +4,7 @@ import logging
 import threading
 from typing import Protocol
 
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.paging.outbox import AlertOutbox, Queue
 from sentinel_aggregator.paging.posting import Undelivered
 from sentinel_shared.durations import utc
@@ -22,7 +22,7 @@ class Sender(Protocol):
 
 
 class DeliveryWorker:
-    def __init__(self, core: Core, name: str, outbox: AlertOutbox, sender: Sender) -> None:
+    def __init__(self, core: CoreReader, name: str, outbox: AlertOutbox, sender: Sender) -> None:
         self._core, self._part, self._outbox, self._sender = core, f"paging {name}", outbox, sender
         self._news, self._stop = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=self._part, daemon=True)

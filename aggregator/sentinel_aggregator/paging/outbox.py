@@ -17,8 +17,8 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select
 
 from sentinel_aggregator.config.paging import Paging
-from sentinel_aggregator.fleet.fleet import Fleet
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.fleet.view import FleetView
+from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.paging import alerts
 from sentinel_aggregator.paging.alerts import Alert, Quiet
 from sentinel_aggregator.store import tables
@@ -64,7 +64,7 @@ class _Count(Struct, frozen=True):
 
 
 class AlertOutbox:
-    def __init__(self, core: Core, name: str, paging: Paging, at_least: Severity, now: float) -> None:
+    def __init__(self, core: CoreWriter, name: str, paging: Paging, at_least: Severity, now: float) -> None:
         self._core, self._name, self._paging, self._at_least = core, name, paging, at_least
         # Taken, and still in the store because that failed.
         self._unerased: list[AlertNotice] = []
@@ -94,12 +94,12 @@ class AlertOutbox:
         return True
 
     def peek(self, most: int) -> tuple[list[AlertNotice], dict[int, Alert]]:
-        with self._core.lock:
+        with self._core.transaction():
             return list(islice(self._waiting, most)), self._told
 
     def taken(self, notices: Sequence[AlertNotice]) -> None:
         """They are the oldest, but for any that were dropped meanwhile."""
-        with self._core.lock:
+        with self._core.transaction():
             while notices and self._waiting and self._waiting[0].sequence <= notices[-1].sequence:
                 self._waiting.popleft()
             self._unerased += notices
@@ -109,7 +109,7 @@ class AlertOutbox:
                         self._erase(connection, self._unerased)
                     self._unerased = []
 
-    def _differences(self, fleet: Fleet, due: dict[int, Alert], now: float) -> Iterator[AlertNotice]:
+    def _differences(self, fleet: FleetView, due: dict[int, Alert], now: float) -> Iterator[AlertNotice]:
         """What fires comes before what ends, so that a merge never looks like an all-clear."""
         changed = [alert for number, alert in due.items() if alert != self._told.get(number)]
         changed.sort(key=lambda alert: (-alerts.WEIGHT[alert.severity], alert.incident))

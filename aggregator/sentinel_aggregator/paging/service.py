@@ -9,9 +9,9 @@ from apscheduler.schedulers.base import BaseScheduler
 from sentinel_aggregator.config.endpoints import read_secret
 from sentinel_aggregator.config.paging import Alertmanager, Paging, Webhook
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.fleet.fleet import SILENT
 from sentinel_aggregator.fleet.fleet_rules import FleetRules
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.fleet.view import SILENT
+from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.paging.alertmanager import AlertmanagerSender
 from sentinel_aggregator.paging.delivery import DeliveryWorker, Sender
 from sentinel_aggregator.paging.outbox import AlertOutbox
@@ -45,7 +45,7 @@ def sender_for(
 
 
 @contextmanager
-def running(core: Core, settings: AggregatorSettings, scheduler: BaseScheduler) -> Iterator[None]:
+def running(core: CoreWriter, settings: AggregatorSettings, scheduler: BaseScheduler) -> Iterator[None]:
     paging, address = settings.paging, settings.web.address
     check(paging, core.rules)
     couriers: list[DeliveryWorker] = []

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from sentinel_aggregator.config.clusters import Cluster
-from sentinel_aggregator.fleet.fleet import CLUSTER, Fleet
 from sentinel_aggregator.fleet.limits import rooms
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.fleet.view import CLUSTER, FleetView
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries.filters import Filter, Missing, page
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import node_key
@@ -28,7 +28,7 @@ def scheduler_part(cluster: str) -> str:
     return f"scheduler of {cluster}"[:253]
 
 
-def attempts(core: Core, wanted: Filter, now: float) -> Page[Attempt]:
+def attempts(core: CoreReader, wanted: Filter, now: float) -> Page[Attempt]:
     """Unfinished ones, those that need a person first. With the state `all`, every one, newest first."""
     if wanted.state not in (None, "all"):
         raise Refusal("attempts take the state `all`, or none for those that are unfinished")
@@ -50,14 +50,14 @@ def attempts(core: Core, wanted: Filter, now: float) -> Page[Attempt]:
     return Page(found[wanted.offset : end], end)
 
 
-def attempt(core: Core, number: int) -> Attempt:
+def attempt(core: CoreReader, number: int) -> Attempt:
     found = core.store.record(tables.attempts, Attempt, number) if 0 < number < 2**62 else None
     if not found:
         raise Missing(f"there is no attempt {number}")
     return found
 
 
-def of_incident(core: Core, number: int) -> list[Attempt]:
+def of_incident(core: CoreReader, number: int) -> list[Attempt]:
     """Those that need a person first, then the newest."""
     found = core.store.records(
         tables.attempts, Attempt, tables.attempts.c.incident == number, newest=MAX_LISTED
@@ -65,7 +65,7 @@ def of_incident(core: Core, number: int) -> list[Attempt]:
     return sorted(found, key=_urgency)
 
 
-def stored(core: Core, incident: int) -> list[Attempt]:
+def stored(core: CoreReader, incident: int) -> list[Attempt]:
     """Every attempt of an incident."""
     if not 0 < incident < 2**62:
         return []
@@ -81,12 +81,12 @@ def without_commands(one: Attempt) -> Attempt:
     )
 
 
-def of_node(core: Core, origin: Origin, node: str) -> list[Attempt]:
+def of_node(core: CoreReader, origin: Origin, node: str) -> list[Attempt]:
     here = tables.attempts.c.node == node_key(origin, node)
     return core.store.records(tables.attempts, Attempt, here, newest=MAX_LISTED)
 
 
-def automation(core: Core, policies: Mapping[str, Cluster], now: float) -> Automation:
+def automation(core: CoreReader, policies: Mapping[str, Cluster], now: float) -> Automation:
     clusters = []
     with core.reading(now) as fleet:
         scopes = {scope for scope, sizes in fleet.label_sizes.items() if sizes[CLUSTER, scope[1]]}
@@ -117,7 +117,7 @@ def automation(core: Core, policies: Mapping[str, Cluster], now: float) -> Autom
         return Automation(fleet.ledger.stopped, clusters, waiting)
 
 
-def health(fleet: Fleet, failing: bool) -> SourceHealth:
+def health(fleet: FleetView, failing: bool) -> SourceHealth:
     """What needs a person and has no open incident to page for it."""
     ledger = fleet.ledger
     said = [f"It is stopped. {ledger.stopped.text}"] if ledger.stopped else []

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import FleetView
 from sentinel_shared.api import Page
 from sentinel_shared.errors import Refusal
 from sentinel_shared.vocabulary import Origin
@@ -40,7 +40,7 @@ def page(items: Sequence[T], offset: int, limit: int) -> Page[T]:
     return Page(list(items[offset:end]), end if end < len(items) else None, len(items))
 
 
-def counted_origin(fleet: Fleet, wanted: Filter) -> Origin:
+def counted_origin(fleet: FleetView, wanted: Filter) -> Origin:
     """Totals are of one origin: the one asked for, or the most real that has nodes."""
     present = origins(fleet)
     return wanted.origin or next(
@@ -48,6 +48,6 @@ def counted_origin(fleet: Fleet, wanted: Filter) -> Origin:
     )
 
 
-def origins(fleet: Fleet) -> list[Origin]:
+def origins(fleet: FleetView) -> list[Origin]:
     present = {origin for (origin, _), sizes in fleet.label_sizes.items() if any(sizes.values())}
     return [origin for origin in Origin if origin in present]

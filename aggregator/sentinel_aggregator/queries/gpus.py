@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.queries.incidents import MAX_TIMELINE
 from sentinel_aggregator.store import tables
@@ -24,7 +24,7 @@ class _History(Struct, frozen=True):
     faults: list[FleetFinding]
 
 
-def details(core: Core, name: str, origin: Origin | None, now: float) -> list[GpuDetail]:
+def details(core: CoreReader, name: str, origin: Origin | None, now: float) -> list[GpuDetail]:
     """One for a UUID, and for a serial number one for each GPU that has it."""
     with core.reading(now) as fleet:
         nodes, faults = list(fleet.nodes.values()), list(fleet.all_faults())
@@ -42,7 +42,7 @@ def details(core: Core, name: str, origin: Origin | None, now: float) -> list[Gp
 
 
 def _detail(
-    core: Core, history: _History, faults: Sequence[FleetFinding], board: Sequence[_History]
+    core: CoreReader, history: _History, faults: Sequence[FleetFinding], board: Sequence[_History]
 ) -> GpuDetail:
     gpu = history.gpu
     slot = history.origin, history.node or history.faults[0].node, gpu.device

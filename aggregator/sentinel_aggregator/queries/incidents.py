@@ -8,8 +8,8 @@ from msgspec.structs import asdict, replace
 from sqlalchemy import false, or_, select
 
 from sentinel_aggregator.correlation import jobs
-from sentinel_aggregator.fleet.fleet import Fleet
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.fleet.view import FleetView
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Filter, Missing, page
 from sentinel_aggregator.store import tables
@@ -34,7 +34,7 @@ _SEVERITY = {severity: rank for rank, severity in enumerate(Severity)}
 _STATE = {state: rank for rank, state in enumerate(IncidentState)}
 
 
-def needs_person(fleet: Fleet, incident: Incident) -> bool:
+def needs_person(fleet: FleetView, incident: Incident) -> bool:
     if (
         incident.state is not IncidentState.OPEN
         or incident.severity is Severity.INFO
@@ -44,7 +44,7 @@ def needs_person(fleet: Fleet, incident: Incident) -> bool:
     return not in_maintenance(fleet, incident)
 
 
-def in_maintenance(fleet: Fleet, incident: Incident) -> bool:
+def in_maintenance(fleet: FleetView, incident: Incident) -> bool:
     """Only if all of the nodes that it still concerns are."""
     if (incident.origin, incident.node) not in fleet.resting:
         return False
@@ -70,7 +70,7 @@ def urgency(incident: Incident) -> tuple[object, ...]:
     )
 
 
-def unfinished(fleet: Fleet, wanted: Filter) -> list[Incident]:
+def unfinished(fleet: FleetView, wanted: Filter) -> list[Incident]:
     listed = [one for one in fleet.incidents.values() if one.state in UNFINISHED and in_scope(one, wanted)]
     if wanted.nodes is None and not wanted.label and not wanted.words:
         return listed
@@ -79,7 +79,7 @@ def unfinished(fleet: Fleet, wanted: Filter) -> list[Incident]:
     ]
 
 
-def incidents(core: Core, wanted: Filter, now: float) -> Page[Incident]:
+def incidents(core: CoreReader, wanted: Filter, now: float) -> Page[Incident]:
     """Unfinished ones by urgency; or with a `state` that includes finished ones, newest first."""
     if wanted.state not in (None, "all", *IncidentState):
         raise Refusal(f"an incident's state is one of all, {', '.join(IncidentState)}")
@@ -92,7 +92,7 @@ def incidents(core: Core, wanted: Filter, now: float) -> Page[Incident]:
     return replace(page(found, wanted.offset, wanted.limit), total=None)
 
 
-def _history(core: Core, wanted: Filter, now: float) -> Iterator[Incident]:
+def _history(core: CoreReader, wanted: Filter, now: float) -> Iterator[Incident]:
     table = tables.incidents
     where = [
         table.c.state != IncidentState.MERGED if wanted.state == "all" else table.c.state == wanted.state
@@ -123,7 +123,7 @@ def in_scope(incident: Incident, wanted: Filter) -> bool:
     return wanted.origin in (None, incident.origin) and wanted.cluster in (None, incident.cluster)
 
 
-def _matches(fleet: Fleet, incident: Incident, nodes: set[str], wanted: Filter) -> bool:
+def _matches(fleet: FleetView, incident: Incident, nodes: set[str], wanted: Filter) -> bool:
     if wanted.nodes is not None and wanted.nodes.isdisjoint(nodes):
         return False
     if not wanted.label and not wanted.words:
@@ -147,7 +147,7 @@ def _matches(fleet: Fleet, incident: Incident, nodes: set[str], wanted: Filter) 
     )
 
 
-def find(core: Core, fleet: Fleet, number: int) -> Incident:
+def find(core: CoreReader, fleet: FleetView, number: int) -> Incident:
     incident = fleet.incidents.get(number) or (
         0 < number < 2**62 and core.store.record(tables.incidents, Incident, number)
     )
@@ -156,7 +156,7 @@ def find(core: Core, fleet: Fleet, number: int) -> Incident:
     return incident
 
 
-def members(core: Core, number: int, now: float) -> list[FleetFinding]:
+def members(core: CoreReader, number: int, now: float) -> list[FleetFinding]:
     """Gravest first."""
     with core.reading(now) as fleet:
         find(core, fleet, number)
@@ -171,7 +171,7 @@ def members(core: Core, number: int, now: float) -> list[FleetFinding]:
     )
 
 
-def window_of(core: Core, origin: Origin, node: str, finding: str) -> Window:
+def window_of(core: CoreReader, origin: Origin, node: str, finding: str) -> Window:
     member = core.store.record(tables.findings, FleetFinding, finding_key(origin, node, finding))
     window = member and core.store.record(tables.windows, Window, member.window)
     if not window:
@@ -179,7 +179,7 @@ def window_of(core: Core, origin: Origin, node: str, finding: str) -> Window:
     return window
 
 
-def detail(core: Core, number: int, now: float) -> IncidentDetail:
+def detail(core: CoreReader, number: int, now: float) -> IncidentDetail:
     with core.reading(now) as fleet:
         incident = find(core, fleet, number)
         resting = in_maintenance(fleet, incident)

@@ -6,8 +6,8 @@ from functools import lru_cache
 from operator import attrgetter
 
 from sentinel_aggregator.fleet import node_health
-from sentinel_aggregator.fleet.fleet import CLUSTER, Fleet
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.fleet.view import CLUSTER, FleetView
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries import attempts, gpus, trends
 from sentinel_aggregator.queries.filters import Filter, Missing, counted_origin, page
 from sentinel_aggregator.queries.incidents import MAX_TIMELINE, incidents
@@ -27,7 +27,7 @@ _AT_ONCE = 500
 _ORDER = {state: rank for rank, state in enumerate([*NodeState, None])}
 
 
-def nodes(core: Core, wanted: Filter, now: float) -> Page[NodeRow]:
+def nodes(core: CoreReader, wanted: Filter, now: float) -> Page[NodeRow]:
     """Worst first."""
     with core.reading(now) as fleet:
         roster = Roster.of(fleet)
@@ -36,7 +36,7 @@ def nodes(core: Core, wanted: Filter, now: float) -> Page[NodeRow]:
     return rows(core, page(listed, wanted.offset, wanted.limit), now)
 
 
-def rows(core: Core, shown: Page[NodeRecord], now: float) -> Page[NodeRow]:
+def rows(core: CoreReader, shown: Page[NodeRecord], now: float) -> Page[NodeRow]:
     """A few at a time, so that a download of every node does not hold up ingest."""
     made: list[NodeRow] = []
     for start in range(0, len(shown.items), _AT_ONCE):
@@ -45,7 +45,7 @@ def rows(core: Core, shown: Page[NodeRecord], now: float) -> Page[NodeRow]:
     return Page(made, shown.next, shown.total)
 
 
-def row(fleet: Fleet, node: NodeRecord) -> NodeRow:
+def row(fleet: FleetView, node: NodeRecord) -> NodeRow:
     beat = node.heartbeat
     # What passes by itself, such as a job's own error, does not explain the state of its node.
     standing = [
@@ -78,7 +78,7 @@ def row(fleet: Fleet, node: NodeRecord) -> NodeRow:
     )
 
 
-def _out_of_sight(fleet: Fleet, node: NodeRecord) -> list[str]:
+def _out_of_sight(fleet: FleetView, node: NodeRecord) -> list[str]:
     """Why it is blind or in maintenance, if it is."""
     if node.state is NodeState.BLIND and node.heartbeat:
         blind = [
@@ -95,7 +95,7 @@ def _out_of_sight(fleet: Fleet, node: NodeRecord) -> list[str]:
     return planned[:1] or ["Its agent is paused"]
 
 
-def racks(core: Core, wanted: Filter, now: float) -> list[Rack]:
+def racks(core: CoreReader, wanted: Filter, now: float) -> list[Rack]:
     grouped: dict[tuple[str, str], list[tuple[str, NodeState]]] = defaultdict(list)
     with core.reading(now) as fleet:
         roster, origin = Roster.of(fleet), counted_origin(fleet, wanted)
@@ -120,7 +120,7 @@ def _by_number(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
-def find(fleet: Fleet, name: str, origin: Origin | None) -> NodeRecord:
+def find(fleet: FleetView, name: str, origin: Origin | None) -> NodeRecord:
     candidates = [origin] if origin else [Origin.LIVE, Origin.SIMULATED, Origin.IMPORTED, Origin.DRILL]
     node = next((fleet.nodes[one, name] for one in candidates if (one, name) in fleet.nodes), None)
     if node is None:
@@ -128,7 +128,7 @@ def find(fleet: Fleet, name: str, origin: Origin | None) -> NodeRecord:
     return node
 
 
-def node_detail(core: Core, name: str, origin: Origin | None, now: float) -> NodeDetail:
+def node_detail(core: CoreReader, name: str, origin: Origin | None, now: float) -> NodeDetail:
     with core.reading(now) as fleet:
         node = find(fleet, name, origin)
         faults = list(fleet.faults.get((node.origin, name), {}).values())
@@ -154,6 +154,6 @@ def node_detail(core: Core, name: str, origin: Origin | None, now: float) -> Nod
     )
 
 
-def gpu_detail(core: Core, name: str, origin: Origin | None, now: float) -> GpuDetail:
+def gpu_detail(core: CoreReader, name: str, origin: Origin | None, now: float) -> GpuDetail:
     """By UUID or by serial number. Of GPUs that share a serial, it is the one with the gravest fault."""
     return gpus.details(core, name, origin, now)[0]

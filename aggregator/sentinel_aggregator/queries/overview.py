@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries import incidents, nodes, trends
 from sentinel_aggregator.queries.filters import Filter, counted_origin, origins, page
 from sentinel_aggregator.queries.roster import Roster
@@ -21,7 +21,7 @@ _AVAILABLE = (NodeState.HEALTHY, NodeState.DEGRADED)
 _OUT = (NodeState.FAILED, NodeState.SILENT, NodeState.MAINTENANCE)
 
 
-def summary(core: Core, wanted: Filter, now: float) -> FleetSummary:
+def summary(core: CoreReader, wanted: Filter, now: float) -> FleetSummary:
     """Search words narrow the incidents. The totals stay those of the cluster, label or host list."""
     with core.reading(now) as fleet:
         origin, roster, known = counted_origin(fleet, wanted), Roster.of(fleet), list(fleet.all_faults())
@@ -56,14 +56,14 @@ def summary(core: Core, wanted: Filter, now: float) -> FleetSummary:
     )
 
 
-def scopes(core: Core, now: float) -> tuple[list[Origin], list[str]]:
+def scopes(core: CoreReader, now: float) -> tuple[list[Origin], list[str]]:
     """The origins and the clusters that have nodes."""
     with core.reading(now) as fleet:
         clusters = {cluster for (_, cluster), sizes in fleet.label_sizes.items() if any(sizes.values())}
         return origins(fleet), sorted(clusters)
 
 
-def handover(core: Core, wanted: Filter, since: float, now: float) -> Handover:
+def handover(core: CoreReader, wanted: Filter, since: float, now: float) -> Handover:
     """Faults that asked for something, not every job's own error."""
     with core.reading(now) as fleet:
         waiting = [
@@ -105,7 +105,7 @@ def handover(core: Core, wanted: Filter, since: float, now: float) -> Handover:
     )
 
 
-def planned(core: Core, now: float) -> list[Maintenance]:
+def planned(core: CoreReader, now: float) -> list[Maintenance]:
     with core.reading(now) as fleet:
         return sorted((one for one in fleet.maintenance.values() if one.end > now), key=lambda one: one.start)
 

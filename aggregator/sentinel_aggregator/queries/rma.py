@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries import gpus
 from sentinel_aggregator.queries.attempts import of_node, without_commands
 from sentinel_aggregator.queries.incidents import window_of
@@ -16,7 +16,7 @@ from sentinel_shared.terminal import counted, printable
 from sentinel_shared.vocabulary import Origin
 
 
-def report(core: Core, name: str, origin: Origin | None, now: float, with_output: bool = True) -> str:
+def report(core: CoreReader, name: str, origin: Origin | None, now: float, with_output: bool = True) -> str:
     """For a serial number that several GPUs share, it covers each of them that has a fault."""
     first, *rest = gpus.details(core, name, origin, now)
     lines = [f"GPU fault report, {utc(now)}"]
@@ -28,7 +28,7 @@ def report(core: Core, name: str, origin: Origin | None, now: float, with_output
     return "".join(f"{printable(line)}\n" for line in lines)
 
 
-def _gpu(core: Core, detail: GpuDetail, with_output: bool) -> list[str]:
+def _gpu(core: CoreReader, detail: GpuDetail, with_output: bool) -> list[str]:
     gpu = detail.gpu
     facts = {"Model": gpu.model, "Serial": gpu.serial, "UUID": gpu.uuid, "VBIOS": gpu.vbios}
     lines = ["", *(line for label, value in facts.items() for line in labelled(label, value or "not known"))]

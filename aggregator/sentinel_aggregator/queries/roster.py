@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from sentinel_aggregator.fleet.fleet import Fleet, NodeId
+from sentinel_aggregator.fleet.view import FleetView, NodeId
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_shared.errors import Refusal
 from sentinel_shared.incidents import FleetFinding
@@ -22,9 +22,9 @@ class Roster(Struct, frozen=True):
     members: list[FleetFinding]
 
     @classmethod
-    def of(cls, fleet: Fleet) -> "Roster":
+    def of(cls, fleet: FleetView) -> "Roster":
         members = [one for held in fleet.members.values() for one in held.values()]
-        return cls(list(fleet.nodes.values()), fleet.labels.copy(), members)
+        return cls(list(fleet.nodes.values()), dict(fleet.labels), members)
 
     def selected(self, wanted: Filter, origin: Origin | None) -> list[NodeRecord]:
         """With no origin, those of all but drills, whose nodes are the live ones again."""

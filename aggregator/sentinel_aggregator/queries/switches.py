@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from sentinel_aggregator.config.clusters import Cluster
 from sentinel_aggregator.fleet import switches
-from sentinel_aggregator.fleet.fleet import Fleet
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.fleet.view import FleetView
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import OUTAGES
 from sentinel_shared.approvals import AutomationHistory, Drain
@@ -17,7 +17,7 @@ from sentinel_shared.repair import Stage
 MAX_SWITCHES = 100
 
 
-def automation_history(core: Core, policies: Mapping[str, Cluster], now: float) -> AutomationHistory:
+def automation_history(core: CoreReader, policies: Mapping[str, Cluster], now: float) -> AutomationHistory:
     with core.reading(now) as fleet:
         drains = sorted(_counted(fleet, policies), key=lambda one: one.at)
     changes: list[Change] = []
@@ -29,7 +29,7 @@ def automation_history(core: Core, policies: Mapping[str, Cluster], now: float) 
     return AutomationHistory([one for one in changes if one.kind == switches.KIND], drains)
 
 
-def _counted(fleet: Fleet, policies: Mapping[str, Cluster]) -> Iterator[Drain]:
+def _counted(fleet: FleetView, policies: Mapping[str, Cluster]) -> Iterator[Drain]:
     """Those within the limit's span when the breaker tripped, however long ago that was."""
     for one in fleet.ledger.attempts.values():
         breaker, drain = fleet.ledger.breaker(one.origin, one.cluster), one.deed(Stage.DRAIN)

@@ -6,7 +6,7 @@ from statistics import median
 
 from sentinel_aggregator.correlation import watch_list as scoring
 from sentinel_aggregator.fleet.fleet_rules import WatchList
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries.filters import Filter, counted_origin
 from sentinel_aggregator.queries.roster import Roster
 from sentinel_shared.api import FaultCount, Repair, Trends, Watched
@@ -51,7 +51,7 @@ def gpu_hours_lost(faults: Iterable[FleetFinding], gpus: dict[str, int], since: 
     return round(lost / 3600, 1)
 
 
-def trends(core: Core, wanted: Filter, span: float, now: float) -> Trends:
+def trends(core: CoreReader, wanted: Filter, span: float, now: float) -> Trends:
     with core.reading(now) as fleet:
         origin, roster, known = counted_origin(fleet, wanted), Roster.of(fleet), list(fleet.all_faults())
     nodes = {

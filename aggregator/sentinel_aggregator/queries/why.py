@@ -12,8 +12,8 @@ from sqlalchemy import or_, select
 from sentinel_aggregator.auth.enrolment import Key
 from sentinel_aggregator.config.clusters import Cluster
 from sentinel_aggregator.correlation.jobs import LINK_CLASSES, POLL_LAG
-from sentinel_aggregator.fleet.fleet import SILENT
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.fleet.view import SILENT
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.schedulers.backends import scheduler_of
 from sentinel_aggregator.schedulers.scheduler import JobRun, Unreachable
@@ -38,7 +38,12 @@ _UNWATCHED = (NodeState.BLIND, NodeState.SILENT, NodeState.MAINTENANCE)
 
 
 def why(
-    core: Core, clusters: Mapping[str, Cluster], job: str, cluster: str | None, origin: Origin, now: float
+    core: CoreReader,
+    clusters: Mapping[str, Cluster],
+    job: str,
+    cluster: str | None,
+    origin: Origin,
+    now: float,
 ) -> Why:
     if not _asking.acquire(blocking=False):
         raise Refusal(f"{MAX_ASKING} such questions are waiting for a scheduler already; ask again shortly")
@@ -51,7 +56,7 @@ def why(
     return Why(name, origin, tuple(explain(core, run, origin, now) for run in runs[-MAX_RUNS:]))
 
 
-def explain(core: Core, ran: JobRun, origin: Origin, now: float) -> Run:
+def explain(core: CoreReader, ran: JobRun, origin: Origin, now: float) -> Run:
     run = Run(ran.job, ran.name, ran.state, ran.nodes, ran.start, ran.end)
     if run.start is None or not run.nodes:
         return conclude(core.rules.book, replace(run, start=None))
@@ -110,7 +115,7 @@ def _ask(clusters: Mapping[str, Cluster], job: str, wanted: str | None) -> tuple
 
 
 def _stored(
-    core: Core, nodes: Sequence[str], origin: Origin, start: float
+    core: CoreReader, nodes: Sequence[str], origin: Origin, start: float
 ) -> tuple[list[FleetFinding], dict[str, list[Change]], dict[str, float]]:
     """The nodes' findings that may have stood since `start`, their changes since, and their enrolments."""
     incidents, findings, log = tables.incidents.c, tables.findings.c, tables.changes.c
@@ -138,7 +143,7 @@ def _stood(member: FleetFinding, start: float, end: float) -> bool:
     return member.dated and member.at <= end and not (closing and (closing.merged or closing.at < start))
 
 
-def _sightings(core: Core, job: str, members: list[FleetFinding], start: float) -> Iterator[Sighting]:
+def _sightings(core: CoreReader, job: str, members: list[FleetFinding], start: float) -> Iterator[Sighting]:
     windows = core.store.lookup(tables.windows, Window, [member.window for member in members])
     for member in members:
         jobs: set[str | None] = set(member.jobs)

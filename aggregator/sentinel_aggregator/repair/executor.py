@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 from msgspec.structs import replace
 
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.knowledge.casebook import story_of
 from sentinel_aggregator.knowledge.link import GraphUnavailable
@@ -22,7 +22,7 @@ _AWAY = 6
 
 class Executor:
     def __init__(
-        self, core: Core, base: Callable[[], KnowledgeBase | None], clock: Callable[[], float]
+        self, core: CoreReader, base: Callable[[], KnowledgeBase | None], clock: Callable[[], float]
     ) -> None:
         self._core, self._base, self._clock = core, base, clock
 

@@ -10,6 +10,7 @@ from sentinel_aggregator.fleet.attempt_log import log, put
 from sentinel_aggregator.fleet.fleet import Fleet
 from sentinel_aggregator.fleet.ledger import DrainBreaker
 from sentinel_aggregator.fleet.limits import RACK
+from sentinel_aggregator.fleet.view import FleetView
 from sentinel_aggregator.incidents import ladder, lifecycle
 from sentinel_aggregator.repair import gate, plan
 from sentinel_aggregator.repair.commands import UNKNOWN, filled, word
@@ -234,7 +235,7 @@ def _is_ours_to_take(here: Situation, attempt: Attempt) -> bool:
     )
 
 
-def _unheld(fleet: Fleet, attempt: Attempt) -> Attempt:
+def _unheld(fleet: FleetView, attempt: Attempt) -> Attempt:
     return replace(attempt, held=None, why="", needs_person=False, since=fleet.now, objections=(), planned=())
 
 

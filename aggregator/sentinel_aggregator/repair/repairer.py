@@ -17,7 +17,8 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from sentinel_aggregator.fleet.attempt_log import put
-from sentinel_aggregator.fleet.fleet import Fleet, NodeId, Scope, is_fault
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import NodeId, Scope, is_fault
 from sentinel_aggregator.incidents import lifecycle
 from sentinel_aggregator.ingest import own_findings
 from sentinel_aggregator.ingest.core import Core

@@ -10,7 +10,7 @@ from apscheduler.schedulers.base import BaseScheduler
 
 from sentinel_aggregator.config.clusters import Cluster
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.fleet.fleet import NodeId, Scope
+from sentinel_aggregator.fleet.view import NodeId, Scope
 from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.queries.attempts import PART, health, scheduler_part

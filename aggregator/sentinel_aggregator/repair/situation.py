@@ -8,8 +8,8 @@ from msgspec import Struct
 from sentinel_aggregator.config.clusters import Cluster, Command
 from sentinel_aggregator.correlation import jobs
 from sentinel_aggregator.fleet import node_health
-from sentinel_aggregator.fleet.fleet import Fleet, is_fault
 from sentinel_aggregator.fleet.limits import RACK, Room, rooms
+from sentinel_aggregator.fleet.view import FleetView, is_fault
 from sentinel_aggregator.repair.commands import CommandResult
 from sentinel_aggregator.schedulers.scheduler import Scheduler, SchedulerState
 from sentinel_shared.durations import seconds
@@ -143,7 +143,7 @@ class Situation(Struct, frozen=True):
         return self.own if self.own and not self.own.closing else None
 
 
-def lead_of(fleet: Fleet, origin: Origin, node: str, idle_too: bool = True) -> FleetFinding | None:
+def lead_of(fleet: FleetView, origin: Origin, node: str, idle_too: bool = True) -> FleetFinding | None:
     """The gravest finding that asks for a drain, or for a reset when idle.
 
     A silence, a job's failure, a drill and a saved log ask for neither.
@@ -160,7 +160,7 @@ def lead_of(fleet: Fleet, origin: Origin, node: str, idle_too: bool = True) -> F
     return max(wanting, key=lambda one: (one.judgement.gravity, not one.symptom, -one.at), default=None)
 
 
-def holds(fleet: Fleet, origin: Origin, node: str) -> list[Incident]:
+def holds(fleet: FleetView, origin: Origin, node: str) -> list[Incident]:
     """A person who has one incident of a node holds the whole node, unless it only lost a job."""
     held = {
         incident.id: incident
@@ -172,7 +172,7 @@ def holds(fleet: Fleet, origin: Origin, node: str) -> list[Incident]:
 
 
 def survey(
-    fleet: Fleet, attempt: Attempt, policy: Cluster, scheduler: Scheduler | None, seen: Seen
+    fleet: FleetView, attempt: Attempt, policy: Cluster, scheduler: Scheduler | None, seen: Seen
 ) -> Situation:
     name, scope, ledger = (attempt.origin, attempt.node), (attempt.origin, attempt.cluster), fleet.ledger
     own = fleet.on_node.get(name, {}).get(attempt.finding)

@@ -1,6 +1,7 @@
 """Which nodes a commit gives repair a reason to look at. Ingest waits for this, so it must be quick."""
 
-from sentinel_aggregator.fleet.fleet import Fleet, NodeId, is_fault
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import FleetView, NodeId, is_fault
 from sentinel_shared.incidents import FleetFinding
 from sentinel_shared.repair import Attempt, Hold
 from sentinel_shared.vocabulary import RANK
@@ -22,7 +23,7 @@ def stirred(fleet: Fleet) -> set[NodeId]:
     return names | set(busy_nodes(fleet)) if batch.followers else names
 
 
-def busy_nodes(fleet: Fleet) -> list[NodeId]:
+def busy_nodes(fleet: FleetView) -> list[NodeId]:
     return [(one.origin, one.node) for one in fleet.ledger.attempts.values() if not one.result]
 
 

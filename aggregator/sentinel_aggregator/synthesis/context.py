@@ -7,7 +7,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from sentinel_aggregator.fleet import node_health
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries import incidents
 from sentinel_aggregator.synthesis import selection
 from sentinel_shared.api import IncidentDetail
@@ -45,7 +45,7 @@ class IncidentContext(Struct, frozen=True):
     readings: Health | None = None
 
 
-def gather(core: Core, base: Past | None, number: int, now: float) -> IncidentContext:
+def gather(core: CoreReader, base: Past | None, number: int, now: float) -> IncidentContext:
     with core.reading(now) as fleet:
         detail = incidents.detail(core, number, now)
         incident = detail.incident

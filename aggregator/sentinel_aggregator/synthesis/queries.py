@@ -5,7 +5,7 @@ from typing import TypeVar
 from sqlalchemy import ColumnElement, Table, func, select
 
 from sentinel_aggregator.config.model import Model
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.queries.incidents import find
 from sentinel_aggregator.store import tables
@@ -21,7 +21,7 @@ PART = "model"
 _TABLE = tables.syntheses
 
 
-def latest(core: Core, model: Model, number: int, now: float) -> Latest:
+def latest(core: CoreReader, model: Model, number: int, now: float) -> Latest:
     with core.reading(now) as fleet:
         incident = find(core, fleet, number)
         excluded = selection.excluded(incident, model)
@@ -44,7 +44,7 @@ def latest(core: Core, model: Model, number: int, now: float) -> Latest:
     return Latest(model.enabled, last, note)
 
 
-def calls(core: Core, incident: int | None, offset: int, limit: int) -> Page[Synthesis]:
+def calls(core: CoreReader, incident: int | None, offset: int, limit: int) -> Page[Synthesis]:
     where = [] if incident is None else [_TABLE.c.incident == incident]
     return newest_first(core.store, _TABLE, Synthesis, where, offset, limit)
 
@@ -59,7 +59,7 @@ def newest_first(
     return Page(items, offset + limit if offset + limit < total else None, total)
 
 
-def call(core: Core, number: int) -> Synthesis:
+def call(core: CoreReader, number: int) -> Synthesis:
     found = core.store.record(_TABLE, Synthesis, number) if 0 < number < 2**62 else None
     if not found:
         raise Missing(f"there is no call {number}; `sentinel model calls` lists them")

@@ -5,7 +5,7 @@ from itertools import islice
 from msgspec import Struct
 
 from sentinel_aggregator.config.model import Model
-from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import FleetView
 from sentinel_aggregator.operations.proposals import APPROVED
 from sentinel_aggregator.queries.incidents import urgency
 from sentinel_shared.durations import seconds
@@ -38,7 +38,7 @@ def excluded(incident: Incident, model: Model) -> str | None:
     return None
 
 
-def basis(fleet: Fleet, incident: Incident) -> str:
+def basis(fleet: FleetView, incident: Incident) -> str:
     """Differs after a real change: of verdict, node or culprit, a new kind of finding, or a doubling."""
     members = fleet.members[incident.id]
     lead = members.get((incident.node, incident.finding))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader, CoreWriter
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.synthesis import loading
 from sentinel_aggregator.synthesis.consultation import ModelCall
@@ -35,7 +35,7 @@ def check(model: Model) -> None:
 
 @contextmanager
 def running(
-    core: Core, settings: AggregatorSettings, base: KnowledgeBase, aside: Aside = lambda _: False
+    core: CoreReader, settings: AggregatorSettings, base: KnowledgeBase, aside: Aside = lambda _: False
 ) -> Iterator[None]:
     stop = threading.Event()
     if settings.model.enabled:
@@ -49,7 +49,7 @@ def running(
         stop.set()
 
 
-def _work(core: Core, model: Model, base: KnowledgeBase, aside: Aside, stop: threading.Event) -> None:
+def _work(core: CoreWriter, model: Model, base: KnowledgeBase, aside: Aside, stop: threading.Event) -> None:
     """The provider is made here too, so that a slow or broken one keeps no aggregator from starting."""
     worker, last = None, ""
     while not stop.is_set():

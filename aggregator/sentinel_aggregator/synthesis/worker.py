@@ -14,8 +14,9 @@ from msgspec.structs import replace
 from sqlalchemy import func, select
 
 from sentinel_aggregator.config.model import Model
-from sentinel_aggregator.fleet.fleet import Fleet, is_fresh
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import FleetView, is_fresh
+from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.operations import proposals
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import pack
@@ -40,7 +41,11 @@ _AT_ONCE, _SHARE = 200, 0.02
 
 class Worker:
     def __init__(
-        self, core: Core, model: Model, base: context.Past | None, clock: Callable[[], float] = time.time
+        self,
+        core: CoreWriter,
+        model: Model,
+        base: context.Past | None,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         self._core, self._model, self._base, self._clock = core, model, base, clock
         self._consultant = Consultant(model)
@@ -105,7 +110,7 @@ class Worker:
                 ]
         return due
 
-    def _is_due(self, fleet: Fleet, number: int) -> bool:
+    def _is_due(self, fleet: FleetView, number: int) -> bool:
         incident, model, now = fleet.incidents.get(number), self._model, self._clock()
         return bool(
             incident
@@ -157,8 +162,8 @@ class Worker:
 
     def _spend(self, tokens: int) -> None:
         spending = self._spending.plus(tokens)
-        with self._core.reading(self._clock()):
-            self._core.store.put(tables.followers, key=_SPENDING, record=pack(spending))
+        with self._core.transaction() as store:
+            store.put(tables.followers, key=_SPENDING, record=pack(spending))
         self._spending = spending
 
     def _report(self) -> None:
@@ -179,7 +184,7 @@ class Worker:
         self._core.parts[PART] = SourceHealth(PART, state, detail)
 
 
-def _is_current(fleet: Fleet, record: Synthesis, model: Model) -> bool:
+def _is_current(fleet: FleetView, record: Synthesis, model: Model) -> bool:
     incident = fleet.incidents.get(record.incident)
     if not incident or selection.excluded(incident, model):
         return False

@@ -7,7 +7,7 @@ from litestar.di import NamedDependency
 from litestar.params import FromPath, JSONBody
 
 from sentinel_aggregator.fleet import node_health
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.queries import nodes
 from sentinel_aggregator.web.access import Visitor
 from sentinel_aggregator.web.api import write
@@ -19,7 +19,7 @@ from sentinel_shared.nodes import NodeRecord
 
 @write("/nodes/{name:str}/accept", summary="Lower what a node should have, to levels that it has now")
 def accept(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     visitor: NamedDependency[Visitor],
     name: FromPath[str],
     data: JSONBody[api.Accepting],
@@ -29,7 +29,7 @@ def accept(
 
 @submit("/nodes/{name:str}/accept")
 def accept_form(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     visitor: NamedDependency[Visitor],
     name: FromPath[str],
     typed: NamedDependency[dict[str, str]],
@@ -40,7 +40,7 @@ def accept_form(
     return see_other(link("/nodes", name, origin=node.origin))
 
 
-def _accept(core: Core, visitor: Visitor, name: str, asked: api.Accepting) -> NodeRecord:
+def _accept(core: CoreWriter, visitor: Visitor, name: str, asked: api.Accepting) -> NodeRecord:
     with core.writing(core.now()) as fleet:
         node_health.accept(
             fleet, nodes.find(fleet, name, asked.origin), visitor.name, asked.reason, asked.levels

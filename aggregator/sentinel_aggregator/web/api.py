@@ -9,7 +9,7 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.status_codes import HTTP_200_OK
 from msgspec.structs import replace
 
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader, CoreWriter
 from sentinel_aggregator.operations import desk, operations, proposals
 from sentinel_aggregator.queries import incidents, nodes, overview, rma, trends
 from sentinel_aggregator.queries.filters import Filter, page
@@ -40,43 +40,43 @@ remove = partial(delete, sync_to_thread=True, responses=_PROBLEMS, status_code=H
 
 
 @read("/fleet", summary="The fleet at a glance")
-def fleet(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.FleetSummary:
+def fleet(core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]) -> api.FleetSummary:
     return overview.summary(core, wanted, core.now())
 
 
 @read("/handover", summary="What changed, what is out, and what waits")
 def handover(
-    core: NamedDependency[Core], wanted: NamedDependency[Filter], since: FromQuery[str] = "12h"
+    core: NamedDependency[CoreReader], wanted: NamedDependency[Filter], since: FromQuery[str] = "12h"
 ) -> api.Handover:
     return overview.handover(core, wanted, core.now() - span_of(since), core.now())
 
 
 @read("/trends", summary="Faults over time, and the watch list")
 def fault_trends(
-    core: NamedDependency[Core], wanted: NamedDependency[Filter], since: FromQuery[str] = "30d"
+    core: NamedDependency[CoreReader], wanted: NamedDependency[Filter], since: FromQuery[str] = "30d"
 ) -> api.Trends:
     return trends.trends(core, wanted, span_of(since), core.now())
 
 
 @read("/racks", summary="Node states by rack")
-def racks(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[api.Rack]:
+def racks(core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]) -> api.Page[api.Rack]:
     return page(nodes.racks(core, wanted, core.now()), wanted.offset, wanted.limit)
 
 
 @read("/nodes", summary="Nodes, worst first")
-def node_list(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[api.NodeRow]:
+def node_list(core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]) -> api.Page[api.NodeRow]:
     return nodes.nodes(core, wanted, core.now())
 
 
 @read("/nodes.csv", summary="All nodes that match, as CSV", media_type="text/csv")
-def node_table(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> Response[str]:
+def node_table(core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]) -> Response[str]:
     listed = nodes.nodes(core, replace(wanted, offset=0, limit=api.MAX_ROWS), core.now())
     return downloads.attachment("nodes.csv", downloads.node_table(listed.items), "text/csv")
 
 
 @read("/nodes/{name:str}", summary="One node and its history")
 def node(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     visitor: NamedDependency[Visitor],
     wanted: NamedDependency[Filter],
     name: FromPath[str],
@@ -87,19 +87,21 @@ def node(
 
 @write("/retirements", summary="Retire nodes, and revoke their keys")
 def retire(
-    core: NamedDependency[Core], visitor: NamedDependency[Visitor], data: JSONBody[api.Retiring]
+    core: NamedDependency[CoreWriter], visitor: NamedDependency[Visitor], data: JSONBody[api.Retiring]
 ) -> list[str]:
     return desk.retire(core, visitor.name, data, core.now())
 
 
 @read("/gpus/{name:str}", summary="One GPU, by UUID or serial number")
-def gpu(core: NamedDependency[Core], wanted: NamedDependency[Filter], name: FromPath[str]) -> api.GpuDetail:
+def gpu(
+    core: NamedDependency[CoreReader], wanted: NamedDependency[Filter], name: FromPath[str]
+) -> api.GpuDetail:
     return nodes.gpu_detail(core, name, wanted.origin, core.now())
 
 
 @read("/gpus/{name:str}/report", summary="A plain-text report for the vendor", media_type="text/plain")
 def report(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     visitor: NamedDependency[Visitor],
     wanted: NamedDependency[Filter],
     name: FromPath[str],
@@ -109,19 +111,19 @@ def report(
 
 
 @read("/incidents", summary="Incidents: unfinished ones by urgency, or by `state`")
-def incident_list(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[Incident]:
+def incident_list(core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]) -> api.Page[Incident]:
     return incidents.incidents(core, wanted, core.now())
 
 
 @read("/incidents.csv", summary="All incidents that match, as CSV", media_type="text/csv")
-def incident_table(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> Response[str]:
+def incident_table(core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]) -> Response[str]:
     listed = incidents.incidents(core, replace(wanted, offset=0, limit=api.MAX_ROWS), core.now())
     return downloads.attachment("incidents.csv", downloads.incident_table(listed.items), "text/csv")
 
 
 @read("/incidents/{number:int}", summary="One incident, with verdict, evidence and timeline")
 def incident(
-    core: NamedDependency[Core], visitor: NamedDependency[Visitor], number: FromPath[int]
+    core: NamedDependency[CoreReader], visitor: NamedDependency[Visitor], number: FromPath[int]
 ) -> api.IncidentDetail:
     detail = incidents.detail(core, number, core.now())
     return replace(detail, attempts=shown_to(visitor, detail.attempts))
@@ -129,7 +131,7 @@ def incident(
 
 @read("/incidents/{number:int}/findings", summary="An incident's findings, gravest first")
 def findings(
-    core: NamedDependency[Core], wanted: NamedDependency[Filter], number: FromPath[int]
+    core: NamedDependency[CoreReader], wanted: NamedDependency[Filter], number: FromPath[int]
 ) -> api.Page[FleetFinding]:
     return page(incidents.members(core, number, core.now()), wanted.offset, wanted.limit)
 
@@ -138,14 +140,14 @@ def findings(
     "/findings/{kind:str}/{name:str}/{finding:str}", summary="A finding's last window, by origin, node and id"
 )
 def window(
-    core: NamedDependency[Core], kind: FromPath[Origin], name: FromPath[str], finding: FromPath[str]
+    core: NamedDependency[CoreReader], kind: FromPath[Origin], name: FromPath[str], finding: FromPath[str]
 ) -> Window:
     return incidents.window_of(core, kind, name, finding)
 
 
 @write("/incidents/{number:int}/acknowledge", summary="Take it in hand, which stops its paging")
 def acknowledge(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     data: JSONBody[api.Remark],
@@ -155,7 +157,7 @@ def acknowledge(
 
 @write("/incidents/{number:int}/assign", summary="Assign it")
 def assign(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     data: JSONBody[api.Assignment],
@@ -165,7 +167,7 @@ def assign(
 
 @write("/incidents/{number:int}/snooze", summary="Silence it until a time, unless it gets worse")
 def snooze(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     data: JSONBody[api.Snooze],
@@ -175,7 +177,7 @@ def snooze(
 
 @write("/incidents/{number:int}/note", summary="Add a note to its timeline")
 def note(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     data: JSONBody[api.Remark],
@@ -185,7 +187,7 @@ def note(
 
 @write("/incidents/{number:int}/repair", summary="Say that its repair has begun")
 def repair(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     data: JSONBody[api.Remark],
@@ -195,7 +197,7 @@ def repair(
 
 @write("/incidents/{number:int}/resolve", summary="Resolve it, saying what was done")
 def resolve(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     data: JSONBody[api.Resolving],
@@ -205,7 +207,7 @@ def resolve(
 
 @write("/incidents/{number:int}/approve", summary="Approve the attempts or the proposal named in `seen`")
 def approve(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     data: JSONBody[api.Approving],
@@ -215,7 +217,7 @@ def approve(
 
 @write("/incidents/{number:int}/reject", summary="Say no to an action: to its attempts, or to its proposal")
 def reject(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     data: JSONBody[api.Rejecting],
@@ -224,20 +226,22 @@ def reject(
 
 
 @read("/maintenance", summary="Maintenance that has yet to end")
-def maintenance(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[Maintenance]:
+def maintenance(core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]) -> api.Page[Maintenance]:
     return page(overview.planned(core, core.now()), wanted.offset, wanted.limit)
 
 
 @write("/maintenance", summary="Plan maintenance")
 def plan(
-    core: NamedDependency[Core], visitor: NamedDependency[Visitor], data: JSONBody[api.Planning]
+    core: NamedDependency[CoreWriter], visitor: NamedDependency[Visitor], data: JSONBody[api.Planning]
 ) -> Maintenance:
     with core.writing(core.now()) as held:
         return operations.plan_maintenance(held, visitor.name, data)
 
 
 @remove("/maintenance/{number:int}", summary="End maintenance now")
-def end(core: NamedDependency[Core], visitor: NamedDependency[Visitor], number: FromPath[int]) -> Maintenance:
+def end(
+    core: NamedDependency[CoreWriter], visitor: NamedDependency[Visitor], number: FromPath[int]
+) -> Maintenance:
     with core.writing(core.now()) as held:
         return operations.end_maintenance(held, visitor.name, number)
 

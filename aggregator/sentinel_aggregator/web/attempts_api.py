@@ -7,7 +7,7 @@ from litestar.response import File
 from msgspec.structs import replace
 
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader, CoreWriter
 from sentinel_aggregator.operations import desk, reviews
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Filter, Missing
@@ -26,20 +26,22 @@ _BYTES = "application/octet-stream"
 
 @read("/attempts", summary="Attempts: unfinished ones by urgency, or with `state=all` every one")
 def attempt_list(
-    core: NamedDependency[Core], visitor: NamedDependency[Visitor], wanted: NamedDependency[Filter]
+    core: NamedDependency[CoreReader], visitor: NamedDependency[Visitor], wanted: NamedDependency[Filter]
 ) -> api.Page[Attempt]:
     listed = attempts.attempts(core, wanted, core.now())
     return replace(listed, items=shown_to(visitor, listed.items))
 
 
 @read("/attempts/{number:int}", summary="One attempt: its plan, approval, deeds and result")
-def attempt(core: NamedDependency[Core], visitor: NamedDependency[Visitor], number: FromPath[int]) -> Attempt:
+def attempt(
+    core: NamedDependency[CoreReader], visitor: NamedDependency[Visitor], number: FromPath[int]
+) -> Attempt:
     return shown_to(visitor, [attempts.attempt(core, number)])[0]
 
 
 @write("/attempts/{number:int}/cancel", summary="Do nothing more; a drained node stays drained")
 def cancel(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     data: JSONBody[api.Declining],
@@ -49,7 +51,7 @@ def cancel(
 
 @read("/incidents/{number:int}/review", summary="What can be approved, with its commands, jobs and names")
 def review(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     settings: NamedDependency[AggregatorSettings],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
@@ -61,7 +63,9 @@ def review(
 
 
 @read("/automation/history", summary="Stops, starts and resets, and the drains that tripped a breaker")
-def history(core: NamedDependency[Core], settings: NamedDependency[AggregatorSettings]) -> AutomationHistory:
+def history(
+    core: NamedDependency[CoreReader], settings: NamedDependency[AggregatorSettings]
+) -> AutomationHistory:
     return automation_history(core, settings.clusters, core.now())
 
 
@@ -69,7 +73,7 @@ def history(core: NamedDependency[Core], settings: NamedDependency[AggregatorSet
     "/attempts/{number:int}/output/{step:str}", summary="All that a site command printed", media_type=_BYTES
 )
 def output(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     settings: NamedDependency[AggregatorSettings],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],

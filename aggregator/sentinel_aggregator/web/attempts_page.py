@@ -7,7 +7,7 @@ from litestar.di import NamedDependency
 from litestar.params import FromPath
 
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader, CoreWriter
 from sentinel_aggregator.operations import desk
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Filter
@@ -25,7 +25,7 @@ from sentinel_shared.errors import Refusal
 @view("/attempts")
 def attempt_list(
     request: AnyRequest,
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     settings: NamedDependency[AggregatorSettings],
     wanted: NamedDependency[Filter],
 ) -> Response[str]:
@@ -38,14 +38,14 @@ def attempt_list(
 
 
 @view("/attempts/{number:int}")
-def attempt(request: AnyRequest, core: NamedDependency[Core], number: FromPath[int]) -> Response[str]:
+def attempt(request: AnyRequest, core: NamedDependency[CoreReader], number: FromPath[int]) -> Response[str]:
     return _attempt_page(request, core, number)
 
 
 @submit("/attempts/{number:int}/cancel")
 def cancel(
     request: AnyRequest,
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
     typed: NamedDependency[dict[str, str]],
@@ -57,7 +57,7 @@ def cancel(
     return see_other(f"/attempts/{number}")
 
 
-def _attempt_page(request: AnyRequest, core: Core, number: int, **context: Any) -> Response[str]:
+def _attempt_page(request: AnyRequest, core: CoreReader, number: int, **context: Any) -> Response[str]:
     (one,) = shown_to(request.state.visitor, [attempts.attempt(core, number)])
     return render(request, "attempt", origin=one.origin, one=one, **context)
 

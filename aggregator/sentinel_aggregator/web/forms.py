@@ -13,7 +13,7 @@ from litestar.response import Redirect
 from litestar.status_codes import HTTP_303_SEE_OTHER
 
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.operations import desk, operations
 from sentinel_aggregator.queries.filters import Missing
@@ -43,7 +43,7 @@ _DEEDS: dict[str, tuple[Callable[..., None], type[Any], str | None]] = {
 @submit("/incidents/{number:int}/{deed:str}")
 def change(
     request: AnyRequest,
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     settings: NamedDependency[AggregatorSettings],
     base: NamedDependency[KnowledgeBase],
     visitor: NamedDependency[Visitor],
@@ -68,7 +68,7 @@ def change(
 @submit("/maintenance/plan")
 def plan(
     request: AnyRequest,
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     visitor: NamedDependency[Visitor],
     typed: NamedDependency[dict[str, str]],
 ) -> Response[Any]:
@@ -85,7 +85,7 @@ def plan(
 
 @submit("/maintenance/{number:int}/end")
 def end(
-    core: NamedDependency[Core], visitor: NamedDependency[Visitor], number: FromPath[int]
+    core: NamedDependency[CoreWriter], visitor: NamedDependency[Visitor], number: FromPath[int]
 ) -> Response[Any]:
     with core.writing(core.now()) as fleet:
         operations.end_maintenance(fleet, visitor.name, number)
@@ -94,7 +94,9 @@ def end(
 
 @submit("/retirements")
 def retire(
-    core: NamedDependency[Core], visitor: NamedDependency[Visitor], typed: NamedDependency[dict[str, str]]
+    core: NamedDependency[CoreWriter],
+    visitor: NamedDependency[Visitor],
+    typed: NamedDependency[dict[str, str]],
 ) -> Response[Any]:
     asked = filled_in(typed, api.Retiring)
     names = desk.retire(core, visitor.name, asked, core.now())

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec import Struct
 
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.synthesis import queries
 from sentinel_shared.errors import Refusal
@@ -28,7 +28,7 @@ class IncidentAdvice(Struct, frozen=True):
 
 
 def gather(
-    core: Core, settings: AggregatorSettings, base: KnowledgeBase, number: int, patience: float
+    core: CoreReader, settings: AggregatorSettings, base: KnowledgeBase, number: int, patience: float
 ) -> IncidentAdvice:
     now = core.now()
     asked = _asking.submit(base.advice, number, now)

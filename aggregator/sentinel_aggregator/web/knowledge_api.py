@@ -10,7 +10,7 @@ from litestar.status_codes import HTTP_503_SERVICE_UNAVAILABLE
 from msgspec.structs import asdict
 
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.knowledge.base import KnowledgeBase, evidence_of
 from sentinel_aggregator.knowledge.link import GraphUnavailable
 from sentinel_aggregator.launches import logbook
@@ -73,21 +73,21 @@ def fixes(
 
 @read("/incidents/{number:int}/similar", summary="The past cases most like an incident")
 def similar(
-    core: NamedDependency[Core], base: NamedDependency[KnowledgeBase], number: FromPath[int]
+    core: NamedDependency[CoreReader], base: NamedDependency[KnowledgeBase], number: FromPath[int]
 ) -> list[knowledge.Similar]:
     return base.similar(number, core.now())
 
 
 @read("/incidents/{number:int}/advice", summary="What past cases say about an incident")
 def advice(
-    core: NamedDependency[Core], base: NamedDependency[KnowledgeBase], number: FromPath[int]
+    core: NamedDependency[CoreReader], base: NamedDependency[KnowledgeBase], number: FromPath[int]
 ) -> knowledge.Advice:
     return base.advice(number, core.now())
 
 
 @read("/kb/preflight", summary="What is known about a launch, with all of its fixes at once")
 def launch_preflight(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     settings: NamedDependency[AggregatorSettings],
     wanted: NamedDependency[Filter],
     artifact: Annotated[str, QueryParameter(min_length=1, description="The model, as it is given to vLLM")],
@@ -115,7 +115,7 @@ def launch_preflight(
 
 @read("/boots", summary="The records of launches, newest first")
 def boots(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     settings: NamedDependency[AggregatorSettings],
     wanted: NamedDependency[Filter],
     artifact: FromQuery[str] = "",
@@ -126,13 +126,13 @@ def boots(
 
 @read("/boots/{number:int}", summary="One launch: its attempts, trials, cost and memory")
 def boot(
-    core: NamedDependency[Core], settings: NamedDependency[AggregatorSettings], number: FromPath[int]
+    core: NamedDependency[CoreReader], settings: NamedDependency[AggregatorSettings], number: FromPath[int]
 ) -> LaunchRecord:
     return logbook.one(core.store, settings.knowledge, number)
 
 
 @read("/hypotheses", summary="Calls to the model about launches, newest first")
-def hypotheses(core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> api.Page[Hypothesis]:
+def hypotheses(core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]) -> api.Page[Hypothesis]:
     return newest_first(core.store, tables.hypotheses, Hypothesis, [], wanted.offset, wanted.limit)
 
 
@@ -155,7 +155,7 @@ def check(base: NamedDependency[KnowledgeBase], name: FromPath[str]) -> knowledg
 
 @write("/candidates/{name:str}/accept", summary="Accept it, which puts it in the exported rule folder")
 def accept(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     base: NamedDependency[KnowledgeBase],
     visitor: NamedDependency[Visitor],
     name: FromPath[str],
@@ -166,7 +166,7 @@ def accept(
 
 @write("/candidates/{name:str}/reject", summary="Turn it down, so that it is not put forward again")
 def reject(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     base: NamedDependency[KnowledgeBase],
     visitor: NamedDependency[Visitor],
     name: FromPath[str],
@@ -177,7 +177,7 @@ def reject(
 
 @write("/candidates/{name:str}/retire", summary="Take it out of the rule folder")
 def retire(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     base: NamedDependency[KnowledgeBase],
     visitor: NamedDependency[Visitor],
     name: FromPath[str],

@@ -6,7 +6,7 @@ from litestar import Response, Router
 from litestar.di import NamedDependency
 from litestar.params import FromPath, QueryParameter
 
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.knowledge.link import GraphUnavailable
 from sentinel_aggregator.queries import overview
@@ -25,7 +25,7 @@ Word = Annotated[str, QueryParameter(max_length=253)]
 @view("/knowledge")
 def knowledge(
     request: AnyRequest,
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     base: NamedDependency[KnowledgeBase],
     wanted: NamedDependency[Filter],
     fingerprint: Word = "",
@@ -68,7 +68,7 @@ def knowledge(
 
 @submit("/knowledge/rules/{name:str}/{deed:str}")
 def decide(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     base: NamedDependency[KnowledgeBase],
     visitor: NamedDependency[Visitor],
     name: FromPath[str],

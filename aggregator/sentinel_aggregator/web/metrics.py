@@ -12,8 +12,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.fleet.fleet import Scope
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.fleet.view import Scope
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.paging import alerts, outbox
 from sentinel_aggregator.web.api import read
 from sentinel_shared import __version__
@@ -32,7 +32,7 @@ _FROM_ZERO = ("windows bad", "refused not-stored", "correlation errors", outbox.
 
 
 class FleetCollector:
-    def __init__(self, core: Core, settings: AggregatorSettings, now: float) -> None:
+    def __init__(self, core: CoreReader, settings: AggregatorSettings, now: float) -> None:
         self._core, self._paging = core, settings.paging
         with core.reading(now) as fleet:
             nodes, incidents = list(fleet.nodes.values()), list(fleet.incidents.values())
@@ -110,7 +110,7 @@ def _gauge(name: str, text: str, labels: Sequence[str], values: Mapping[Any, flo
 
 
 @read("/metrics", media_type="text/plain; version=0.0.4", include_in_schema=False)
-def metrics(core: NamedDependency[Core], settings: NamedDependency[AggregatorSettings]) -> str:
+def metrics(core: NamedDependency[CoreReader], settings: NamedDependency[AggregatorSettings]) -> str:
     registry = CollectorRegistry()
     registry.register(FleetCollector(core, settings, core.now()))
     ProcessCollector(registry=registry)

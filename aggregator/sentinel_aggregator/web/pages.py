@@ -10,7 +10,7 @@ from litestar.params import FromPath, FromQuery
 from msgspec.structs import replace
 
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.queries import incidents, nodes, overview, trends
 from sentinel_aggregator.queries.filters import Filter, Missing, page
@@ -27,7 +27,9 @@ view = partial(get, sync_to_thread=True)
 
 
 @view("/")
-def fleet(request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter]) -> Response[str]:
+def fleet(
+    request: AnyRequest, core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]
+) -> Response[str]:
     now, wanted = core.now(), replace(wanted, state=None, offset=0, limit=_AT_A_GLANCE)
     summary = overview.summary(core, wanted, now)
     searched = wanted.words or wanted.nodes is not None
@@ -43,7 +45,7 @@ def fleet(request: AnyRequest, core: NamedDependency[Core], wanted: NamedDepende
 
 @view("/incidents")
 def incident_list(
-    request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter]
+    request: AnyRequest, core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]
 ) -> Response[str]:
     listed = incidents.incidents(core, wanted, core.now())
     origin = marked(wanted, (one.origin for one in listed.items))
@@ -53,7 +55,7 @@ def incident_list(
 @view("/incidents/{number:int}")
 def incident(
     request: AnyRequest,
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     settings: NamedDependency[AggregatorSettings],
     base: NamedDependency[KnowledgeBase],
     number: FromPath[int],
@@ -63,7 +65,7 @@ def incident(
 
 def incident_page(
     request: AnyRequest,
-    core: Core,
+    core: CoreReader,
     settings: AggregatorSettings,
     base: KnowledgeBase,
     number: int,
@@ -80,7 +82,10 @@ def incident_page(
 
 @view("/incidents/{number:int}/findings")
 def findings(
-    request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter], number: FromPath[int]
+    request: AnyRequest,
+    core: NamedDependency[CoreReader],
+    wanted: NamedDependency[Filter],
+    number: FromPath[int],
 ) -> Response[str]:
     listed = page(incidents.members(core, number, core.now()), wanted.offset, wanted.limit)
     origin = marked(wanted, (one.origin for one in listed.items))
@@ -90,7 +95,7 @@ def findings(
 @view("/findings/{kind:str}/{name:str}/{finding:str}")
 def window(
     request: AnyRequest,
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     kind: FromPath[Origin],
     name: FromPath[str],
     finding: FromPath[str],
@@ -100,7 +105,7 @@ def window(
 
 @view("/nodes")
 def node_list(
-    request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter]
+    request: AnyRequest, core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]
 ) -> Response[str]:
     listed = nodes.nodes(core, wanted, core.now())
     origin = marked(wanted, (one.origin for one in listed.items))
@@ -109,7 +114,10 @@ def node_list(
 
 @view("/nodes/{name:str}")
 def node(
-    request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter], name: FromPath[str]
+    request: AnyRequest,
+    core: NamedDependency[CoreReader],
+    wanted: NamedDependency[Filter],
+    name: FromPath[str],
 ) -> Response[str]:
     detail = nodes.node_detail(core, name, wanted.origin, core.now())
     return render(request, "node", origin=detail.row.origin, detail=detail)
@@ -117,7 +125,10 @@ def node(
 
 @view("/gpus/{name:str}")
 def gpu(
-    request: AnyRequest, core: NamedDependency[Core], wanted: NamedDependency[Filter], name: FromPath[str]
+    request: AnyRequest,
+    core: NamedDependency[CoreReader],
+    wanted: NamedDependency[Filter],
+    name: FromPath[str],
 ) -> Response[str]:
     detail = nodes.gpu_detail(core, name, wanted.origin, core.now())
     return render(request, "gpu", origin=detail.origin, detail=detail, name=name)
@@ -126,7 +137,7 @@ def gpu(
 @view("/trends")
 def fault_trends(
     request: AnyRequest,
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     wanted: NamedDependency[Filter],
     since: FromQuery[str] = "30d",
 ) -> Response[str]:
@@ -137,7 +148,7 @@ def fault_trends(
 @view("/handover")
 def handover(
     request: AnyRequest,
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     wanted: NamedDependency[Filter],
     since: FromQuery[str] = "12h",
 ) -> Response[str]:
@@ -147,11 +158,11 @@ def handover(
 
 
 @view("/maintenance")
-def maintenance(request: AnyRequest, core: NamedDependency[Core]) -> Response[str]:
+def maintenance(request: AnyRequest, core: NamedDependency[CoreReader]) -> Response[str]:
     return maintenance_page(request, core)
 
 
-def maintenance_page(request: AnyRequest, core: Core, **context: Any) -> Response[str]:
+def maintenance_page(request: AnyRequest, core: CoreReader, **context: Any) -> Response[str]:
     now = core.now()
     planned, (origins, _) = overview.planned(core, now), overview.scopes(core, now)
     origin = marked(Filter(), origins)
@@ -171,7 +182,7 @@ def marked(wanted: Filter, origins: Iterable[Origin]) -> Origin | None:
     return present.pop() if len(present) == 1 else wanted.origin
 
 
-def choices(core: Core) -> dict[str, Any]:
+def choices(core: CoreReader) -> dict[str, Any]:
     origins, clusters = overview.scopes(core, core.now())
     return {"origins": origins, "clusters": clusters}
 

@@ -8,7 +8,7 @@ from litestar.di import NamedDependency
 from litestar.params import FromPath, FromQuery
 
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader, CoreWriter
 from sentinel_aggregator.operations import desk, proposals, reviews
 from sentinel_aggregator.web.access import AnyRequest, Visitor
 from sentinel_aggregator.web.forms import filled_in, see_other, submit
@@ -26,7 +26,7 @@ _SEEN = "seen-"
 @view("/incidents/{number:int}/review")
 def show(
     request: AnyRequest,
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     settings: NamedDependency[AggregatorSettings],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
@@ -39,7 +39,7 @@ def show(
 @submit("/incidents/{number:int}/review/{deed:str}")
 def decide(
     request: AnyRequest,
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreWriter],
     settings: NamedDependency[AggregatorSettings],
     visitor: NamedDependency[Visitor],
     number: FromPath[int],
@@ -69,7 +69,12 @@ def _approving(fields: dict[str, str]) -> Approving:
 
 
 def _page(
-    request: AnyRequest, core: Core, settings: AggregatorSettings, number: int, action: Action, **context: Any
+    request: AnyRequest,
+    core: CoreReader,
+    settings: AggregatorSettings,
+    number: int,
+    action: Action,
+    **context: Any,
 ) -> Response[str]:
     """The forms post with the page's own query, so a refusal shows the same choice as it now stands."""
     nodes, source = (request.query_params.get(name, "") for name in ("nodes", "source"))

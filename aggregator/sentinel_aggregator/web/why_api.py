@@ -7,7 +7,7 @@ from litestar.di import NamedDependency
 from litestar.params import QueryParameter
 
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_aggregator.queries.why import why
 from sentinel_aggregator.web.api import read
@@ -18,7 +18,7 @@ from sentinel_shared.why import Why
 
 @read("/why", summary="Whether a Slurm job or a pod failed of the hardware, with the evidence")
 def answer(
-    core: NamedDependency[Core],
+    core: NamedDependency[CoreReader],
     settings: NamedDependency[AggregatorSettings],
     wanted: NamedDependency[Filter],
     job: Annotated[str, QueryParameter(max_length=400)],

@@ -1,0 +1,43 @@
+"""What the aggregator's other parts may ask of the core. Each part names the least that it needs."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from contextlib import AbstractContextManager
+
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.fleet_rules import FleetRules
+from sentinel_aggregator.fleet.view import FleetView
+from sentinel_aggregator.store.database import Store
+from sentinel_shared.api import Pattern
+from sentinel_shared.heartbeat import SourceHealth
+
+
+class CoreReader(ABC):
+    """For a part that reads the fleet and the store, and reports on itself."""
+
+    store: Store
+    rules: FleetRules
+    epoch: str
+    patterns: list[Pattern]
+    counts: Counter[str]
+    # How each part is doing, by its name. Each part keeps its own entry.
+    parts: dict[str, SourceHealth]
+
+    @abstractmethod
+    def now(self) -> float: ...
+
+    @abstractmethod
+    def reading(self, now: float) -> AbstractContextManager[FleetView]:
+        """The fleet as of the last commit. Ingest waits meanwhile, so copy what is needed and leave."""
+
+
+class CoreWriter(CoreReader):
+    """For a part that also changes the fleet, or keeps records of its own in the store."""
+
+    @abstractmethod
+    def writing(self, now: float) -> AbstractContextManager[Fleet]:
+        """Commits what the block changed in the fleet, with all that follows from it."""
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[Store]:
+        """Makes the caller the store's only writer, for records that the fleet does not hold."""
