@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 import yaml
+from msgspec import Struct
 
 from sentinel_shared.errors import Refusal
 
@@ -103,3 +104,7 @@ def typed(content: object, shape: type[T], where: str, hook: Callable[[type, Any
         if "[smhd]" in cause:
             cause = "expected a span of time, such as 90s, 10m, 24h or 30d"
         raise Refusal(": ".join(filter(None, [where, field.strip(".`"), cause]))) from None
+
+
+class Strict(Struct, frozen=True, forbid_unknown_fields=True):
+    """A misspelt key is an error, never a silent default."""

@@ -6,7 +6,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from sentinel_shared.failures import Failure
-from sentinel_shared.observations import Count, Gpu, Process, Reading, Stamp, Time
+from sentinel_shared.observations import Count, Gpu, Process, Stamp, Time
+from sentinel_shared.readings import Reading
 from sentinel_shared.vocabulary import RANK, Action, Blame, Origin, Source
 
 Name = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9._-]{0,79}\Z")]

@@ -1,17 +1,17 @@
 """The shape of rule files, the catalog and the policy. docs/rules.md explains each field."""
 
 import re
-from enum import StrEnum
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
+from sentinel_shared.documents import Strict
 from sentinel_shared.durations import Duration
 from sentinel_shared.failures import Correction, Layer
 from sentinel_shared.findings import Name, Step
-from sentinel_shared.observations import Reading
 from sentinel_shared.output_schema import Output
 from sentinel_shared.vocabulary import ALWAYS_DRAINS, PASSING, Action, Blame, ends_jobs
+from sentinel_shared.watch_schema import Poll, Watch
 
 Text = Annotated[str, Meta(min_length=1, max_length=1000)]
 Link = Annotated[str, Meta(pattern=r"\Ahttps?://\S+\Z", max_length=500)]
@@ -20,10 +20,6 @@ Confidence = Annotated[float, Meta(ge=0, le=1)]
 
 # A job can print anything, so its output may ask for a look and no more.
 FOR_OUTPUT = PASSING | {Action.NEEDS_HUMAN_REVIEW, Action.FIX_HOST_SOFTWARE}
-
-
-class Strict(Struct, frozen=True, forbid_unknown_fields=True):
-    """A misspelt key is an error, never a silent default."""
 
 
 class Range(Strict, frozen=True):
@@ -67,37 +63,6 @@ class Conditions(Strict, frozen=True):
                 re.compile(pattern or "")
             except re.error as error:
                 raise ValueError(f"`{name}` is not a regular expression: {error}") from None
-
-
-class Measure(StrEnum):
-    VALUE = "value"
-    RISE = "rise"  # since the poll before; a counter that falls has restarted from zero
-    PER_MINUTE = "per_minute"
-    DROP = "drop"  # below the highest value that this device has shown
-
-
-class Watch(Strict, frozen=True):
-    """Turns a reading into a signal, which takes the rule's id as its name."""
-
-    reading: Reading
-    at_least: float
-    at_most: float | None = None
-    measure: Measure = Measure.VALUE
-    minus: Reading | None = None
-    only_while: Reading | None = None
-    polls: Annotated[int, Meta(ge=1)] = 1
-    grace: bool = False
-    clears: bool = False
-
-
-class Poll(Strict, frozen=True):
-    """Readings in an example, taken `polls` times at ten-second steps from the uptime `at`."""
-
-    at: float
-    readings: dict[Reading, float]
-    device: str | None = "0000:17:00"
-    model: str | None = None
-    polls: Annotated[int, Meta(ge=1, le=1000)] = 1
 
 
 class Example(Strict, frozen=True):

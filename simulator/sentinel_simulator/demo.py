@@ -11,9 +11,8 @@ from msgspec.structs import replace
 
 from sentinel_aggregator.app import backup, service
 from sentinel_aggregator.config.settings import AggregatorSettings, Web
-from sentinel_aggregator.fleet import switches
+from sentinel_aggregator.fleet import restores, switches
 from sentinel_aggregator.operations import operations
-from sentinel_aggregator.store import restores
 from sentinel_aggregator.web import login
 from sentinel_client.connection import default_url
 from sentinel_shared.api import Planning

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from sentinel_agent.offline.examples import failures
 from sentinel_shared import rule_schema
-from sentinel_shared.observations import Message, Reading
+from sentinel_shared.observations import Message
 from sentinel_shared.output_schema import Output
+from sentinel_shared.readings import Reading
 from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.watch_schema import Watch
 from support.logs import BOOK
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -22,7 +24,7 @@ def test_the_manuals_rules_load_and_their_examples_hold(tmp_path):
 
 
 def test_the_manual_names_every_field_signal_and_class():
-    shapes = (rule_schema.Rule, rule_schema.Conditions, rule_schema.Watch, rule_schema.Policy, Output)
+    shapes = (rule_schema.Rule, rule_schema.Conditions, Watch, rule_schema.Policy, Output)
     names = [name for shape in shapes for name in shape.__struct_encode_fields__]
     assert not [name for name in (*names, *Reading, *Message) if f"`{name}`" not in MANUAL]
     listed = (DOCS / "workloads.md").read_text("utf-8")

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from sentinel_aggregator.repair import dcgm
-from sentinel_shared.observations import Reading
+from sentinel_shared.readings import Reading
 from sentinel_shared.repair import Attempt, Stage
 from sentinel_shared.vocabulary import Action, Origin, Source
 from sentinel_simulator.world.faults import Cure, Fault, kinds

@@ -40,7 +40,7 @@ class Machine:
 
     def __init__(self, folder):
         self.folder, packages = folder, folder / "site-packages"
-        shutil.copytree(Path(__file__).parent / "launch" / "standin", packages)
+        shutil.copytree(Path(__file__).parents[1] / "launch" / "standin", packages)
         self.put("site-packages/vllm-0.25.1.dist-info/METADATA", "Name: vllm\nVersion: 0.25.1\n")
         self.put("site-packages/torch-2.9.1.dist-info/METADATA", "Name: torch\nVersion: 2.9.1\n")
         self.put("site-packages/torch/version.py", "cuda: Optional[str] = '12.8'\n")
@@ -110,8 +110,8 @@ class Desk:
 
     def __init__(self, core, model=None, **settings):
         self.core, self.now, self.settings = core, 1_772_409_600.0, Knowledge(**settings)
-        self.puzzles = UnknownFailures(core, model or Model(), lambda: self.now)
-        self.errands, self._numbers = LaunchRequests(core, self.settings, self.puzzles), count(1)
+        self.unknown_failures = UnknownFailures(core, model or Model(), lambda: self.now)
+        self.requests, self._numbers = LaunchRequests(core, self.settings, self.unknown_failures), count(1)
         keys = [Key(f"key of node-{number}", f"node-{number}", "default", 0) for number in range(4)]
         enrolment.add_keys(core.store, [*keys, Key("key of twin", "twin", "default", 0, simulated=True)])
 
@@ -119,7 +119,7 @@ class Desk:
         self.now += 1
         body = message if isinstance(message, bytes) else wire.encode(message)
         data = wire.encode(wire.LaunchRequest(user=user, body=body))
-        return wire.decode_reply(self.errands.receive(f"key of {node}", data, self.now))
+        return wire.decode_reply(self.requests.receive(f"key of {node}", data, self.now))
 
     def launch(self, *attempts, options=None, user="ada", node="node-0", **changes):
         given = {"id": f"{next(self._numbers):032x}", "sequence": 1, "target": TARGET} | changes

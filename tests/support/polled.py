@@ -1,6 +1,6 @@
 """Looks at an agent that runs against the stand-in NVML."""
 
-from sentinel_shared.observations import Reading
+from sentinel_shared.readings import Reading
 from sentinel_simulator.standin.gpus import Row
 
 

@@ -29,7 +29,8 @@ from sentinel_shared.documents import File
 from sentinel_shared.findings import Series, Statement, Window
 from sentinel_shared.heartbeat import Heartbeat, SourceHealth, SourceState
 from sentinel_shared.incidents import Proposal
-from sentinel_shared.observations import Gpu, Process, Reading, Stamp
+from sentinel_shared.observations import Gpu, Process, Stamp
+from sentinel_shared.readings import Reading
 from sentinel_shared.vocabulary import Action, Origin, Source
 from sentinel_simulator.standin.processes import free_ports
 from support import logs

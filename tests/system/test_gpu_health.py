@@ -11,7 +11,8 @@ from sentinel_agent.monitor.inventory import Inventory, KnownDevices
 from sentinel_agent.monitor.polling import Polling
 from sentinel_agent.monitor.source_set import SourceSet
 from sentinel_shared.heartbeat import SourceState
-from sentinel_shared.observations import Process, Reading, Stamp
+from sentinel_shared.observations import Process, Stamp
+from sentinel_shared.readings import Reading
 from sentinel_shared.vocabulary import Action
 from sentinel_simulator.standin.gpus import HEALTHY_FABRIC, Row, failure, slot
 from sentinel_simulator.standin.host import eventually

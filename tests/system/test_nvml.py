@@ -10,7 +10,7 @@ import pytest
 
 from sentinel_agent.base.gpu_state import GpuState
 from sentinel_shared.heartbeat import SourceState
-from sentinel_shared.observations import Reading
+from sentinel_shared.readings import Reading
 from sentinel_shared.vocabulary import Action
 from sentinel_simulator.standin.gpus import Row, failure, slot
 from sentinel_simulator.standin.host import eventually

@@ -7,7 +7,8 @@ from sentinel_agent.base.state_folder import Pause
 from sentinel_shared.findings import Finding
 from sentinel_shared.health import Health, unmeasured
 from sentinel_shared.heartbeat import SourceHealth
-from sentinel_shared.observations import Gpu, Reading
+from sentinel_shared.observations import Gpu
+from sentinel_shared.readings import Reading
 
 _UNKNOWN = Health.of([unmeasured("the daemon did not say; restart it after an upgrade")])
 

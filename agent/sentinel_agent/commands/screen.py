@@ -7,7 +7,7 @@ from sentinel_agent.base.gpu_state import GpuState
 from sentinel_agent.commands.check import judge, one_line
 from sentinel_shared.describe import headline
 from sentinel_shared.findings import Finding
-from sentinel_shared.observations import Reading
+from sentinel_shared.readings import Reading
 from sentinel_shared.terminal import aligned, counted
 
 MAX_LISTED = 5

@@ -12,7 +12,7 @@ from sentinel_shared.expected import GPUS
 from sentinel_shared.findings import Finding, FindingState
 from sentinel_shared.health import Health, assess, from_finding, unmeasured
 from sentinel_shared.heartbeat import MAX_DOUBTS, Condition, Doubt, Heartbeat, SourceHealth, SourceState
-from sentinel_shared.observations import Reading
+from sentinel_shared.readings import Reading
 from sentinel_shared.vocabulary import PASSING
 
 MAX_JOBS = 256

@@ -28,7 +28,8 @@ from sentinel_shared import wire
 from sentinel_shared.describe import headline
 from sentinel_shared.durations import seconds
 from sentinel_shared.findings import Ending, FindingState, Window
-from sentinel_shared.observations import Notice, Observation, Reading
+from sentinel_shared.observations import Notice, Observation
+from sentinel_shared.readings import Reading
 
 if TYPE_CHECKING:
     from sentinel_agent.monitor.unit_feed import UnitFeed

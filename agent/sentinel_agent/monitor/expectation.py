@@ -3,7 +3,7 @@
 from sentinel_agent.monitor.agent import Agent
 from sentinel_agent.triage.state import Gauge
 from sentinel_shared.expected import GPUS, MAX_LEVELS, Expected, level_name
-from sentinel_shared.observations import Reading
+from sentinel_shared.readings import Reading
 
 _READINGS = {reading.value: reading for reading in Reading}
 

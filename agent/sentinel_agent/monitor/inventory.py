@@ -12,7 +12,8 @@ from sentinel_agent.sources.nvml.messages import Access, Polled
 from sentinel_agent.sources.nvml.supervisor import Round
 from sentinel_agent.sources.ports import is_excluded
 from sentinel_shared.heartbeat import SourceHealth, SourceState
-from sentinel_shared.observations import Gpu, Process, Reading, Sample, Stamp
+from sentinel_shared.observations import Gpu, Process, Sample, Stamp
+from sentinel_shared.readings import Reading
 from sentinel_shared.terminal import counted
 
 NAME = "nvml"

@@ -7,8 +7,9 @@ from sentinel_agent.parsers.saved_log import Account, SavedLog
 from sentinel_agent.triage.engine import Engine
 from sentinel_shared.findings import Finding
 from sentinel_shared.observations import Gpu, Sample, Stamp
-from sentinel_shared.rule_schema import Example, Poll
+from sentinel_shared.rule_schema import Example
 from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.watch_schema import Poll
 
 _NODE = "example"
 _NOW = 1_800_000_000.0

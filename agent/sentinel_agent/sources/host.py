@@ -12,7 +12,7 @@ from sentinel_agent.sources.files import listed, text
 from sentinel_agent.sources.ports import Ports
 from sentinel_shared.durations import seconds
 from sentinel_shared.heartbeat import SourceHealth, SourceState
-from sentinel_shared.observations import Reading
+from sentinel_shared.readings import Reading
 from sentinel_shared.terminal import counted
 
 NAME = "host"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from sentinel_agent.sources.files import listed, read, text
-from sentinel_shared.observations import Reading
+from sentinel_shared.readings import Reading
 
 # The kernel logs an error for each counter read that an adapter's firmware refuses. These errors end the
 # reads at once, and any other after `_TRIES` in a row.

@@ -7,9 +7,11 @@ from sentinel_agent.triage.state import Gauge
 from sentinel_shared.expected import level_name
 from sentinel_shared.health import unmeasured
 from sentinel_shared.heartbeat import Condition, Doubt
-from sentinel_shared.observations import Reading, Sample
-from sentinel_shared.rule_schema import Measure, Rule
+from sentinel_shared.observations import Sample
+from sentinel_shared.readings import Reading
+from sentinel_shared.rule_schema import Rule
 from sentinel_shared.rulebook import Rulebook
+from sentinel_shared.watch_schema import Measure
 
 
 def unread(sample: Sample) -> list[Doubt]:

@@ -17,7 +17,8 @@ from sentinel_agent.triage.state import MAX_FINDINGS, Draft, Gauge, JobError, No
 from sentinel_agent.triage.timeline import Mark, Timeline
 from sentinel_agent.triage.watches import watch
 from sentinel_shared.findings import Ending, Finding, FindingState, Remedy
-from sentinel_shared.observations import Gpu, Notice, Observation, Reading, Sample, Stamp
+from sentinel_shared.observations import Gpu, Notice, Observation, Sample, Stamp
+from sentinel_shared.readings import Reading
 from sentinel_shared.rulebook import Rulebook
 
 _REMEDIES: dict[str, Remedy] = {

@@ -7,7 +7,8 @@ from sentinel_shared.failures import Failure
 from sentinel_shared.findings import Finding
 from sentinel_shared.heartbeat import Doubt
 from sentinel_shared.matcher import Occurrence
-from sentinel_shared.observations import Gpu, Process, Reading, Stamp
+from sentinel_shared.observations import Gpu, Process, Stamp
+from sentinel_shared.readings import Reading
 
 MAX_FINDINGS = 256  # open on one node
 MAX_TALLIES = 128  # signal and device pairs in one finding

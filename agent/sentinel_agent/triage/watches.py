@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from sentinel_agent.triage import doubts
 from sentinel_agent.triage.state import MAX_POLLS, Gauge
 from sentinel_shared.durations import seconds
-from sentinel_shared.observations import Observation, Reading, Sample
-from sentinel_shared.rule_schema import Measure, Watch
+from sentinel_shared.observations import Observation, Sample
+from sentinel_shared.readings import Reading
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import PASSING
+from sentinel_shared.watch_schema import Measure, Watch
 
 # The readings that a window plots.
 SERIES = (

@@ -13,8 +13,9 @@ from sqlalchemy import Connection, Table, delete, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from sentinel_aggregator.auth.enrolment import Key, Token
+from sentinel_aggregator.fleet import restores
 from sentinel_aggregator.fleet.ledger import RESTORED
-from sentinel_aggregator.store import engines, restores, tables
+from sentinel_aggregator.store import engines, tables
 from sentinel_aggregator.store.database import FILE_NAME, Store, pack, upsert, why
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Window

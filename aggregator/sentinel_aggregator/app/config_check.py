@@ -12,11 +12,12 @@ from sqlalchemy.exc import SQLAlchemyError
 from sentinel_aggregator.app import lost_state, revocations
 from sentinel_aggregator.auth.enrolment import Key
 from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.fleet import restores
 from sentinel_aggregator.fleet.fleet_rules import FleetRules
 from sentinel_aggregator.fleet.inventory import Inventory, Mismatch, compare
 from sentinel_aggregator.paging import service as paging
 from sentinel_aggregator.schedulers import backends
-from sentinel_aggregator.store import engines, restores, tables
+from sentinel_aggregator.store import engines, tables
 from sentinel_aggregator.store.database import FILE_NAME, Store, why
 from sentinel_aggregator.synthesis import service as synthesis
 from sentinel_aggregator.web.server import check_certificate

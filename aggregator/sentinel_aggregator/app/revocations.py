@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from sentinel_aggregator.app import backup
 from sentinel_aggregator.auth import enrolment
 from sentinel_aggregator.auth.enrolment import Key, Token
-from sentinel_aggregator.store import restores, tables
+from sentinel_aggregator.fleet import restores
+from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import FILE_NAME, Store
 from sentinel_shared import hostlist
 from sentinel_shared.errors import Refusal

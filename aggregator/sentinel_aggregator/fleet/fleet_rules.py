@@ -5,11 +5,11 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta
 
-from sentinel_shared.documents import read_yaml, typed
+from sentinel_shared.documents import Strict, read_yaml, typed
 from sentinel_shared.durations import Duration
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Name
-from sentinel_shared.rule_schema import Strict, Text
+from sentinel_shared.rule_schema import Text
 from sentinel_shared.rulebook import BUILT_IN, FLEET_FOLDER, Rulebook
 from sentinel_shared.vocabulary import Blame
 

@@ -12,12 +12,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.fleet import restores
 from sentinel_aggregator.paging.alerts import OWN, Alert, Quiet
 from sentinel_aggregator.paging.delivery import FIRST_PAUSE, LONGEST_PAUSE, Sender
 from sentinel_aggregator.paging.outbox import AlertEvent, AlertNotice
 from sentinel_aggregator.paging.posting import Poster, Undelivered
 from sentinel_aggregator.paging.service import sender_for
-from sentinel_aggregator.store import restores
 from sentinel_aggregator.store.database import OUTAGES, Store
 from sentinel_aggregator.store.flags import Flag
 from sentinel_shared.durations import seconds

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sentinel_shared.findings import Series
-from sentinel_shared.observations import Reading
+from sentinel_shared.readings import Reading
 
 
 def of_gpu(series: Series) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from sentinel_shared.findings import Series, Window
-from sentinel_shared.observations import Reading
+from sentinel_shared.readings import Reading
 
 # The area that lines are drawn in, within the template's 320 by 132 view box.
 LEFT, RIGHT, TOP, BOTTOM = 46, 310, 16, 108

@@ -9,10 +9,10 @@ from sentinel_aggregator.queries.filters import Filter
 from sentinel_shared import hostlist
 from sentinel_shared.api import IncidentDetail
 from sentinel_shared.describe import describe
+from sentinel_shared.documents import Strict
 from sentinel_shared.incidents import IncidentState, Kind
 from sentinel_shared.nodes import NodeState
 from sentinel_shared.repair import Attempt, Hold, Stage
-from sentinel_shared.rule_schema import Strict
 from sentinel_shared.vocabulary import Action, Blame, Source
 from sentinel_simulator.scenario.repair_steps import scheduler_of
 from sentinel_simulator.scenario.steps import Step

@@ -12,11 +12,11 @@ from msgspec import Meta, Struct, field
 
 from sentinel_aggregator.config.clusters import Cluster
 from sentinel_aggregator.store import tables
-from sentinel_shared.documents import read_yaml, typed
+from sentinel_shared.documents import Strict, read_yaml, typed
 from sentinel_shared.durations import seconds
 from sentinel_shared.errors import Refusal
 from sentinel_shared.incidents import Change
-from sentinel_shared.rule_schema import Strict, Text
+from sentinel_shared.rule_schema import Text
 from sentinel_simulator.scenario.expect import Expect
 from sentinel_simulator.scenario.repair_steps import Repairing, Restore
 from sentinel_simulator.scenario.steps import Happening, RestartAggregator

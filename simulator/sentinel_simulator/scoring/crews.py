@@ -14,7 +14,7 @@ from sentinel_aggregator.operations import operations
 from sentinel_shared.api import Resolving
 from sentinel_shared.errors import Refusal
 from sentinel_shared.incidents import ACTIVE, Incident, Kind
-from sentinel_shared.observations import Reading
+from sentinel_shared.readings import Reading
 from sentinel_shared.vocabulary import RANK, Action, Origin, climb
 from sentinel_simulator.world import people
 from sentinel_simulator.world.faults import Cure, Fault

@@ -30,7 +30,8 @@ from sentinel_shared import wire
 from sentinel_shared.durations import utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Window
-from sentinel_shared.observations import Gpu, Notice, Observation, Reading, Sample, Stamp
+from sentinel_shared.observations import Gpu, Notice, Observation, Sample, Stamp
+from sentinel_shared.readings import Reading
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.synthesis import Breach, Synthesis, SynthesisResult
 from sentinel_shared.vocabulary import Action, Origin

@@ -8,10 +8,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from sentinel_shared.documents import read_yaml, typed
+from sentinel_shared.documents import Strict, read_yaml, typed
 from sentinel_shared.durations import Duration
-from sentinel_shared.observations import Reading
-from sentinel_shared.rule_schema import Strict
+from sentinel_shared.readings import Reading
 
 MAX_LINES = 1_000_000
 # Diagnostics find a fault that shows, and this share of those that are lying low.

@@ -10,8 +10,9 @@ from msgspec import Meta, Struct
 
 from sentinel_agent.sources.clock import Moment
 from sentinel_agent.sources.lines import KernelLine
-from sentinel_shared.observations import Gpu, Process, Reading
-from sentinel_shared.rule_schema import Strict
+from sentinel_shared.documents import Strict
+from sentinel_shared.observations import Gpu, Process
+from sentinel_shared.readings import Reading
 from sentinel_simulator.world.faults import Fault, Printed
 
 SLOTS = tuple(f"0000:{bus}:00" for bus in ("18", "2a", "3a", "5d", "9a", "ab", "ba", "db"))

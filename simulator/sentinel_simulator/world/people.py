@@ -11,7 +11,7 @@ from sentinel_aggregator.operations import approvals, desk, operations, proposal
 from sentinel_aggregator.store.database import Store
 from sentinel_shared.api import Approving, Resolving
 from sentinel_shared.incidents import ACTIVE, Incident
-from sentinel_shared.observations import Reading
+from sentinel_shared.readings import Reading
 from sentinel_shared.repair import Attempt, Stage
 from sentinel_shared.vocabulary import Action, Origin
 from sentinel_simulator.world.machine import Machine

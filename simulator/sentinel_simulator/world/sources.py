@@ -18,7 +18,8 @@ from sentinel_agent.sources.nvml.messages import Access, Polled
 from sentinel_agent.sources.nvml.supervisor import Nvml, Round
 from sentinel_agent.sources.owners import Owners
 from sentinel_shared.heartbeat import SourceHealth, SourceState
-from sentinel_shared.observations import Process, Reading
+from sentinel_shared.observations import Process
+from sentinel_shared.readings import Reading
 from sentinel_shared.vocabulary import Origin
 from sentinel_simulator.world.machine import PORT, SLOTS, Machine
 

@@ -6,7 +6,8 @@ from sentinel_agent.sources.host import HostFacts
 from sentinel_agent.sources.nvml.messages import Access, Polled
 from sentinel_agent.sources.nvml.supervisor import Round
 from sentinel_shared.heartbeat import SourceState
-from sentinel_shared.observations import Gpu, Process, Reading, Stamp
+from sentinel_shared.observations import Gpu, Process, Stamp
+from sentinel_shared.readings import Reading
 
 A, B = "0000:17:00", "0000:2a:00"
 

@@ -13,7 +13,8 @@ from sentinel_agent.sources.nvml.messages import Access
 from sentinel_agent.sources.nvml.supervisor import Round
 from sentinel_agent.sources.owners import Owners, job_in, user_name
 from sentinel_shared.heartbeat import SourceState
-from sentinel_shared.observations import Process, Reading, Stamp
+from sentinel_shared.observations import Process, Stamp
+from sentinel_shared.readings import Reading
 from sentinel_simulator.standin.host import eventually
 
 POD = "0a1b2c3d-1111-2222-3333-444455556666"

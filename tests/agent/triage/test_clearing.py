@@ -6,7 +6,8 @@ import pytest
 from sentinel_agent.triage.engine import Engine
 from sentinel_agent.triage.state import Node
 from sentinel_shared.findings import Ending, FindingState, Remedy
-from sentinel_shared.observations import Gpu, Notice, Observation, Reading, Sample, Stamp
+from sentinel_shared.observations import Gpu, Notice, Observation, Sample, Stamp
+from sentinel_shared.readings import Reading
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import Action
 

@@ -3,7 +3,8 @@ import pytest
 from sentinel_agent.parsers.saved_log import Account, SavedLog
 from sentinel_agent.triage import state
 from sentinel_agent.triage.engine import Engine
-from sentinel_shared.observations import Reading, Sample, Stamp
+from sentinel_shared.observations import Sample, Stamp
+from sentinel_shared.readings import Reading
 from support.logs import BOOK, DAY, HOUR, LOAD, START, A, B, C, at, only, recovery, sxid, triage, verdict, xid
 
 

@@ -22,7 +22,8 @@ from sentinel_shared.api import Resolving
 from sentinel_shared.findings import Ending
 from sentinel_shared.heartbeat import Heartbeat
 from sentinel_shared.knowledge import Case
-from sentinel_shared.observations import Gpu, Observation, Reading, Sample, Stamp
+from sentinel_shared.observations import Gpu, Observation, Sample, Stamp
+from sentinel_shared.readings import Reading
 from sentinel_shared.vocabulary import Origin
 
 RULES = FleetRules()

@@ -9,7 +9,8 @@ from sentinel_aggregator.synthesis.masking import Mask
 from sentinel_shared import knowledge
 from sentinel_shared.findings import Series
 from sentinel_shared.heartbeat import Condition, Doubt
-from sentinel_shared.observations import Process, Reading
+from sentinel_shared.observations import Process
+from sentinel_shared.readings import Reading
 from sentinel_shared.synthesis import SynthesisResult
 from sentinel_shared.vocabulary import Origin
 from support import logs

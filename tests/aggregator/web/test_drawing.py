@@ -6,7 +6,8 @@ from sentinel_aggregator.web import plots, rack_map
 from sentinel_shared.api import Rack
 from sentinel_shared.findings import Series, Window
 from sentinel_shared.nodes import NodeState
-from sentinel_shared.observations import Reading, Stamp
+from sentinel_shared.observations import Stamp
+from sentinel_shared.readings import Reading
 from sentinel_shared.vocabulary import Origin
 from support import logs
 

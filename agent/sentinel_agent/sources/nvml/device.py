@@ -11,7 +11,8 @@ from sentinel_agent.sources.nvml.fabric import Fabric, read_fabric
 from sentinel_agent.sources.nvml.links import link_counters, link_states
 from sentinel_agent.sources.nvml.messages import Polled
 from sentinel_agent.sources.nvml.probe import Probe, failure_of
-from sentinel_shared.observations import Gpu, Reading
+from sentinel_shared.observations import Gpu
+from sentinel_shared.readings import Reading
 
 MAX_PIDS = 32
 

@@ -3,7 +3,7 @@
 import pynvml as nvml
 
 from sentinel_agent.sources.nvml.probe import Probe
-from sentinel_shared.observations import Reading
+from sentinel_shared.readings import Reading
 
 # The readings that each counter adds to.
 _ERROR = (Reading.NVLINK_ERRORS,)

@@ -5,7 +5,8 @@ from enum import StrEnum
 from msgspec import Struct
 
 from sentinel_agent.base.gpu_state import GpuState
-from sentinel_shared.observations import Gpu, Reading
+from sentinel_shared.observations import Gpu
+from sentinel_shared.readings import Reading
 
 
 class Access(StrEnum):

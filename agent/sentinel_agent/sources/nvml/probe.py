@@ -6,7 +6,7 @@ from typing import Any
 
 import pynvml as nvml
 
-from sentinel_shared.observations import Reading
+from sentinel_shared.readings import Reading
 
 # A field's id, and its scope: the link, for those that have one.
 Field = tuple[int, int]
