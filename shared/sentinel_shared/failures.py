@@ -1,7 +1,7 @@
 """What the classifier makes of a job's output. All of it is the job's own word, and so untrusted."""
 
-from enum import IntEnum
-from typing import Annotated
+from enum import IntEnum, StrEnum
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -58,3 +58,26 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     # Of the traceback that ended in this error, the innermost last.
     frames: tuple[Frame, ...] = ()
     engine_version: str | None = None
+
+
+class ProviderRole(StrEnum):
+    """What a failure shows about the host that the model is downloaded from."""
+
+    OUTAGE = "outage"
+    BAD_DOWNLOAD = "bad_download"
+    REFUSED = "refused"  # the provider answered, and denied access
+
+
+class LaunchEffects(Struct, frozen=True, forbid_unknown_fields=True):
+    """A rule's `output.launch`: what `sentinel-launch` and the knowledge base conclude from the failure."""
+
+    provider: ProviderRole | None = None
+    # Something that the model needs wherever it runs, in words for the user.
+    requires: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
+    # The part of the launch's context that the model cannot run on.
+    incompatible_with: Literal["gpu", "engine_version"] | None = None
+
+    @property
+    def blames_provider(self) -> bool:
+        """Such a failure says nothing about the model, however often it happens."""
+        return self.provider in (ProviderRole.OUTAGE, ProviderRole.BAD_DOWNLOAD)
