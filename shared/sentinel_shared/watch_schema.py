@@ -1,5 +1,6 @@
 """The part of a rule that judges a reading."""
 
+import math
 from enum import StrEnum
 from typing import Annotated
 
@@ -20,7 +21,7 @@ class Watch(Strict, frozen=True):
     """Turns a reading into a signal, which takes the rule's id as its name."""
 
     reading: Reading
-    at_least: float
+    at_least: float | None = None
     at_most: float | None = None
     measure: Measure = Measure.VALUE
     minus: Reading | None = None
@@ -28,6 +29,26 @@ class Watch(Strict, frozen=True):
     polls: Annotated[int, Meta(ge=1)] = 1
     grace: bool = False
     clears: bool = False
+
+    def __post_init__(self) -> None:
+        bounds = [bound for bound in (self.at_least, self.at_most) if bound is not None]
+        if not bounds:
+            raise ValueError("a watch needs `at_least`, `at_most` or both, to say when it fires")
+        if not all(map(math.isfinite, bounds)):
+            raise ValueError(
+                "`at_least` and `at_most` must be finite numbers; leave out one that sets no limit"
+            )
+        if bounds[0] > bounds[-1]:
+            raise ValueError("the watch can never fire, because `at_least` is above `at_most`")
+        if self.minus == self.reading and self.measure is Measure.VALUE:
+            raise ValueError("`minus` must name another reading, because a reading minus itself is always 0")
+        if self.measure is not Measure.VALUE and not self.minus and (self.at_most or 0) < 0:
+            raise ValueError(f"the watch can never fire, because `{self.measure}` is never below 0")
+
+    def holds(self, amount: float) -> bool:
+        return (self.at_least is None or amount >= self.at_least) and (
+            self.at_most is None or amount <= self.at_most
+        )
 
 
 class Poll(Strict, frozen=True):

@@ -41,7 +41,7 @@ def watch(book: Rulebook, gauge: Gauge, sample: Sample, now: float) -> Iterator[
             if rule.action not in PASSING and (doubt := doubts.unjudged(book, rule, gauge, sample)):
                 gauge.doubts.append(doubt)
             continue
-        if amount < wanted.at_least or (wanted.at_most is not None and amount > wanted.at_most):
+        if not wanted.holds(amount):
             gauge.streaks.pop(rule.id, None)
             if wanted.clears:
                 gauge.normal_since.setdefault(rule.id, now)
@@ -75,7 +75,7 @@ def _measure(wanted: Watch, gauge: Gauge, sample: Sample, now: float) -> float |
         gauge.highest[wanted.reading] = max(value, value + amount)
         # A link that has its full width is sound, whether or not it is under load.
         if amount <= 0 and not wanted.minus:
-            return amount
+            return 0
     elif wanted.measure is Measure.VALUE:
         amount = value
     else:
