@@ -1,6 +1,9 @@
 """The names of the readings that a sample can hold."""
 
 from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta
 
 
 class Reading(StrEnum):
@@ -52,3 +55,7 @@ class Reading(StrEnum):
     FABRIC_MANAGER_DOWN = "fabric_manager_down"
     PORT_UP = "port_up"
     PORT_DOWNS = "port_downs"
+
+
+# A reading's name in a message. A receiver accepts names that it does not know, since a sender may be newer.
+ReadingName = Annotated[str, Meta(pattern=r"\A[a-z][a-z0-9_.]{0,63}\Z")]
