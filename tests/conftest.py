@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from sentinel_aggregator.config.postgres import Postgres
 from sentinel_aggregator.store.database import Store
 from sentinel_simulator.standin.postgres import PostgresServer
+from support.automated import AutomatedFleet
 
 settings.register_profile(
     "seeded",
@@ -30,3 +31,13 @@ def store(request):
     where = None if request.param == "sqlite" else Postgres(request.getfixturevalue("postgres").database())
     with closing(Store(where)) as opened:
         yield opened
+
+
+@pytest.fixture
+def fleet_of():
+    return AutomatedFleet
+
+
+@pytest.fixture
+def fleet():
+    return AutomatedFleet()

@@ -1,10 +1,11 @@
-import pytest
+"""A simulated fleet under automatic repair, for tests that judge by its machines' true state."""
+
 from msgspec.structs import replace
 
 from sentinel_aggregator.config.clusters import Cluster
 from sentinel_aggregator.fleet import switches
 from sentinel_aggregator.fleet.ledger import DrainBreaker
-from sentinel_aggregator.operations import desk, proposals
+from sentinel_aggregator.operations import desk, operations, proposals
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_shared.api import Approving
@@ -16,8 +17,10 @@ from sentinel_simulator.world.faults import Cure, Fault, kinds
 from sentinel_simulator.world.machine import Job, Layout
 from sentinel_simulator.world.world import World
 
+HOUR, DAY = 60, 24 * 60  # in minutes, as `wait` takes them
 
-class Fleet:
+
+class AutomatedFleet:
     """Real agents and the real aggregator on virtual time, with automation on unless the policy says not."""
 
     def __init__(self, nodes=2, layout=None, **policy):
@@ -57,6 +60,13 @@ class Fleet:
         one = self.attempts()[-1]
         self.change(proposals.approve, Approving(one.action, seen=(one.approval or "nothing",)))
 
+    def technician(self, operation=operations.start_repair, asked="", incident=1):
+        desk.change(self.centre.core, incident, operation, "technician", asked, self.now)
+
+    def use_commands(self, **commands):
+        backend = self.automation._backend
+        backend.policy = replace(backend.policy, commands=replace(backend.policy.commands, **commands))
+
     def swap(self):
         self.world.power_off(self.machine, cleanly=True)
         self.world.swap(self.machine, 3)
@@ -76,13 +86,3 @@ class Fleet:
 
     def writing(self):
         return self.centre.core.writing(self.now)
-
-
-@pytest.fixture
-def fleet_of():
-    return Fleet
-
-
-@pytest.fixture
-def fleet():
-    return Fleet()
