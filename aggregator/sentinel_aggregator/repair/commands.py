@@ -21,7 +21,7 @@ UNKNOWN = "unknown"
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9:._-]{0,252}")
 _TAIL = 1000
 # DCGM's report on eight GPUs is some tens of kilobytes.
-_WHOLE = 4 << 20
+MAX_PARSED = 4 << 20
 
 
 class CommandResult(Struct, frozen=True):
@@ -91,7 +91,7 @@ class SiteCommands:
         except (OSError, msgspec.DecodeError):
             return CommandResult()
         (size, output), (_, errors) = _tail(folder / runner.OUTPUT), _tail(folder / runner.ERRORS)
-        whole = (folder / runner.OUTPUT).read_bytes() if output and _TAIL < size <= _WHOLE else b""
+        whole = (folder / runner.OUTPUT).read_bytes() if output and size <= MAX_PARSED else b""
         return CommandResult(False, status, trouble, size, output, errors, whole.decode(errors="replace"))
 
     def expire(self, before: float) -> None:

@@ -1,0 +1,19 @@
+"""The parsers that a command's `parser` setting can name. To add one, write its file and list it here."""
+
+from collections.abc import Callable
+
+from sentinel_shared.results import dcgm
+from sentinel_shared.results.record import TestResult
+
+# A parser takes a command's standard output. It returns None if the output has no report in its format.
+Parser = Callable[[str], list[TestResult] | None]
+
+PARSERS: dict[str, Parser] = {
+    "dcgm": dcgm.parse,
+}
+
+
+def parser_named(name: str) -> Parser:
+    if name not in PARSERS:
+        raise ValueError(f"there is no parser {name[:80]!r}; use one of: {', '.join(sorted(PARSERS))}")
+    return PARSERS[name]
