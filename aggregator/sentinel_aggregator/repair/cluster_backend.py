@@ -7,12 +7,14 @@ from typing import TypeVar
 from sentinel_aggregator.config.clusters import Cluster
 from sentinel_aggregator.repair.commands import CommandRunner
 from sentinel_aggregator.schedulers.scheduler import Scheduler, Unreachable
+from sentinel_shared.backoff import Backoff, CircuitBreaker
 from sentinel_shared.durations import seconds
 
 T = TypeVar("T")
 
-# After this many failures in a row, one call is let through at a time, further and further apart.
+# The circuit breaker opens after this many failures in a row.
 _FAILURES = 3
+# In multiples of `waits.look`.
 _LONGEST_PAUSE = 30
 
 
@@ -27,26 +29,25 @@ class ClusterBackend:
         self.policy, self.scheduler, self.commands, self._clock = policy, scheduler, commands, clock
         # What its last call failed with.
         self.trouble: str | None = None
-        self._failures, self._paused, self._pause = 0, 0.0, 0.0
+        look = seconds(policy.waits.look)
+        self._breaker = CircuitBreaker(_FAILURES, Backoff(look, _LONGEST_PAUSE * look))
         self._lock = threading.Lock()
 
     def call(self, task: Callable[[Scheduler], T]) -> T:
-        """While the breaker is open this fails at once, so a scheduler that struggles is left in peace."""
+        """Fails at once while the circuit breaker is open, so that a struggling scheduler can recover."""
+        if self.scheduler is None:
+            raise Unreachable("the cluster has no scheduler")
         with self._lock:
-            if self.scheduler is None:
-                raise Unreachable("the cluster has no scheduler")
-            if self._failures >= _FAILURES:
-                if 0 <= self._clock() - self._paused < self._pause:
-                    raise Unreachable(self.trouble)
-                self._paused = self._clock()
+            if not self._breaker.admit(self._clock()):
+                raise Unreachable(self.trouble)
         try:
             answer = task(self.scheduler)
         except Unreachable as error:
             with self._lock:
-                self.trouble, self._failures, self._paused = str(error), self._failures + 1, self._clock()
-                growth = min(2 ** min(self._failures - _FAILURES, 10), _LONGEST_PAUSE)
-                self._pause = seconds(self.policy.waits.look) * growth
+                self.trouble = str(error)
+                self._breaker.failed(self._clock())
             raise
         with self._lock:
-            self.trouble, self._failures = None, 0
+            self.trouble = None
+            self._breaker.succeeded()
         return answer
