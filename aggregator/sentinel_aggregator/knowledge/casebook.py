@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sqlalchemy import select
 
 from sentinel_aggregator.fleet.view import is_fault
-from sentinel_aggregator.ingest.access import CoreReader
+from sentinel_aggregator.ingest.access import CoreReader, CoreWriter
 from sentinel_aggregator.knowledge.cases import Story, case_of, same_fault
 from sentinel_aggregator.queries.attempts import of_node
 from sentinel_aggregator.queries.incidents import find
@@ -78,7 +78,7 @@ def records_after(store: Store, position: int, most: int) -> list[tuple[int, byt
         return [(number, record) for number, record in connection.execute(query)]
 
 
-def follow(core: CoreReader, now: float) -> Share:
+def follow(core: CoreWriter, now: float) -> Share:
     """The cases and the cursor are one commit, so a kill writes no case twice and skips none."""
     store = core.store
     cursor = (store.record(tables.followers, dict[str, Any], FOLLOWER) or {}).get("position", 0)
@@ -87,7 +87,7 @@ def follow(core: CoreReader, now: float) -> Share:
         return Share()
     changed = {one.incident for one in changes if one.incident and one.origin in EVIDENCE}
     cases = [case for number in _concerned(core, changed, now) if (case := _news(core, number, now))]
-    with core.reading(now):
+    with core.transaction():
         first = store.highest(tables.cases) + 1
         rows = [
             {"id": number, "incident": case.incident, "record": pack(case)}

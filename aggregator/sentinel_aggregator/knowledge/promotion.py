@@ -142,7 +142,7 @@ class Promotion:
         if before is None or before.state is CandidateState.LAPSED:
             self._decide(fresh, CandidateState.PROPOSED, now, None, f"{subject.fix} {rate.spoken}.")
         elif fresh != before:
-            self._put(fresh, now)
+            self._put(fresh)
 
     def _watch(self, rule: Candidate, now: float) -> None:
         subject = candidates.subject_of(rule)
@@ -171,11 +171,11 @@ class Promotion:
                 if proof.incident
                 else NodeRecord(candidate.origin, proof.node, "")
             )
-            self._put(candidate, now)
+            self._put(candidate)
             said = f"Candidate rule {candidate.id} is {state}: {text.strip()}"
             fleet.log(f"rule-{state}", said, about, by, source=Source.GRAPH)
         return candidate
 
-    def _put(self, candidate: Candidate, now: float) -> None:
+    def _put(self, candidate: Candidate) -> None:
         with self._core.transaction() as store:
             store.put(tables.candidates, key=candidate.id, record=pack(candidate))
