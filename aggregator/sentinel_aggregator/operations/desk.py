@@ -53,7 +53,7 @@ def cancel(core: CoreWriter, number: int, by: str, reason: str, now: float) -> A
 def retire(core: CoreWriter, by: str, asked: Retiring, now: float) -> list[str]:
     """A retired node's key is revoked, or its next heartbeat would bring it back."""
     with core.writing(now) as fleet:
-        origin, names = operations.retire(fleet, by, asked)
+        origin, names = operations.mark_retired(fleet, by, asked)
         for name in names:
             held = [
                 key

@@ -106,7 +106,7 @@ def end_maintenance(fleet: Fleet, by: str, number: int) -> Maintenance:
     return window
 
 
-def retire(fleet: Fleet, by: str, asked: Retiring) -> tuple[Origin, list[str]]:
+def mark_retired(fleet: Fleet, by: str, asked: Retiring) -> tuple[Origin, list[str]]:
     """Its history stays. It comes back if it is enrolled again."""
     origin, nodes = _known(fleet, asked.nodes, asked.origin)
     for name in nodes:

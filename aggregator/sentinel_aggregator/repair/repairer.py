@@ -205,8 +205,6 @@ class Repairer:
                 attempt = recording.hold(here, fleet, move, self._address)
                 recording.mind_incident(here, fleet, attempt)
                 self._look_again(here, attempt, move)
-            case Rest(until):
-                self.plan([name], until)
             case Begin():
                 attempt = recording.begin(here, fleet, move, self._address)
             case End():

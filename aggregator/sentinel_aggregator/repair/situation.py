@@ -12,7 +12,6 @@ from sentinel_aggregator.fleet.limits import RACK, Room, rooms
 from sentinel_aggregator.fleet.view import FleetView, is_fault
 from sentinel_aggregator.repair.commands import CommandResult
 from sentinel_aggregator.schedulers.scheduler import Scheduler, SchedulerState
-from sentinel_shared.durations import seconds
 from sentinel_shared.health import Health
 from sentinel_shared.incidents import FleetFinding, Incident
 from sentinel_shared.nodes import NodeRecord
@@ -85,7 +84,7 @@ class DiagnosticsFailed(Struct, frozen=True):
 
 
 class Rest(Struct, frozen=True):
-    until: float
+    """Nothing is to be done until the attempt's incident or node changes."""
 
 
 Move = Blocked | Ask | Begin | End | Proceed | Finish | Trip | DiagnosticsPassed | DiagnosticsFailed | Rest
@@ -132,7 +131,6 @@ class Situation(Struct, frozen=True):
     # What the scheduler can do.
     reboots: bool
     evicts: bool
-    probation: float
     substitute: dict[Action, Action]
     # The step that the gate is checking.
     step: Stage = Stage.DRAIN
@@ -208,6 +206,5 @@ def survey(
         drains=drains,
         reboots=bool(scheduler and scheduler.reboots),
         evicts=bool(scheduler and scheduler.evicts),
-        probation=seconds(fleet.rules.incidents.probation),
         substitute=dict(fleet.rules.book.policy.substitute),
     )

@@ -23,6 +23,7 @@ from sentinel_aggregator.repair.situation import (
     Situation,
 )
 from sentinel_shared.durations import seconds, spoken
+from sentinel_shared.incidents import IncidentState
 from sentinel_shared.repair import AttemptResult, Hold, Mode, Stage, StepRecord
 from sentinel_shared.vocabulary import LADDER, RANK, Action, climb
 
@@ -194,14 +195,17 @@ def _came_back(here: Situation, repair: StepRecord) -> Blocked | None:
 
 
 def _probation(here: Situation) -> Move:
-    since = here.attempt.since
+    """The incident times the probation. The attempt ends when its incident does, or when its node fails."""
+    since, incident = here.attempt.since, here.incident
     if again := next((one for one in here.faults if one.judgement.drain and one.arrived > since), None):
         return Finish(
             AttemptResult.RELAPSED, f"It failed again {spoken(again.at - since)} later: {again.title}."
         )
-    if here.now < since + here.probation:
-        return Rest(since + here.probation)
-    return Finish(AttemptResult.FIXED, f"It passed {spoken(here.probation)} of probation.")
+    if incident and incident.state is IncidentState.RELAPSED:
+        return Finish(AttemptResult.RELAPSED, f"Incident {incident.id} relapsed during its probation.")
+    if incident and incident.state is not IncidentState.RESOLVED:
+        return Rest()
+    return Finish(AttemptResult.FIXED, f"Incident {here.attempt.incident} has ended with no relapse.")
 
 
 def _climb(here: Situation, text: str, result: AttemptResult = AttemptResult.DID_NOT_CLEAR) -> Move:

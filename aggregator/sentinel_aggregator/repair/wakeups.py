@@ -2,7 +2,7 @@
 
 from sentinel_aggregator.fleet.fleet import Fleet
 from sentinel_aggregator.fleet.view import FleetView, NodeId, is_fault
-from sentinel_shared.incidents import FleetFinding
+from sentinel_shared.incidents import FleetFinding, IncidentState
 from sentinel_shared.repair import Attempt, Hold
 from sentinel_shared.vocabulary import RANK
 
@@ -18,6 +18,10 @@ def stirred(fleet: Fleet) -> set[NodeId]:
         *((one.origin, one.name) for one in batch.nodes.values()),
         *((one.origin, one.node) for one, _ in batch.incidents.values()),
     }
+    for incident, in_memory in batch.incidents.values():
+        # An attempt on probation ends with its incident, which may have many nodes.
+        if in_memory and incident.state in (IncidentState.RESOLVED, IncidentState.RELAPSED):
+            touched.update((one.origin, one.node) for one in fleet.members[incident.id].values())
     names.update(name for name in touched - names if not all(map(_is_observed, ledger.unfinished(*name))))
     # The stop or a breaker has changed.
     return names | set(busy_nodes(fleet)) if batch.followers else names

@@ -260,7 +260,7 @@ def test_a_retired_node_stays_drained_and_frees_its_place(fleet):
     fleet.fail("remap-failure", then=5)
     fleet.world.power_off(fleet.machine, cleanly=True)
     with fleet.writing() as held:
-        operations.retire(held, "on-call", Retiring("gpu0001"))
+        operations.mark_retired(held, "on-call", Retiring("gpu0001"))
     assert (fleet.wait(1).outcome, fleet.machine.in_service) == (
         "The node was retired. It stays drained.",
         False,
@@ -304,3 +304,14 @@ def test_a_saved_log_and_a_drill_trigger_nothing(origin):
     assert [one.node for one in attempts.attempts(centre.core, attempts.Filter(), centre.now).items] == [
         "gpu-02"
     ]
+
+
+def test_an_attempt_stays_on_probation_for_as_long_as_its_incident(fleet):
+    fleet.fail(then=30)
+    fleet.scheduler.by_hand(fleet.machine, "cabling")
+    for _ in range(30):
+        fleet.automation._repairer.compare((Origin.SIMULATED, "default"))
+        fleet.wait(60)
+    until = fleet.incident().probation_until
+    assert fleet.wait((until - fleet.now) / 60 - 1).status == "on probation"
+    assert (fleet.wait(30).result, fleet.incident().state) == (AttemptResult.FIXED, "resolved")
