@@ -6,8 +6,8 @@ import sys
 import psutil
 import pytest
 
+from sentinel_aggregator.app.settings import load
 from sentinel_aggregator.config.clusters import Command
-from sentinel_aggregator.config.settings import load
 from sentinel_aggregator.repair import runner
 from sentinel_aggregator.repair.commands import CommandResult, SiteCommands, filled, kept_output, word
 from sentinel_shared.errors import Refusal
