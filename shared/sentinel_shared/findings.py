@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from sentinel_shared.failures import Failure
 from sentinel_shared.observations import Count, Gpu, Process, Stamp, Time
-from sentinel_shared.readings import Reading
+from sentinel_shared.readings import ReadingName
 from sentinel_shared.vocabulary import RANK, Action, Blame, Origin, Source
 
 Name = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9._-]{0,79}\Z")]
@@ -133,7 +133,7 @@ class Series(Struct, frozen=True):
 
     device: str
     times: tuple[Time, ...]
-    readings: dict[Reading, tuple[float | None, ...]]
+    readings: Annotated[dict[ReadingName, tuple[float | None, ...]], Meta(max_length=256)]
 
 
 class Window(Struct, frozen=True, omit_defaults=True):

@@ -8,7 +8,6 @@ from sentinel_shared.findings import Finding
 from sentinel_shared.health import Health, unmeasured
 from sentinel_shared.heartbeat import SourceHealth
 from sentinel_shared.observations import Gpu
-from sentinel_shared.readings import Reading
 
 _UNKNOWN = Health.of([unmeasured("the daemon did not say; restart it after an upgrade")])
 
@@ -54,7 +53,7 @@ Order = Report | PauseFor | Resume | Resolve | Accept | Drill
 class GpuStatus(Struct, frozen=True):
     gpu: Gpu
     state: GpuState
-    readings: dict[Reading, float] = {}
+    readings: dict[str, float] = {}
     not_permitted: tuple[str, ...] = ()
 
 
