@@ -1,6 +1,6 @@
 """The `sentinel-sim` command line. Each command imports what it needs, so that `--help` is quick."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import REMAINDER, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from sentinel_shared.errors import Refusal
-from sentinel_shared.terminal import Commands, aligned, show, show_json
+from sentinel_shared.terminal import Commands, Handler, aligned, show, show_json
 from sentinel_simulator.figures import Figure, table
 
 BENCHMARKS = ("scan", "agent", "fleet", "web", "graph", "repair", "faults")
@@ -21,6 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     demo.add_argument("--nodes", type=_between(16, 16384), default=128)
     demo.add_argument("--port", type=_between(1, 65535), default=7431, help="of the fleet view")
     demo.add_argument("--seed", type=int, default=1)
+
+    _add_node_commands(commands.group("node", "run the real agent on a stand-in GPU node, and break it"))
 
     run = _with_rules(commands.add("run", "play scenarios, and exit 1 if an expectation fails", _run))
     run.add_argument(
@@ -45,6 +47,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         "name", choices=BENCHMARKS
     )
     return commands.run(argv)
+
+
+def _add_node_commands(node: Commands) -> None:
+    def add(name: str, summary: str, handler: Handler) -> ArgumentParser:
+        parser = node.add(name, summary, handler, reports=False)
+        parser.add_argument("name", metavar="NAME", help="the node's name")
+        return parser
+
+    start = add("start", "run a SIMULATED node until Ctrl-C, on the aggregator's host", _start_node)
+    start.add_argument("--config", type=Path, metavar="FILE", help="the aggregator's settings")
+    node.add("faults", "list the faults that a node can be given", _list_faults)
+    broken = add("break", "give a running node a fault", _break_node)
+    broken.add_argument("fault", metavar="FAULT", help="such as off-bus")
+    broken.add_argument("--gpu", type=_between(0, 7), default=3, help="default: 3")
+    add("reboot", "reboot a node, which ends some faults", _reboot_node).set_defaults(cure="reboot")
+    add("mend", "end all of a node's faults, and reboot it", _reboot_node).set_defaults(cure="new-board")
+    agent = add("agent", "run a sentinel-agent command on a node", _run_agent)
+    agent.add_argument("command", nargs=REMAINDER, metavar="COMMAND", help="default: status")
 
 
 def _between(least: int, most: int) -> Callable[[str], int]:
@@ -79,6 +99,45 @@ def _demo(arguments: Namespace) -> None:
     from sentinel_simulator import demo
 
     demo.run(arguments.nodes, arguments.port, arguments.seed)
+
+
+def _start_node(arguments: Namespace) -> None:
+    from sentinel_simulator.standin import node_service
+
+    node_service.serve(arguments.name, arguments.config)
+
+
+def _list_faults(arguments: Namespace) -> None:
+    from sentinel_simulator.world.faults import Cure, kinds
+
+    faults = [
+        {
+            "fault": name,
+            "ended_by": "mend" if kind.drain_worthy and kind.hidden_by.covers(Cure.REPAIR) else "reboot",
+            "about": kind.about,
+        }
+        for name, kind in kinds().items()
+    ]
+    rows = [["FAULT", "ENDED BY", "WHAT HAPPENS"], *([*fault.values()] for fault in faults)]
+    show_json(faults) if arguments.json else show(aligned(rows))
+
+
+def _break_node(arguments: Namespace) -> None:
+    from sentinel_simulator.standin.node_service import Break, ask
+
+    show([ask(arguments.name, Break(arguments.fault, arguments.gpu))])
+
+
+def _reboot_node(arguments: Namespace) -> None:
+    from sentinel_simulator.standin.node_service import Reboot, ask
+
+    show([ask(arguments.name, Reboot(arguments.cure))])
+
+
+def _run_agent(arguments: Namespace) -> int:
+    from sentinel_simulator.standin.node_service import run_agent
+
+    return run_agent(arguments.name, arguments.command)
 
 
 def _run(arguments: Namespace) -> int:

@@ -91,7 +91,7 @@ def build(folder: Path) -> Path:
     try:
         subprocess.run(["cc", "-O1", "-Wall", "-shared", "-fPIC", "-o", library, source], check=True)
     except FileNotFoundError:
-        raise Refusal("the stand-in NVML needs a C compiler; .ci/system-packages installs one") from None
+        raise Refusal("the stand-in GPUs need a C compiler, and there is no `cc`; install gcc") from None
     return folder
 
 

@@ -50,6 +50,7 @@ class Host:
         self.environment = os.environ | {"NVML_STAND_IN": str(self.gpus.folder)}
         if library:
             self.environment["LD_LIBRARY_PATH"] = str(library)
+        self.agent: tuple[str, ...] = (command("sentinel-agent"),)
         self.process: subprocess.Popen[bytes] | None = None
         # Uptime is this machine's own, which may be within the usual grace period or past it.
         self.put("rules/policy.yaml", "grace_after_boot: 0s\n")
@@ -124,7 +125,7 @@ class Host:
 
     def start(self, wait: bool = True, prefix: tuple[str, ...] = ()) -> None:
         with self.log.open("ab") as log:
-            line = [*prefix, command("sentinel-agent"), "run", "--config", str(self.config)]
+            line = [*prefix, *self.agent, "run", "--config", str(self.config)]
             self.process = subprocess.Popen(line, env=self.environment, stdout=log, stderr=log)
         if wait:
             self.until(lambda status: status.polled or status.pause)
@@ -136,18 +137,21 @@ class Host:
         self.process = None
 
     def run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        line = [command("sentinel-agent"), *arguments, "--config", str(self.config)]
+        line = [*self.agent, *arguments, "--config", str(self.config)]
         return subprocess.run(
             line, env=self.environment, capture_output=True, text=True, timeout=2 * PATIENCE
         )
+
+    def check_running(self) -> None:
+        if self.process is None or self.process.poll() is not None:
+            raise RuntimeError(f"the agent is not running:\n{self.log.read_text()[-4000:]}")
 
     def until(self, holds: Callable[[Status], object] = lambda status: True) -> Status:
         """The daemon's status, as soon as this holds of it."""
         seen: list[object] = [None]
 
         def probe() -> Status | None:
-            if self.process is None or self.process.poll() is not None:
-                raise RuntimeError(f"the agent is not running:\n{self.log.read_text()[-4000:]}")
+            self.check_running()
             try:
                 seen[0] = answer = ask(self.state, Report())
             except NoAnswer:

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from sentinel_shared.documents import Strict, read_yaml, typed
 from sentinel_shared.durations import Duration
+from sentinel_shared.errors import Refusal
 from sentinel_shared.readings import Reading
 
 MAX_LINES = 1_000_000
@@ -44,6 +45,7 @@ class Printed(Strict, frozen=True):
 
 
 class Kind(Strict, frozen=True):
+    about: str = ""
     weight: float = 0
     drain_worthy: bool = True
     ends_job: bool = False
@@ -99,3 +101,9 @@ class Fault(Struct, eq=False):
 def kinds() -> dict[str, Kind]:
     path = Path(__file__).with_suffix(".yaml")
     return typed(read_yaml(path, trusted=True), dict[str, Kind], str(path))
+
+
+def kind_named(name: str) -> Kind:
+    if name not in kinds():
+        raise Refusal(f"there is no fault `{name}`; the kinds are {', '.join(kinds())}")
+    return kinds()[name]

@@ -6,6 +6,7 @@
 # estimates.
 
 off-bus:
+  about: A GPU falls off the PCIe bus (Xid 79)
   weight: 55
   ends_job: true
   lines:
@@ -21,6 +22,7 @@ off-bus:
   error_id: 120
 
 gsp-timeout:
+  about: A GPU's firmware stops answering (Xid 119)
   weight: 45
   ends_job: true
   lines:
@@ -31,6 +33,7 @@ gsp-timeout:
   needs: {reset: 4, reboot: 4, repair: 2}
 
 double-bit:
+  about: GPU memory has an uncorrectable error (Xid 48)
   weight: 50
   ends_job: true
   lines:
@@ -44,6 +47,7 @@ double-bit:
   error_id: 4
 
 sram:
+  about: A GPU's cache has an uncorrectable error (Xid 48)
   weight: 19
   ends_job: true
   lines:
@@ -55,6 +59,7 @@ sram:
   error_id: 4
 
 uncontained-flood:
+  about: An uncontained memory error floods the log (Xid 95)
   weight: 10
   ends_job: true
   lines:
@@ -67,6 +72,7 @@ uncontained-flood:
   error_id: 4
 
 remap-failure:
+  about: GPU memory has no spare rows left (Xid 64)
   weight: 7
   lines:
     - {text: "NVRM: Xid (PCI:{gpu}): 64, pid={pid}, name={program}, Row Remapper: (0x0000000001f00a40) - All reserved rows for bank are remapped"}
@@ -74,11 +80,13 @@ remap-failure:
   error_id: 80
 
 corrected-storm:
+  about: Corrected memory errors rise by thousands a second
   weight: 5
   rates: {ecc_corrected: 17657}
   error_id: 103
 
 nvlink:
+  about: Two NVLinks fail (Xid 74)
   weight: 25
   ends_job: true
   lines:
@@ -91,8 +99,9 @@ nvlink:
   lasting: 0.5
   error_id: 14
 
-# A switch's port fails, and no GPU says anything. Neither source counts these, so only scenarios have them.
+# Neither source counts this fault, so it has no weight and never occurs at random.
 switch-port:
+  about: An NVSwitch port fails, and no GPU reports it (SXid 20034)
   ends_job: true
   lines:
     - {text: "nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 12 LTSSM Fault Up"}
@@ -101,6 +110,7 @@ switch-port:
   error_id: 109
 
 narrow-pcie:
+  about: A GPU's PCIe link drops to x8
   weight: 15
   sets: {pcie_width: 8}
   hidden_by: reboot
@@ -109,22 +119,23 @@ narrow-pcie:
   under_load: true
   error_id: 46
 
-# The driver asks for a reset, and logs nothing.
 quiet-reset-request:
+  about: The driver asks for a reset, and logs nothing
   weight: 5
   sets: {reset_required: 1, recovery_action: 1}
   hidden_by: reset
   needs: {reset: 8, repair: 2}
 
 driver-hang:
+  about: Calls to the driver never return
   weight: 9
   ends_job: true
   sets: {nvml_hung: 1}
   hidden_by: reboot
   needs: {reboot: 7, repair: 3}
 
-# These two print exactly what a job's own bug does.
 bad-core:
+  about: A faulty core logs exactly what a job's own bug would (Xid 13)
   weight: 8
   ends_job: true
   recurs: 2h
@@ -134,14 +145,15 @@ bad-core:
   error_id: 52
 
 bad-mmu:
+  about: A faulty MMU logs exactly what a job's own bug would (Xid 31)
   weight: 5
   ends_job: true
   recurs: 2h
   lines:
     - {text: "NVRM: Xid (PCI:{gpu}): 31, pid={pid}, name={program}, Ch 00000008, intr 00000000. MMU Fault: ENGINE GRAPHICS GPCCLIENT_T1_0 faulted @ 0x7f00_00000000. Fault is of type FAULT_PDE ACCESS_TYPE_VIRT_READ"}
 
-# A code from a driver that is newer than any catalog.
 unknown-xid:
+  about: A driver that is newer than the catalog logs an unknown code
   weight: 2
   ends_job: true
   lines:
@@ -149,12 +161,13 @@ unknown-xid:
   hidden_by: reboot
   needs: {reboot: 7, repair: 3}
 
-# Wrong answers, with no line and no reading.
 silent-corruption:
+  about: A GPU gives wrong answers, which no log line or reading shows
   weight: 6
   error_id: 52
 
 fan:
+  about: A fan fails, and a GPU overheats within minutes
   weight: 22
   unfolds: 5m
   rates: {temperature_c: 0.2}
@@ -162,11 +175,13 @@ fan:
   error_id: 10
 
 power-supply:
+  about: The power brake slows a GPU
   weight: 16
   sets: {power_brake: 1}
   error_id: 12
 
 cable:
+  about: An InfiniBand port goes down
   weight: 25
   ends_job: true
   sets: {port_up: 0}
@@ -174,6 +189,7 @@ cable:
   error_id: null
 
 flapping-cable:
+  about: An InfiniBand port drops every four minutes
   weight: 10
   ends_job: true
   unfolds: 12m
@@ -182,6 +198,7 @@ flapping-cable:
   error_id: null
 
 fabric-manager:
+  about: Fabric Manager stops
   weight: 4
   sets: {fabric_manager_down: 1}
   hidden_by: reboot
@@ -190,12 +207,14 @@ fabric-manager:
 
 # The rest need no drain: the scheduler sees a dead host for itself, and the others do no harm.
 host-crash:
+  about: The host dies without warning
   weight: 32
   drain_worthy: false
   ends_job: true
   kills_host: true
 
 contained-error:
+  about: A contained memory error ends one job (Xid 94)
   weight: 25
   drain_worthy: false
   ends_job: true
@@ -208,11 +227,13 @@ contained-error:
   needs: {reset: 1}
 
 link-bounce:
+  about: An InfiniBand port drops once, which does no harm
   weight: 60
   drain_worthy: false
   adds: {port_downs: 1}
 
 corrected-pcie:
+  about: A few PCIe errors are corrected, which does no harm
   weight: 40
   drain_worthy: false
   lines:

@@ -155,7 +155,7 @@ class Machine:
         pid = 4000 + sum(self.job.name.encode()) * 8 + gpu
         return Process(pid, self.job.program, self.job.user, self.job.name)
 
-    def spell(self, printed: Printed, gpu: int) -> Iterator[str]:
+    def format_line(self, printed: Printed, gpu: int) -> Iterator[str]:
         for index in range(len(SLOTS)) if printed.each else [gpu]:
             process = self.process(index) or Process(1, "nvidia-smi")
             words = {"gpu": SLOTS[index], "index": index, "pid": process.pid, "program": process.name}

@@ -121,7 +121,7 @@ class World:
 
     def log(self, machine: Machine, printed: Printed, gpu: int, of_job: bool = False) -> None:
         """The process is named now, since by the time of a later line its job may be gone."""
-        for text in machine.spell(printed, gpu):
+        for text in machine.format_line(printed, gpu):
             self.agenda.after(printed.after, self._print, machine, text, printed.times, of_job)
 
     def power_off(self, machine: Machine, cleanly: bool) -> None:

@@ -1,0 +1,17 @@
+"""`sentinel-agent` as a stand-in node runs it: the real program, whose records are marked SIMULATED."""
+
+import ctypes
+import signal
+import sys
+
+from sentinel_agent.commands.cli import main
+from sentinel_agent.monitor.source_set import SourceSet
+from sentinel_shared.vocabulary import Origin
+
+_PR_SET_PDEATHSIG = 1
+
+if __name__ == "__main__":
+    # The agent must not outlive the command that started it, even if that command is killed.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    SourceSet.origin = Origin.SIMULATED
+    sys.exit(main())
