@@ -5,9 +5,10 @@ from collections import Counter
 import msgspec
 import pytest
 
-from sentinel_aggregator.repair import dcgm
 from sentinel_shared.readings import Reading
 from sentinel_shared.repair import Attempt, Stage
+from sentinel_shared.results import dcgm
+from sentinel_shared.results.summary import summarize
 from sentinel_shared.vocabulary import Action, Origin, Source
 from sentinel_simulator.world.faults import Cure, Fault, kinds
 from sentinel_simulator.world.machine import SLOTS, Layout
@@ -70,6 +71,6 @@ def test_diagnostics_load_the_gpus_and_report_as_dcgm_does(world, changed, statu
     wait(world, 60)
     assert all(one.readings[Reading.UTILIZATION] for one in world.nodes["gpu0001"].agent.inventory.gpus())
     wait(world, DIAGNOSTICS_TAKE)
-    report = dcgm.judge(ran().output)
+    report = summarize(dcgm.parse(ran().output))
     assert (ran().status, report.convicts, says in report.text) == (status, convicts, True)
     assert not machine.busy

@@ -15,10 +15,9 @@ import zmq
 from msgspec.structs import replace
 
 from sentinel_agent.delivery.channel import Channel
-from sentinel_aggregator.app import service
+from sentinel_aggregator.app import service, settings
 from sentinel_aggregator.auth import enrolment
 from sentinel_aggregator.auth.enrolment import DEFAULT_CLUSTER, Key
-from sentinel_aggregator.config import settings
 from sentinel_aggregator.fleet.fleet_rules import FleetRules
 from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.store.database import Store

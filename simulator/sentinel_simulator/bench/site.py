@@ -13,8 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sentinel_agent.base.control_messages import Status
-from sentinel_aggregator.app import service
-from sentinel_aggregator.config import settings
+from sentinel_aggregator.app import service, settings
 from sentinel_aggregator.store import tables
 from sentinel_shared.credentials import read_credentials, write_secret
 from sentinel_shared.errors import Refusal

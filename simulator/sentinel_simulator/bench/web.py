@@ -5,8 +5,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from sentinel_aggregator.app import service
-from sentinel_aggregator.config import settings
+from sentinel_aggregator.app import service, settings
 from sentinel_aggregator.ingest.core import Core
 from sentinel_shared.api import PREFIX
 from sentinel_simulator.bench.crowd import KINDS, Crowd, message

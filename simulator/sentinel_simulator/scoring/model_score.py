@@ -17,8 +17,8 @@ from msgspec import Raw, Struct
 from sentinel_agent.delivery.reporter import Reporter
 from sentinel_agent.parsers.saved_log import Account, SavedLog
 from sentinel_agent.triage.engine import Engine
+from sentinel_aggregator.app import settings
 from sentinel_aggregator.auth import enrolment
-from sentinel_aggregator.config import settings
 from sentinel_aggregator.fleet.fleet_rules import FleetRules
 from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.queries.incidents import urgency
@@ -191,7 +191,7 @@ def _windows(case: Case, node: str, chance: random.Random, book: Rulebook) -> li
     return Reporter(engine, Origin.SIMULATED).windows(_NOW)
 
 
-def _readings(rises: dict[Reading, int], share: float, chance: random.Random) -> dict[Reading, float]:
+def _readings(rises: dict[Reading, int], share: float, chance: random.Random) -> dict[str, float]:
     return {
         name: round(normal + (rises.get(name, normal) - normal) * share) + (normal and chance.randint(-2, 2))
         for name, normal in _NORMAL.items()

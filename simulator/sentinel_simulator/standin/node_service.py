@@ -175,9 +175,8 @@ def _own_folder(name: str) -> Iterator[Path]:
 @contextmanager
 def _simulated_key(name: str, config: Path | None) -> Iterator[Credentials]:
     # These take a second to import, which the commands that only talk to a running node are spared.
-    from sentinel_aggregator.app import service
+    from sentinel_aggregator.app import service, settings
     from sentinel_aggregator.auth import enrolment
-    from sentinel_aggregator.config import settings
     from sentinel_aggregator.store.database import FILE_NAME
 
     chosen = settings.load(config)

@@ -4,8 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+from sentinel_aggregator.app import settings
 from sentinel_aggregator.auth import enrolment
-from sentinel_aggregator.config import settings
 from sentinel_simulator.standin.processes import Aggregator
 
 
