@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from sentinel_shared.findings import Remedy, Statement
+from sentinel_shared.nodes import NodeState
 from sentinel_shared.repair import AUTOMATION
 from sentinel_shared.vocabulary import PASSING, RANK, Action, Blame, Origin, Source
 
@@ -192,3 +193,6 @@ class Change(Struct, frozen=True, gc=False):
     origin: Origin | None = None
     node: str | None = None
     uuid: str | None = None
+    # Set only when `kind` is `state`: the state that the node left, and the state that it entered.
+    old_state: NodeState | None = None
+    new_state: NodeState | None = None

@@ -4,10 +4,9 @@ It counts the seconds since boot, which nobody can set, and adds an offset that 
 """
 
 import logging
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -69,24 +68,6 @@ class SteadyClock:
     def save(self) -> None:
         with suppress(OSError):
             write_secret(self._file, msgspec.json.encode((self._boot, self._offset)))
-
-    @contextmanager
-    def watched(self, on_jump: Callable[[], None], on_correction: Callable[[], None]) -> Iterator[None]:
-        """Compares on a thread of its own, because APScheduler sleeps through a jump back."""
-
-        def look() -> None:
-            while not done.wait(1):
-                self.compare(on_jump, on_correction)
-
-        done = threading.Event()
-        thread = threading.Thread(target=look, name="clock", daemon=True)
-        self.save()
-        thread.start()
-        try:
-            yield
-        finally:
-            done.set()
-            thread.join()
 
     def _measure(self) -> float:
         """Reads again if the thread was interrupted between the two clocks."""

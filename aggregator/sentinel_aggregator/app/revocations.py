@@ -32,7 +32,7 @@ class AccessNames(Struct, frozen=True):
         return f"{keys}, and " + (f"the tokens {', '.join(self.tokens)}" if self.tokens else "no token")
 
 
-def read_standing(source: Path, now: float) -> AccessRecords:
+def read_access(source: Path, now: float) -> AccessRecords:
     """`source` is a state folder with a SQLite store, or an export."""
     keys: list[Key] = []
     tokens: dict[str, Token] = {}
@@ -54,17 +54,17 @@ def read_standing(source: Path, now: float) -> AccessRecords:
     )
 
 
-def revoke_again(store: Store, standing: AccessRecords, now: float) -> AccessNames:
+def revoke_again(store: Store, access: AccessRecords, now: float) -> AccessNames:
     keys = [
-        replace(key, revoked=standing.revoked_keys[key.public_key])
+        replace(key, revoked=access.revoked_keys[key.public_key])
         for key in store.records(tables.keys, Key)
-        if not key.revoked and key.public_key in standing.revoked_keys
+        if not key.revoked and key.public_key in access.revoked_keys
     ]
     enrolment.add_keys(store, keys)
     tokens = [
         token.name
         for digest, token in enrolment.tokens_by_digest(store).items()
-        if token.works_at(now) and digest not in standing.working_tokens
+        if token.works_at(now) and digest not in access.working_tokens
     ]
     for name in tokens:
         enrolment.revoke_token(store, name)

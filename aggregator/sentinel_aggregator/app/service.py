@@ -7,19 +7,15 @@ import logging
 import os
 import signal
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
-from apscheduler.schedulers.background import BackgroundScheduler
-from msgspec.structs import replace
 
-from sentinel_aggregator.app import config_check, lost_state
+from sentinel_aggregator.app import config_check, lost_state, schedule
 from sentinel_aggregator.app.clock import SteadyClock
-from sentinel_aggregator.app.standby import Seat
+from sentinel_aggregator.app.standby import LeaderElection
 from sentinel_aggregator.auth import enrolment
 from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_aggregator.fleet.fleet_rules import FleetRules
@@ -40,10 +36,8 @@ from sentinel_aggregator.store.database import (
     StoreRefusal,
     explain_outage,
 )
-from sentinel_aggregator.store.lease import STANDBY
 from sentinel_aggregator.synthesis import service as synthesis
 from sentinel_aggregator.web.server import serving
-from sentinel_shared.credentials import LOCAL_IMPORTER, read_credentials, write_secret
 from sentinel_shared.durations import seconds
 from sentinel_shared.errors import Refusal
 from sentinel_shared.notify import Notifier
@@ -107,7 +101,7 @@ def started(settings: AggregatorSettings) -> Iterator[tuple[Core, Listener, thre
     with ExitStack() as running:
         running.enter_context(sole_writer(settings))
         clock, pending = SteadyClock(settings.home), PendingStop(settings.home)
-        alarm = running.enter_context(_alarmed(settings, clock))
+        alarm = running.enter_context(_paging_store_failures(settings, clock))
         running.enter_context(store_errors(settings))
         store = open_store(settings)
         running.callback(store.close)
@@ -116,7 +110,7 @@ def started(settings: AggregatorSettings) -> Iterator[tuple[Core, Listener, thre
         alarm.store = store
         if settings.postgres:  # a standby needs its token before it takes over
             enrolment.keep_local_token(store, settings, clock.now())
-        seat = running.enter_context(_seated(store, settings, stop, systemd, pending))
+        election = running.enter_context(_elected(store, settings, stop, systemd, pending))
         lost_state.remember(store, settings)
         rules, inventory = site_files(settings)
         try:
@@ -129,9 +123,9 @@ def started(settings: AggregatorSettings) -> Iterator[tuple[Core, Listener, thre
         # A stop that waits is tried first, so that a full disk does not fail the parts that start below.
         core.store_stop()
         _check_file_limit(core)
-        _keep_local_importer(core, settings)
+        enrolment.keep_local_importer(store, settings, core.now())
         listener = Listener(core, settings.listen, enrolment.server_keys(settings)[1])
-        scheduler = running.enter_context(_scheduling(core, settings, seat, systemd, clock))
+        scheduler = running.enter_context(schedule.periodic_jobs(core, settings, election, systemd, clock))
         running.enter_context(paging.running(core, settings, scheduler))
         base = running.enter_context(knowledge.running(core, settings, scheduler))
         running.enter_context(repair.running(core, settings, base, scheduler))
@@ -151,11 +145,11 @@ def started(settings: AggregatorSettings) -> Iterator[tuple[Core, Listener, thre
 
 
 @contextmanager
-def _alarmed(settings: AggregatorSettings, clock: SteadyClock) -> Iterator[Alarm]:
+def _paging_store_failures(settings: AggregatorSettings, clock: SteadyClock) -> Iterator[Alarm]:
     """Pages while the store fails, and before the aggregator exits for that reason."""
     alarm = Alarm(settings, clock.now)
     for handler in logging.getLogger().handlers:
-        handler.addFilter(_is_no_outage)
+        handler.addFilter(_is_not_outage)
     with alarm.running():
         try:
             yield alarm
@@ -167,64 +161,26 @@ def _alarmed(settings: AggregatorSettings, clock: SteadyClock) -> Iterator[Alarm
             raise
 
 
-def _is_no_outage(record: logging.LogRecord) -> bool:
+def _is_not_outage(record: logging.LogRecord) -> bool:
     """The core logs an outage once. Every other part meets it too, and would log a traceback at each try."""
     return not (record.exc_info and isinstance(record.exc_info[1], OUTAGES))
 
 
 @contextmanager
-def _seated(
+def _elected(
     store: Store, settings: AggregatorSettings, stop: threading.Event, systemd: Notifier, pending: PendingStop
-) -> Iterator[Seat | None]:
+) -> Iterator[LeaderElection | None]:
     """Stands by until the store is ours to write. SQLite is never shared, so there it always is."""
     if not settings.postgres:
         yield None
         return
     key = enrolment.server_keys(settings)[0]
-    seat = Seat(store, settings.home, key, seconds(settings.postgres.lease), stop, pending)
-    if not seat.wait(lambda state: systemd.send(f"READY=1\nWATCHDOG=1\nSTATUS={state}")):
+    election = LeaderElection(store, settings.home, key, seconds(settings.postgres.lease), stop, pending)
+    if not election.wait(lambda state: systemd.send(f"READY=1\nWATCHDOG=1\nSTATUS={state}")):
         raise _StoppedInStandby
-    with seat.held():
+    with election.leading():
         pending.take_over(store)
-        yield seat
-
-
-@contextmanager
-def _scheduling(
-    core: Core, settings: AggregatorSettings, seat: Seat | None, systemd: Notifier, clock: SteadyClock
-) -> Iterator[BackgroundScheduler]:
-    def after_a_jump() -> None:
-        for job in scheduler.get_jobs():
-            job.modify(next_run_time=datetime.now(UTC))
-
-    def tick() -> None:
-        if seat and seat.standby:
-            core.parts[STANDBY] = seat.standby
-        else:
-            core.parts.pop(STANDBY, None)
-        # A store that fails is reported by the core, and a restart would not mend it.
-        with suppress(*OUTAGES):
-            core.tick(core.now())
-            if seat:
-                core.pending.take_over(core.store)
-        systemd.feed_watchdog(time.monotonic())
-
-    # By default a job that is a second late is skipped, and under load many are.
-    scheduler = BackgroundScheduler(
-        timezone="UTC", job_defaults={"misfire_grace_time": None, "coalesce": True}
-    )
-    scheduler.add_job(tick, "interval", seconds=2, name="tick")
-    scheduler.add_job(
-        lambda: core.find_patterns(core.now()),
-        "interval",
-        minutes=1,
-        name="patterns",
-        next_run_time=datetime.now(UTC),
-    )
-    keep = seconds(settings.keep_superseded)
-    scheduler.add_job(lambda: core.expire(core.now() - keep), "interval", minutes=10, name="expiry")
-    with clock.watched(after_a_jump, core.correct_dates):
-        yield scheduler
+        yield election
 
 
 def _reload(core: Core, settings: AggregatorSettings) -> None:
@@ -247,17 +203,3 @@ def _check_file_limit(core: Core) -> None:
                 room,
                 len(fleet.due),
             )
-
-
-def _keep_local_importer(core: Core, settings: AggregatorSettings) -> None:
-    """So that `scan --send` works on this machine with no set-up. Revoking that key is respected."""
-    path = settings.home / LOCAL_IMPORTER
-    if path.exists():
-        credentials = replace(read_credentials(path), endpoints=enrolment.endpoints(settings))
-    else:
-        credentials = enrolment.new_importer(
-            core.store, settings, "local-importer", enrolment.DEFAULT_CLUSTER, core.now()
-        )
-    content = msgspec.json.encode(credentials)
-    if not path.exists() or path.read_bytes() != content:  # the disk may be full
-        write_secret(path, content)

@@ -7,15 +7,15 @@ from collections.abc import Iterable
 from enum import StrEnum
 
 import zmq
-from msgspec import Struct, msgpack
+from msgspec import Struct, json, msgpack
 from msgspec.structs import replace
-from sqlalchemy import delete, select
+from sqlalchemy import select
 
 from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store, pack, upsert
 from sentinel_shared import local_login
-from sentinel_shared.credentials import Credentials, write_secret
+from sentinel_shared.credentials import LOCAL_IMPORTER, Credentials, read_credentials, write_secret
 from sentinel_shared.errors import Refusal
 from sentinel_shared.vocabulary import Origin
 
@@ -81,9 +81,9 @@ def keys_of(store: Store, name: str) -> list[Key]:
 
 
 def revoke(store: Store, name: str, now: float) -> int:
-    held = keys_of(store, name)
-    add_keys(store, (replace(key, revoked=now) for key in held))
-    return len(held)
+    keys = keys_of(store, name)
+    add_keys(store, (replace(key, revoked=now) for key in keys))
+    return len(keys)
 
 
 def create_token(store: Store, token: Token) -> str:
@@ -111,8 +111,7 @@ def revoke_token(store: Store, name: str) -> Token:
             # Its record stays, so that the next start does not take it for lost and make another.
             store.put(tables.tokens, key=key, record=pack(replace(token, expires=0.0)))
         else:
-            with store.engine.begin() as connection:
-                connection.execute(delete(tables.tokens).where(tables.tokens.c.key == key))
+            store.delete(tables.tokens, key)
     return token
 
 
@@ -125,13 +124,25 @@ def tokens_by_digest(store: Store) -> dict[str, Token]:
 def keep_local_token(store: Store, settings: AggregatorSettings, now: float) -> None:
     """Leaves an operator's token in the state folder, unless the store knows the one that is there."""
     path = settings.home / local_login.TOKEN_FILE
-    held = path.read_text(errors="replace").strip() if path.exists() else ""
-    if store.record(tables.tokens, Token, digest(held)) is None:
+    saved = path.read_text(errors="replace").strip() if path.exists() else ""
+    if store.record(tables.tokens, Token, digest(saved)) is None:
         # Each host of a standby pair has its own, and a restored store may hold an earlier one.
         name = f"local-{socket.gethostname().partition('.')[0]}-{secrets.token_hex(2)}"
         secret = create_token(store, Token(name, Purpose.OPERATOR, now, local=True))
         write_secret(path, f"{secret}\n".encode())
     local_login.record_addresses(settings.home, settings.web.own_addresses)
+
+
+def keep_local_importer(store: Store, settings: AggregatorSettings, now: float) -> None:
+    """Keeps a key file with which `scan --send` works on this host. A revoked key is not replaced."""
+    path = settings.home / LOCAL_IMPORTER
+    if path.exists():
+        credentials = replace(read_credentials(path), endpoints=endpoints(settings))
+    else:
+        credentials = new_importer(store, settings, "local-importer", DEFAULT_CLUSTER, now)
+    content = json.encode(credentials)
+    if not path.exists() or path.read_bytes() != content:  # avoids a write, since the disk may be full
+        write_secret(path, content)
 
 
 def join(store: Store, public_key: str, known: Key | None, node: str, secret: str, now: float) -> Key | None:

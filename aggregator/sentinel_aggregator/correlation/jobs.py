@@ -5,20 +5,18 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from sentinel_aggregator.fleet.coverage import POLL_LAG, why_unwatched
 from sentinel_aggregator.fleet.view import SILENT, FleetView, JobId
 from sentinel_shared.durations import seconds, spoken
 from sentinel_shared.findings import Statement
 from sentinel_shared.hostlist import compress
 from sentinel_shared.incidents import FleetFinding, Incident, Judgement, Kind, Suspect
-from sentinel_shared.nodes import NodeState
 from sentinel_shared.terminal import counted
 from sentinel_shared.vocabulary import Action, Blame, Source, ends_jobs
 
 RULE = "job-failure"
 MAX_SUSPECTS = 20
 MAX_UNSEEN = 1000
-# A fault that polls find is reported up to this many seconds after it happened.
-POLL_LAG = 60
 
 _JOB_ACTIONS = (Action.RESTART_JOB, Action.CHECK_APPLICATION)
 LINK_CLASSES = ("network_port", "link_errors", "nvlink_failure", "switch_port_failure")
@@ -90,7 +88,7 @@ def assess(fleet: FleetView, incident: Incident, members: list[FleetFinding]) ->
     """A job's failure with no culprit. It never drains anything."""
     job = incident.subject or ""
     suspects = tuple(_suspects(fleet, incident, job))
-    unseen = tuple(_unseen(fleet, incident, job))
+    unseen = tuple(_unwatched_nodes(fleet, incident, job))
     if incident.node_count < fleet.rules.job_failure.review_from and not suspects:
         return replace(incident, title=f"{incident.title}, in job {job}", suspects=(), unseen=unseen)
     own = [
@@ -184,11 +182,9 @@ def _suspects(fleet: FleetView, incident: Incident, job: str) -> list[Suspect]:
     return [*ranked.values(), *kept][:MAX_SUSPECTS]
 
 
-def _unseen(fleet: FleetView, incident: Incident, job: str) -> list[str]:
-    nodes = _nodes(fleet, incident, job)
-    if fleet.now > incident.latest + seconds(fleet.rules.job_failure.span):
-        nodes = []
-    hidden = (NodeState.BLIND, NodeState.SILENT)
-    return sorted(
-        {*incident.unseen, *(node for node in nodes if fleet.nodes[incident.origin, node].state in hidden)}
-    )[:MAX_UNSEEN]
+def _unwatched_nodes(fleet: FleetView, incident: Incident, job: str) -> list[str]:
+    """The job's nodes that were unwatched at any time since the failure, until the rule's span has passed."""
+    recent = fleet.now <= incident.latest + seconds(fleet.rules.job_failure.span)
+    nodes = _nodes(fleet, incident, job) if recent else []
+    unwatched = (node for node in nodes if why_unwatched(fleet.nodes[incident.origin, node], fleet.now))
+    return sorted({*incident.unseen, *unwatched})[:MAX_UNSEEN]

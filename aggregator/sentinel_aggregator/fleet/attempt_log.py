@@ -9,7 +9,7 @@ KIND = "attempt"
 def put(fleet: Fleet, attempt: Attempt) -> Attempt:
     """One that has ended with nothing done counts for nothing."""
     counts = not attempt.result or bool(attempt.deeds or attempt.follows or attempt.declined)
-    return fleet.ledger.put(fleet.batch, attempt, held=counts)
+    return fleet.ledger.put(fleet.batch, attempt, counts)
 
 
 def log(fleet: Fleet, attempt: Attempt, text: str, by: str | None = None) -> None:

@@ -13,25 +13,12 @@ from sqlalchemy import Table, select
 from sentinel_aggregator.fleet.fleet_rules import FleetRules
 from sentinel_aggregator.fleet.inventory import Inventory
 from sentinel_aggregator.fleet.ledger import Ledger
-from sentinel_aggregator.fleet.view import (
-    CLUSTER,
-    FleetView,
-    JobId,
-    NodeId,
-    Scope,
-    is_fault,
-)
+from sentinel_aggregator.fleet.view import CLUSTER, FleetView, JobId, NodeId, Scope, is_fault
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import Batch, finding_key, node_key
 from sentinel_aggregator.store.database import Store
 from sentinel_shared.durations import seconds
-from sentinel_shared.incidents import (
-    ACTIVE,
-    Change,
-    FleetFinding,
-    Incident,
-    Kind,
-)
+from sentinel_shared.incidents import ACTIVE, Change, FleetFinding, Incident, Kind
 from sentinel_shared.nodes import Maintenance, NodeRecord, NodeState
 from sentinel_shared.repair import AUTOMATION
 from sentinel_shared.vocabulary import PASSING, Origin, Source
@@ -69,9 +56,9 @@ class Fleet(FleetView):
         self.stale_jobs: set[JobId] = set()
         self.stale_families: set[tuple[Scope, str]] = set()
         # Incidents whose summary can wait for a tick, longest waiting first, and whether we are in a storm.
-        self.unsummed: dict[int, None] = {}
+        self.deferred: dict[int, None] = {}
         self.hurried = False
-        self.ledger = Ledger(store)
+        self.ledger: Ledger = Ledger(store)
         self.batch = Batch()
         self._last = {table: store.highest(table) for table in _NUMBERED}
         self._load(store)
@@ -101,7 +88,7 @@ class Fleet(FleetView):
             self.put_node(
                 replace(node, since=min(node.since, now), booted=node.booted and min(node.booted, now))
             )
-        for member in [one for held in self.on_node.values() for one in held.values()]:
+        for member in [one for members in self.on_node.values() for one in members.values()]:
             closing = member.closing and replace(member.closing, at=min(member.closing.at, now))
             dated = replace(member, at=min(member.at, now), arrived=min(member.arrived, now), closing=closing)
             if dated != member:
@@ -118,6 +105,7 @@ class Fleet(FleetView):
         by: str | None = None,
         uuid: str | None = None,
         source: Source = Source.RULE,
+        states: tuple[NodeState | None, NodeState | None] = (None, None),
     ) -> None:
         incident = about.id if isinstance(about, Incident) else None
         node = about.name if isinstance(about, NodeRecord) else None
@@ -125,7 +113,7 @@ class Fleet(FleetView):
         source = Source.HUMAN if by else source
         position = self.next_id(tables.changes)
         self.batch.changes.append(
-            Change(position, self.now, kind, text, source, by, incident, about.origin, node, uuid)
+            Change(position, self.now, kind, text, source, by, incident, about.origin, node, uuid, *states)
         )
 
     def put_node(self, node: NodeRecord) -> None:
@@ -162,7 +150,7 @@ class Fleet(FleetView):
         if urgent or not (self.hurried or len(self.members[number]) > _LARGE):
             self.stale_incidents.add(number)
             return True
-        self.unsummed[number] = None
+        self.deferred[number] = None
         return False
 
     def put_maintenance(self, window: Maintenance) -> None:
@@ -175,7 +163,7 @@ class Fleet(FleetView):
             self._unindex_member(member)
         del self.incidents[incident.id], self.members[incident.id]
         self._unindex_incident(incident)
-        self.unsummed.pop(incident.id, None)
+        self.deferred.pop(incident.id, None)
         self.batch.incidents[incident.id] = incident, False
 
     def saw_jobs(self, node: NodeRecord, jobs: Iterable[str], at: float) -> None:
@@ -203,13 +191,13 @@ class Fleet(FleetView):
         for incident in store.records(tables.incidents, Incident, tables.incidents.c.held.is_(True)):
             self._index_incident(incident)
             if incident.state in ACTIVE:
-                self.unsummed[incident.id] = None
+                self.deferred[incident.id] = None
         remembered = tables.findings.c.fault_at > self.now - seconds(self.rules.incidents.remember_for)
-        held = tables.findings.c.incident.in_(
+        in_memory = tables.findings.c.incident.in_(
             select(tables.incidents.c.id).where(tables.incidents.c.held.is_(True))
         )
         for member in sorted(
-            store.records(tables.findings, FleetFinding, remembered | held), key=lambda one: one.arrived
+            store.records(tables.findings, FleetFinding, remembered | in_memory), key=lambda one: one.arrived
         ):
             self._index_member(member)
 

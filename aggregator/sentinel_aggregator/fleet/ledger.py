@@ -1,6 +1,7 @@
 """What the fleet holds in memory for repair: the attempts that still count, the stop and the breakers."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping, Set
 from typing import Any
 
 from msgspec import Struct
@@ -29,22 +30,20 @@ class Switches(Struct, frozen=True):
     breakers: dict[str, DrainBreaker] = {}
 
 
-class Ledger:
-    def __init__(self, store: Store) -> None:
-        self.attempts: dict[int, Attempt] = {}
-        self._of_node: dict[tuple[Origin, str], dict[int, Attempt]] = {}
-        # Nodes that we have out, by origin, cluster and rack. The rack None is the whole cluster.
-        self.out: Counter[tuple[Origin, str, str | None]] = Counter()
-        # Nodes that the scheduler has out for our reason, though no attempt does, as after a restore.
-        self.lost: dict[tuple[Origin, str], set[str]] = defaultdict(set)
-        self._drains: dict[tuple[Origin, str], dict[int, float]] = defaultdict(dict)
-        self.last = store.highest(tables.attempts)
-        for attempt in store.records(tables.attempts, Attempt, tables.attempts.c.held.is_(True)):
-            self._index(attempt)
-        self.switches = store.record(tables.followers, Switches, SWITCHES) or Switches()
-        self._restored = store.record(tables.followers, dict[str, Any], RESTORED) == {}
-        # A stop that is in force, and that the store has not taken yet.
-        self.unstored: Stop | None = None
+class LedgerView:
+    """The read-only side of the ledger."""
+
+    attempts: Mapping[int, Attempt]
+    # The number of nodes that automation has drained, by origin, cluster and rack (None for all racks).
+    out: Mapping[tuple[Origin, str, str | None], int]
+    # Nodes that the scheduler shows as drained by us, but that no attempt accounts for, as after a restore.
+    lost: Mapping[tuple[Origin, str], Set[str]]
+    switches: Switches
+    # A stop that is in force, but that has not been written to the store yet.
+    unstored: Stop | None
+    _of_node: dict[tuple[Origin, str], dict[int, Attempt]]
+    _drains: dict[tuple[Origin, str], dict[int, float]]
+    _restored: bool
 
     @property
     def stopped(self) -> Stop | None:
@@ -63,6 +62,21 @@ class Ledger:
     def drains(self, origin: Origin, cluster: str, since: float) -> int:
         since = max(since, self.breaker(origin, cluster).reset)
         return sum(began >= since for began in self._drains[origin, cluster].values())
+
+
+class Ledger(LedgerView):
+    def __init__(self, store: Store) -> None:
+        self.attempts: dict[int, Attempt] = {}
+        self._of_node = {}
+        self.out: Counter[tuple[Origin, str, str | None]] = Counter()
+        self.lost: dict[tuple[Origin, str], set[str]] = defaultdict(set)
+        self._drains = defaultdict(dict)
+        self.last = store.highest(tables.attempts)
+        for attempt in store.records(tables.attempts, Attempt, tables.attempts.c.held.is_(True)):
+            self._index(attempt)
+        self.switches = store.record(tables.followers, Switches, SWITCHES) or Switches()
+        self._restored = store.record(tables.followers, dict[str, Any], RESTORED) == {}
+        self.unstored = None
 
     def put(self, batch: Batch, attempt: Attempt, held: bool = True) -> Attempt:
         """One that is no longer `held` is left to the store."""

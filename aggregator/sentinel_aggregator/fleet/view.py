@@ -4,31 +4,24 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Set
 
 from sentinel_aggregator.fleet.fleet_rules import FleetRules
-from sentinel_aggregator.fleet.ledger import Ledger
+from sentinel_aggregator.fleet.ledger import LedgerView
 from sentinel_shared.incidents import FleetFinding, Incident
 from sentinel_shared.nodes import Maintenance, NodeRecord
 from sentinel_shared.vocabulary import PASSING, Origin
 
 SILENT = "node_silent"
-
-
 CLUSTER = "cluster"
 
-
 NodeId = tuple[Origin, str]
-
-
 # Origins never merge and clusters have their own schedulers, so every grouping stays within both.
 Scope = tuple[Origin, str]
-
-
 JobId = tuple[Scope, str]
 
 
 def is_fault(member: FleetFinding) -> bool:
     """It asks something of its node. A silence or a job's word does not: we do not know that it broke."""
-    hearsay = member.from_job and not member.judgement.drain  # only a person can have made it drain
-    return member.judgement.action not in PASSING and member.failure_class != SILENT and not hearsay
+    job_output_only = member.from_job and not member.judgement.drain  # only a person can have made it drain
+    return member.judgement.action not in PASSING and member.failure_class != SILENT and not job_output_only
 
 
 class FleetView:
@@ -50,7 +43,7 @@ class FleetView:
     groups: Mapping[tuple[Scope, str], Set[int]]
     faults: Mapping[NodeId, Mapping[str, FleetFinding]]
     faulted_in: Mapping[tuple[Origin, str], Set[str]]
-    ledger: Ledger
+    ledger: LedgerView
     hurried: bool
 
     def scope(self, origin: Origin, node: str) -> Scope:

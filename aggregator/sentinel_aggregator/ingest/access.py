@@ -10,6 +10,7 @@ from sentinel_aggregator.fleet.view import FleetView
 from sentinel_aggregator.store.database import Store
 from sentinel_shared.api import Pattern
 from sentinel_shared.heartbeat import SourceHealth
+from sentinel_shared.repair import Stop
 
 
 class CoreReader(ABC):
@@ -41,3 +42,19 @@ class CoreWriter(CoreReader):
     @abstractmethod
     def transaction(self) -> AbstractContextManager[Store]:
         """Makes the caller the store's only writer, for records that the fleet does not hold."""
+
+
+class CoreControl(CoreWriter):
+    """For the web server, which must be able to stop automation even while the store fails."""
+
+    @property
+    @abstractmethod
+    def stopped(self) -> Stop | None:
+        """The last known stop of automation. This does not read the store."""
+
+    @abstractmethod
+    def stop_automation(self, by: str, note: str) -> None: ...
+
+    @abstractmethod
+    def check_store(self) -> None:
+        """Retries a store that has failed, and raises if it still fails."""

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from sentinel_aggregator.fleet import node_health
+from sentinel_aggregator.fleet.coverage import UNWATCHED
 from sentinel_aggregator.fleet.fleet import Fleet
 from sentinel_aggregator.fleet.view import SILENT, FleetView, NodeId
 from sentinel_aggregator.ingest import own_findings
@@ -17,7 +18,7 @@ from sentinel_shared.observations import Stamp
 from sentinel_shared.vocabulary import PASSING, Blame, Origin
 from sentinel_shared.wire import Resolution
 
-# A heartbeat that brings no news is not written to the store. A clock that moved this many seconds is news.
+# A heartbeat with no changes is not written to the store. A clock skew of this many seconds is a change.
 _SKEW_WORTH_WRITING = 1.0
 
 
@@ -41,26 +42,26 @@ def beat(fleet: Fleet, before: NodeRecord, heartbeat: Heartbeat, sent: Stamp) ->
         node = replace(node, boot=sent.boot, booted=booted, last_boot_heard=before.heard)
         if before.boot:
             fleet.log("boot", f"It booted at {utc(max(booted, 0))}.", node)
-    news = (
+    changed = (
         not same
         or before.silent
         or before.retired
         or node.boot != before.boot
         or abs(offset - before.clock_offset) > _SKEW_WORTH_WRITING
     )
-    if news:
+    if changed:
         node = node if same else node_health.learn(fleet, node, before.heartbeat)
         fleet.put_node(node)
-        _stir_jobs(fleet, node)
+        _mark_jobs_stale(fleet, node)
     else:
         fleet.nodes[name] = node
     fleet.due[name] = now + heartbeat.interval + seconds(fleet.rules.incidents.silent_after)
     fleet.saw_jobs(node, heartbeat.jobs, now)
-    held = fleet.on_node.get(name, {})
-    for member in [member for member in held.values() if not member.closing]:
-        if closing := _no_longer(fleet, node, heartbeat, member, settled=before.heard is not None):
+    members = fleet.on_node.get(name, {})
+    for member in [member for member in members.values() if not member.closing]:
+        if closing := _inferred_closing(fleet, node, heartbeat, member, settled=before.heard is not None):
             fleet.put_member(replace(member, closing=closing))
-    listed = (held[finding] for finding in heartbeat.open_findings if finding in held)
+    listed = (members[finding] for finding in heartbeat.open_findings if finding in members)
     return tuple(
         Resolution(one.finding, one.closing.by, one.closing.text, one.occurrences)
         for one in listed
@@ -81,7 +82,7 @@ def note_silences(fleet: Fleet) -> None:
         del fleet.due[name]
         node = replace(fleet.nodes[name], silent=True)
         fleet.put_node(node)
-        _stir_jobs(fleet, node)
+        _mark_jobs_stale(fleet, node)
         # A node that is out for a fault is expected to be rebooted or switched off.
         if not any(member.judgement.drain for member in fleet.open_on(*name)):
             own_findings.silence(fleet, node)
@@ -112,23 +113,24 @@ def update_state(fleet: Fleet, name: NodeId) -> None:
     if state is not node.state:
         fleet.put_node(replace(node, state=state, since=fleet.now))
         if node.state and state:
-            fleet.log("state", f"It is {state}, after {spoken(fleet.now - node.since)} {node.state}.", node)
-        if NodeState.BLIND in (state, node.state):
-            _stir_jobs(fleet, node)
+            text = f"It is {state}, after {spoken(fleet.now - node.since)} {node.state}."
+            fleet.log("state", text, node, states=(node.state, state))
+        if state in UNWATCHED or node.state in UNWATCHED:
+            _mark_jobs_stale(fleet, node)
 
 
 def _state(fleet: FleetView, node: NodeRecord, health: Health) -> NodeState | None:
     if fleet.in_maintenance(node.origin, node.name, fleet.now):
         return NodeState.MAINTENANCE
-    standing = list(fleet.open_on(node.origin, node.name))
-    if any(member.judgement.drain for member in standing):
+    unresolved = list(fleet.open_on(node.origin, node.name))
+    if any(member.judgement.drain for member in unresolved):
         return NodeState.FAILED
     if node.silent:
         return NodeState.SILENT
     sources = [source.state for source in node.heartbeat.sources] if node.heartbeat else []
     if SourceState.BLIND in sources:
         return NodeState.BLIND
-    if health.faulty or any(member.judgement.blame is Blame.HARDWARE for member in standing):
+    if health.faulty or any(member.judgement.blame is Blame.HARDWARE for member in unresolved):
         return NodeState.DEGRADED
     # A saved log can show that a node failed, but never that it is healthy.
     if not node.heartbeat:
@@ -136,7 +138,7 @@ def _state(fleet: FleetView, node: NodeRecord, health: Health) -> NodeState | No
     return NodeState.HEALTHY if health.clean else NodeState.BLIND
 
 
-def _no_longer(
+def _inferred_closing(
     fleet: FleetView, node: NodeRecord, heartbeat: Heartbeat, member: FleetFinding, settled: bool
 ) -> Closing | None:
     """Ends what the node will never tell us of: our own silences, what it forgot, and what we missed.
@@ -166,11 +168,11 @@ def _no_longer(
     # If we raised its verdict, what satisfied the agent may not be enough.
     remembered = node.remembers_since is not None and node.remembers_since <= member.arrived < fleet.now
     if settled and remembered and not member.raised:
-        return Closing(fleet.now, "The node has ended it. The news of how was lost, as after a restore.")
+        return Closing(fleet.now, "The node has ended it. The changed of how was lost, as after a restore.")
     return None
 
 
-def _stir_jobs(fleet: Fleet, node: NodeRecord) -> None:
+def _mark_jobs_stale(fleet: Fleet, node: NodeRecord) -> None:
     """News of a node can change who is suspected in the failure of a job that ran on it."""
     scope = node.origin, node.cluster
     fleet.stale_jobs.update(

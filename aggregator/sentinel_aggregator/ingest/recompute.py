@@ -31,7 +31,7 @@ def settle(fleet: Fleet, counts: Counter[str]) -> None:
             with _contained(counts):
                 _explain_job(fleet, job)
         for number in _drain(fleet.stale_incidents):
-            fleet.unsummed.pop(number, None)
+            fleet.deferred.pop(number, None)
             lifecycle.sum_up(fleet, fleet.incidents[number])
         for scope, family in _drain(fleet.stale_families):
             with _contained(counts):
@@ -41,14 +41,14 @@ def settle(fleet: Fleet, counts: Counter[str]) -> None:
 def catch_up(fleet: Fleet) -> bool:
     """Takes up a share of the summaries that have waited. True if there are more."""
     room = _SHARE
-    while fleet.unsummed and room > 0:
-        incident = fleet.incidents[next(iter(fleet.unsummed))]
-        del fleet.unsummed[incident.id]
+    while fleet.deferred and room > 0:
+        incident = fleet.incidents[next(iter(fleet.deferred))]
+        del fleet.deferred[incident.id]
         fleet.stale_incidents.add(incident.id)
         if incident.kind is Kind.JOB and incident.subject:
             fleet.stale_jobs.add(((incident.origin, incident.cluster), incident.subject))
         room -= len(fleet.members[incident.id]) + _EACH
-    return bool(fleet.unsummed)
+    return bool(fleet.deferred)
 
 
 def _drain(stale: set[T]) -> list[T]:

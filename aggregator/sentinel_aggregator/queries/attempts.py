@@ -34,8 +34,8 @@ def attempts(core: CoreReader, wanted: Filter, now: float) -> Page[Attempt]:
         raise Refusal("attempts take the state `all`, or none for those that are unfinished")
     if wanted.state is None:
         with core.reading(now) as fleet:
-            held = list(fleet.ledger.attempts.values())
-        listed = [one for one in held if not one.result and _matches(one, wanted)]
+            in_memory = list(fleet.ledger.attempts.values())
+        listed = [one for one in in_memory if not one.result and _matches(one, wanted)]
         return page(sorted(listed, key=_urgency), wanted.offset, wanted.limit)
     found: list[Attempt] = []
     below, end = 2**62, wanted.offset + wanted.limit

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from msgspec.structs import asdict, replace
-from sqlalchemy import false, or_, select
+from sqlalchemy import select
 
 from sentinel_aggregator.correlation import jobs
 from sentinel_aggregator.fleet.view import FleetView
@@ -13,7 +13,7 @@ from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Filter, Missing, page
 from sentinel_aggregator.store import tables
-from sentinel_aggregator.store.batch import finding_key
+from sentinel_aggregator.store.batch import finding_key, findings_of
 from sentinel_shared import advice
 from sentinel_shared.api import IncidentDetail, Page
 from sentinel_shared.errors import Refusal
@@ -101,8 +101,7 @@ def _history(core: CoreReader, wanted: Filter, now: float) -> Iterator[Incident]
     if wanted.nodes is not None:
         if len(wanted.nodes) > MAX_NODES:
             raise Refusal(f"a search of finished incidents takes at most {MAX_NODES} nodes")
-        prefixes = [finding_key(origin, node, "") for node in wanted.nodes for origin in Origin]
-        of_nodes = or_(false(), *(tables.findings.c.key.between(prefix, f"{prefix}g") for prefix in prefixes))
+        of_nodes = findings_of(Origin, wanted.nodes)
         where.append(table.c.id.in_(select(tables.findings.c.incident).where(of_nodes)))
     below = 2**62
     for _ in range(MAX_SEARCHED // _CHUNK):
@@ -160,11 +159,11 @@ def members(core: CoreReader, number: int, now: float) -> list[FleetFinding]:
     """Gravest first."""
     with core.reading(now) as fleet:
         find(core, fleet, number)
-        held = list(fleet.members[number].values()) if number in fleet.incidents else None
+        in_memory = list(fleet.members[number].values()) if number in fleet.incidents else None
     listed = (
         core.store.records(tables.findings, FleetFinding, tables.findings.c.incident == number)
-        if held is None
-        else held
+        if in_memory is None
+        else in_memory
     )
     return sorted(
         listed, key=lambda one: (not one.judgement.drain, -RANK[one.judgement.action], one.at, one.node)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from operator import attrgetter
 
 from sentinel_aggregator.fleet import node_health
+from sentinel_aggregator.fleet.limits import RACK
 from sentinel_aggregator.fleet.view import CLUSTER, FleetView
 from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries import attempts, gpus, trends
@@ -20,7 +21,6 @@ from sentinel_shared.incidents import Change
 from sentinel_shared.nodes import NodeRecord, NodeState
 from sentinel_shared.vocabulary import PASSING, Blame, Origin
 
-RACK = "rack"
 MAX_DRAWN = 1024  # nodes that the map draws one by one
 
 _AT_ONCE = 500

@@ -23,7 +23,7 @@ class Roster(Struct, frozen=True):
 
     @classmethod
     def of(cls, fleet: FleetView) -> "Roster":
-        members = [one for held in fleet.members.values() for one in held.values()]
+        members = [one for group in fleet.members.values() for one in group.values()]
         return cls(list(fleet.nodes.values()), dict(fleet.labels), members)
 
     def selected(self, wanted: Filter, origin: Origin | None) -> list[NodeRecord]:

@@ -1,6 +1,5 @@
 """Gathers what the scheduler and the store know of one job. It changes nothing in either."""
 
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,19 +10,20 @@ from sqlalchemy import or_, select
 
 from sentinel_aggregator.auth.enrolment import Key
 from sentinel_aggregator.config.clusters import Cluster
-from sentinel_aggregator.correlation.jobs import LINK_CLASSES, POLL_LAG
+from sentinel_aggregator.correlation.jobs import LINK_CLASSES
+from sentinel_aggregator.fleet.coverage import POLL_LAG, why_unwatched
 from sentinel_aggregator.fleet.view import SILENT
 from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.schedulers.backends import scheduler_of
 from sentinel_aggregator.schedulers.scheduler import JobRun, Unreachable
 from sentinel_aggregator.store import tables
-from sentinel_aggregator.store.batch import finding_key, node_key
+from sentinel_aggregator.store.batch import findings_of, node_key
 from sentinel_shared.durations import seconds, utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Window
 from sentinel_shared.incidents import Change, FleetFinding, Suspect
-from sentinel_shared.nodes import NodeRecord, NodeState
+from sentinel_shared.nodes import NodeRecord
 from sentinel_shared.vocabulary import PASSING, Blame, Origin
 from sentinel_shared.why import Run, Sighting, Whose, Why, conclude
 
@@ -33,8 +33,6 @@ MAX_ASKING = 4  # questions that wait for a scheduler at once
 _CHUNK = 100  # nodes in one query
 
 _asking = threading.BoundedSemaphore(MAX_ASKING)
-_STATE_BEFORE = re.compile(r"(\w+)\.$")
-_UNWATCHED = (NodeState.BLIND, NodeState.SILENT, NodeState.MAINTENANCE)
 
 
 def why(
@@ -73,7 +71,10 @@ def explain(core: CoreReader, ran: JobRun, origin: Origin, now: float) -> Run:
     )
     with core.reading(now) as fleet:
         records = {name: fleet.nodes.get((origin, name)) for name in run.nodes}
-    whys = {name: _unseen(records[name], keys.get(name), changes[name], start, end) for name in run.nodes}
+    whys = {
+        name: _missing_evidence(records[name], keys.get(name), changes[name], start, end)
+        for name in run.nodes
+    }
     whys |= {one.node: f"it was silent from {utc(one.at)}" for one in silences}
     after = end + seconds(core.rules.job_failure.span)
     run = replace(
@@ -127,9 +128,7 @@ def _stored(
     keys: dict[str, float] = {}
     for first in range(0, len(nodes), _CHUNK):
         some = nodes[first : first + _CHUNK]
-        prefixes = (finding_key(origin, node, "") for node in some)
-        of_nodes = or_(*(findings.key.between(prefix, f"{prefix}g") for prefix in prefixes))
-        members += core.store.records(tables.findings, FleetFinding, of_nodes, since)
+        members += core.store.records(tables.findings, FleetFinding, findings_of([origin], some), since)
         about = log.node.in_([node_key(origin, node) for node in some])
         for change in core.store.records(tables.changes, Change, about, log.at >= start):
             changes[change.node or ""].append(change)
@@ -166,27 +165,15 @@ def _sightings(core: CoreReader, job: str, members: list[FleetFinding], start: f
             yield replace(sighting, whose=Whose.OTHER_JOBS) if member.jobs else sighting
 
 
-def _unseen(
+def _missing_evidence(
     node: NodeRecord | None, enrolled: float | None, changes: list[Change], start: float, end: float
 ) -> str | None:
-    if node is None or node.heartbeat is None:
-        return "no agent has reported from it"
-    if enrolled and enrolled > start:
+    """Returns why the store may lack a fault that the node had during the run."""
+    beat = node and node.heartbeat
+    if beat and enrolled and enrolled > start:
         return f"it was enrolled only at {utc(enrolled)}"
-    # Each change of state names the one that it ends.
-    states: list[str | None] = []
-    for change in changes:
-        if change.kind == "state" and (found := _STATE_BEFORE.search(change.text)):
-            states.append(found[1])
-            if change.at > end:
-                break
-    else:
-        states.append(node.state)
-    if state := next((one for one in states if one in _UNWATCHED), None):
-        return "it was in maintenance" if state == NodeState.MAINTENANCE else f"it was {state}"
-    if node.heard is not None and node.heard < end - node.heartbeat.interval - POLL_LAG:
-        return f"it was last heard at {utc(node.heard)}"
-    return "it has findings that it has not sent yet" if node.heartbeat.backlog else None
+    unsent = "it has findings that it has not sent yet" if beat and beat.backlog else None
+    return why_unwatched(node, end, changes) or unsent
 
 
 def _suspects(

@@ -1,6 +1,9 @@
 """Everything that one step of the core changed, written in one commit."""
 
-from sqlalchemy import Table, bindparam, delete, select, update
+from collections.abc import Iterable
+from itertools import product
+
+from sqlalchemy import ColumnElement, Table, bindparam, delete, false, or_, select, update
 
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store, pack, upsert
@@ -19,6 +22,12 @@ def node_key(origin: str, node: str) -> str:
 
 def finding_key(origin: str, node: str, finding: str) -> str:
     return f"{origin}/{node}/{finding}"
+
+
+def findings_of(origins: Iterable[str], nodes: Iterable[str]) -> ColumnElement[bool]:
+    """Selects the findings of these nodes. A finding's id is hexadecimal, so it sorts before `g`."""
+    prefixes = (finding_key(origin, node, "") for origin, node in product(origins, nodes))
+    return or_(false(), *(tables.findings.c.key.between(prefix, f"{prefix}g") for prefix in prefixes))
 
 
 class Batch:
@@ -74,10 +83,10 @@ def _finding_row(key: str, member: FleetFinding) -> dict[str, object]:
     return {"key": key, "incident": member.incident, "fault_at": fault_at, "record": pack(member)}
 
 
-def _incident_row(incident: Incident, held: bool) -> dict[str, object]:
+def _incident_row(incident: Incident, in_memory: bool) -> dict[str, object]:
     return {
         "id": incident.id,
-        "held": held,
+        "held": in_memory,
         "origin": incident.origin.value,
         "state": incident.state.value,
         "updated": incident.updated,
@@ -85,12 +94,12 @@ def _incident_row(incident: Incident, held: bool) -> dict[str, object]:
     }
 
 
-def _attempt_row(attempt: Attempt, held: bool) -> dict[str, object]:
+def _attempt_row(attempt: Attempt, in_memory: bool) -> dict[str, object]:
     return {
         "id": attempt.id,
         "incident": attempt.incident,
         "node": node_key(attempt.origin, attempt.node),
-        "held": held,
+        "held": in_memory,
         "record": pack(attempt),
     }
 

@@ -1,5 +1,6 @@
 """Opens the store, brings its schema up to date, and reads and writes typed records."""
 
+import re
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
@@ -17,6 +18,8 @@ from sqlalchemy.exc import DatabaseError, OperationalError
 from sentinel_aggregator.config.postgres import Postgres
 from sentinel_aggregator.store import engines, tables
 from sentinel_shared.errors import Refusal
+from sentinel_shared.incidents import Change
+from sentinel_shared.nodes import NodeState
 from sentinel_shared.secrets.records import masked
 
 T = TypeVar("T")
@@ -30,6 +33,7 @@ _VERIFY_FOR = 10.0
 _PROBE = {"filler": " " * (64 << 10)}
 # These hold no text from a job, and are read for each message or in great numbers.
 _WITHOUT_TEXT = (tables.keys, tables.tokens, tables.nodes)
+_STATE_SENTENCE = re.compile(r"It is ({0}), after .+ ({0})\.".format("|".join(NodeState)))
 
 pack = msgspec.msgpack.Encoder().encode
 
@@ -207,4 +211,15 @@ def _by_keys(table: Table) -> "Select[Any, bytes]":
 def _decoder(table: Table, shape: type[T]) -> Callable[[bytes], T]:
     """Masks secrets, since a record may have been stored by a release that knew fewer of their shapes."""
     decode = msgspec.msgpack.Decoder(shape).decode
-    return decode if table in _WITHOUT_TEXT else lambda record: masked(decode(record))
+    if table in _WITHOUT_TEXT:
+        return decode
+    return lambda record: masked(_upgraded(decode(record)))
+
+
+def _upgraded(record: T) -> T:
+    """Fills in the states of a state change that was stored with only its sentence."""
+    if not isinstance(record, Change) or record.kind != "state" or record.old_state:
+        return record
+    if found := _STATE_SENTENCE.fullmatch(record.text):
+        return msgspec.structs.replace(record, new_state=NodeState(found[1]), old_state=NodeState(found[2]))
+    return record

@@ -29,7 +29,7 @@ class Holder(Struct, frozen=True):
     count: int
 
 
-class Deposed(Unwritable):
+class LeaseLost(Unwritable):
     pass
 
 
@@ -96,7 +96,7 @@ class Lease:
         raised = self._ours().values(count=_TABLE.c.count + 1).returning(_TABLE.c.count)
         count: int | None = connection.scalar(raised)
         if count is None:
-            raise Deposed("the lease is no longer ours: another took it, or the database was restored")
+            raise LeaseLost("the lease is no longer ours: another took it, or the database was restored")
         return count
 
     def _ours(self) -> Update:

@@ -3,7 +3,6 @@
 from typing import Any
 
 from litestar import Response, Router
-from litestar.di import NamedDependency
 from litestar.params import FromPath, JSONBody
 
 from sentinel_aggregator.fleet import node_health
@@ -12,6 +11,7 @@ from sentinel_aggregator.queries import nodes
 from sentinel_aggregator.web.access import Visitor
 from sentinel_aggregator.web.api import write
 from sentinel_aggregator.web.forms import filled_in, see_other, submit
+from sentinel_aggregator.web.parameters import FormDep, VisitorDep, WriterDep
 from sentinel_aggregator.web.rendering import link
 from sentinel_shared import api
 from sentinel_shared.nodes import NodeRecord
@@ -19,21 +19,13 @@ from sentinel_shared.nodes import NodeRecord
 
 @write("/nodes/{name:str}/accept", summary="Lower what a node should have, to levels that it has now")
 def accept(
-    core: NamedDependency[CoreWriter],
-    visitor: NamedDependency[Visitor],
-    name: FromPath[str],
-    data: JSONBody[api.Accepting],
+    core: WriterDep, visitor: VisitorDep, name: FromPath[str], data: JSONBody[api.Accepting]
 ) -> NodeRecord:
     return _accept(core, visitor, name, data)
 
 
 @submit("/nodes/{name:str}/accept")
-def accept_form(
-    core: NamedDependency[CoreWriter],
-    visitor: NamedDependency[Visitor],
-    name: FromPath[str],
-    typed: NamedDependency[dict[str, str]],
-) -> Response[Any]:
+def accept_form(core: WriterDep, visitor: VisitorDep, name: FromPath[str], typed: FormDep) -> Response[Any]:
     fields: dict[str, Any] = {key: typed[key] for key in ("reason", "origin") if key in typed}
     levels = {key: value for key, value in typed.items() if key not in fields}
     node = _accept(core, visitor, name, filled_in({**fields, "levels": levels}, api.Accepting))

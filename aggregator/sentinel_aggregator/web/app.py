@@ -14,7 +14,7 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreControl
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.store.database import OUTAGES, explain_outage
@@ -32,7 +32,6 @@ from sentinel_aggregator.web import (
     metrics,
     pages,
     synthesis_api,
-    why_api,
 )
 from sentinel_aggregator.web.access import AnyRequest, Visitor
 from sentinel_aggregator.web.parameters import typed_in_form, wanted_from_query
@@ -53,7 +52,6 @@ _PARTS = (
     automation_routes,
     knowledge_api,
     synthesis_api,
-    why_api,
     metrics,
     pages,
     forms,
@@ -72,7 +70,7 @@ _HEADERS = {
 }
 
 
-def application(core: Core, settings: AggregatorSettings, base: KnowledgeBase) -> Litestar:
+def application(core: CoreControl, settings: AggregatorSettings, base: KnowledgeBase) -> Litestar:
     def admit(request: AnyRequest) -> None:
         access.admit(request, settings.web)
 
@@ -109,7 +107,7 @@ def application(core: Core, settings: AggregatorSettings, base: KnowledgeBase) -
     )
 
 
-def _tell(core: Core, request: AnyRequest, error: Exception) -> Response[Any]:
+def _tell(core: CoreControl, request: AnyRequest, error: Exception) -> Response[Any]:
     if isinstance(error, HTTPException) and error.status_code < 500:
         causes = (
             [f"{one.get('key')}: {one.get('message')}" for one in error.extra]
@@ -131,7 +129,7 @@ def _tell(core: Core, request: AnyRequest, error: Exception) -> Response[Any]:
     return response
 
 
-def _in_kind(core: Core, request: AnyRequest, status: int, text: str) -> Response[Any]:
+def _in_kind(core: CoreControl, request: AnyRequest, status: int, text: str) -> Response[Any]:
     """A page for a browser, and JSON for a program."""
     if "text/html" not in request.headers.get("accept", "") or request.url.path.startswith(PREFIX):
         challenge = {"www-authenticate": "Bearer"} if status == 401 else {}

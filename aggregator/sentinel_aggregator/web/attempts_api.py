@@ -1,20 +1,17 @@
 """The API's routes for attempts, and for what a person sees before and after approving them."""
 
 from litestar import Router
-from litestar.di import NamedDependency
 from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.response import File
 from msgspec.structs import replace
 
-from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.access import CoreReader, CoreWriter
 from sentinel_aggregator.operations import desk, reviews
 from sentinel_aggregator.queries import attempts
-from sentinel_aggregator.queries.filters import Filter, Missing
+from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.queries.switches import automation_history
 from sentinel_aggregator.repair.commands import kept_output
-from sentinel_aggregator.web.access import Visitor
 from sentinel_aggregator.web.api import read, write
+from sentinel_aggregator.web.parameters import FilterDep, ReaderDep, SettingsDep, VisitorDep, WriterDep
 from sentinel_aggregator.web.privacy import require_operator, shown_to
 from sentinel_shared import api
 from sentinel_shared.approvals import AutomationHistory, Review
@@ -25,35 +22,28 @@ _BYTES = "application/octet-stream"
 
 
 @read("/attempts", summary="Attempts: unfinished ones by urgency, or with `state=all` every one")
-def attempt_list(
-    core: NamedDependency[CoreReader], visitor: NamedDependency[Visitor], wanted: NamedDependency[Filter]
-) -> api.Page[Attempt]:
+def attempt_list(core: ReaderDep, visitor: VisitorDep, wanted: FilterDep) -> api.Page[Attempt]:
     listed = attempts.attempts(core, wanted, core.now())
     return replace(listed, items=shown_to(visitor, listed.items))
 
 
 @read("/attempts/{number:int}", summary="One attempt: its plan, approval, deeds and result")
-def attempt(
-    core: NamedDependency[CoreReader], visitor: NamedDependency[Visitor], number: FromPath[int]
-) -> Attempt:
+def attempt(core: ReaderDep, visitor: VisitorDep, number: FromPath[int]) -> Attempt:
     return shown_to(visitor, [attempts.attempt(core, number)])[0]
 
 
 @write("/attempts/{number:int}/cancel", summary="Do nothing more; a drained node stays drained")
 def cancel(
-    core: NamedDependency[CoreWriter],
-    visitor: NamedDependency[Visitor],
-    number: FromPath[int],
-    data: JSONBody[api.Declining],
+    core: WriterDep, visitor: VisitorDep, number: FromPath[int], data: JSONBody[api.Declining]
 ) -> Attempt:
     return desk.cancel(core, number, visitor.name, data.reason, core.now())
 
 
 @read("/incidents/{number:int}/review", summary="What can be approved, with its commands, jobs and names")
 def review(
-    core: NamedDependency[CoreReader],
-    settings: NamedDependency[AggregatorSettings],
-    visitor: NamedDependency[Visitor],
+    core: ReaderDep,
+    settings: SettingsDep,
+    visitor: VisitorDep,
     number: FromPath[int],
     action: FromQuery[Action | None] = None,
     nodes: FromQuery[str] = "",
@@ -63,9 +53,7 @@ def review(
 
 
 @read("/automation/history", summary="Stops, starts and resets, and the drains that tripped a breaker")
-def history(
-    core: NamedDependency[CoreReader], settings: NamedDependency[AggregatorSettings]
-) -> AutomationHistory:
+def history(core: ReaderDep, settings: SettingsDep) -> AutomationHistory:
     return automation_history(core, settings.clusters, core.now())
 
 
@@ -73,11 +61,7 @@ def history(
     "/attempts/{number:int}/output/{step:str}", summary="All that a site command printed", media_type=_BYTES
 )
 def output(
-    core: NamedDependency[CoreReader],
-    settings: NamedDependency[AggregatorSettings],
-    visitor: NamedDependency[Visitor],
-    number: FromPath[int],
-    step: FromPath[str],
+    core: ReaderDep, settings: SettingsDep, visitor: VisitorDep, number: FromPath[int], step: FromPath[str]
 ) -> File:
     require_operator(visitor)
     kept = {one.stage.name.lower(): one.kept for one in attempts.attempt(core, number).deeds if one.kept}

@@ -3,19 +3,24 @@
 from typing import Any
 
 from litestar import Response, Router
-from litestar.di import NamedDependency
 from litestar.params import FromPath
 
-from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.access import CoreReader, CoreWriter
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.operations import desk
 from sentinel_aggregator.queries import attempts
-from sentinel_aggregator.queries.filters import Filter
 from sentinel_aggregator.queries.switches import automation_history
 from sentinel_aggregator.web import review_page
-from sentinel_aggregator.web.access import AnyRequest, Visitor
+from sentinel_aggregator.web.access import AnyRequest
 from sentinel_aggregator.web.forms import filled_in, see_other, submit
 from sentinel_aggregator.web.pages import choices, marked, view
+from sentinel_aggregator.web.parameters import (
+    FilterDep,
+    FormDep,
+    ReaderDep,
+    SettingsDep,
+    VisitorDep,
+    WriterDep,
+)
 from sentinel_aggregator.web.privacy import shown_to
 from sentinel_aggregator.web.rendering import render
 from sentinel_shared.api import Declining
@@ -24,10 +29,7 @@ from sentinel_shared.errors import Refusal
 
 @view("/attempts")
 def attempt_list(
-    request: AnyRequest,
-    core: NamedDependency[CoreReader],
-    settings: NamedDependency[AggregatorSettings],
-    wanted: NamedDependency[Filter],
+    request: AnyRequest, core: ReaderDep, settings: SettingsDep, wanted: FilterDep
 ) -> Response[str]:
     listed = attempts.attempts(core, wanted, core.now())
     automation = attempts.automation(core, settings.clusters, core.now())
@@ -38,17 +40,13 @@ def attempt_list(
 
 
 @view("/attempts/{number:int}")
-def attempt(request: AnyRequest, core: NamedDependency[CoreReader], number: FromPath[int]) -> Response[str]:
+def attempt(request: AnyRequest, core: ReaderDep, number: FromPath[int]) -> Response[str]:
     return _attempt_page(request, core, number)
 
 
 @submit("/attempts/{number:int}/cancel")
 def cancel(
-    request: AnyRequest,
-    core: NamedDependency[CoreWriter],
-    visitor: NamedDependency[Visitor],
-    number: FromPath[int],
-    typed: NamedDependency[dict[str, str]],
+    request: AnyRequest, core: WriterDep, visitor: VisitorDep, number: FromPath[int], typed: FormDep
 ) -> Response[Any]:
     try:
         desk.cancel(core, number, visitor.name, filled_in(typed, Declining).reason, core.now())

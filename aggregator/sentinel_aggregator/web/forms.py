@@ -1,25 +1,28 @@
 """What the pages' forms post to. A refusal shows the page again, with what was typed."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 from litestar import Response, Router, post
-from litestar.di import NamedDependency
 from litestar.params import FromPath
 from litestar.response import Redirect
 from litestar.status_codes import HTTP_303_SEE_OTHER
 
-from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.access import CoreWriter
-from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.operations import desk, operations
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.web import pages
-from sentinel_aggregator.web.access import AnyRequest, Visitor
-from sentinel_aggregator.web.parameters import span_of
+from sentinel_aggregator.web.access import AnyRequest
+from sentinel_aggregator.web.api import OPERATIONS, operate
+from sentinel_aggregator.web.parameters import (
+    FormDep,
+    KnowledgeDep,
+    SettingsDep,
+    VisitorDep,
+    WriterDep,
+    span_of,
+)
 from sentinel_aggregator.web.rendering import link
 from sentinel_shared import api
 from sentinel_shared.errors import Refusal
@@ -29,49 +32,30 @@ T = TypeVar("T")
 submit = partial(post, sync_to_thread=True, status_code=HTTP_303_SEE_OTHER)
 see_other = partial(Redirect, status_code=HTTP_303_SEE_OTHER)
 
-# Each operation, the body that the API takes for it, and the field of that body if it wants only one.
-_DEEDS: dict[str, tuple[Callable[..., None], type[Any], str | None]] = {
-    "acknowledge": (operations.acknowledge, api.Remark, "note"),
-    "assign": (operations.assign, api.Assignment, "to"),
-    "snooze": (operations.snooze, api.Snooze, None),
-    "note": (operations.add_note, api.Remark, "note"),
-    "repair": (operations.start_repair, api.Remark, "note"),
-    "resolve": (operations.resolve, api.Resolving, None),
-}
 
-
-@submit("/incidents/{number:int}/{deed:str}")
+@submit("/incidents/{number:int}/{operation:str}")
 def change(
     request: AnyRequest,
-    core: NamedDependency[CoreWriter],
-    settings: NamedDependency[AggregatorSettings],
-    base: NamedDependency[KnowledgeBase],
-    visitor: NamedDependency[Visitor],
+    core: WriterDep,
+    settings: SettingsDep,
+    base: KnowledgeDep,
+    visitor: VisitorDep,
     number: FromPath[int],
-    deed: FromPath[str],
-    typed: NamedDependency[dict[str, str]],
+    operation: FromPath[str],
+    typed: FormDep,
 ) -> Response[Any]:
-    if deed not in _DEEDS:
-        raise Missing(f"an incident takes {', '.join(_DEEDS)}")
-    operation, shape, field = _DEEDS[deed]
+    if operation not in OPERATIONS:
+        raise Missing(f"an incident takes {', '.join(OPERATIONS)}")
     try:
-        body = filled_in(typed, shape)
-        desk.change(
-            core, number, operation, visitor.name, getattr(body, field) if field else body, core.now()
-        )
+        operate(core, number, operation, visitor.name, filled_in(typed, OPERATIONS[operation].body))
     except Refusal as error:
-        context = {"refusal": str(error), "typed": typed | {"deed": deed}}
+        context = {"refusal": str(error), "typed": typed | {"operation": operation}}
         return pages.incident_page(request, core, settings, base, number, status=400, **context)
-    return see_other(f"/incidents/{number}" + "#timeline" * (deed == "note"))
+    return see_other(f"/incidents/{number}" + "#timeline" * (operation == "note"))
 
 
 @submit("/maintenance/plan")
-def plan(
-    request: AnyRequest,
-    core: NamedDependency[CoreWriter],
-    visitor: NamedDependency[Visitor],
-    typed: NamedDependency[dict[str, str]],
-) -> Response[Any]:
+def plan(request: AnyRequest, core: WriterDep, visitor: VisitorDep, typed: FormDep) -> Response[Any]:
     try:
         span_of(typed.get("duration", ""))
         times = {"start": _moment(typed.get("start")), "origin": typed.get("origin") or None}
@@ -84,20 +68,14 @@ def plan(
 
 
 @submit("/maintenance/{number:int}/end")
-def end(
-    core: NamedDependency[CoreWriter], visitor: NamedDependency[Visitor], number: FromPath[int]
-) -> Response[Any]:
+def end(core: WriterDep, visitor: VisitorDep, number: FromPath[int]) -> Response[Any]:
     with core.writing(core.now()) as fleet:
         operations.end_maintenance(fleet, visitor.name, number)
     return see_other("/maintenance")
 
 
 @submit("/retirements")
-def retire(
-    core: NamedDependency[CoreWriter],
-    visitor: NamedDependency[Visitor],
-    typed: NamedDependency[dict[str, str]],
-) -> Response[Any]:
+def retire(core: WriterDep, visitor: VisitorDep, typed: FormDep) -> Response[Any]:
     asked = filled_in(typed, api.Retiring)
     names = desk.retire(core, visitor.name, asked, core.now())
     return see_other(link("/nodes", names[0], origin=asked.origin))

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 # Seconds that the graph gets while a person waits, and when an open page updates itself.
 BRIEFLY, PATIENTLY = 0.15, 2.0
 
-_asking = ThreadPoolExecutor(4, "counsel")
+_asking = ThreadPoolExecutor(4, "incident-advice")
 
 
 class IncidentAdvice(Struct, frozen=True):

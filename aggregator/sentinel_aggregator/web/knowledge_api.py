@@ -9,17 +9,16 @@ from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from litestar.status_codes import HTTP_503_SERVICE_UNAVAILABLE
 from msgspec.structs import asdict
 
-from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.access import CoreReader
-from sentinel_aggregator.knowledge.base import KnowledgeBase, evidence_of
+from sentinel_aggregator.knowledge.base import evidence_of
 from sentinel_aggregator.knowledge.link import GraphUnavailable
 from sentinel_aggregator.launches import logbook
 from sentinel_aggregator.launches.preflight import preflight
-from sentinel_aggregator.queries.filters import Filter, page
+from sentinel_aggregator.queries.filters import page
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.synthesis.queries import newest_first
-from sentinel_aggregator.web.access import AnyRequest, Visitor
+from sentinel_aggregator.web.access import AnyRequest
 from sentinel_aggregator.web.api import read, write
+from sentinel_aggregator.web.parameters import FilterDep, KnowledgeDep, ReaderDep, SettingsDep, VisitorDep
 from sentinel_shared import api, knowledge
 from sentinel_shared.documents import typed
 from sentinel_shared.errors import Refusal
@@ -45,16 +44,14 @@ def _pairs(parts: list[str] | None) -> dict[str, str]:
 
 
 @read("/kb/together", summary="What else breaks when this does, and in which order")
-def together(
-    base: NamedDependency[KnowledgeBase], wanted: NamedDependency[Filter], fingerprint: FromQuery[str]
-) -> knowledge.Together:
+def together(base: KnowledgeDep, wanted: FilterDep, fingerprint: FromQuery[str]) -> knowledge.Together:
     return base.together(fingerprint, wanted.origin)
 
 
 @read("/kb/breaks", summary="What breaks on this GPU model with this driver")
 def breaks(
-    base: NamedDependency[KnowledgeBase],
-    wanted: NamedDependency[Filter],
+    base: KnowledgeDep,
+    wanted: FilterDep,
     context: NamedDependency[dict[str, str]],
 ) -> knowledge.Breaks:
     return base.breaks(context, wanted.origin)
@@ -62,8 +59,8 @@ def breaks(
 
 @read("/kb/fixes", summary="Which fix worked, how often, and at what cost")
 def fixes(
-    base: NamedDependency[KnowledgeBase],
-    wanted: NamedDependency[Filter],
+    base: KnowledgeDep,
+    wanted: FilterDep,
     context: NamedDependency[dict[str, str]],
     fingerprint: FromQuery[str],
     price: FromQuery[float | None] = None,
@@ -72,24 +69,20 @@ def fixes(
 
 
 @read("/incidents/{number:int}/similar", summary="The past cases most like an incident")
-def similar(
-    core: NamedDependency[CoreReader], base: NamedDependency[KnowledgeBase], number: FromPath[int]
-) -> list[knowledge.Similar]:
+def similar(core: ReaderDep, base: KnowledgeDep, number: FromPath[int]) -> list[knowledge.Similar]:
     return base.similar(number, core.now())
 
 
 @read("/incidents/{number:int}/advice", summary="What past cases say about an incident")
-def advice(
-    core: NamedDependency[CoreReader], base: NamedDependency[KnowledgeBase], number: FromPath[int]
-) -> knowledge.Advice:
+def advice(core: ReaderDep, base: KnowledgeDep, number: FromPath[int]) -> knowledge.Advice:
     return base.advice(number, core.now())
 
 
 @read("/kb/preflight", summary="What is known about a launch, with all of its fixes at once")
 def launch_preflight(
-    core: NamedDependency[CoreReader],
-    settings: NamedDependency[AggregatorSettings],
-    wanted: NamedDependency[Filter],
+    core: ReaderDep,
+    settings: SettingsDep,
+    wanted: FilterDep,
     artifact: Annotated[str, QueryParameter(min_length=1, description="The model, as it is given to vLLM")],
     revision: FromQuery[str] = "",
     family: FromQuery[str] = "",
@@ -115,60 +108,49 @@ def launch_preflight(
 
 @read("/boots", summary="The records of launches, newest first")
 def boots(
-    core: NamedDependency[CoreReader],
-    settings: NamedDependency[AggregatorSettings],
-    wanted: NamedDependency[Filter],
-    artifact: FromQuery[str] = "",
+    core: ReaderDep, settings: SettingsDep, wanted: FilterDep, artifact: FromQuery[str] = ""
 ) -> api.Page[LaunchRecord]:
     origin = evidence_of(wanted.origin)
     return logbook.listed(core.store, settings.knowledge, origin, artifact, wanted.offset, wanted.limit)
 
 
 @read("/boots/{number:int}", summary="One launch: its attempts, trials, cost and memory")
-def boot(
-    core: NamedDependency[CoreReader], settings: NamedDependency[AggregatorSettings], number: FromPath[int]
-) -> LaunchRecord:
+def boot(core: ReaderDep, settings: SettingsDep, number: FromPath[int]) -> LaunchRecord:
     return logbook.one(core.store, settings.knowledge, number)
 
 
 @read("/hypotheses", summary="Calls to the model about launches, newest first")
-def hypotheses(core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]) -> api.Page[Hypothesis]:
+def hypotheses(core: ReaderDep, wanted: FilterDep) -> api.Page[Hypothesis]:
     return newest_first(core.store, tables.hypotheses, Hypothesis, [], wanted.offset, wanted.limit)
 
 
 @read("/candidates", summary="Candidate rules, those that wait for a person first")
-def candidates(
-    base: NamedDependency[KnowledgeBase], wanted: NamedDependency[Filter]
-) -> api.Page[knowledge.Candidate]:
+def candidates(base: KnowledgeDep, wanted: FilterDep) -> api.Page[knowledge.Candidate]:
     return page(base.candidates(wanted.origin), wanted.offset, wanted.limit)
 
 
 @read("/candidates/{name:str}", summary="One candidate, with its proofs, file and history")
-def candidate(base: NamedDependency[KnowledgeBase], name: FromPath[str]) -> knowledge.Candidate:
+def candidate(base: KnowledgeDep, name: FromPath[str]) -> knowledge.Candidate:
     return base.candidate(name)
 
 
 @read("/candidates/{name:str}/check", summary="Whether it loads, and today's record still supports it")
-def check(base: NamedDependency[KnowledgeBase], name: FromPath[str]) -> knowledge.CandidateCheck:
+def check(base: KnowledgeDep, name: FromPath[str]) -> knowledge.CandidateCheck:
     return base.check(name)
 
 
 @write("/candidates/{name:str}/accept", summary="Accept it, which puts it in the exported rule folder")
 def accept(
-    core: NamedDependency[CoreReader],
-    base: NamedDependency[KnowledgeBase],
-    visitor: NamedDependency[Visitor],
-    name: FromPath[str],
-    data: JSONBody[api.Remark],
+    core: ReaderDep, base: KnowledgeDep, visitor: VisitorDep, name: FromPath[str], data: JSONBody[api.Remark]
 ) -> knowledge.Candidate:
     return base.accept(name, visitor.name, data.note, core.now())
 
 
 @write("/candidates/{name:str}/reject", summary="Turn it down, so that it is not put forward again")
 def reject(
-    core: NamedDependency[CoreReader],
-    base: NamedDependency[KnowledgeBase],
-    visitor: NamedDependency[Visitor],
+    core: ReaderDep,
+    base: KnowledgeDep,
+    visitor: VisitorDep,
     name: FromPath[str],
     data: JSONBody[api.Declining],
 ) -> knowledge.Candidate:
@@ -177,19 +159,13 @@ def reject(
 
 @write("/candidates/{name:str}/retire", summary="Take it out of the rule folder")
 def retire(
-    core: NamedDependency[CoreReader],
-    base: NamedDependency[KnowledgeBase],
-    visitor: NamedDependency[Visitor],
-    name: FromPath[str],
-    data: JSONBody[api.Remark],
+    core: ReaderDep, base: KnowledgeDep, visitor: VisitorDep, name: FromPath[str], data: JSONBody[api.Remark]
 ) -> knowledge.Candidate:
     return base.retire(name, visitor.name, data.note, core.now())
 
 
 @read("/rule-folder", summary="The site's rule files and the accepted rules")
-def rule_folder(
-    base: NamedDependency[KnowledgeBase], wanted: NamedDependency[Filter]
-) -> knowledge.RuleFolder:
+def rule_folder(base: KnowledgeDep, wanted: FilterDep) -> knowledge.RuleFolder:
     return base.export(wanted.origin)
 
 

@@ -3,17 +3,15 @@
 from typing import Annotated, Any
 
 from litestar import Response, Router
-from litestar.di import NamedDependency
 from litestar.params import FromPath, QueryParameter
 
-from sentinel_aggregator.ingest.access import CoreReader
-from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.knowledge.link import GraphUnavailable
 from sentinel_aggregator.queries import overview
-from sentinel_aggregator.queries.filters import Filter, Missing, counted_origin
-from sentinel_aggregator.web.access import AnyRequest, Visitor
+from sentinel_aggregator.queries.filters import Missing, counted_origin
+from sentinel_aggregator.web.access import AnyRequest
 from sentinel_aggregator.web.forms import filled_in, see_other, submit
 from sentinel_aggregator.web.pages import view
+from sentinel_aggregator.web.parameters import FilterDep, FormDep, KnowledgeDep, ReaderDep, VisitorDep
 from sentinel_aggregator.web.rendering import link, render
 from sentinel_shared.api import Declining, Remark
 from sentinel_shared.errors import Refusal
@@ -25,9 +23,9 @@ Word = Annotated[str, QueryParameter(max_length=253)]
 @view("/knowledge")
 def knowledge(
     request: AnyRequest,
-    core: NamedDependency[CoreReader],
-    base: NamedDependency[KnowledgeBase],
-    wanted: NamedDependency[Filter],
+    core: ReaderDep,
+    base: KnowledgeDep,
+    wanted: FilterDep,
     fingerprint: Word = "",
     gpu_model: Word = "",
     driver: Word = "",
@@ -66,20 +64,20 @@ def knowledge(
     )
 
 
-@submit("/knowledge/rules/{name:str}/{deed:str}")
+@submit("/knowledge/rules/{name:str}/{operation:str}")
 def decide(
-    core: NamedDependency[CoreReader],
-    base: NamedDependency[KnowledgeBase],
-    visitor: NamedDependency[Visitor],
+    core: ReaderDep,
+    base: KnowledgeDep,
+    visitor: VisitorDep,
     name: FromPath[str],
-    deed: FromPath[str],
-    typed: NamedDependency[dict[str, str]],
+    operation: FromPath[str],
+    typed: FormDep,
 ) -> Response[Any]:
     operations = {"accept": base.accept, "reject": base.reject, "retire": base.retire}
-    if deed not in operations:
+    if operation not in operations:
         raise Missing("a candidate can be accepted, rejected or retired")
-    text = filled_in(typed, Declining).reason if deed == "reject" else filled_in(typed, Remark).note
-    candidate = operations[deed](name, visitor.name, text, core.now())
+    text = filled_in(typed, Declining).reason if operation == "reject" else filled_in(typed, Remark).note
+    candidate = operations[operation](name, visitor.name, text, core.now())
     return see_other(link("/knowledge", origin=candidate.origin) + "#candidates")
 
 

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from litestar import Response, Router
 from litestar.datastructures import Cookie
-from litestar.di import NamedDependency
 from litestar.params import QueryParameter
 
 from sentinel_aggregator.config.settings import AggregatorSettings
@@ -13,6 +12,7 @@ from sentinel_aggregator.web import access
 from sentinel_aggregator.web.access import AnyRequest
 from sentinel_aggregator.web.forms import see_other, submit
 from sentinel_aggregator.web.pages import view
+from sentinel_aggregator.web.parameters import FormDep, SettingsDep
 from sentinel_aggregator.web.rendering import render
 
 # Long enough that a page at night does not begin with a search for the token.
@@ -25,11 +25,7 @@ def ask(request: AnyRequest, back: Annotated[str, QueryParameter(name="next")] =
 
 
 @submit("/login")
-def log_in(
-    request: AnyRequest,
-    settings: NamedDependency[AggregatorSettings],
-    typed: NamedDependency[dict[str, str]],
-) -> Response[Any]:
+def log_in(request: AnyRequest, settings: SettingsDep, typed: FormDep) -> Response[Any]:
     secret, back = typed.get("token", "").strip(), ours(typed.get("next", "/"))
     if access.holder(request, secret) is None:
         return render(request, "login", 401, back=back, refusal="that token is unknown, revoked or expired")
@@ -37,7 +33,7 @@ def log_in(
 
 
 @submit("/logout")
-def log_out(settings: NamedDependency[AggregatorSettings]) -> Response[Any]:
+def log_out(settings: SettingsDep) -> Response[Any]:
     return see_other("/login", cookies=[_cookie(settings, "", 0)])
 
 

@@ -1,12 +1,12 @@
 """Looks up login tokens, and keeps a copy of them for the times when the store cannot be read."""
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 
 from sentinel_aggregator.auth import enrolment
 from sentinel_aggregator.auth.enrolment import Token
 from sentinel_aggregator.store.database import OUTAGES, Store
+from sentinel_shared.periodic import every
 
 _REFRESH_SECONDS = 1.0
 
@@ -27,20 +27,10 @@ class Logins:
         works = token and token.works_at(now) and token.is_login
         return token if works else None
 
-    @contextmanager
-    def refreshed(self) -> Iterator[None]:
-        """Another process makes and revokes tokens, so the copy is read again and again."""
-        stop = threading.Event()
+    def refreshed(self) -> AbstractContextManager[None]:
+        """Rereads the tokens while the block runs, because another process creates and revokes them."""
+        return every(_REFRESH_SECONDS, self._refresh, "logins", timeout=2)
 
-        def refresh() -> None:
-            while not stop.wait(_REFRESH_SECONDS):
-                with suppress(*OUTAGES):
-                    self._copy = enrolment.tokens_by_digest(self._store)
-
-        thread = threading.Thread(target=refresh, name="logins", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join(2)
+    def _refresh(self) -> None:
+        with suppress(*OUTAGES):
+            self._copy = enrolment.tokens_by_digest(self._store)

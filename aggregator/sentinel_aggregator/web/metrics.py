@@ -7,7 +7,6 @@ from itertools import product
 from typing import Any
 
 from litestar import Router
-from litestar.di import NamedDependency
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
@@ -16,6 +15,7 @@ from sentinel_aggregator.fleet.view import Scope
 from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.paging import alerts, outbox
 from sentinel_aggregator.web.api import read
+from sentinel_aggregator.web.parameters import ReaderDep, SettingsDep
 from sentinel_shared import __version__
 from sentinel_shared.heartbeat import SourceState
 from sentinel_shared.incidents import ACTIVE, Incident, IncidentState, Severity
@@ -110,7 +110,7 @@ def _gauge(name: str, text: str, labels: Sequence[str], values: Mapping[Any, flo
 
 
 @read("/metrics", media_type="text/plain; version=0.0.4", include_in_schema=False)
-def metrics(core: NamedDependency[CoreReader], settings: NamedDependency[AggregatorSettings]) -> str:
+def metrics(core: ReaderDep, settings: SettingsDep) -> str:
     registry = CollectorRegistry()
     registry.register(FleetCollector(core, settings, core.now()))
     ProcessCollector(registry=registry)

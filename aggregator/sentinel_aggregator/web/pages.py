@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from litestar import Response, Router, get
-from litestar.di import NamedDependency
 from litestar.params import FromPath, FromQuery
 from msgspec.structs import replace
 
@@ -16,7 +15,7 @@ from sentinel_aggregator.queries import incidents, nodes, overview, trends
 from sentinel_aggregator.queries.filters import Filter, Missing, page
 from sentinel_aggregator.web import incident_advice, rack_map
 from sentinel_aggregator.web.access import AnyRequest
-from sentinel_aggregator.web.parameters import span_of
+from sentinel_aggregator.web.parameters import FilterDep, KnowledgeDep, ReaderDep, SettingsDep, span_of
 from sentinel_aggregator.web.rendering import ASSETS, asset, render
 from sentinel_shared.vocabulary import Origin
 
@@ -27,9 +26,7 @@ view = partial(get, sync_to_thread=True)
 
 
 @view("/")
-def fleet(
-    request: AnyRequest, core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]
-) -> Response[str]:
+def fleet(request: AnyRequest, core: ReaderDep, wanted: FilterDep) -> Response[str]:
     now, wanted = core.now(), replace(wanted, state=None, offset=0, limit=_AT_A_GLANCE)
     summary = overview.summary(core, wanted, now)
     searched = wanted.words or wanted.nodes is not None
@@ -44,9 +41,7 @@ def fleet(
 
 
 @view("/incidents")
-def incident_list(
-    request: AnyRequest, core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]
-) -> Response[str]:
+def incident_list(request: AnyRequest, core: ReaderDep, wanted: FilterDep) -> Response[str]:
     listed = incidents.incidents(core, wanted, core.now())
     origin = marked(wanted, (one.origin for one in listed.items))
     return render(request, "incidents", origin=origin, listed=listed, wanted=wanted, **choices(core))
@@ -54,11 +49,7 @@ def incident_list(
 
 @view("/incidents/{number:int}")
 def incident(
-    request: AnyRequest,
-    core: NamedDependency[CoreReader],
-    settings: NamedDependency[AggregatorSettings],
-    base: NamedDependency[KnowledgeBase],
-    number: FromPath[int],
+    request: AnyRequest, core: ReaderDep, settings: SettingsDep, base: KnowledgeDep, number: FromPath[int]
 ) -> Response[str]:
     return incident_page(request, core, settings, base, number)
 
@@ -77,16 +68,13 @@ def incident_page(
     added = incident_advice.gather(
         core, settings, base, number, incident_advice.PATIENTLY if updating else incident_advice.BRIEFLY
     )
-    return render(request, "incident", origin=detail.incident.origin, detail=detail, counsel=added, **context)
+    return render(
+        request, "incident", origin=detail.incident.origin, detail=detail, assistance=added, **context
+    )
 
 
 @view("/incidents/{number:int}/findings")
-def findings(
-    request: AnyRequest,
-    core: NamedDependency[CoreReader],
-    wanted: NamedDependency[Filter],
-    number: FromPath[int],
-) -> Response[str]:
+def findings(request: AnyRequest, core: ReaderDep, wanted: FilterDep, number: FromPath[int]) -> Response[str]:
     listed = page(incidents.members(core, number, core.now()), wanted.offset, wanted.limit)
     origin = marked(wanted, (one.origin for one in listed.items))
     return render(request, "findings", origin=origin, number=number, listed=listed, wanted=wanted)
@@ -94,52 +82,33 @@ def findings(
 
 @view("/findings/{kind:str}/{name:str}/{finding:str}")
 def window(
-    request: AnyRequest,
-    core: NamedDependency[CoreReader],
-    kind: FromPath[Origin],
-    name: FromPath[str],
-    finding: FromPath[str],
+    request: AnyRequest, core: ReaderDep, kind: FromPath[Origin], name: FromPath[str], finding: FromPath[str]
 ) -> Response[str]:
     return render(request, "finding", origin=kind, window=incidents.window_of(core, kind, name, finding))
 
 
 @view("/nodes")
-def node_list(
-    request: AnyRequest, core: NamedDependency[CoreReader], wanted: NamedDependency[Filter]
-) -> Response[str]:
+def node_list(request: AnyRequest, core: ReaderDep, wanted: FilterDep) -> Response[str]:
     listed = nodes.nodes(core, wanted, core.now())
     origin = marked(wanted, (one.origin for one in listed.items))
     return render(request, "nodes", origin=origin, listed=listed, wanted=wanted, **choices(core))
 
 
 @view("/nodes/{name:str}")
-def node(
-    request: AnyRequest,
-    core: NamedDependency[CoreReader],
-    wanted: NamedDependency[Filter],
-    name: FromPath[str],
-) -> Response[str]:
+def node(request: AnyRequest, core: ReaderDep, wanted: FilterDep, name: FromPath[str]) -> Response[str]:
     detail = nodes.node_detail(core, name, wanted.origin, core.now())
     return render(request, "node", origin=detail.row.origin, detail=detail)
 
 
 @view("/gpus/{name:str}")
-def gpu(
-    request: AnyRequest,
-    core: NamedDependency[CoreReader],
-    wanted: NamedDependency[Filter],
-    name: FromPath[str],
-) -> Response[str]:
+def gpu(request: AnyRequest, core: ReaderDep, wanted: FilterDep, name: FromPath[str]) -> Response[str]:
     detail = nodes.gpu_detail(core, name, wanted.origin, core.now())
     return render(request, "gpu", origin=detail.origin, detail=detail, name=name)
 
 
 @view("/trends")
 def fault_trends(
-    request: AnyRequest,
-    core: NamedDependency[CoreReader],
-    wanted: NamedDependency[Filter],
-    since: FromQuery[str] = "30d",
+    request: AnyRequest, core: ReaderDep, wanted: FilterDep, since: FromQuery[str] = "30d"
 ) -> Response[str]:
     found = trends.trends(core, wanted, span_of(since), core.now())
     return render(request, "trends", origin=found.origin, trends=found, since=since, **choices(core))
@@ -147,10 +116,7 @@ def fault_trends(
 
 @view("/handover")
 def handover(
-    request: AnyRequest,
-    core: NamedDependency[CoreReader],
-    wanted: NamedDependency[Filter],
-    since: FromQuery[str] = "12h",
+    request: AnyRequest, core: ReaderDep, wanted: FilterDep, since: FromQuery[str] = "12h"
 ) -> Response[str]:
     now = core.now()
     shift = overview.handover(core, wanted, now - span_of(since), now)
@@ -158,7 +124,7 @@ def handover(
 
 
 @view("/maintenance")
-def maintenance(request: AnyRequest, core: NamedDependency[CoreReader]) -> Response[str]:
+def maintenance(request: AnyRequest, core: ReaderDep) -> Response[str]:
     return maintenance_page(request, core)
 
 

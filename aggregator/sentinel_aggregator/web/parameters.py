@@ -1,13 +1,17 @@
-"""Reads what a request asks for: a filter from its query, a span, or the fields of a form."""
+"""The parameters of routes: injected dependencies, the query's filter, spans and form fields."""
 
 import re
 from typing import Annotated
 from urllib.parse import parse_qsl
 
+from litestar.di import NamedDependency
 from litestar.params import FromQuery, QueryParameter
 
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.access import CoreControl, CoreReader, CoreWriter
+from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.queries.filters import Filter
-from sentinel_aggregator.web.access import AnyRequest
+from sentinel_aggregator.web.access import AnyRequest, Visitor
 from sentinel_shared import hostlist
 from sentinel_shared.api import MAX_PAGE
 from sentinel_shared.durations import seconds
@@ -17,6 +21,16 @@ from sentinel_shared.vocabulary import Origin
 MAX_SPAN = "366d"
 
 _HOSTLIST = re.compile(r"[\w.-]+[\[,][\w.,\[\]-]+")
+
+# The dependencies that `app.application` provides to every route, each under a fixed parameter name.
+ReaderDep = NamedDependency[CoreReader]
+WriterDep = NamedDependency[CoreWriter]
+ControlDep = NamedDependency[CoreControl]
+SettingsDep = NamedDependency[AggregatorSettings]
+KnowledgeDep = NamedDependency[KnowledgeBase]
+VisitorDep = NamedDependency[Visitor]
+FilterDep = NamedDependency[Filter]
+FormDep = NamedDependency[dict[str, str]]
 
 
 def wanted_from_query(

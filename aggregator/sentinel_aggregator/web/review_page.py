@@ -1,18 +1,17 @@
 """The page on which a person approves or rejects. It never updates itself, so what they read stays put."""
 
-import time
 from typing import Any, Literal
 
 from litestar import Response
-from litestar.di import NamedDependency
 from litestar.params import FromPath, FromQuery
 
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.access import CoreReader, CoreWriter
+from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.operations import desk, proposals, reviews
-from sentinel_aggregator.web.access import AnyRequest, Visitor
+from sentinel_aggregator.web.access import AnyRequest
 from sentinel_aggregator.web.forms import filled_in, see_other, submit
 from sentinel_aggregator.web.pages import view
+from sentinel_aggregator.web.parameters import FormDep, ReaderDep, SettingsDep, VisitorDep, WriterDep
 from sentinel_aggregator.web.privacy import require_operator
 from sentinel_aggregator.web.rendering import render
 from sentinel_shared.api import Approving, Rejecting
@@ -26,9 +25,9 @@ _SEEN = "seen-"
 @view("/incidents/{number:int}/review")
 def show(
     request: AnyRequest,
-    core: NamedDependency[CoreReader],
-    settings: NamedDependency[AggregatorSettings],
-    visitor: NamedDependency[Visitor],
+    core: ReaderDep,
+    settings: SettingsDep,
+    visitor: VisitorDep,
     number: FromPath[int],
     action: FromQuery[Action],
 ) -> Response[str]:
@@ -36,25 +35,25 @@ def show(
     return _page(request, core, settings, number, action)
 
 
-@submit("/incidents/{number:int}/review/{deed:str}")
+@submit("/incidents/{number:int}/review/{operation:str}")
 def decide(
     request: AnyRequest,
-    core: NamedDependency[CoreWriter],
-    settings: NamedDependency[AggregatorSettings],
-    visitor: NamedDependency[Visitor],
+    core: WriterDep,
+    settings: SettingsDep,
+    visitor: VisitorDep,
     number: FromPath[int],
-    deed: FromPath[Literal["approve", "reject"]],
+    operation: FromPath[Literal["approve", "reject"]],
     action: FromQuery[Action],
-    typed: NamedDependency[dict[str, str]],
+    typed: FormDep,
 ) -> Response[Any]:
     fields = typed | {"action": action}
     try:
-        if deed == "reject":
+        if operation == "reject":
             desk.change(
-                core, number, proposals.reject, visitor.name, filled_in(fields, Rejecting), time.time()
+                core, number, proposals.reject, visitor.name, filled_in(fields, Rejecting), core.now()
             )
         else:
-            desk.approve(core, number, visitor.name, _approving(fields), time.time())
+            desk.approve(core, number, visitor.name, _approving(fields), core.now())
     except Refusal as error:
         return _page(request, core, settings, number, action, status=400, refusal=str(error), typed=typed)
     return see_other(f"/incidents/{number}")

@@ -10,7 +10,7 @@ import uvicorn
 
 from sentinel_aggregator.auth import enrolment
 from sentinel_aggregator.config.settings import AggregatorSettings, Web
-from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.access import CoreControl
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.web.app import application
 from sentinel_aggregator.web.logins import Logins
@@ -27,7 +27,7 @@ def check_certificate(web: Web) -> None:
 
 
 @contextmanager
-def serving(core: Core, settings: AggregatorSettings, base: KnowledgeBase) -> Iterator[None]:
+def serving(core: CoreControl, settings: AggregatorSettings, base: KnowledgeBase) -> Iterator[None]:
     web = settings.web
     check_certificate(web)
     enrolment.keep_local_token(core.store, settings, core.now())

@@ -14,7 +14,7 @@ from sentinel_aggregator.app import backup
 from sentinel_aggregator.config.postgres import Postgres
 from sentinel_aggregator.store import engines, tables
 from sentinel_aggregator.store.database import Store, upsert
-from sentinel_aggregator.store.lease import ACTIVE, Deposed, Lease
+from sentinel_aggregator.store.lease import ACTIVE, Lease, LeaseLost
 from sentinel_shared import wire
 from sentinel_shared.credentials import read_credentials
 from sentinel_shared.errors import Refusal
@@ -106,9 +106,9 @@ def test_one_that_was_deposed_can_commit_nothing(rivals):
     assert not second.take(stale)
     assert second.take(second.holder(ACTIVE))
     old.engine.dispose()
-    with pytest.raises(Deposed):
+    with pytest.raises(LeaseLost):
         old.put(tables.followers, key="after", record=b"\x80")
-    with pytest.raises(Deposed):
+    with pytest.raises(LeaseLost):
         first.renew()
     assert list(old.lookup(tables.followers, dict, ["before", "after"])) == ["before"]
     assert list(new.lookup(tables.followers, dict, ["before", "after"])) == ["before"]

@@ -1,0 +1,63 @@
+"""The core's periodic work: the tick, the search for version patterns, and expiry of old windows."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from sentinel_aggregator.app.clock import SteadyClock
+from sentinel_aggregator.app.standby import LeaderElection
+from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.store.database import OUTAGES
+from sentinel_aggregator.store.lease import STANDBY
+from sentinel_shared.durations import seconds
+from sentinel_shared.notify import Notifier
+from sentinel_shared.periodic import every
+
+
+@contextmanager
+def periodic_jobs(
+    core: Core,
+    settings: AggregatorSettings,
+    election: LeaderElection | None,
+    systemd: Notifier,
+    clock: SteadyClock,
+) -> Iterator[BackgroundScheduler]:
+    def run_all_now() -> None:
+        for job in scheduler.get_jobs():
+            job.modify(next_run_time=datetime.now(UTC))
+
+    def tick() -> None:
+        if election and election.standby:
+            core.parts[STANDBY] = election.standby
+        else:
+            core.parts.pop(STANDBY, None)
+        # A store that fails is reported by the core, and a restart would not mend it.
+        with suppress(*OUTAGES):
+            core.tick(core.now())
+            if election:
+                core.pending.take_over(core.store)
+        systemd.feed_watchdog(time.monotonic())
+
+    # By default a job that is a second late is skipped, and under load many are.
+    scheduler = BackgroundScheduler(
+        timezone="UTC", job_defaults={"misfire_grace_time": None, "coalesce": True}
+    )
+    scheduler.add_job(tick, "interval", seconds=2, name="tick")
+    scheduler.add_job(
+        lambda: core.find_patterns(core.now()),
+        "interval",
+        minutes=1,
+        name="patterns",
+        next_run_time=datetime.now(UTC),
+    )
+    keep = seconds(settings.keep_superseded)
+    scheduler.add_job(lambda: core.expire(core.now() - keep), "interval", minutes=10, name="expiry")
+    clock.save()
+    # The clock has its own thread, because APScheduler sleeps through a backward jump.
+    with every(1, partial(clock.compare, run_all_now, core.correct_dates), "clock"):
+        yield scheduler
