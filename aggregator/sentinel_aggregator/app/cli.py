@@ -4,9 +4,8 @@ import logging
 from argparse import Namespace
 from collections.abc import Sequence
 
-from sentinel_aggregator.app import access_commands, config_check, service, store_commands
+from sentinel_aggregator.app import access_commands, config_check, service, settings, store_commands
 from sentinel_aggregator.app.subcommand import add_command, report
-from sentinel_aggregator.config import settings
 from sentinel_shared.errors import Refusal
 from sentinel_shared.terminal import Commands, counted, explain
 

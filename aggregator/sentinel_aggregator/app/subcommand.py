@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
-from sentinel_aggregator.app import lost_state, service
-from sentinel_aggregator.config import settings
+from sentinel_aggregator.app import lost_state, service, settings
 from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_aggregator.store.database import FILE_NAME, Store
 from sentinel_shared.errors import Refusal

@@ -14,7 +14,7 @@ MAX_GPUS, MAX_POLLS = 64, 120
 # Polls from before a long pause or an outage would squeeze the rest into a point.
 MAX_SPAN = 3600
 
-_TITLES = {
+_TITLES: dict[str, tuple[str, str]] = {
     Reading.TEMPERATURE_C: ("GPU temperature", " °C"),
     Reading.MEMORY_TEMPERATURE_C: ("Memory temperature", " °C"),
     Reading.POWER_W: ("Power", " W"),
@@ -56,13 +56,13 @@ def of_window(window: Window) -> list[Plot]:
     since = max((at for series in listed for at in series.times), default=0) - MAX_SPAN
     plots = (
         _plot(name, {one.device: _points(one, name, since) for one in listed}, window)
-        for name in dict.fromkeys([*_TITLES, *Reading])
+        for name in dict.fromkeys([*_TITLES, *sorted(taken)])
         if name in taken
     )
     return [plot for plot in plots if plot]
 
 
-def _points(series: Series, name: Reading, since: float) -> Points:
+def _points(series: Series, name: str, since: float) -> Points:
     pairs = list(zip(series.times, series.readings.get(name, ()), strict=False))[-MAX_POLLS:]
     # The bound also leaves out NaN and infinity, which a message can carry.
     return [
@@ -70,7 +70,7 @@ def _points(series: Series, name: Reading, since: float) -> Points:
     ]
 
 
-def _plot(name: Reading, by_device: dict[str, Points], window: Window) -> Plot | None:
+def _plot(name: str, by_device: dict[str, Points], window: Window) -> Plot | None:
     values = {device: [v for _, v in points if v is not None] for device, points in by_device.items()}
     values = {device: listed for device, listed in values.items() if listed}
     if not values:

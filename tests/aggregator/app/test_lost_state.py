@@ -11,7 +11,6 @@ import zmq
 from sentinel_aggregator.app import backup, cli, lost_state, service
 from sentinel_aggregator.auth import enrolment
 from sentinel_aggregator.auth.enrolment import Key, Purpose, Token
-from sentinel_aggregator.config.paging import Alertmanager, Paging
 from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_aggregator.fleet.ledger import Ledger
 from sentinel_aggregator.paging.alarm import Alarm
@@ -21,6 +20,7 @@ from sentinel_aggregator.store.database import Damaged, Store
 from sentinel_shared.documents import File
 from sentinel_shared.errors import Refusal
 from sentinel_simulator.standin.processes import Aggregator
+from support.paging import paging_settings
 
 
 @pytest.fixture(scope="module")
@@ -161,7 +161,7 @@ def test_a_command_refuses_lost_state(used, tmp_path, monkeypatch, capsys, lost,
 
 
 def test_the_first_start_after_each_restore_sends_the_all_clear_and_no_page(used, tmp_path):
-    paging, source = Paging({"main": Alertmanager(url="http://127.0.0.1:9")}), used
+    paging, source = paging_settings(alertmanagers={"main": {"url": "http://127.0.0.1:9"}}), used
     for name in ("first", "second"):
         restored = AggregatorSettings(File(str(tmp_path / name)), paging=paging)
         with closing(service.open_store(source)) as store:

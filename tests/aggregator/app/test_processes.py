@@ -9,6 +9,8 @@ import pytest
 from sentinel_simulator.standin.processes import Aggregator, command
 from support.logs import at, recovery, xid
 
+pytestmark = pytest.mark.system
+
 
 def run(*arguments, **options):
     name, *rest = map(str, arguments)

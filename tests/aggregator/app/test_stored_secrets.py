@@ -3,7 +3,6 @@
 import re
 import time
 from contextlib import closing, contextmanager
-from functools import partial
 from itertools import product
 
 import msgspec
@@ -13,21 +12,17 @@ from msgspec.structs import replace
 
 from sentinel_aggregator.app import backup
 from sentinel_aggregator.config.model import Model
-from sentinel_aggregator.config.paging import Alertmanager, Paging, Webhook
+from sentinel_aggregator.config.paging import Paging
 from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge import launch_rules
 from sentinel_aggregator.knowledge.learning import Learner
 from sentinel_aggregator.knowledge.questions import Subject
-from sentinel_aggregator.paging.alertmanager import AlertmanagerSender
 from sentinel_aggregator.paging.outbox import AlertOutbox
-from sentinel_aggregator.paging.posting import Poster
-from sentinel_aggregator.paging.webhook import WebhookSender
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import node_key
 from sentinel_aggregator.store.database import Store, pack
 from sentinel_aggregator.synthesis.worker import Worker
 from sentinel_aggregator.web.app import application
-from sentinel_shared.documents import File
 from sentinel_shared.findings import Evidence
 from sentinel_shared.incidents import Severity
 from sentinel_shared.knowledge import Candidate, Case, Rate
@@ -38,6 +33,7 @@ from sentinel_shared.secrets import records, text
 from sentinel_shared.vocabulary import Origin
 from support import outputs
 from support.launching import EAGER, NEW, TARGET, Desk, attempt
+from support.paging import open_sender
 from support.receivers import Receiver, saying
 from support.served import UNKNOWN_XID, served
 
@@ -81,7 +77,7 @@ def outboxes(site):
     ]
 
 
-def plant(site, server):
+def store_secrets(site, server):
     site.fault(**job_error())
     gpu_fault(site, 79)
     site.post(f"/incidents/{gpu_fault(site, UNKNOWN_XID)}/resolve", did="RESET_GPU", note=ERROR)
@@ -89,7 +85,7 @@ def plant(site, server):
     desk = Desk(site.core, model)
     desk.launch(attempt(FAILURE), attempt(applied=[(FAILURE, EAGER)]), options={"--run": f"PWD={SECRET}"})
     desk.ask(UnknownFailure(TARGET, {}, FAILURE), Suggestion)
-    desk.puzzles.work(worker.call_aside)
+    desk.unknown_failures.work(worker.call_aside)
     site.learner.catch_up(time.time() + 60)
     case = next(one for one in site.core.store.records(tables.cases, Case) if one.incident > 2**40)
     subject = Subject(Origin.LIVE, case.failure.fingerprint, case.failure.context, "--enforce-eager")
@@ -117,7 +113,7 @@ def site(tmp_path_factory):
     """Started on a store that is full of secrets. An older agent has reported to it since."""
     with served(tmp_path_factory.mktemp("site"), graph=True) as site:
         with unmasked(), Receiver(saying(summary=f"The job's {SECRET} was refused.")) as server:
-            plant(site, server)
+            store_secrets(site, server)
         planted = {"windows", "findings", "incidents", "changes", "cases", "candidates", "syntheses"}
         assert tables_with_secret(site.core.store) >= planted | {"boots", "hypotheses", "followers"}
         site.server.close()
@@ -168,10 +164,12 @@ def test_no_page_or_route_of_the_api_shows_one(site):
 
 def test_no_alert_holds_one(site, tmp_path):
     (key := tmp_path / "signing.key").write_text("twenty-four bytes of key")
-    kinds = (partial(Webhook, secret_file=File(str(key))), WebhookSender), (Alertmanager, AlertmanagerSender)
-    for outbox, (chosen, sender) in zip(outboxes(site), kinds, strict=True):
-        with Receiver() as receiver, closing(Poster(chosen(url=receiver.url))) as poster:
-            sending = sender(chosen(url=receiver.url), site.url, poster, site.core.counts)
+    kinds = {"webhooks": {"secret_file": str(key)}, "alertmanagers": {}}
+    for outbox, (table, keys) in zip(outboxes(site), kinds.items(), strict=True):
+        with (
+            Receiver() as receiver,
+            open_sender(table, site.url, site.core, url=receiver.url, **keys) as sending,
+        ):
             outbox.update(time.time())
             while sending.send(outbox):
                 pass

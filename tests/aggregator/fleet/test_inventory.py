@@ -4,11 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from sentinel_aggregator.app import config_check
+from sentinel_aggregator.app import config_check, settings
 from sentinel_aggregator.app.cli import main
 from sentinel_aggregator.app.service import open_store
 from sentinel_aggregator.auth.enrolment import Key, add_keys
-from sentinel_aggregator.config import settings
 from sentinel_aggregator.fleet.inventory import read_inventory
 from sentinel_shared.errors import Refusal
 from sentinel_simulator.standin.processes import command

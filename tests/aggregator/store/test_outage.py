@@ -6,7 +6,6 @@ import pytest
 from sqlalchemy import event
 from sqlalchemy.exc import OperationalError
 
-from sentinel_aggregator.config.paging import Alertmanager, Paging
 from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_aggregator.fleet.ledger import Ledger
 from sentinel_aggregator.fleet.pending_stop import PendingStop
@@ -18,6 +17,7 @@ from sentinel_shared.api import PREFIX
 from sentinel_shared.documents import File
 from sentinel_shared.incidents import Change
 from support.centre import RULES, Centre
+from support.paging import paging_settings
 from support.served import served, words
 
 
@@ -96,7 +96,7 @@ def test_an_empty_stop_file_stops_automation_and_a_standby_hands_it_to_the_activ
 
 class Watch:
     def __init__(self, home):
-        paging = Paging(alertmanagers={"main": Alertmanager(url="http://127.0.0.1:1")}, hold="20s")
+        paging = paging_settings(alertmanagers={"main": {"url": "http://127.0.0.1:1"}}, hold="20s")
         self.settings, self.store, self.now = (
             AggregatorSettings(File(str(home)), paging=paging),
             Store(None),

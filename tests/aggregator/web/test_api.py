@@ -148,7 +148,7 @@ def test_a_bad_question_is_told_what_is_wrong(site, path, status, said):
 
 
 @pytest.mark.parametrize(
-    ("deed", "body"),
+    ("operation", "body"),
     [
         ("acknowledge", b""),
         ("acknowledge", b"{"),
@@ -165,10 +165,10 @@ def test_a_bad_question_is_told_what_is_wrong(site, path, status, said):
         ("reject", b'{"action": "OPEN_RMA", "reason": "it is not proposed"}'),
     ],
 )
-def test_a_bad_change_is_refused_and_changes_nothing(site, deed, body):
+def test_a_bad_change_is_refused_and_changes_nothing(site, operation, body):
     number = site.fault()
     before = site.get(f"/incidents/{number}")
-    response = site.http.post(f"{PREFIX}/incidents/{number}/{deed}", content=body)
+    response = site.http.post(f"{PREFIX}/incidents/{number}/{operation}", content=body)
     assert response.status_code == 400 and response.json()["error"]
     assert site.get(f"/incidents/{number}") == before
 
