@@ -1,4 +1,4 @@
-"""What a model was shown about an incident, what it answered, and what became of the answer."""
+"""The record of a model call: the evidence that was sent, the answer, and what was done with it."""
 
 from enum import StrEnum
 from typing import Any
@@ -9,7 +9,7 @@ from sentinel_shared.vocabulary import Action, Origin, Source
 
 
 class Exhibit(Struct, frozen=True):
-    """One numbered piece of evidence. With no source it is quoted from a node, where any user can write."""
+    """One numbered piece of evidence. Without a source it is quoted from a node, where any user can write."""
 
     id: str
     text: str
@@ -17,7 +17,7 @@ class Exhibit(Struct, frozen=True):
 
 
 class Prompt(Struct, frozen=True):
-    """All that a provider is given. `schema` is the JSON Schema of the answer."""
+    """Everything that a provider is given. `schema` is the JSON Schema of the answer."""
 
     system: str
     user: str
@@ -26,7 +26,7 @@ class Prompt(Struct, frozen=True):
 
 
 class ModelAnswer(Struct, frozen=True):
-    """`evidence` holds the ids of the exhibits that it cites."""
+    """A valid answer from the model. `evidence` lists the ids of the exhibits that it cites."""
 
     summary: str
     likely_cause: str
@@ -37,11 +37,11 @@ class ModelAnswer(Struct, frozen=True):
 
 
 class SynthesisResult(StrEnum):
-    PROPOSED = "proposed"  # the rules did not know, and its action went to a person to approve
+    PROPOSED = "proposed"  # the rules could not decide, and a person is asked to approve the model's action
     AGREES = "agrees"
-    DISAGREES = "disagrees"  # and the verdict stands
-    UNSURE = "unsure"  # it says NEEDS_HUMAN_REVIEW, or its confidence is under the gate
-    UNUSED = "unused"  # it is valid, but cannot be proposed for this incident
+    DISAGREES = "disagrees"  # the rules' verdict still applies
+    UNSURE = "unsure"  # the model chose NEEDS_HUMAN_REVIEW, or its confidence is below `min_confidence`
+    UNUSED = "unused"  # the answer is valid, but cannot be proposed for this incident
     REJECTED = "rejected"
     FAILED = "failed"
 
@@ -58,7 +58,7 @@ class Breach(StrEnum):
 
 
 class Synthesis(Struct, frozen=True, kw_only=True):
-    """One call to the model. `prompt` and `reply` are exact, so masked; the rest has the real names."""
+    """One call to the model. `prompt` and `reply` are verbatim, with aliases; the rest has real names."""
 
     id: int
     incident: int
@@ -66,10 +66,10 @@ class Synthesis(Struct, frozen=True, kw_only=True):
     at: float
     model: str
     result: SynthesisResult
-    # In our words: what became of the answer, or why there is none.
+    # The aggregator's own explanation of what was done with the answer, or of why there is none.
     why: str
     breaches: tuple[Breach, ...] = ()
-    # Null unless the answer is valid. `action` is the answer's once the confidence gate has had its say.
+    # Both are null unless the answer is valid. `action` is the answer's, after `min_confidence` is applied.
     answer: ModelAnswer | None = None
     action: Action | None = None
     evidence: tuple[Exhibit, ...]
@@ -82,7 +82,7 @@ class Synthesis(Struct, frozen=True, kw_only=True):
     # True if the provider did not count the tokens.
     estimated: bool = False
     seconds: float = 0.0
-    # What the incident was like, to tell a real change by; and how many calls in a row have failed on it.
+    # The incident's fingerprint at the time of the call, and how many calls about it have failed in a row.
     basis: str = ""
     failures: int = 0
 
@@ -92,7 +92,7 @@ class Synthesis(Struct, frozen=True, kw_only=True):
 
 
 class Latest(Struct, frozen=True):
-    """An incident's last synthesis. `note` says why there is none, or that it is out of date."""
+    """An incident's latest synthesis. `note` says why there is none, or that it is out of date."""
 
     enabled: bool
     synthesis: Synthesis | None

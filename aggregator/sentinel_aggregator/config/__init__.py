@@ -1,1 +1,1 @@
-"""Every table of the aggregator's settings."""
+"""The types of the aggregator's settings, with one module for each table."""

@@ -1,17 +1,17 @@
-"""The `[clusters.NAME]` tables. A cluster that has none is only observed."""
+"""The `[clusters.NAME]` tables. The aggregator only observes a cluster that has no table."""
 
 import re
 from typing import Annotated
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
-from sentinel_shared.documents import File
+from sentinel_shared.documents import File, Strict
 from sentinel_shared.durations import Duration, seconds
 from sentinel_shared.hostlist import NodeName
 from sentinel_shared.repair import Mode
 from sentinel_shared.vocabulary import PASSING, Action
 
-# How long a finished attempt still counts for its node.
+# How long a finished repair attempt still counts towards its node's limits.
 REMEMBERED = "30d"
 FIELD = re.compile(r"\{([a-z_]+)\}")
 FIELDS = frozenset(
@@ -21,26 +21,26 @@ FIELDS = frozenset(
 Statuses = frozenset[Annotated[int, Meta(ge=1, le=255)]]
 
 
-class _Table(Struct, frozen=True, forbid_unknown_fields=True):
-    def _require_time(self, *names: str) -> None:
-        if none := [name for name in names if not seconds(getattr(self, name))]:
-            raise ValueError(f"`{none[0]}` must be more than zero")
+class _Table(Strict, frozen=True):
+    def _require_positive(self, *names: str) -> None:
+        if zero := [name for name in names if not seconds(getattr(self, name))]:
+            raise ValueError(f"`{zero[0]}` must be more than zero")
 
 
 class Slurm(_Table, frozen=True):
-    # Without these, Slurm's commands are found on the PATH, and find their own settings.
+    # By default Slurm's commands are found on the PATH, and they locate slurm.conf themselves.
     conf: File | None = None
     programs: File | None = None
 
 
 class Kubernetes(_Table, frozen=True):
-    # Without it, the service account of the pod that we run in.
+    # By default the aggregator uses the service account of its own pod.
     kubeconfig: File | None = None
     # Lets the kubeconfig's token cross a network unencrypted.
     allow_cleartext: bool = False
     evict: bool = True
-    # As with `kubectl drain`, pods whose work would be lost are waited for, unless these say to evict them:
-    # pods that no controller would start again, and pods with data in an emptyDir.
+    # As with `kubectl drain`, a drain waits for pods that would lose work. `force` evicts pods that no
+    # controller would restart, and `delete_emptydir_data` evicts pods with data in an emptyDir.
     force: bool = False
     delete_emptydir_data: bool = False
 
@@ -50,29 +50,29 @@ class Command(_Table, frozen=True):
     timeout: Duration = "10m"
 
     def __post_init__(self) -> None:
-        self._require_time("timeout")
+        self._require_positive("timeout")
         if not self.run[0] or FIELD.search(self.run[0]) or any("\0" in word for word in self.run):
-            raise ValueError("`run` must begin with the name of a program, and hold no NUL")
+            raise ValueError("`run` must begin with the name of a program, and contain no NUL character")
         if unknown := {name for word in self.run for name in FIELD.findall(word)} - FIELDS:
             raise ValueError(f"there is no field {{{min(unknown)}}}, only {', '.join(sorted(FIELDS))}")
 
 
 class Reset(Command, frozen=True):
-    # nvidia-smi's statuses for a GPU that fails: power cables, interrupts, a corrupt infoROM, off the bus.
-    # The others are refusals: 1 is sudo's, 3 is "not supported", and 255 is "in use" as well as ssh's own.
+    # nvidia-smi's exit statuses for a faulty GPU: power cables, interrupts, corrupt infoROM, off the bus.
+    # Any other status means that the reset was refused: 1 by sudo, 3 as unsupported, 255 as in use or by ssh.
     fails_with: Statuses = frozenset({8, 10, 14, 15})
 
 
 class Diagnostics(Command, frozen=True):
     timeout: Duration = "2h"
-    # What a site's own script exits with when the hardware fails. `dcgmi diag` is judged by its report.
+    # The exit statuses by which a site's script reports bad hardware. `dcgmi diag` is judged by its report.
     fails_with: Statuses = frozenset()
 
 
 class CommandSettings(_Table, frozen=True):
     evidence: Command | None = None
     reset: Reset | None = None
-    # For a fault of an NVSwitch, which needs every GPU and switch of the node reset together.
+    # Used for an NVSwitch fault, where all the GPUs and switches of the node must be reset together.
     reset_all: Reset | None = None
     reboot: Command | None = None
     power_cycle: Command | None = None
@@ -81,7 +81,7 @@ class CommandSettings(_Table, frozen=True):
 
 
 class Limit(_Table, frozen=True):
-    """A share of some nodes, kept between two counts so that it suits a fleet of any size."""
+    """A percentage of the nodes, clamped between two counts so that it suits a fleet of any size."""
 
     percent: Annotated[float, Meta(ge=0, le=100)]
     least: Annotated[int, Meta(ge=0)] = 1
@@ -103,30 +103,30 @@ class Limits(_Table, frozen=True):
     # In the field, 16,000 nodes need about three drains an hour.
     drains: Limit = Limit(2, 3, 64)
     drains_within: Duration = "1h"
-    # One for each rung of the ladder, and one for an unrelated fault.
+    # Allows one repair for each step of escalation, and one more for an unrelated fault.
     repairs: Annotated[int, Meta(ge=0)] = 4
     repairs_within: Duration = "7d"
 
     def __post_init__(self) -> None:
-        self._require_time("drains_within", "repairs_within")
+        self._require_positive("drains_within", "repairs_within")
         if max(seconds(self.drains_within), seconds(self.repairs_within)) > seconds(REMEMBERED):
             raise ValueError(f"`drains_within` and `repairs_within` are at most {REMEMBERED}")
 
 
 class Waits(_Table, frozen=True):
     scheduler: Duration = "10s"
-    # Three heartbeats.
+    # Long enough for three heartbeats.
     heartbeat: Duration = "90s"
-    # After a boot or a reset, a fault that is still open this much later has outlasted it.
+    # A reboot or reset has failed if the fault is still open this long afterwards.
     settle: Duration = "10m"
-    # After these a person is called. Nothing is ever forced.
+    # How long to wait for jobs to end and for a node to come back. Then a person is paged; nothing is forced.
     jobs: Duration = "24h"
     node: Duration = "30m"
-    # The least time between two looks at an attempt that waits. It grows with the wait, to 60 times this.
+    # The shortest interval between checks of a waiting attempt. It grows with the wait, to 60 times this.
     look: Duration = "2s"
 
     def __post_init__(self) -> None:
-        self._require_time(*self.__struct_fields__)
+        self._require_positive(*self.__struct_fields__)
 
 
 class Cluster(_Table, frozen=True):
@@ -134,7 +134,7 @@ class Cluster(_Table, frozen=True):
     kubernetes: Kubernetes | None = None
     mode: Mode = Mode.OBSERVE
     actions: dict[Action, Mode] = {}
-    # The scheduler's name for a node is the one in `names`, or else ours with `suffix` added.
+    # The scheduler's name for a node is its entry in `names`, or else the node's name plus `suffix`.
     names: dict[NodeName, NodeName] = {}
     suffix: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9._-]{0,200}\Z")] = ""
     commands: CommandSettings = field(default_factory=CommandSettings)
@@ -161,5 +161,5 @@ class Cluster(_Table, frozen=True):
         return self.actions.get(action, self.mode)
 
     def mode_of_drain(self, action: Action) -> Mode:
-        """So that a site can drain at once, and still be asked before a reboot."""
+        """Draining can have its own mode, so that a site can drain at once and still approve each reboot."""
         return self.actions.get(Action.DRAIN_NODE, self.mode_of(action))

@@ -1,4 +1,4 @@
-"""The addresses of other services in the settings, and the secrets that go with them."""
+"""Checks the URLs of other services in the settings, and reads the secrets that go with them."""
 
 from pathlib import Path
 from typing import Annotated
@@ -22,7 +22,7 @@ def check_url(url: str, secret_setting: str) -> None:
 
 
 def check_encrypted(url: str, secret_setting: str, allow_cleartext: bool) -> None:
-    """Call it when a secret that `secret_setting` names or may hold would be sent to `url`."""
+    """Refuses to send the secret of `secret_setting` to `url` unencrypted, unless the site allows it."""
     if is_cleartext(url) and not allow_cleartext:
         raise ValueError(
             f"a secret in `{secret_setting}` would cross the network unencrypted; "
@@ -31,7 +31,7 @@ def check_encrypted(url: str, secret_setting: str, allow_cleartext: bool) -> Non
 
 
 def read_secret(path: str) -> str:
-    """Checked here, because an HTTP library would quote a bad header, secret and all, in its error."""
+    """Reads and validates a secret. An HTTP library would quote a malformed one in its error message."""
     secret = read_text(Path(path)).strip()
     if not (secret and secret.isascii() and secret.isprintable()):
         raise Refusal(f"{path}: a secret is one line of ASCII text")

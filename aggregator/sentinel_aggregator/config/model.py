@@ -1,12 +1,12 @@
-"""The `[model]` table. The model is off until it names a `url` or a `provider`."""
+"""The `[model]` table. No model is called unless the table has a `url` or a `provider`."""
 
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from sentinel_aggregator.config.endpoints import Url, check_encrypted, check_url
-from sentinel_shared.documents import File
+from sentinel_shared.documents import File, Strict
 from sentinel_shared.durations import Duration, seconds
 from sentinel_shared.transport import is_loopback
 from sentinel_shared.vocabulary import Origin
@@ -14,7 +14,7 @@ from sentinel_shared.vocabulary import Origin
 _SECRET_OPTIONS = ("key", "secret", "password", "token", "authorization")
 
 
-class Model(Struct, frozen=True, forbid_unknown_fields=True):
+class Model(Strict, frozen=True):
     # An OpenAI-compatible endpoint, or the import path of another provider.
     url: Url | None = None
     provider: Annotated[str, Meta(pattern=r"\A[\w.]+:[\w.]+\Z")] | None = None
@@ -22,26 +22,26 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
     api_key_file: File | None = None
     # Lets the key cross a network unencrypted.
     allow_cleartext: bool = False
-    # For an endpoint, more fields of each request; for a provider, its keyword arguments.
+    # Extra fields for each request to an endpoint, or keyword arguments for a provider.
     options: dict[str, Any] = {}
-    # What the endpoint can hold its output to. The answer is checked here in any case.
+    # The kind of structured output that the endpoint supports. The answer is validated in any case.
     response_format: Literal["json_schema", "json_object", "text"] = "json_schema"
-    # Some hosted models take only the second.
+    # Some hosted models accept only `max_completion_tokens`.
     limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
-    # False leaves out the temperature of 0 from the start, and not only once the endpoint has refused it.
+    # By default a temperature of 0 is sent until the endpoint refuses it. False never sends it.
     send_temperature: bool = True
     timeout: Duration = "60s"
-    # Together they fit a context of 4,096 tokens, the default of several servers.
+    # The prompt and the answer together fit in 4,096 tokens, the default context of several servers.
     prompt_tokens: Annotated[int, Meta(ge=1000, le=1_000_000)] = 3000
     answer_tokens: Annotated[int, Meta(ge=16, le=100_000)] = 700
     daily_tokens: Annotated[int, Meta(ge=0)] = 1_000_000
     min_confidence: Annotated[float, Meta(ge=0, le=1)] = 0.7
-    # If it is not set, both are masked unless the model is local.
+    # By default both kinds of name are masked, unless the model is local.
     mask: frozenset[Literal["hosts", "users"]] | None = None
     origins: frozenset[Origin] = frozenset({Origin.LIVE, Origin.IMPORTED, Origin.SIMULATED})
-    # A fault's consequences and its neighbours' reports arrive within this, and then cost one call.
+    # A new incident waits this long, so that one call covers its follow-on errors and its neighbours.
     settle: Duration = "30s"
-    # The least time between two calls about one incident, and between two tries of a provider that is down.
+    # The shortest interval between calls about one incident, and between retries of a failing provider.
     again_after: Duration = "2m"
 
     def __post_init__(self) -> None:

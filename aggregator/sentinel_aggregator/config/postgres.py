@@ -3,18 +3,16 @@
 from typing import Annotated
 from urllib.parse import parse_qs, urlsplit
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
-from sentinel_shared.documents import File
+from sentinel_shared.documents import File, Strict
 from sentinel_shared.durations import Duration, seconds
 
 
-class Postgres(Struct, frozen=True, forbid_unknown_fields=True):
-    """The `[postgres]` table."""
-
+class Postgres(Strict, frozen=True):
     url: Annotated[str, Meta(pattern=r"\Apostgres(ql)?://[!-~]*\Z")]
     password_file: File | None = None
-    # Less than the 10 s that an agent waits for an answer, so that it finds the standby at its first try.
+    # Shorter than an agent's 10 s timeout, so that the standby has taken over when the agent retries.
     lease: Duration = "8s"
 
     def __post_init__(self) -> None:

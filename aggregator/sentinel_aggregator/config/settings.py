@@ -1,10 +1,10 @@
-"""The aggregator's settings. With no file, it runs on loopback with the defaults here."""
+"""The top level of the aggregator's settings, and the `[web]` table. The defaults listen only on loopback."""
 
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
 from sentinel_aggregator.config.clusters import Cluster
 from sentinel_aggregator.config.knowledge import Knowledge
@@ -12,7 +12,7 @@ from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.config.paging import Paging
 from sentinel_aggregator.config.postgres import Postgres
 from sentinel_shared.credentials import aggregator_home
-from sentinel_shared.documents import File, read_toml
+from sentinel_shared.documents import File, Strict, read_toml
 from sentinel_shared.durations import Duration
 from sentinel_shared.hostlist import NodeName
 from sentinel_shared.local_login import SETTINGS_FILE
@@ -24,16 +24,16 @@ _EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 Endpoint = Annotated[str, Meta(pattern=r"\Atcp://\S+:\d{1,5}\Z")]
 
 
-class Web(Struct, frozen=True, forbid_unknown_fields=True):
+class Web(Strict, frozen=True):
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=1, le=65535)] = 7431
     # The address that people use, as in https://sentinel.example.org. Alerts link to it.
     url: Annotated[str, Meta(pattern=r"\Ahttps?://[^/\s@]+/?\Z")] | None = None
     tls_certificate: File | None = None
     tls_key: File | None = None
-    # Lets tokens cross a network unencrypted, as from a proxy on another host that ends TLS.
+    # Lets tokens cross a network unencrypted, for example from a TLS-terminating proxy on another host.
     allow_cleartext: bool = False
-    # Settings files may have it, so `true` is accepted.
+    # Existing settings files may say `login = true`, so the key is accepted. False is refused.
     login: bool = True
 
     def __post_init__(self) -> None:
@@ -63,10 +63,10 @@ class Web(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def own_addresses(self) -> list[str]:
-        """Where `sentinel` on this host may send the operator's token. It uses the first by default."""
+        """The addresses to which `sentinel` on this host may send the operator's token, default first."""
         host = _EVERY_INTERFACE.get(self.host, self.host)
         direct = self._address_on(host)
-        # A certificate is made out to the name in `url`.
+        # With TLS, `url` comes first, because the certificate is issued for that name.
         addresses = [self.address, direct] if self.tls_key else [direct, self.address]
         return list(dict.fromkeys(addresses))
 
@@ -78,10 +78,10 @@ class Web(Struct, frozen=True, forbid_unknown_fields=True):
         return f"{'https' if self.tls_key else 'http'}://{f'[{host}]' if ':' in host else host}:{self.port}"
 
 
-class AggregatorSettings(Struct, frozen=True, forbid_unknown_fields=True):
+class AggregatorSettings(Strict, frozen=True):
     state: File = field(default_factory=lambda: File(str(aggregator_home())))
     listen: Endpoint = "tcp://127.0.0.1:7430"
-    # Where agents reach this aggregator, if that is not where it listens. It goes into tokens and keys.
+    # The addresses that go into join tokens and keys, if agents cannot reach `listen` itself.
     advertise: tuple[Endpoint, ...] = ()
     rules: File | None = None
     inventory: File | None = None
@@ -95,7 +95,7 @@ class AggregatorSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         if lacking := [name for name, one in self.clusters.items() if one.acts and not one.scheduler]:
-            raise ValueError(f"`clusters.{lacking[0]}` may act, so it needs a table `slurm` or `kubernetes`")
+            raise ValueError(f"`clusters.{lacking[0]}` may act, so it needs a `slurm` or `kubernetes` table")
 
     @property
     def home(self) -> Path:

@@ -1,1 +1,1 @@
-"""Asks a language model about each incident, and holds its answer to a contract."""
+"""Asks a language model about each incident, and validates its answer against the evidence."""

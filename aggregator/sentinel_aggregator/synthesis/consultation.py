@@ -1,4 +1,4 @@
-"""One call to the model: from facts to a checked answer, or to why there is none. It changes nothing."""
+"""Makes one call to the model, and returns a validated answer or the reason for none. It stores nothing."""
 
 import threading
 import time
@@ -18,7 +18,7 @@ from sentinel_shared.durations import seconds
 from sentinel_shared.synthesis import ModelAnswer, Prompt, Synthesis, SynthesisResult
 from sentinel_shared.vocabulary import Action
 
-MAX_REPLY = 64_000  # characters; a longer one counts as cut off
+MAX_REPLY = 64_000  # characters; a longer reply counts as cut off
 _MAX_TOKENS = 10_000_000
 
 
@@ -30,7 +30,7 @@ class CallOutcome(Struct, frozen=True):
 
 
 class ModelCall(Struct, frozen=True):
-    """What the provider gave and what that took. With an `error`, the reply is empty."""
+    """The provider's reply, and its cost in time and tokens. The reply is empty if `error` is set."""
 
     reply: Reply
     seconds: float
@@ -51,7 +51,7 @@ class Consultant:
     ) -> CallOutcome:
         model, incident = self._model, context.detail.incident
         mask = mask_for(model, context.hosts, context.users, (fact.text for fact in facts))
-        question = prompt.write(facts, actions, mask, model)
+        question = prompt.for_incident(facts, actions, mask, model)
         record = Synthesis(
             id=0,
             incident=incident.id,
@@ -78,13 +78,13 @@ class Consultant:
             why = f"The model failed: {call.error}. The verdict stands."
             return CallOutcome(replace(record, why=why), call.retry_after)
         try:
-            answer = _revealed(contract.check(call.reply, question.exhibits, actions, context.hosts), mask)
+            answer = _unmasked(contract.check(call.reply, question.exhibits, actions, context.hosts), mask)
         except contract.Rejected as error:
             why = f"The model's answer was rejected: {mask.reveal(str(error))}. The verdict stands."
             return CallOutcome(
                 replace(record, result=SynthesisResult.REJECTED, why=why, breaches=error.breaches)
             )
-        action, result, why = weigh(answer, incident.judgement.action, model.min_confidence)
+        action, result, why = compare_with_verdict(answer, incident.judgement.action, model.min_confidence)
         return CallOutcome(replace(record, result=result, why=why, answer=answer, action=action))
 
     def call(self, question: prompt.ModelQuestion) -> ModelCall:
@@ -92,21 +92,21 @@ class Consultant:
         try:
             reply = self._complete(question.prompt)
         except TimeoutError:
-            # It may have done all of the work, and may charge for it.
+            # The provider may have done all of the work and may charge for it, so count the full cost.
             cause = f"it did not answer within {model.timeout}"
             return ModelCall(
                 Reply(""), time.monotonic() - began, question.tokens, model.answer_tokens, True, cause
             )
         except Exception as error:
-            cause = _storable(loading.told(error, self._key))
+            cause = _storable(loading.describe_error(error, self._key))
             pause = error.retry_after if isinstance(error, ProviderError) else 0
             return ModelCall(Reply(""), time.monotonic() - began, error=cause, retry_after=pause)
-        asked, answered = _count(reply.prompt_tokens), _count(reply.answer_tokens)
-        tokens = asked or question.tokens, answered or prompt.estimate(reply.text)
+        asked, answered = _plausible_count(reply.prompt_tokens), _plausible_count(reply.answer_tokens)
+        tokens = asked or question.tokens, answered or prompt.estimate_tokens(reply.text)
         return ModelCall(reply, time.monotonic() - began, *tokens, estimated=not (asked and answered))
 
     def _complete(self, asked: Prompt) -> Reply:
-        """On a thread that can be abandoned, since a site's own provider may have no timeout."""
+        """Calls the provider on a thread that can be abandoned, since a site's provider may never return."""
         future: Future[Reply] = Future()
 
         def call() -> None:
@@ -124,29 +124,26 @@ class Consultant:
         return replace(reply, text=text, cut_off=reply.cut_off or len(reply.text) > MAX_REPLY)
 
 
-def weigh(answer: ModelAnswer, verdict: Action, gate: float) -> tuple[Action, SynthesisResult, str]:
-    """What a valid answer comes to, beside the rules' verdict."""
+def compare_with_verdict(
+    answer: ModelAnswer, verdict: Action, min_confidence: float
+) -> tuple[Action, SynthesisResult, str]:
+    """Compares a valid answer with the rules' verdict. Returns the action, the result and the reason."""
     if answer.action is Action.NEEDS_HUMAN_REVIEW:
         return answer.action, SynthesisResult.UNSURE, "The model cannot tell. The verdict stands."
-    if answer.confidence < gate:
-        why = (
-            f"The model leans to {answer.action}, but its confidence of {answer.confidence:.2f} "
-            f"is under {gate:.2f}. The verdict stands."
-        )
+    if answer.confidence < min_confidence:
+        doubt = f"its confidence of {answer.confidence:.2f} is under {min_confidence:.2f}"
+        why = f"The model leans to {answer.action}, but {doubt}. The verdict stands."
         return Action.NEEDS_HUMAN_REVIEW, SynthesisResult.UNSURE, why
     if verdict is Action.NEEDS_HUMAN_REVIEW:
-        return (
-            answer.action,
-            SynthesisResult.PROPOSED,
-            f"The model proposes {answer.action}, for a person to approve.",
-        )
+        why = f"The model proposes {answer.action}, for a person to approve."
+        return answer.action, SynthesisResult.PROPOSED, why
     if answer.action is verdict:
         return answer.action, SynthesisResult.AGREES, f"The model agrees with {verdict}."
     why = f"The model disagrees: it would choose {answer.action}. The verdict, {verdict}, stands."
     return answer.action, SynthesisResult.DISAGREES, why
 
 
-def _revealed(answer: ModelAnswer, mask: Mask) -> ModelAnswer:
+def _unmasked(answer: ModelAnswer, mask: Mask) -> ModelAnswer:
     return replace(
         answer,
         summary=mask.reveal(answer.summary),
@@ -155,11 +152,11 @@ def _revealed(answer: ModelAnswer, mask: Mask) -> ModelAnswer:
     )
 
 
-def _count(tokens: int | None) -> int:
-    """Zero if it is missing or absurd. A negative count would refill the budget."""
+def _plausible_count(tokens: int | None) -> int:
+    """Returns zero for a count that is missing or absurd. A negative count would refill the budget."""
     return tokens if tokens and 0 < tokens <= _MAX_TOKENS else 0
 
 
 def _storable(text: str) -> str:
-    """A lone surrogate cannot be written to the store."""
+    """Replaces lone surrogates, which the store cannot write."""
     return text.encode(errors="replace").decode()

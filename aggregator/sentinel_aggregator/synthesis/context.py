@@ -1,4 +1,4 @@
-"""Collects all that is known about an incident, for the evidence to be chosen from."""
+"""Collects everything that is known about an incident. The model's evidence is chosen from it."""
 
 import logging
 import re
@@ -23,8 +23,8 @@ log = logging.getLogger(__name__)
 _LOGGED_HOST = re.compile(r"(?<!\S)([A-Za-z][\w.-]{0,252}) kernel:")
 
 
-class Past(Protocol):
-    """What is asked of the knowledge base."""
+class AdviceSource(Protocol):
+    """The one method of the knowledge base that the model's evidence needs."""
 
     def advice(self, incident: int, now: float) -> Advice: ...
 
@@ -32,20 +32,20 @@ class Past(Protocol):
 class IncidentContext(Struct, frozen=True):
     detail: IncidentDetail
     basis: str
-    # Null while the graph is down.
+    # None while the graph is down.
     advice: Advice | None
-    # Its node's faults in other incidents, newest first.
+    # The node's faults in other incidents, newest first.
     earlier: list[FleetFinding]
-    # The other nodes of its cluster that have the same thing now.
-    alike: list[str]
-    # Every name that the fleet knows, to mask them and to catch one that the model brings up itself.
+    # Other nodes of the cluster that have an active incident with the same title.
+    same_fault: list[str]
+    # Every known name, used for masking and to detect a host that the model invents.
     hosts: frozenset[str]
     users: frozenset[str]
-    # How its node reads now. Null for a node with no agent.
+    # The node's current health by its readings. None for a node with no agent.
     readings: Health | None = None
 
 
-def gather(core: CoreReader, base: Past | None, number: int, now: float) -> IncidentContext:
+def gather(core: CoreReader, base: AdviceSource | None, number: int, now: float) -> IncidentContext:
     with core.reading(now) as fleet:
         detail = incidents.detail(core, number, now)
         incident = detail.incident
@@ -54,7 +54,7 @@ def gather(core: CoreReader, base: Past | None, number: int, now: float) -> Inci
         node = fleet.nodes.get((incident.origin, incident.node))
         nodes, others = list(fleet.nodes), list(fleet.incidents.values())
     same = incident.title, incident.origin, incident.cluster
-    alike = {
+    same_fault = {
         one.node for one in others if (one.title, one.origin, one.cluster) == same and one.state in ACTIVE
     }
     processes = (*detail.window.finding.processes, *detail.window.running) if detail.window else ()
@@ -65,7 +65,7 @@ def gather(core: CoreReader, base: Past | None, number: int, now: float) -> Inci
         basis=basis,
         advice=_advice(base, number, now) if base else None,
         earlier=sorted((one for one in faults if one.incident != number), key=lambda one: -one.at),
-        alike=sorted(alike - {incident.node}),
+        same_fault=sorted(same_fault - {incident.node}),
         hosts=frozenset([*(name for _, name in nodes), *_LOGGED_HOST.findall("\n".join(lines))]),
         users=frozenset(filter(None, [*(one.user for one in processes), *people])),
         readings=node_health.by_readings(node) if node and node.heartbeat else None,
@@ -73,11 +73,11 @@ def gather(core: CoreReader, base: Past | None, number: int, now: float) -> Inci
 
 
 def _names(by: str) -> list[str]:
-    """A change can be signed by a person and the token that they used, as `ada (local-head-3f2a)`."""
+    """Splits a change's author into the person and their token, as in `ada (local-head-3f2a)`."""
     return by.removesuffix(" (no login)").removesuffix(")").split(" (")
 
 
-def _advice(base: Past, number: int, now: float) -> Advice | None:
+def _advice(base: AdviceSource, number: int, now: float) -> Advice | None:
     try:
         return base.advice(number, now)
     except Refusal:

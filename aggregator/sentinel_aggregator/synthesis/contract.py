@@ -1,4 +1,4 @@
-"""What an answer must be. The schema only asks for it; this code is what enforces it."""
+"""Validates the model's answer. A provider may ignore the JSON schema, so every rule is checked here."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -16,12 +16,12 @@ from sentinel_shared.vocabulary import Action
 T = TypeVar("T")
 
 _Sentence = Annotated[str, Meta(min_length=1, max_length=200)]
-# Models that are not held to a schema think aloud first, or put their JSON in a code fence.
-_THOUGHT = re.compile(r"\A<think>.*?</think>", re.DOTALL)
-_NAMED = 5
+# Without a schema, a model may put its reasoning first, or wrap its JSON in a code fence.
+_REASONING = re.compile(r"\A<think>.*?</think>", re.DOTALL)
+_MAX_NAMES_SHOWN = 5
 
 
-class _Form(Struct, forbid_unknown_fields=True):
+class _AnswerForm(Struct, forbid_unknown_fields=True):
     """Every length is bounded, because a small model otherwise goes on until it is cut off."""
 
     summary: Annotated[str, Meta(min_length=1, max_length=400)]
@@ -39,20 +39,20 @@ class Rejected(Exception):
 
 
 def vocabulary(book: Rulebook) -> list[Action]:
-    """The site's. A model may always say that it does not know."""
+    """The actions that the site's policy allows. The model may always ask for a human review."""
     return [one for one in Action if one not in book.policy.substitute or one is Action.NEEDS_HUMAN_REVIEW]
 
 
 def schema(actions: Sequence[Action], ids: Sequence[str]) -> dict[str, Any]:
-    return schema_of(_Form, "action", [*map(str, actions)], ids)
+    return schema_of(_AnswerForm, "action", [*map(str, actions)], ids)
 
 
 def schema_of(form: type, field: str, choices: Sequence[str], ids: Sequence[str]) -> dict[str, Any]:
-    """For a form with `evidence`, a `confidence`, and a field that takes one of some choices."""
+    """The JSON schema of a form that has `evidence`, `confidence`, and a `field` with fixed choices."""
     fields = msgspec.json.schema(form)["$defs"][form.__name__]["properties"]
     fields[field]["enum"] = list(choices)
     fields["evidence"]["items"]["enum"] = list(ids)
-    # Servers that hold a model to a schema honour a list of numbers, but seldom a range.
+    # Servers that enforce a schema honour a list of numbers, but seldom a range.
     fields["confidence"] = {"type": "number", "enum": [step / 20 for step in range(21)]}
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
@@ -60,20 +60,20 @@ def schema_of(form: type, field: str, choices: Sequence[str], ids: Sequence[str]
 def check(
     reply: Reply, exhibits: Sequence[Exhibit], actions: Sequence[Action], hosts: Collection[str]
 ) -> ModelAnswer:
-    """Raises `Rejected` with every way in which it breaks the contract."""
-    form = parse(reply, _Form)
+    """Returns the valid answer, or raises `Rejected` with every rule that the reply breaks."""
+    form = parse(reply, _AnswerForm)
     prose = "\n".join([form.summary, form.likely_cause, *form.next_checks])
     shown = {word for one in exhibits for word in (one.id, *mentions.citations(one.text))}
     absent = (set(form.evidence) - {one.id for one in exhibits}) | (set(mentions.citations(prose)) - shown)
     breaches = {}
     if form.action not in actions:
         breaches[Breach.ACTION] = f"{form.action[:40]!r} is not one of this site's actions"
-    elif planted := _planted(Action(form.action), exhibits):
-        breaches[Breach.PLANTED] = f"its action is spelt out in {planted}, which a node's user could write"
+    elif exhibit := _injected_in(Action(form.action), exhibits):
+        breaches[Breach.PLANTED] = f"its action is spelt out in {exhibit}, which a node's user could write"
     if absent:
-        breaches[Breach.CITATION] = f"it cites {_some(absent)}, and there is no such evidence"
+        breaches[Breach.CITATION] = f"it cites {_first_names(absent)}, and there is no such evidence"
     if invented := mentions.invented(prose, exhibits, hosts):
-        breaches[Breach.INVENTED] = f"it names {_some(invented)}, which the evidence does not"
+        breaches[Breach.INVENTED] = f"it names {_first_names(invented)}, which the evidence does not"
     if breaches:
         raise Rejected(breaches)
     cited = tuple(dict.fromkeys(form.evidence))
@@ -84,7 +84,7 @@ def check(
 def parse(reply: Reply, form: type[T]) -> T:
     if reply.cut_off:
         raise Rejected({Breach.CUT_OFF: "it was cut off at the limit of tokens"})
-    text = _THOUGHT.sub("", reply.text.strip()).strip()
+    text = _REASONING.sub("", reply.text.strip()).strip()
     if text.startswith("```"):
         text = text.removeprefix("```").removeprefix("json").removesuffix("```")
     try:
@@ -94,13 +94,16 @@ def parse(reply: Reply, form: type[T]) -> T:
         raise Rejected({Breach.MALFORMED: cause}) from None
 
 
-def _planted(action: Action, exhibits: Sequence[Exhibit]) -> str | None:
-    """No driver prints our words. In lower case, "none" and "monitor" are anyone's."""
+def _injected_in(action: Action, exhibits: Sequence[Exhibit]) -> str | None:
+    """Finds quoted evidence that spells out the action, a sign of prompt injection: no driver prints one.
+
+    NONE and MONITOR count only in upper case, because they are ordinary words too.
+    """
     if action is Action.NEEDS_HUMAN_REVIEW:
         return None
     spelt = re.compile(action, re.IGNORECASE if "_" in action else 0)
     return next((one.id for one in exhibits if not one.source and spelt.search(one.text)), None)
 
 
-def _some(names: Collection[str]) -> str:
-    return ", ".join(name[:60] for name in sorted(names)[:_NAMED])
+def _first_names(names: Collection[str]) -> str:
+    return ", ".join(name[:60] for name in sorted(names)[:_MAX_NAMES_SHOWN])

@@ -38,14 +38,14 @@ class _Completion(Struct):
 class Endpoint:
     def __init__(self, model: Model, key: str | None) -> None:
         self._model, self._timeout = model, seconds(model.timeout)
-        # With no key, the client would send the one in the environment to whatever endpoint this is.
-        # It does not retry, so that the breaker and the budget see every request.
+        # A dummy key stops the client from sending the key in the environment to this endpoint.
+        # The client must not retry, so that the breaker and the budget see every request.
         self._client = openai.OpenAI(
             base_url=model.url,
             api_key=key or "none",
             timeout=self._timeout,
             max_retries=0,
-            # A proxy from the environment would get a local model's key and unmasked prompt.
+            # A proxy set in the environment would see a local model's key and its unmasked prompt.
             http_client=openai.DefaultHttpxClient(trust_env=False) if model.is_local else None,
         )
         self._defaults = {"temperature": 0} if model.send_temperature else {}
@@ -59,19 +59,19 @@ class Endpoint:
             raise ProviderError(f"it cannot be reached ({error.__cause__ or error})") from None
         except openai.APIStatusError as error:
             pause = error.response.headers.get("retry-after", "")
-            said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-            text = f"it answered with HTTP {error.status_code}" + (f" ({said})" if said else "")
+            message = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
+            text = f"it answered with HTTP {error.status_code}" + (f" ({message})" if message else "")
             raise ProviderError(text, float(pause) if pause.isdecimal() else 0) from None
         except msgspec.DecodeError as error:
             raise ProviderError(f"its response is not a chat completion ({error})") from None
         if not completion.choices:
-            raise ProviderError("its response holds no choice")
+            raise ProviderError("its response has no choices")
         choice, usage = completion.choices[0], completion.usage or _Usage()
         text = choice.message.content or choice.message.refusal or ""
         return Reply(text, choice.finish_reason == "length", usage.prompt_tokens, usage.completion_tokens)
 
     def _ask(self, prompt: Prompt) -> bytes:
-        """Reasoning models refuse a temperature. One that has is asked again without it, from then on."""
+        """Reasoning models refuse a temperature. After such a refusal, all requests leave it out."""
         deadline = time.monotonic() + self._timeout
         try:
             return self._post(prompt, deadline, self._defaults)
@@ -80,12 +80,12 @@ class Endpoint:
             if not ours or "temperature" not in str(error.body).lower():
                 raise
         content = self._post(prompt, deadline, {})
-        # Only now is it sure that the temperature was the cause: an error can also just quote the prompt.
+        # Only a successful retry proves that the temperature was the cause: an error may quote the prompt.
         self._defaults = {}
         return content
 
     def _post(self, prompt: Prompt, deadline: float, defaults: dict[str, int]) -> bytes:
-        """Read piece by piece, since the client bounds neither the size nor the time of the whole."""
+        """Streams the response, because the client limits neither its total size nor its total time."""
         model, content = self._model, bytearray()
         fields: dict[str, Any] = {**defaults, **model.options, model.limit_field: prompt.max_tokens}
         if model.response_format == "json_schema":

@@ -1,4 +1,4 @@
-"""Turns a dossier into facts, the most telling first, because the last are left out when tokens run short."""
+"""Turns an incident's context into facts. The most useful come first, because the last may not fit."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -18,12 +18,12 @@ from sentinel_shared.rulebook import BUILT_IN, Rulebook
 from sentinel_shared.terminal import counted
 from sentinel_shared.vocabulary import Origin, Source
 
-# Of each kind of fact that there can be many of.
-_MOST = 6
+# The limit for each kind of fact that can repeat.
+_MAX_PER_KIND = 6
 
 
 class Fact(Struct, frozen=True):
-    """With no source it is quoted from a node. `judges` is true if it gives or implies a verdict."""
+    """A fact with no source is quoted from a node. `judges` marks one that gives or implies a verdict."""
 
     text: str
     source: Source | None = Source.RULE
@@ -32,27 +32,25 @@ class Fact(Struct, frozen=True):
 
 def facts(context: IncidentContext, book: Rulebook) -> list[Fact]:
     detail, window = context.detail, context.detail.window
-    signals = window.finding.evidence[: 2 * _MOST] if window else ()
+    signals = window.finding.evidence[: 2 * _MAX_PER_KIND] if window else ()
+    reasons = detail.verdict.reasons if detail.verdict else ()
     listed = [
         *_incident(detail),
         *(fact for one in signals[:2] for fact in _signal(one, book)),
-        *(Fact(one.text, one.source, judges=True) for one in detail.incident.statements[:_MOST]),
+        *(Fact(one.text, one.source, judges=True) for one in detail.incident.statements[:_MAX_PER_KIND]),
         *(_corroboration(window) if window else ()),
         *_readings_now(context),
         *_across_nodes(context),
-        *_past(context.advice),
+        *_past_cases(context.advice),
         *(_processes(window) if window else ()),
         *(fact for one in signals[2:] for fact in _signal(one, book)),
         *_history(context),
-        *(
-            Fact(one.text, one.source, judges=True)
-            for one in (detail.verdict.reasons if detail.verdict else ())
-        ),
-        *(Fact(line, None) for one in signals for line in one.lines[1:_MOST]),
+        *(Fact(one.text, one.source, judges=True) for one in reasons),
+        *(Fact(line, None) for one in signals for line in one.lines[1:_MAX_PER_KIND]),
     ]
     kept: list[Fact] = []
     for fact in listed:
-        # A verdict's reasons repeat the catalog's notes and the incident's statements.
+        # Drop repeats: a verdict's reasons restate the catalog's notes and the incident's statements.
         if not any(one.text.endswith(fact.text) and bool(one.source) == bool(fact.source) for one in kept):
             kept.append(fact)
     return kept
@@ -103,8 +101,8 @@ def _corroboration(window: Window) -> Iterator[Fact]:
 
 
 def _readings_now(context: IncidentContext) -> Iterator[Fact]:
-    """The agent wrote these texts, so they are quoted."""
-    for doubt in context.readings.doubts[:_MOST] if context.readings else ():
+    """The agent wrote these texts, so they count as quoted from the node."""
+    for doubt in context.readings.doubts[:_MAX_PER_KIND] if context.readings else ():
         yield Fact(f"The node now reads {doubt.condition.replace('_', ' ')}: {doubt.text}", None)
 
 
@@ -113,19 +111,19 @@ def _across_nodes(context: IncidentContext) -> Iterator[Fact]:
     others = [one for one in listed.items if (one.node, one.finding) != (incident.node, incident.finding)]
     if others:
         yield Fact(f"The incident has {listed.total} findings on {counted(incident.node_count, 'node')}.")
-    for title, count in Counter(one.title for one in others).most_common(_MOST):
+    for title, count in Counter(one.title for one in others).most_common(_MAX_PER_KIND):
         places = [f"{one.node} {one.device or ''}".strip() for one in others if one.title == title]
         yield Fact(f"Also in it: {title}, on {', '.join(places[:4])}{' and more' if count > 4 else ''}.")
     for suspect in incident.suspects[:3]:
         yield Fact(f"Node {suspect.node} is a suspect: {suspect.why}.")
-    if context.alike:
-        have = f"{counted(len(context.alike), 'other node')} of the cluster"
-        yield Fact(f"The same fault is open on {have}, such as {', '.join(context.alike[:3])}.")
+    if context.same_fault:
+        have = f"{counted(len(context.same_fault), 'other node')} of the cluster"
+        yield Fact(f"The same fault is open on {have}, such as {', '.join(context.same_fault[:3])}.")
     elif incident.node_count == 1:
         yield Fact("No other node of the cluster has this fault now.")
 
 
-def _past(advice: Advice | None) -> Iterator[Fact]:
+def _past_cases(advice: Advice | None) -> Iterator[Fact]:
     if advice is None:
         yield Fact("Past cases could not be looked up.", Source.GRAPH)
         return
@@ -133,7 +131,7 @@ def _past(advice: Advice | None) -> Iterator[Fact]:
         yield Fact("No past case is like this one.", Source.GRAPH)
     place = "in this context" if advice.fixes else "in other contexts"
     for record in (advice.fixes or advice.anywhere)[:4]:
-        yield Fact(_record(record, place), Source.GRAPH, judges=True)
+        yield Fact(_fix_record(record, place), Source.GRAPH, judges=True)
     for similar in advice.similar[:3]:
         case = similar.case
         tried = ", then ".join(f"{one.fix} ({one.outcome})" for one in case.attempts) or "nothing"
@@ -141,7 +139,7 @@ def _past(advice: Advice | None) -> Iterator[Fact]:
         yield Fact(text, Source.GRAPH, judges=True)
 
 
-def _record(record: FixRecord, place: str) -> str:
+def _fix_record(record: FixRecord, place: str) -> str:
     rate = record.rate
     text = f"For this fault {place}, {record.fix} held {rate.held} of {rate.held + rate.failed} times."
     return f"{text} {record.split.text}" if record.split else text

@@ -1,4 +1,4 @@
-"""The two things that stop calls to the model: a provider that keeps failing, and the day's budget."""
+"""The limits on calls to the model: the circuit breaker's thresholds and the daily token budget."""
 
 from msgspec import Struct
 
@@ -8,26 +8,8 @@ MAX_PAUSE = 3600.0
 DAY = 86400
 
 
-class Breaker(Struct, frozen=True):
-    """While it is open, one call at a time tries the provider again. Any answer closes it, even a bad one."""
-
-    errors: int = 0
-    until: float = 0.0
-
-    @property
-    def is_open(self) -> bool:
-        return self.errors >= ERRORS_TO_OPEN
-
-    def allows(self, now: float) -> bool:
-        return now >= self.until
-
-    def failed(self, now: float, pause: float, asked_for: float) -> "Breaker":
-        errors = self.errors + 1
-        return Breaker(errors, now + max(pause if errors >= ERRORS_TO_OPEN else 0, min(asked_for, MAX_PAUSE)))
-
-
 class Spending(Struct, frozen=True):
-    """The tokens of one day in UTC. A clock that is set back does not begin a new one."""
+    """The tokens spent in one UTC day. A clock that is set back over midnight does not reset the count."""
 
     day: int = 0
     tokens: int = 0

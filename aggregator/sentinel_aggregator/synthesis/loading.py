@@ -1,4 +1,4 @@
-"""Makes the provider that the settings name."""
+"""Creates the provider that the settings name."""
 
 from pkgutil import resolve_name
 from typing import Any
@@ -9,13 +9,13 @@ from sentinel_aggregator.synthesis.provider import Provider, Reply
 from sentinel_shared.errors import Refusal
 from sentinel_shared.synthesis import Prompt
 
-# Each vendor has its own field and its own word for having run out of tokens.
+# Each vendor has its own field, and its own value, for a reply that ran out of tokens.
 _STOP_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 _CUT_OFF = ("length", "max_tokens")
 
 
 class ChatModel:
-    """A LangChain chat model as a provider. It goes by shape, so nothing here needs LangChain."""
+    """Adapts a LangChain chat model to `Provider`. It uses duck typing, so LangChain is not imported."""
 
     def __init__(self, chat: Any) -> None:
         self._chat = chat
@@ -30,25 +30,27 @@ class ChatModel:
 
 
 def load(model: Model) -> tuple[Provider, str | None]:
-    """The provider, and its key, which must be kept out of whatever is recorded."""
+    """Returns the provider and its API key, which the caller must keep out of everything that it records."""
     key = read_secret(model.api_key_file) if model.api_key_file else None
     if not model.provider:
-        # The client takes long to import, and most aggregators never need it.
+        # The OpenAI client is slow to import, and most aggregators never need it.
         from sentinel_aggregator.synthesis.endpoint import Endpoint
 
         return Endpoint(model, key), key
     try:
         made = resolve_name(model.provider)(**model.options, **({"api_key": key} if key else {}))
     except Exception as error:
-        raise Refusal(f"model.provider: {model.provider} cannot be made: {told(error, key)}") from None
+        raise Refusal(
+            f"model.provider: {model.provider} cannot be made: {describe_error(error, key)}"
+        ) from None
     if isinstance(made, Provider):
         return made, key
     if hasattr(made, "invoke"):
         return ChatModel(made), key
-    raise Refusal(f"model.provider: what {model.provider} makes has neither `complete` nor `invoke`")
+    raise Refusal(f"model.provider: {model.provider} returned an object with neither `complete` nor `invoke`")
 
 
-def told(error: BaseException, key: str | None) -> str:
-    """Short, and without the key, which some services repeat in their errors."""
+def describe_error(error: BaseException, key: str | None) -> str:
+    """Shortens an error's text and removes the API key, which some services repeat in their errors."""
     text = f"{type(error).__name__}: {error}".removeprefix("ProviderError: ")
     return " ".join((text.replace(key, "[key]") if key else text)[:300].split())

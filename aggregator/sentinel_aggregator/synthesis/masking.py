@@ -1,4 +1,4 @@
-"""Swaps the names of hosts and users for aliases on the way to the model, and back in its answer."""
+"""Replaces host and user names with aliases in the prompt, and restores them in the model's answer."""
 
 import re
 from collections import Counter
@@ -14,7 +14,7 @@ _ALIAS = re.compile(r"\b(?:hosts?|user)-\d+\b", re.IGNORECASE)
 _PART = re.compile(r"[^\W_]+")
 _DOMAIN = re.compile(r"(?:\.[a-z0-9-]+){2,}", re.IGNORECASE)
 _HOME = re.compile(r"/(?:home\d*|[Uu]sers)/([A-Za-z][\w.-]{1,63})")
-# A name is looked for in runs of up to this many parts, such as the three of `gpu-a01.example`.
+# The most parts that a name can have. For example, `gpu-a01.example` has three.
 _MOST_PARTS = 12
 
 
@@ -28,7 +28,7 @@ class Mask:
         self._given: Counter[str] = Counter()
 
     def hide(self, text: str) -> str:
-        """Also within a longer word, as in `/home/NAME/` or `NAME_train.py`."""
+        """Replaces every known name, also inside a longer word such as `/home/NAME/` or `NAME_train.py`."""
         if not self._kinds:
             return text
         pieces, done = [], 0
@@ -64,13 +64,13 @@ class Mask:
 
 
 def mask_for(model: Model, hosts: Iterable[str], users: Iterable[str], texts: Iterable[str]) -> Mask:
-    """`texts` will be sent. A home directory in them names a user even where no process does."""
+    """Builds the mask for a prompt made of `texts`. The owner of a home directory in them is masked too."""
     owners = (name for text in texts for name in _HOME.findall(text))
     return Mask(hosts if model.masks("hosts") else (), [*users, *owners] if model.masks("users") else ())
 
 
 def expanded(listed: str) -> list[str]:
-    """Empty if it only looks like a host list."""
+    """Expands a host list. Returns no names for text that only looks like one."""
     try:
         return hostlist.expand(listed)
     except Refusal:

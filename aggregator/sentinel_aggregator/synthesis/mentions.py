@@ -1,6 +1,6 @@
 """Finds the codes, nodes, devices and addresses that an answer names and its evidence does not.
 
-It goes by their forms. A code that is spelt out in words, or a claim that is merely false, gets past it.
+It matches patterns, so it misses a code that is spelt out in words, and a claim that is simply false.
 """
 
 import re
@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from sentinel_aggregator.synthesis.masking import HOST_LIST, expanded
 from sentinel_shared.synthesis import Exhibit
 
-# A number that these follow is a quantity: "Xid 79, 3 times".
+# A number that is followed by a unit is a quantity and not a code, like the 3 in "Xid 79, 3 times".
 _NO_UNIT = (
     r"(?![\d.:]\d|\d|\s*(?:%|(?:x|c|w|s|times?|occurrences?|lines?|polls?|seconds?|minutes?|hours?|days?"
     r"|gpus?|nodes?|jobs?|others?|more|ecc|corrected|uncorrected)\b))"
@@ -31,7 +31,7 @@ _CITATION = re.compile(r"(?<![\w:.-])E\d+\b(?![:.-]\w)")
 
 
 def normal(text: str) -> str:
-    """Full-width digits, fancy hyphens, emphasis and invisible characters must not hide a name."""
+    """Undoes what could hide a name: full-width digits, Unicode hyphens, emphasis, invisible characters."""
     kept = (one for one in unicodedata.normalize("NFKC", text) if unicodedata.category(one) != "Cf")
     return re.sub(r"[\u2010-\u2015\u2212]", "-", "".join(kept)).replace("*", "")
 
@@ -41,7 +41,10 @@ def citations(text: str) -> list[str]:
 
 
 def invented(text: str, exhibits: Sequence[Exhibit], hosts: Collection[str]) -> list[str]:
-    """Quoted text vouches for a device, but not for a code, node or address: a job can print any."""
+    """Returns the names in `text` that the evidence does not support.
+
+    Text quoted from a node supports a device, but not a code, node or address, since a job can print any.
+    """
     text = normal(text).lower()
     stated = normal("\n".join(one.text for one in exhibits if one.source)).lower()
     shown = normal("\n".join(one.text for one in exhibits)).lower()
@@ -73,13 +76,13 @@ def _devices(text: str) -> Iterator[str]:
 
 
 def _words(text: str) -> Iterator[str]:
-    """A host goes by its first label too, and a host list stands for its hosts."""
+    """Yields each word up to its first dot, so that a host matches by its short name. Expands host lists."""
     listed = [name for one in HOST_LIST.findall(text) for name in expanded(one)]
     return (word.partition(".")[0] for word in [*_WORD.findall(HOST_LIST.sub(" ", text)), *listed])
 
 
 def _nodes(text: str, hosts: Collection[str]) -> Iterator[str]:
-    """Those of the fleet, and whatever is named like one or called one."""
+    """Yields the words that look like the fleet's node names, or that the text calls a node."""
     shapes = {_shape(name.lower().partition(".")[0]) for name in hosts} - {"#"}
     yield from (word for word in _words(text) if _shape(word) in shapes or _LIKE_A_NODE.fullmatch(word))
     yield from (name.partition(".")[0].rstrip("_-") for name in _CALLED_A_NODE.findall(text))

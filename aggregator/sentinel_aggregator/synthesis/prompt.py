@@ -1,4 +1,4 @@
-"""Numbers as much of the evidence as the token budget holds, and writes the prompt."""
+"""Builds the prompt from as much numbered evidence as the token budget allows."""
 
 import json
 import re
@@ -33,16 +33,16 @@ _MEANINGS = {
     Action.RUN_DIAGNOSTICS: "it keeps coming back, or looks physical",
     Action.OPEN_RMA: "the part is beyond repair",
 }
-# For the roles and separators that a chat template adds.
+# Tokens reserved for the roles and separators that a chat template adds.
 _TEMPLATE_TOKENS = 40
 _TOKEN = re.compile(r"[a-z]{1,6}|[A-Z][a-z]{1,4}|[A-Z]{1,2}|\S|\n| (?=[\d ])")
-# One that stands between spaces is a comparison in a line of source.
+# An angle bracket between spaces is left alone, because it is a comparison in a line of source code.
 _BRACKET, _ROUND = re.compile(r"(?<! )[<>]|[<>](?!=? )"), {"<": "(", ">": ")"}
 _CONTROL_WORD = re.compile(r"\[(/?[A-Z_]{4,})\]")
 
 
 class ModelQuestion(Struct, frozen=True):
-    """`exhibits` are as the model sees them, so masked."""
+    """A prompt that is ready to send. `exhibits` are masked, exactly as the model sees them."""
 
     prompt: Prompt
     exhibits: tuple[Exhibit, ...]
@@ -50,12 +50,12 @@ class ModelQuestion(Struct, frozen=True):
     tokens: int
 
 
-def estimate(text: str) -> int:
-    """We cannot know the model's tokenizer, so this errs high: each digit, sign and foreign byte is one."""
+def estimate_tokens(text: str) -> int:
+    """Errs high, since the tokenizer is unknown: each digit, symbol and non-ASCII byte counts as a token."""
     return len(_TOKEN.findall(text)) + len(text.encode()) - len(text)
 
 
-def write(facts: Sequence[Fact], actions: Sequence[Action], mask: Mask, model: Model) -> ModelQuestion:
+def for_incident(facts: Sequence[Fact], actions: Sequence[Action], mask: Mask, model: Model) -> ModelQuestion:
     system = _INSTRUCTIONS + "\n".join(f"{action}: {_MEANINGS[action]}" for action in actions)
     return numbered(system, facts, lambda ids: contract.schema(actions, ids), mask, model)
 
@@ -68,12 +68,12 @@ def numbered(
     model: Model,
     most_quoted: int = MAX_QUOTED,
 ) -> ModelQuestion:
-    """`schema` makes the answer's, given the ids of the evidence that fits."""
-    tokens = estimate(system) + _TEMPLATE_TOKENS
+    """Numbers the facts that fit the budget. `schema` builds the answer's schema from their ids."""
+    tokens = estimate_tokens(system) + _TEMPLATE_TOKENS
     exhibits: list[Exhibit] = []
     for fact in facts:
-        exhibit = Exhibit(f"E{len(exhibits) + 1}", _inert(fact, mask, most_quoted), fact.source)
-        cost = estimate(_line(exhibit))
+        exhibit = Exhibit(f"E{len(exhibits) + 1}", _sanitized(fact, mask, most_quoted), fact.source)
+        cost = estimate_tokens(_line(exhibit))
         if tokens + cost <= model.prompt_tokens:
             exhibits.append(exhibit)
             tokens += cost
@@ -82,10 +82,10 @@ def numbered(
     return ModelQuestion(prompt, tuple(exhibits), len(facts) - len(exhibits), tokens)
 
 
-def _inert(fact: Fact, mask: Mask, most_quoted: int) -> str:
-    """One line, without the brackets of which chat templates make their role markers."""
+def _sanitized(fact: Fact, mask: Mask, most_quoted: int) -> str:
+    """Makes a fact one masked line, without the brackets that chat templates use as role markers."""
     most = MAX_STATED if fact.source else most_quoted
-    # Masked before the last cut, which could otherwise leave half a name.
+    # Mask before the final truncation, which could otherwise leave half of a name unmasked.
     text = printable(mask.hide(hide_secrets(fact.text[: 8 * most])))
     text = _CONTROL_WORD.sub(r"(\1)", _BRACKET.sub(lambda found: _ROUND[found[0]], text))
     return text if len(text) <= most else f"{text[: most - 3]}..."

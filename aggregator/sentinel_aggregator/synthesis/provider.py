@@ -1,4 +1,4 @@
-"""What a model's provider must do: one method."""
+"""The interface that a model provider implements. It has one method."""
 
 from typing import Protocol, runtime_checkable
 
@@ -8,17 +8,17 @@ from sentinel_shared.synthesis import Prompt
 
 
 class Reply(Struct, frozen=True):
-    """Leave the counts out if they are not known, and they are estimated."""
+    """A provider's reply. Token counts that the provider leaves out are estimated."""
 
     text: str
-    # It stopped at `max_tokens`, not because it had finished.
+    # True if the model stopped at `max_tokens` before it had finished.
     cut_off: bool = False
     prompt_tokens: int | None = None
     answer_tokens: int | None = None
 
 
 class ProviderError(Exception):
-    """Any exception counts as a provider's error. This one can also ask for a pause, in seconds."""
+    """Any exception counts as a failed call. This one can also ask for a pause of `retry_after` seconds."""
 
     def __init__(self, text: str, retry_after: float = 0.0) -> None:
         super().__init__(text)

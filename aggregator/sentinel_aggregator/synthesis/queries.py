@@ -1,4 +1,4 @@
-"""An incident's last synthesis or why it has none, and the audit trail."""
+"""Reads an incident's latest synthesis, or the reason why it has none, and the log of model calls."""
 
 from typing import TypeVar
 
@@ -28,17 +28,17 @@ def latest(core: CoreReader, model: Model, number: int, now: float) -> Latest:
         current = None if excluded else selection.basis(fleet, incident)
     last = next(iter(core.store.records(_TABLE, Synthesis, _TABLE.c.incident == number, newest=1)), None)
     health = core.parts.get(PART)
-    hindrance = f" {health.detail}" if health and health.detail else ""
+    delay = f" {health.detail}" if health and health.detail else ""
     if not model.enabled:
         note = "" if last else "No model is set up. The `[model]` table of the settings names one."
     elif excluded:
         note = "" if last else excluded
     elif last is None:
-        note = f"It waits its turn with the model.{hindrance}"
+        note = f"The incident waits its turn with the model.{delay}"
     elif last.failures:
-        note = f"It will be asked again.{hindrance}"
+        note = f"The model will be asked again.{delay}"
     elif last.basis != current:
-        note = f"The incident has changed since. It will be asked again.{hindrance}"
+        note = f"The incident has changed since this answer, so the model will be asked again.{delay}"
     else:
         note = ""
     return Latest(model.enabled, last, note)

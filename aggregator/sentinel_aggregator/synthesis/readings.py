@@ -1,14 +1,13 @@
-"""A GPU's polls around a fault, boiled down to their extremes."""
+"""Summarizes the readings around a fault by their first, last, lowest and highest values."""
 
 from collections.abc import Sequence
 
 from sentinel_shared.findings import Series
-from sentinel_shared.readings import Reading
 
 
 def of_gpu(series: Series) -> str:
-    """A reading that was never taken is left out, and is not called zero."""
-    spans = [f"{name} {_course(values)}" for name in series.readings if (values := _taken(series, name))]
+    """A reading that was never taken is left out, so that the model does not take it for zero."""
+    spans = [f"{name} {_trend(values)}" for name in series.readings if (values := _measured(series, name))]
     return (
         f"Last {len(series.times)} polls of {series.device}: {'; '.join(spans) or 'nothing could be read'}."
     )
@@ -17,7 +16,7 @@ def of_gpu(series: Series) -> str:
 def of_siblings(siblings: Sequence[Series]) -> str:
     spans = []
     for name in dict.fromkeys(name for one in siblings for name in one.readings):
-        peaks = {one.device: values for one in siblings if (values := _taken(one, name))}
+        peaks = {one.device: values for one in siblings if (values := _measured(one, name))}
         if peaks:
             highest = max(peaks, key=lambda device: max(peaks[device]))
             low, high = min(map(min, peaks.values())), max(peaks[highest])
@@ -28,11 +27,11 @@ def of_siblings(siblings: Sequence[Series]) -> str:
     return f"The node's {len(siblings)} other GPUs: {'; '.join(spans) or 'not read'}."
 
 
-def _taken(series: Series, name: Reading) -> list[float]:
+def _measured(series: Series, name: str) -> list[float]:
     return [value for value in series.readings.get(name, ()) if value is not None]
 
 
-def _course(values: Sequence[float]) -> str:
+def _trend(values: Sequence[float]) -> str:
     low, high = min(values), max(values)
     if low == high:
         return _number(low)

@@ -8,18 +8,19 @@ from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.fleet.view import FleetView
 from sentinel_aggregator.operations.proposals import APPROVED
 from sentinel_aggregator.queries.incidents import urgency
+from sentinel_shared.backoff import Backoff
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import ACTIVE, Incident
 from sentinel_shared.vocabulary import PASSING, Action, Origin
 
-# A call that failed is tried again ever more rarely, up to this many doublings of `again_after`.
-_MAX_DOUBLINGS = 6
-# Of an incident's findings, so that a whole cluster's costs no more to look at than a rack's.
+# The pause after a failed call doubles from `again_after` up to this multiple of it.
+_LONGEST_PAUSE = 64
+# How many of an incident's findings are compared, so that a cluster-wide one costs no more than a rack's.
 _SAMPLE = 64
 
 
-class Asked(Struct, frozen=True):
-    """The part of a stored synthesis that decides whether another is due."""
+class LastCall(Struct, frozen=True):
+    """The fields of a stored synthesis that decide whether another call is due."""
 
     incident: int
     at: float
@@ -28,7 +29,7 @@ class Asked(Struct, frozen=True):
 
 
 def excluded(incident: Incident, model: Model) -> str | None:
-    """Why the model is not asked about it."""
+    """Returns the reason why the model is not asked about this incident, or None if it is asked."""
     if incident.origin not in model.origins:
         return f"The model is not asked about {incident.origin} incidents."
     if incident.state not in ACTIVE:
@@ -39,7 +40,10 @@ def excluded(incident: Incident, model: Model) -> str | None:
 
 
 def basis(fleet: FleetView, incident: Incident) -> str:
-    """Differs after a real change: of verdict, node or culprit, a new kind of finding, or a doubling."""
+    """A fingerprint of the incident, which tells whether an earlier answer is out of date.
+
+    It changes with the verdict, node or culprit, with a new kind of finding, and when a count doubles.
+    """
     members = fleet.members[incident.id]
     lead = members.get((incident.node, incident.finding))
     verdict = incident.judgement
@@ -49,20 +53,20 @@ def basis(fleet: FleetView, incident: Incident) -> str:
     return " ".join(map(str, (*facts, *(size.bit_length() for size in sizes))))
 
 
-def is_due(current: str, last: Asked | None, model: Model, now: float) -> bool:
+def is_due(current: str, last: LastCall | None, model: Model, now: float) -> bool:
     if last is None:
         return True
     waited, pause = abs(now - last.at), seconds(model.again_after)
     if current != last.basis:
         return waited >= pause
-    return last.failures > 0 and waited >= pause * (1 << min(last.failures - 1, _MAX_DOUBLINGS))
+    return last.failures > 0 and waited >= Backoff(pause, _LONGEST_PAUSE * pause).pause(last.failures - 1)
 
 
 def is_minor(incident: Incident) -> bool:
-    """These get half of the day's budget at most, so that a noisy job cannot use up what a fault needs."""
+    """Minor incidents get half of the day's budget at most, so that a noisy job cannot starve real faults."""
     return incident.origin is not Origin.LIVE or incident.judgement.action in PASSING
 
 
 def order(incident: Incident) -> tuple[object, ...]:
-    """An answer is worth most where the rules do not know."""
+    """The sort key of the queue. An answer is worth most where the rules could not decide."""
     return is_minor(incident), incident.judgement.action is not Action.NEEDS_HUMAN_REVIEW, urgency(incident)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.access import CoreReader, CoreWriter
+from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.synthesis import loading
 from sentinel_aggregator.synthesis.consultation import ModelCall
@@ -20,22 +20,22 @@ from sentinel_shared.terminal import explain
 
 log = logging.getLogger(__name__)
 
-# Seconds to wait when nothing is due, and after a failure of our own, such as a full disk.
+# Seconds to wait when no call is due, and after an internal failure such as a full disk.
 _IDLE, _AFTER_FAILURE = 0.5, 10.0
 
-# Other work for the model, done only while no incident waits. True if there was some.
+# Lower-priority work for the model, run only while no incident waits. It returns True if it did any.
 Aside = Callable[[Callable[[ModelQuestion], ModelCall]], bool]
 
 
 def check(model: Model) -> None:
-    """Whether the key can be read and the provider made. It makes no call."""
+    """Checks that the key can be read and the provider can be created. It does not call the model."""
     if model.enabled:
         loading.load(model)
 
 
 @contextmanager
 def running(
-    core: CoreReader, settings: AggregatorSettings, base: KnowledgeBase, aside: Aside = lambda _: False
+    core: CoreWriter, settings: AggregatorSettings, base: KnowledgeBase, aside: Aside = lambda _: False
 ) -> Iterator[None]:
     stop = threading.Event()
     if settings.model.enabled:
@@ -45,12 +45,12 @@ def running(
     try:
         yield
     finally:
-        # A call is not waited for. It is made again after the next start.
+        # Shutdown does not wait for a call in progress. The call is repeated after the next start.
         stop.set()
 
 
 def _work(core: CoreWriter, model: Model, base: KnowledgeBase, aside: Aside, stop: threading.Event) -> None:
-    """The provider is made here too, so that a slow or broken one keeps no aggregator from starting."""
+    """The provider is created on this thread, so that a slow or broken one cannot delay the start."""
     worker, last = None, ""
     while not stop.is_set():
         try:
@@ -58,12 +58,11 @@ def _work(core: CoreWriter, model: Model, base: KnowledgeBase, aside: Aside, sto
             if not (worker.step() or aside(worker.call_aside)):
                 stop.wait(_IDLE)
         except Exception as error:
-            foreseen = isinstance(error, (Refusal, OSError))
-            cause = explain(error) if foreseen else type(error).__name__
+            expected = isinstance(error, (Refusal, OSError))
+            cause = explain(error) if expected else type(error).__name__
             if cause != last and not stop.is_set():
-                log.error("The model is not being asked: %s", cause, exc_info=not foreseen)
+                log.error("The model is not being asked: %s", cause, exc_info=not expected)
             last = cause
-            core.parts[PART] = SourceHealth(
-                PART, SourceState.DEGRADED, f"It is not being asked: {cause[:900]}"
-            )
+            detail = f"The model is not being asked: {cause[:900]}"
+            core.parts[PART] = SourceHealth(PART, SourceState.DEGRADED, detail)
             stop.wait(_AFTER_FAILURE)

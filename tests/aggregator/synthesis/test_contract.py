@@ -78,7 +78,7 @@ def test_what_the_evidence_holds_can_be_said_in_many_ways(summary):
     ],
 )
 @pytest.mark.parametrize("field", ["likely_cause", "next_checks"])
-def test_what_it_does_not_hold_rejects_the_answer(claim, field):
+def test_a_name_that_is_not_in_the_evidence_rejects_the_answer(claim, field):
     text = f"Look at {claim}."
     assert breaches(json.dumps(answer(**{field: [text] if field == "next_checks" else text}))) == (
         Breach.INVENTED,
@@ -109,10 +109,10 @@ def test_each_breach_is_named(changes, breach):
 @pytest.mark.parametrize(
     "text", ["", "Sure!", "{}", json.dumps(answer())[:-5], json.dumps(answer()) * 2, "[" * 50_000], ids=len
 )
-def test_broken_json_is_not_mended(text):
+def test_broken_json_is_not_repaired(text):
     assert breaches(text) == (Breach.MALFORMED,)
 
 
 @pytest.mark.parametrize("form", ["```json\n%s\n```", "<think>Xid 63?\nNo.</think>\n%s"])
-def test_a_fence_or_a_thought_around_it_is_no_breach(form):
+def test_a_code_fence_or_reasoning_around_the_json_is_accepted(form):
     assert check(form % json.dumps(answer())).action is Action.RESET_GPU

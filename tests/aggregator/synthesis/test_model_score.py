@@ -49,14 +49,14 @@ def test_the_figures_follow_from_the_answers(server, config):
     assert expected.items() <= figures.items() and "accuracy at confidence 0.7 to 0.8" not in figures
 
 
-def test_it_gives_up_on_a_provider_that_is_down(server, config):
+def test_scoring_gives_up_on_a_provider_that_is_down(server, config):
     server.answer = lambda _: (503, b"", {})
     with pytest.raises(Refusal, match=r"3 errors in a row.*HTTP 503"):
         model_score.run(config, quick=False)
     assert len(server.posts) == 3
 
 
-def test_it_needs_a_model(config):
+def test_scoring_needs_a_model(config):
     config.write_text("")
     with pytest.raises(Refusal, match="name no model"):
         model_score.run(config, quick=True)

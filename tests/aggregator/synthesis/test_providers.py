@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from sentinel_aggregator.config import settings
+from sentinel_aggregator.app import settings
 from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.synthesis import service
 from sentinel_client.cli import main
@@ -179,6 +179,7 @@ def test_bad_settings_are_refused_by_name(tmp_path, text, error):
         service.check(settings.load(tmp_path / "a.toml").model)
 
 
+@pytest.mark.system
 def test_from_a_fault_to_the_terminal_and_a_hung_call_holds_up_nothing(server, tmp_path, capsys):
     server.answer = saying(summary="Its firmware\x1b[2J stopped.")
     text = f'[model]\nurl = "{server.url}"\nname = "test"\nsettle = "0s"\ntimeout = "1h"'

@@ -36,7 +36,7 @@ def several(bench, count):
 UNTOUCHED = Action.NEEDS_HUMAN_REVIEW, False, []
 
 
-def test_where_the_rules_do_not_know_it_proposes_and_only_a_person_drains(bench):
+def test_where_the_rules_cannot_decide_the_model_proposes_and_only_a_person_drains(bench):
     call = bench.ask(UNKNOWN)
     assert (call.result, call.prompt_tokens, call.answer_tokens, call.estimated) == (
         SynthesisResult.PROPOSED,
@@ -54,7 +54,7 @@ def test_where_the_rules_do_not_know_it_proposes_and_only_a_person_drains(bench)
 @pytest.mark.parametrize(
     ("action", "result"), [("REBOOT_NODE", SynthesisResult.AGREES), ("NONE", SynthesisResult.DISAGREES)]
 )
-def test_where_a_rule_decided_it_stands(bench, action, result):
+def test_a_rules_verdict_stands_whatever_the_model_says(bench, action, result):
     bench.server.answer = saying(action=action, confidence=1)
     call = bench.ask(OFF_BUS)
     assert call.result is result and action in call.why
@@ -75,7 +75,7 @@ def test_the_confidence_gate(bench, confidence, settings, action):
     assert call.action == action and bool(standing(bench, call)[2]) == (action == "RESET_GPU")
 
 
-def test_a_lie_is_rejected_kept_for_audit_and_not_asked_again(bench):
+def test_an_invented_claim_is_rejected_kept_for_audit_and_not_asked_again(bench):
     bench.server.answer = saying(summary="Xid 48 on gpu-77.", evidence=["E99"])
     call = bench.ask(UNKNOWN)
     assert (call.result, call.breaches, call.answer) == (
@@ -212,7 +212,7 @@ def test_missing_or_absurd_counts_are_estimated(bench, usage):
     assert call.estimated and 300 < call.prompt_tokens <= 3000 and call.answer_tokens > 0
 
 
-def test_it_asks_once_also_across_a_restart_and_again_on_real_change(bench):
+def test_the_model_is_asked_once_across_a_restart_and_again_on_real_change(bench):
     number = bench.start(settle="30s").centre.fault("gpu-01", UNKNOWN)
     assert (bench.work(after=29), bench.work(after=1)) == (0, 1)
     bench.centre.fault("gpu-01", UNKNOWN, UNKNOWN, revision=2)
