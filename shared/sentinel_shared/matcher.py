@@ -1,11 +1,11 @@
 """Decides whether a rule's conditions hold over a finding and its surroundings, and says why."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
 from sentinel_shared.durations import seconds
+from sentinel_shared.patterns import search
 from sentinel_shared.rule_schema import Conditions, JobsCondition, RangeWithin
 from sentinel_shared.terminal import counted
 
@@ -79,7 +79,7 @@ def _facts(when: Conditions, seen: Surroundings) -> Iterator[str | None]:
         ("driver", when.driver, seen.driver),
     ):
         if pattern:
-            yield f"{label} {value}" if value and re.search(pattern, value) else None
+            yield f"{label} {value}" if value and search(pattern, value) is not None else None
     if when.occurrences:
         most = max(map(len, _spells(seen, when.occurrences)), default=0)
         fact = f"{counted(most, 'occurrence')} within {when.occurrences.within}"

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
-from sentinel_shared.failures import Correction, Fingerprint, Layer
+from sentinel_shared.documents import Strict
+from sentinel_shared.failures import Correction, Fingerprint, LaunchEffects, Layer
 from sentinel_shared.numbers import CALL, FUNCTIONS, placeholders
+from sentinel_shared.patterns import check_pattern
 
 # A shorter phrase would be in half of all lines.
 Phrase = Annotated[str, Meta(min_length=6, max_length=200, pattern=r"\A\S[^\n]*\Z")]
@@ -30,7 +32,7 @@ def _release(version: str) -> tuple[int, ...]:
     return tuple(map(int, found[1].split("."))) if found else ()
 
 
-class Versions(Struct, frozen=True, forbid_unknown_fields=True):
+class Versions(Strict, frozen=True):
     """Both ends count, and `0.35` covers every 0.35.x."""
 
     at_least: Version | None = None
@@ -53,7 +55,7 @@ class Role(StrEnum):
     UNKNOWN = "unknown"  # marks a line as an error, where there is no traceback to do so
 
 
-class Output(Struct, frozen=True, forbid_unknown_fields=True):
+class Output(Strict, frozen=True):
     phrases: tuple[Phrase, ...] = ()
     fingerprints: tuple[Fingerprint, ...] = ()
     # One of these must be in the message or its traceback, and none of those.
@@ -64,6 +66,7 @@ class Output(Struct, frozen=True, forbid_unknown_fields=True):
     role: Role = Role.CAUSE
     numbers: tuple[str, ...] = ()
     derive: dict[str, str] = {}
+    launch: LaunchEffects | None = None
 
     def __post_init__(self) -> None:
         if not (self.phrases or self.fingerprints):
@@ -87,7 +90,4 @@ class Output(Struct, frozen=True, forbid_unknown_fields=True):
                 )
 
     def _names(self) -> set[str]:
-        try:
-            return {name for pattern in self.numbers for name in re.compile(pattern).groupindex}
-        except (re.error, OverflowError, RecursionError) as error:
-            raise ValueError(f"`numbers` holds what is not a regular expression: {error}") from None
+        return {name for pattern in self.numbers for name in check_pattern("numbers", pattern)}

@@ -1,6 +1,5 @@
 """The shape of rule files, the catalog and the policy. docs/rules.md explains each field."""
 
-import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
@@ -9,7 +8,9 @@ from sentinel_shared.documents import Strict
 from sentinel_shared.durations import Duration
 from sentinel_shared.failures import Correction, Layer
 from sentinel_shared.findings import Name, Step
+from sentinel_shared.line_schema import LinePattern
 from sentinel_shared.output_schema import Output
+from sentinel_shared.patterns import check_pattern
 from sentinel_shared.vocabulary import ALWAYS_DRAINS, PASSING, Action, Blame, ends_jobs
 from sentinel_shared.watch_schema import Poll, Watch
 
@@ -58,11 +59,8 @@ class Conditions(Strict, frozen=True):
     driver: str | None = None
 
     def __post_init__(self) -> None:
-        for name, pattern in (("gpu_model", self.gpu_model), ("driver", self.driver)):
-            try:
-                re.compile(pattern or "")
-            except re.error as error:
-                raise ValueError(f"`{name}` is not a regular expression: {error}") from None
+        check_pattern("gpu_model", self.gpu_model or "")
+        check_pattern("driver", self.driver or "")
 
 
 class Example(Strict, frozen=True):
@@ -83,6 +81,7 @@ class Rule(Strict, frozen=True):
     name: Text | None = None
     signals: tuple[Name, ...] = ()
     when: Conditions | None = None
+    line: LinePattern | None = None
     watch: Watch | None = None
     output: Output | None = None
     layer: Layer | None = None
@@ -102,19 +101,19 @@ class Rule(Strict, frozen=True):
             raise ValueError(f"{self.action} takes the node out of service, so it needs `drain: true`")
         if self.action in PASSING and self.drain:
             raise ValueError(f"{self.action} leaves the node in service, so it needs `drain: false`")
-        if sum(map(bool, (self.signals, self.watch, self.output))) != 1:
-            raise ValueError("a rule needs either `signals` or `watch` or `output`, and only one of them")
+        if sum(map(bool, (self.signals or self.line, self.watch, self.output))) != 1:
+            raise ValueError("a rule needs either `signals` or `watch` or `output` or `line`, and only one")
         if (self.layer or self.corrections) and not self.output:
             raise ValueError("`layer` and `corrections` go only with `output`")
         if self.output and self.when:
             raise ValueError("`when` does not go with `output`, which has its own conditions")
         if self.output:
             self.output.check_placeholders(self.corrections)
-        if self.watch and self.when:
+        if (self.watch or self.line) and self.when:
             raise ValueError("`when` goes in a second rule, with this rule's id in its `signals`")
-        if self.disabled and not (self.when or self.watch or self.output):
+        if self.disabled and not (self.when or self.line or self.watch or self.output):
             raise ValueError(
-                "only a rule with `when`, `watch` or `output` can be disabled; set `action: NONE`"
+                "only a rule with `when`, `line`, `watch` or `output` can be disabled; set `action: NONE`"
             )
 
 

@@ -15,9 +15,10 @@ from sentinel_shared.catalog import catalog_rules, unknown_code_rule
 from sentinel_shared.documents import read_yaml, typed
 from sentinel_shared.errors import Refusal
 from sentinel_shared.failures import Failure
-from sentinel_shared.observations import Message, is_code
+from sentinel_shared.line_schema import MULTILINE_SIGNALS
+from sentinel_shared.observations import Notice, is_code
 from sentinel_shared.rule_schema import Cause, FailureClass, Policy, Rule
-from sentinel_shared.vocabulary import Source
+from sentinel_shared.vocabulary import RANK, Source
 
 BUILT_IN = Path(sentinel_rules.__file__).parent
 POLICY_FILE = "policy.yaml"
@@ -133,7 +134,7 @@ class Rulebook:
                         del self._files[variant]
 
     def _add_rule(self, path: Path, name: str, fields: dict[str, Any]) -> None:
-        where = f"{path}: rule {name}"
+        where, gives_line = f"{path}: rule {name}", "line" in fields
         if overridden := self.rules.pop(name, None):
             if fields.keys() & {"action", "drain", "blame"} and not {"reason", "source"} <= fields.keys():
                 raise Refusal(f"{where}: a changed verdict needs its own `reason` and `source`")
@@ -142,17 +143,21 @@ class Rulebook:
             if overridden.output and isinstance(fields.get("output"), dict):
                 fields = fields | {"output": before["output"] | fields["output"]}
                 stale["examples"] = ()
+            if overridden.line and isinstance(fields.get("line"), dict):
+                fields = fields | {"line": before["line"] | fields["line"]}
             fields = before | stale | fields
         elif is_code(name):
             fields = {"signals": [name]} | fields
         self.rules[name] = typed(fields, Rule, where)
         self._files[name] = path
+        if gives_line:
+            _check_line(self.rules[name], where)
 
     def _index(self) -> None:
         active = [rule for rule in self.rules.values() if not rule.disabled]
         self.watches = [rule for rule in active if rule.watch]
         self.outputs = [rule for rule in active if rule.output]
-        self._meanings = {rule.id: rule for rule in self.rules.values() if rule.watch}
+        self._meanings = {rule.id: rule for rule in self.rules.values() if rule.watch or rule.line}
         self._conditional: dict[str, list[Rule]] = defaultdict(list)
         for rule in active:
             for signal in rule.signals:
@@ -161,6 +166,13 @@ class Rulebook:
                 else:
                     self._meanings[signal] = rule
         self._check_names(active)
+        # A kernel line gives the signal of the first rule that matches, so the gravest rule comes first.
+        gravest = sorted((rule for rule in active if rule.line), key=self._precedence, reverse=True)
+        self.lines = {rule.id: rule.line for rule in gravest if rule.line}
+
+    def _precedence(self, rule: Rule) -> tuple[bool, int, bool]:
+        meaning = self.meaning(rule.id)
+        return meaning.drain, RANK[meaning.action], rule.id in self.from_site
 
     def _check_names(self, rules: Iterable[Rule]) -> None:
         """A rule that names a signal which can never come would silently never fire."""
@@ -178,5 +190,20 @@ class Rulebook:
                         raise Refusal(f"{where}: {field}: there is no signal `{signal}`")
 
     def _can_come(self, signal: str) -> bool:
-        watched = signal in self.rules and self.rules[signal].watch is not None
-        return watched or is_code(signal) or signal in self._catalog or signal in set(Message)
+        rule = self.rules.get(signal)
+        if rule and (rule.watch or rule.line):
+            return True
+        return is_code(signal) or signal in self._catalog or signal in MULTILINE_SIGNALS
+
+
+def _check_line(rule: Rule, where: str) -> None:
+    if rule.line is None:
+        return
+    # The id becomes a signal, and the engine would take `boot` for a reboot or `xid-79` for that Xid.
+    if rule.id in set(Notice) or is_code(rule.id.partition(".")[0]):
+        raise Refusal(f"{where}: id: a rule with `line` cannot take the name of this built-in signal")
+    given = [line for example in rule.examples if example.decides for line in example.given]
+    try:
+        rule.line.check_examples([line for line in given if isinstance(line, str)])
+    except ValueError as error:
+        raise Refusal(f"{where}: {error}") from None

@@ -47,6 +47,8 @@ def explain(arguments: Namespace) -> None:
         state = " (disabled)" if rule.disabled else " (only under its conditions)" if rule.when else ""
         show([f"{rule.id}{state}: {rule.name or book.name_of(rule.signals[0] if rule.signals else rule.id)}"])
         show(labelled("Verdict", f"{headline(rule.action, rule.drain)}; blame: {rule.blame}"))
+        if rule.line:
+            show(labelled("Matches", f"kernel lines with `{rule.line.keyword}` and `{rule.line.pattern}`"))
         if rule.output:
             show(labelled("Matches", "; ".join([*rule.output.phrases, *rule.output.fingerprints])))
         for position, correction in enumerate(rule.corrections):

@@ -40,7 +40,7 @@ class KernelFeed:
         for line in lines:
             for message in messages(line.text):
                 try:
-                    if fact := self._parser.read(message):
+                    if fact := self._parser.read(message, self._engine.book.lines):
                         news = True
                         self._observe(fact, message, line.at, now)
                 except Exception as error:

@@ -1,24 +1,32 @@
-"""Runs the examples that rules carry through the real parser and engine."""
+"""Runs the examples in rules through the same readers and engine as `scan` and the live agent."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from sentinel_agent.parsers.job_log import JobLog
+from sentinel_agent.parsers.kernel import KernelParser, messages
+from sentinel_agent.parsers.prefix import is_kernel_line, message_start
 from sentinel_agent.parsers.saved_log import Account, SavedLog
+from sentinel_agent.parsers.xid import Malformed
 from sentinel_agent.triage.engine import Engine
 from sentinel_shared.findings import Finding
 from sentinel_shared.observations import Gpu, Sample, Stamp
-from sentinel_shared.rule_schema import Example
+from sentinel_shared.rule_schema import Example, Rule
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.watch_schema import Poll
 
 _NODE = "example"
 _NOW = 1_800_000_000.0
 _POLL_STEP = 10
+_NOT_LIVE = (
+    "no line gives this rule's signal: `line.pattern` must match the kernel's message without the log's "
+    "prefix, and an Xid or a graver rule must not take the line first"
+)
 
 
 def findings_of(book: Rulebook, example: Example) -> list[Finding]:
     engine = Engine(book)
-    log = SavedLog(_NODE, _NODE, _NOW, Account(), engine.observe)
+    log = SavedLog(_NODE, _NODE, _NOW, Account(), engine.observe, book.lines)
     jobs = JobLog(book, _NODE, _NODE, _NOW, Account(), engine.observe)
     for given in example.given:
         if isinstance(given, Poll):
@@ -46,4 +54,30 @@ def failures(book: Rulebook) -> Iterator[str]:
             if (rule.id in deciders) != example.decides and not overruled:
                 wanted = "should" if example.decides else "should not"
                 actual = ", ".join(deciders) or "no rule"
-                yield f"rule {rule.id}: example {number}: it {wanted} decide; decided by {actual}"
+                hint = _hint(book, rule, example) if example.decides else ""
+                yield f"rule {rule.id}: example {number}: it {wanted} decide; decided by {actual}{hint}"
+            elif rule.line and example.decides and not overruled and not _fires_live(book, rule, example):
+                yield f"rule {rule.id}: example {number}: {_NOT_LIVE}"
+
+
+def _lines(example: Example) -> list[str]:
+    return [given for given in example.given if isinstance(given, str)]
+
+
+def _fires_live(book: Rulebook, rule: Rule, example: Example) -> bool:
+    """The live agent gets each kernel message whole, with no prefix."""
+    parser = KernelParser()
+    for line in _lines(example):
+        for message in messages(line[message_start(line) :]):
+            with suppress(Malformed):
+                if (fact := parser.read(message, book.lines)) and fact.signal in (rule.id, *rule.signals):
+                    return True
+    return False
+
+
+def _hint(book: Rulebook, rule: Rule, example: Example) -> str:
+    if rule.line and not _fires_live(book, rule, example):
+        return f"; {_NOT_LIVE}"
+    if rule.output and any(is_kernel_line(one) or "NVRM: " in one for one in _lines(example)):
+        return "; `output` matches only a job's output, so use `line` for a kernel message"
+    return ""

@@ -58,7 +58,7 @@ def _read(
     progress: Progress | None,
 ) -> None:
     """One file can hold the kernel's lines, a job's, or both."""
-    kernel = SavedLog(name, node, now, account, engine.observe)
+    kernel = SavedLog(name, node, now, account, engine.observe, engine.book.lines)
     jobs = JobLog(engine.book, name, node, now, account, engine.observe)
 
     def on_chunk(data: bytes, end: int, hints: list[int]) -> None:
@@ -67,7 +67,7 @@ def _read(
             progress(name, file)
 
     try:
-        for line in relevant_lines(file, on_chunk):
+        for line in relevant_lines(file, engine.book.lines, on_chunk):
             kernel.read(line)
     finally:
         jobs.finish()

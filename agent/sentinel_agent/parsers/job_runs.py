@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from sentinel_agent.parsers.dates import FORMS, read_date
+from sentinel_agent.parsers.prefix import is_kernel_line
 from sentinel_agent.parsers.saved_log import Account
 from sentinel_agent.triage.grouping import Full
 from sentinel_shared.failures import Failure
@@ -82,7 +83,8 @@ class SavedRuns:
         for line in unpack(record):
             # journalctl indents the later lines of one message.
             if line.program or not line.raw.startswith(" " * 16):
-                self._last = line.host, line.program
+                self._last = line.host, line.program or ("kernel" if is_kernel_line(record) else None)
+            # The live agent never gives a kernel's line to an `output` rule, so a scan must not either.
             if self._last[1] != "kernel" and "NVRM: " not in line.raw:
                 runs = self._programs.get(self._last) or self._meet(*self._last)
                 runs.take(line, stamp_of(line.time, self._now))

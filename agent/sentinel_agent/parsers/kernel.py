@@ -1,29 +1,30 @@
-"""Reads the messages of one node's kernel, some of which take several lines to say one thing."""
+"""Reads one node's kernel messages: Xids and multi-line messages in code, and all others by `line` rules."""
 
 import re
+from collections.abc import Mapping
 
 from sentinel_agent.parsers.xid import Malformed, MessageFact, address, read_xid
-from sentinel_shared.observations import Gpu, Message, Notice
-
-# A line that holds none of these words says nothing about a GPU. Sources use them to skip quickly.
-KEYWORDS = (
-    "NVRM: Xid",  # so that each line of a flood is one match, not two
-    "NVRM",
-    "Xid",
-    "nvidia-nvswitch",
-    "PCIe Bus Error",
-    "AER",
-    "[10de:",
-    "uvm encountered",
-    "load for nvidia/",
-    "Linux version",
+from sentinel_shared.line_schema import (
+    OFF_BUS,
+    PCIE_CORRECTED,
+    PCIE_FATAL,
+    PCIE_NONFATAL,
+    PCIE_UNRECOVERED,
+    LinePattern,
 )
+from sentinel_shared.observations import Gpu, Notice
+from sentinel_shared.patterns import search
+
+# The `line` of each rule in force, by the signal that it gives, in order of precedence.
+LineRules = Mapping[str, LinePattern]
+
+# Every message that is read in code has one of these. With the first, each line of a flood is one match.
+KEYWORDS = ("NVRM: Xid", "NVRM", "Xid", "nvidia-nvswitch", "PCIe Bus Error", "AER", "[10de:", "Linux version")
 
 _BDF = r"[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}"
-# Where such a message starts, after whatever a log put before it.
+# Finds where such a message starts, after whatever prefix a log put before it.
 START = re.compile(
-    rf"NVRM[: ]|nvidia-nvswitch\d*: |\bS?Xid +\(|\b[\w-]{{1,30}} {_BDF}\.\d: |Linux version \d"
-    r"|nvidia-uvm: |uvm encountered global"
+    rf"NVRM[: ]|nvidia-(?:nvswitch\d*|uvm): |\bS?Xid +\(|\b[\w-]{{1,30}} {_BDF}\.\d: |Linux version \d"
 )
 
 _XID = re.compile(r"(?:NVRM: +)?Xid\b")
@@ -32,40 +33,41 @@ _UUID = re.compile(rf"NVRM: GPU at (?:PCI:)?({_BDF})(?:\.\d)?: (GPU-[0-9a-fA-F-]
 _SERIAL = re.compile(r"NVRM: GPU Board Serial Number: *(\w{0,32})")
 _LOADING = re.compile(r"NVRM: loading NVIDIA .*?(?: (\d{3}\.\d+(?:\.\d+)?)\b|$)")
 _ON_GPU = re.compile(rf"NVRM: +(?:The NVIDIA )?GPU (?:at )?(?:PCI:)?({_BDF})")
-_MISMATCH = re.compile(r"API mismatch|(?:has|NVRM:) the version \d")
-_BREAK = re.compile(r"(?:\n|#012|\\x0a) *(?=NVRM: )")
+_NEWLINE, _TAB = re.compile(r"\n|#012|\\x0a"), re.compile(r"\t|#011|\\x09")
+_BREAK = re.compile(rf"(?:{_NEWLINE.pattern}) *(?=NVRM: )")
 _ON_DEVICE = re.compile(rf"([\w-]+) ({_BDF})\.(\d): +(?:AER: +)?(.*)")
 _CLASS = r"(Corr|Uncorr\w+ \(Non|Uncorr\w+ \(Fatal)"
 _SEVERITY = re.compile(rf"severity={_CLASS}|^(?:Multiple )?{_CLASS}.{{0,20}} error (?:message )?received")
 _MAX_SWITCH_EVENTS = 256
+_MAX_MESSAGE, _MAX_DEVICE = 4000, 64  # in characters
 
 
 def messages(text: str) -> list[str]:
-    """One printk can hold several lines, which syslog and /dev/kmsg escape in their own ways."""
+    """Splits a printk of several NVRM lines. Syslog and /dev/kmsg each escape the breaks differently."""
     return [text] if text.startswith("NVRM: Xid") else _BREAK.split(text)
 
 
 class KernelParser:
     def __init__(self) -> None:
         self._identified: str | None = None  # the GPU that a serial number line would belong to
-        self._probed: str | None = None  # named on the first line of the three-line loss
-        self._pcie: Message | None = None  # the severity of the last PCIe error, on any device
+        self._probed: str | None = None  # the GPU on line one of the three-line "fallen off the bus"
+        self._pcie: str | None = None  # the severity of the last PCIe error, on any device
         self._pcie_device: str | None = None
         self._details_due: dict[tuple[str, str], int] = {}
 
-    def read(self, message: str) -> MessageFact | None:
-        """None for a message that reports nothing; `Malformed` for a broken Xid or SXid."""
+    def read(self, message: str, rules: LineRules) -> MessageFact | None:
+        """Returns None for a message that reports nothing. Raises `Malformed` for a broken Xid or SXid."""
         if message.startswith("NVRM: Xid (") or _XID.match(message):
             return read_xid(message)
         if message.startswith("NVRM"):
-            return self._driver(message)
+            return self._driver(message) or match_rules(message, rules)
         if found := _SXID.match(message):
             return self._switch(*found.groups())
         if found := _ON_DEVICE.match(message):
-            return self._device(*found.groups())
-        if "uvm encountered global fatal error" in message:
-            return MessageFact(Message.UVM_FATAL)
-        return MessageFact(Notice.BOOT) if message.startswith("Linux version ") else None
+            return self._device(*found.groups()) or match_rules(message, rules)
+        if message.startswith("Linux version "):
+            return MessageFact(Notice.BOOT)
+        return match_rules(message, rules)
 
     def _driver(self, message: str) -> MessageFact | None:
         if found := _UUID.match(message):
@@ -86,22 +88,11 @@ class KernelParser:
             self._probed = device
         if "fallen off the bus" in message:
             device, self._probed = device or self._probed, None
-            return MessageFact(Message.OFF_BUS, device)
-        if "RmInitAdapter failed!" in message:
-            return MessageFact(Message.INIT_FAILED, device)
-        if _MISMATCH.search(message):
-            return MessageFact(Message.API_MISMATCH)
-        if "uvm encountered global fatal error" in message:
-            return MessageFact(Message.UVM_FATAL)
-        # An assertion's own expression can name these codes too, but only a result is in brackets.
-        if "[NV_ERR_GPU_IS_LOST]" in message:
-            return MessageFact(Message.GPU_LOST)
-        if "[NV_ERR_RESET_REQUIRED]" in message or "GPU marked for reset" in message:
-            return MessageFact(Message.RESET_REQUIRED)
+            return MessageFact(OFF_BUS, device)
         return None
 
     def _switch(self, where: str | None, code: str | None, body: str | None) -> MessageFact | None:
-        """One event is a headline and two lines of detail. Those count only if the headline is missing."""
+        """An SXid prints a headline and two detail lines. The details count only without the headline."""
         if where is None or code is None:
             raise Malformed("its SXid code is missing, cut off or not a number")
         body = body or ""
@@ -125,20 +116,30 @@ class KernelParser:
         device = address(where)
         if found := _SEVERITY.search(text):
             word = found[1] or found[2]
-            fatal = Message.PCIE_FATAL if word.endswith("Fatal") else Message.PCIE_NONFATAL
-            self._pcie = Message.PCIE_CORRECTED if word == "Corr" else fatal
+            fatal = PCIE_FATAL if word.endswith("Fatal") else PCIE_NONFATAL
+            self._pcie = PCIE_CORRECTED if word == "Corr" else fatal
             self._pcie_device = None if driver == "nvidia" else device
             return MessageFact(self._pcie, device) if driver == "nvidia" else None
         if "[10de:" in text and "error status" in text:
             # NVIDIA's vendor id is also on bridges, and on a GPU's audio and USB functions.
             ours = self._pcie and device == self._pcie_device and function == "0" and driver != "pcieport"
             return MessageFact(self._pcie, device) if self._pcie and ours else None
-        if driver != "nvidia":
-            return None
-        if "can't recover" in text or "no AER-aware driver" in text:
-            return MessageFact(
-                Message.PCIE_FATAL if self._pcie is Message.PCIE_FATAL else Message.PCIE_UNRECOVERED, device
-            )
-        if "load for nvidia/" in text and text.endswith("failed with error -2"):
-            return MessageFact(Message.FIRMWARE_MISSING, device)
+        if driver == "nvidia" and ("can't recover" in text or "no AER-aware driver" in text):
+            return MessageFact(PCIE_FATAL if self._pcie == PCIE_FATAL else PCIE_UNRECOVERED, device)
         return None
+
+
+def has_keyword(text: str, rules: LineRules) -> bool:
+    return any(rule.keyword in text for rule in rules.values())
+
+
+def match_rules(message: str, rules: LineRules) -> MessageFact | None:
+    for signal, rule in rules.items():
+        if rule.keyword not in message:
+            continue
+        # Logs differ in how they keep breaks and tabs, so the pattern sees one line at a time, with no tab.
+        for line in _NEWLINE.split(_TAB.sub(" ", message[:_MAX_MESSAGE])):
+            if rule.keyword in line and (groups := search(rule.pattern, line.strip())) is not None:
+                device = groups.get("device", "").strip()[:_MAX_DEVICE]
+                return MessageFact(signal, address(device) or device or None)
+    return None

@@ -60,6 +60,41 @@ _NOT_A_HOST = re.compile(
     r"\d+|kern(el)?|dmesg|syslog|messages|logs?|error|output|stdout|.*\.(log|txt|out|gz)(\.\d+)?", re.I
 )
 
+# Only a kernel's log has these in its prefix: dmesg in each of its formats, /dev/kmsg and Talos.
+_DMESG = (
+    r"\[ *\+?\d{1,9}\.\d{6}(?: *< *[\d.]+>)?\]|\d{1,4},\d+,\d{1,15},[^;\s]*;|kern *: *[a-z]+ *:"
+    r"|\[\w+ \w+ +\d\d? \d\d:\d\d:\d\d \d{4}\]|\[\w{3} ?\d\d? \d\d:\d\d\]"
+    r"|[\d-]{10}T[\d:]{8},\d{6}[+-][\d:]{4,5}"
+)
+# `journalctl -o short-monotonic` prints a process's line with an uptime too, and then `host name[pid]: `.
+_HOST_AND_PROCESS = re.compile(rf" *{NAME} (?!kernel\b)\S+\[\d+\]: ")
+_KERNEL_LINE = re.compile(
+    rf"\ufeff?(?:[\w./@-]+(?<!Error)(?<!Exception): ?)?(?:<\d>)?(?:{_DMESG})(?!{_HOST_AND_PROCESS.pattern})"
+    r"|(?:[^:]{0,40}:\d\d:\d\d\S* (?:\d{4} )?(?:[a-z0-9][\w.-]* )?)?kernel(?::| - - -)"
+)
+_KERNEL_MARK = rf"\bkernel(?:\[\d*\])?(?::|(?: +-){{3}})|{_UPTIME.pattern}|{_DMESG}"
+_KERNEL_PREFIX = re.compile(
+    rf"(?:{_KERNEL_MARK}|^<\d>(?!.{{0,60}}\d:\d\d:\d\d))"
+    rf"(?: *(?:{_KERNEL_MARK}|{NAME} kernel:|<\d>|\[ *[TC]\d+\]|\[[\dT:.-]+Z\]:"
+    r"|message repeated \d+ times: \[))*+ *"
+)
+_OTHER_PREFIX = re.compile(r"(?<![\d:])\d\d:\d\d:\d\d(?![\d:])| \S+\[\d+\]: ")
+
+
+def is_kernel_line(line: str) -> bool:
+    return _KERNEL_LINE.match(line) is not None
+
+
+def message_start(line: str) -> int | None:
+    """Finds where the message starts from the prefix alone. Returns None if the prefix is not a kernel's.
+
+    `PrefixReader` must still confirm the author, because a process can print `kernel:` in its own message.
+    """
+    if found := _KERNEL_PREFIX.search(line, 0, MAX_PREFIX):
+        from_process = "kernel" not in found[0] and _HOST_AND_PROCESS.match(line, found.end())
+        return None if from_process else found.end()
+    return None if _OTHER_PREFIX.search(line, 0, 100) else len(line) - len(line.lstrip(" >`-"))
+
 
 class PrefixReader:
     def __init__(self, now: float) -> None:

@@ -10,8 +10,16 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from sentinel_agent.parsers.kernel import KEYWORDS, START, KernelParser, messages
-from sentinel_agent.parsers.prefix import Author, PrefixReader
+from sentinel_agent.parsers.kernel import (
+    KEYWORDS,
+    START,
+    KernelParser,
+    LineRules,
+    has_keyword,
+    match_rules,
+    messages,
+)
+from sentinel_agent.parsers.prefix import Author, PrefixReader, message_start
 from sentinel_agent.parsers.xid import Malformed
 from sentinel_agent.triage.grouping import Full
 from sentinel_shared import hostlist
@@ -37,7 +45,8 @@ LOG_KEYWORDS = (
 )
 
 _KERNEL = Author.KERNEL
-_DRIVER = ("NVRM", "nvidia", "SXid", "Xid")
+_NVRM_OR_XID = ("NVRM", "SXid", "Xid")
+_DRIVER = (*_NVRM_OR_XID, "nvidia")
 _DECORATION = re.compile(
     r"\x1b\[[0-9;]*[A-Za-z]|[\ufeff\u200b]|</?(?:code|pre|span|p|div|b|a|td|tr|li)\b[^<>]{0,200}>"
 )
@@ -89,8 +98,9 @@ class SavedLog:
         now: float,
         account: Account,
         observe: Callable[[Observation], None],
+        rules: LineRules = {},  # noqa: B006
     ) -> None:
-        self._name, self._account, self._observe = name, account, observe
+        self._name, self._account, self._observe, self._rules = name, account, observe, rules
         self._prefixes = PrefixReader(now)
         self._parsers: dict[str | None, KernelParser] = {}
         self._given = node
@@ -106,7 +116,8 @@ class SavedLog:
         if controls or not line.isascii() or "&" in line or ("<" in line and _TAG.search(line)):
             for position, piece in enumerate(map(_undecorated, _BREAKS.split(line))):
                 # A process can put a break in its own message. What follows with no prefix is still its own.
-                self._read(f" {piece}" if position and START.match(piece) else piece)
+                continues = position and (START.match(piece) or has_keyword(piece, self._rules))
+                self._read(f" {piece}" if continues else piece)
         else:
             self._read(line)
 
@@ -117,8 +128,10 @@ class SavedLog:
             start = found.start() if found else -1
         if '"' in line and _is_json(line, start):
             return self._read_json(line)
+        if not line.startswith(_NVRM_OR_XID, start) and has_keyword(line, self._rules):
+            start = self._start_for_rules(line, start)
         # /proc/version reads like the kernel's first line, but says nothing of when it booted.
-        if start < 0 or (start == 0 and line.startswith("Linux")):
+        if start < 0 or (start == 0 and line.startswith("Linux version")):
             return self._read_context(line)
         prefix = line[:start]
         author, host, log, stamp = self._prefixes.read(prefix)
@@ -129,7 +142,14 @@ class SavedLog:
         self._before = author, host, stamp
         if author is not _KERNEL:
             return self._set_aside(author, line)
-        return self._take(line[start:].rstrip(), line.strip()[:MAX_RAW], host, log or self._name, stamp)
+        return self._take(_message(line, start), line.strip()[:MAX_RAW], host, log or self._name, stamp)
+
+    def _start_for_rules(self, line: str, start: int) -> int:
+        """A rule's message can begin with any words, so only its prefix can show where it starts."""
+        if start >= 0 and self._prefixes.read(line[:start])[0] is _KERNEL:
+            return start
+        found = message_start(line)
+        return found if found is not None and match_rules(_message(line, found), self._rules) else start
 
     def _take(self, text: str, raw: str, host: str | None, log: str, stamp: Stamp) -> None:
         parser = self._parsers.get(host) or self._meet(host)
@@ -138,7 +158,7 @@ class SavedLog:
         for message in messages(text):
             self._account.driver_lines += message.startswith(_DRIVER)
             try:
-                if fact := parser.read(message):
+                if fact := parser.read(message, self._rules):
                     signal, device, process, detail, place, gpu = astuple(fact)
                     for node in (host,) if host else self._hosts:
                         self._observe(
@@ -195,7 +215,7 @@ class SavedLog:
         for found in _JSON_STRING.finditer(line):
             with suppress(msgspec.DecodeError):
                 for inner in msgspec.json.decode(found[0], type=str).splitlines():
-                    if inner not in seen and START.search(inner):
+                    if inner not in seen and (START.search(inner) or has_keyword(inner, self._rules)):
                         seen.add(inner)
                         self._read(inner.replace('"', "'"))
         if not seen and _LOOKS_LIKE_XID.search(line):
@@ -216,17 +236,24 @@ class SavedLog:
                 self._account.reject("it is a journal entry that is broken or cut off", line)
             return
         found = START.search(text)
-        if not found:
+        for_rule = not (found and found[0].startswith(_NVRM_OR_XID)) and has_keyword(text, self._rules)
+        if not (found or for_rule):
             return
         if entry.transport is None:
             self._set_aside(Author.UNKNOWN, line)
         elif entry.transport != "kernel" or str(entry.facility) != "0":
             self._set_aside(Author.USER, text)
-        elif found.start():
+        elif found and found.start() and not for_rule:
             self._set_aside(Author.UNKNOWN, text)
         else:
             host = entry.host if entry.host and re.fullmatch(hostlist.NAME, entry.host) else None
             self._take(text.rstrip(), text[:MAX_RAW], host, self._name, stamp)
+
+
+def _message(line: str, start: int) -> str:
+    text = line[start:].rstrip()
+    # rsyslog writes `message repeated 3 times: [ text]`.
+    return text.removesuffix("]") if text.endswith("]") and "message repeated" in line[:start] else text
 
 
 def _is_json(line: str, start: int) -> bool:

@@ -2,9 +2,11 @@
 
 import io
 from collections.abc import Callable, Generator, Iterator
+from functools import lru_cache
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
+from sentinel_agent.parsers.kernel import KEYWORDS, LineRules
 from sentinel_agent.parsers.saved_log import LOG_KEYWORDS, RULE
 from sentinel_shared.chunks import MAX_LINE, CutShort, chunks
 
@@ -16,10 +18,6 @@ _JOB_HINTS = (
     *("Error: ", "Traceback (", ", line ", ".py:", "CUDA", "NCCL"),
     *("what():", "Segmentation fault", "kill event"),
 )
-_FIRST_HINT = len(LOG_KEYWORDS)
-_SEARCH = BytesAhoCorasick(
-    [word.encode() for word in (*LOG_KEYWORDS, *_JOB_HINTS)], MatchKind.LeftmostFirst, Implementation.DFA
-)
 _RULE = RULE.encode()
 # A line that starts so belongs to the one above: a continuation, or a relative time from `dmesg -H`.
 _DEPENDENT = (b" ", b"\t", b"[  +", b"[ +")
@@ -28,18 +26,35 @@ _DEPENDENT = (b" ", b"\t", b"[  +", b"[ +")
 OnChunk = Callable[[bytes, int, list[int]], None]
 
 
-def relevant_lines(file: io.BufferedReader, on_chunk: OnChunk) -> Iterator[str]:
+@lru_cache(maxsize=4)
+def _automaton(keywords: tuple[str, ...]) -> tuple[BytesAhoCorasick, int]:
+    """Returns one search for all keywords and job hints, and the index of the first hint."""
+    own = [word for word in keywords if not any(known in word for known in KEYWORDS)]
+    # Matches do not overlap, so a keyword that begins inside a hint is also listed with the hint's start.
+    overlaps = [
+        hint[:at] + word
+        for word in own
+        for hint in _JOB_HINTS
+        for at in range(1, len(hint))
+        if word.startswith(hint[at:]) or hint.startswith(word, at)
+    ]
+    words = [word.encode() for word in (*LOG_KEYWORDS, *own, *overlaps, *_JOB_HINTS)]
+    return BytesAhoCorasick(words, MatchKind.LeftmostFirst, Implementation.DFA), len(words) - len(_JOB_HINTS)
+
+
+def relevant_lines(file: io.BufferedReader, rules: LineRules, on_chunk: OnChunk) -> Iterator[str]:
     """The kernel's lines with a keyword, each after the line that it depends on, if any."""
+    automaton = _automaton(tuple(rule.keyword for rule in rules.values()))
     carried, damage = b"", None
     try:
         for chunk in chunks(file):
             data = carried + chunk
-            cut, hints = yield from _search(data, _last_record(data))
+            cut, hints = yield from _search(data, _last_record(data), *automaton)
             carried = data[cut:]
             on_chunk(data, cut, hints)
     except CutShort as error:
         damage = error
-    cut, hints = yield from _search(carried, len(carried))
+    cut, hints = yield from _search(carried, len(carried), *automaton)
     on_chunk(carried, cut, hints)
     if damage:
         raise damage
@@ -64,19 +79,24 @@ def _parent(data: bytes, start: int, floor: int) -> int:
     return start
 
 
-def _search(data: bytes, cut: int) -> Generator[str, None, tuple[int, list[int]]]:
+def _search(
+    data: bytes, cut: int, automaton: BytesAhoCorasick, first_hint: int
+) -> Generator[str, None, tuple[int, list[int]]]:
     """Gives the records that start before `cut`. Returns where the next search begins, and the hints."""
     done, hints = 0, []
-    for index, hit, _ in _SEARCH.find_matches_as_indexes(data):
+    for index, hit, _ in automaton.find_matches_as_indexes(data):
         if hit < done:
             continue
         if hit >= cut:
             break
-        if index >= _FIRST_HINT:
+        if index >= first_hint:
             hints.append(hit)
             continue
         start, end = data.rfind(b"\n", 0, hit) + 1, _end(data, hit)
         line = data[start:end]
+        # A job can print a rule's keyword too, and that must not hide the job's own error.
+        if index >= len(LOG_KEYWORDS) and any(hint.encode() in line for hint in _JOB_HINTS):
+            hints.append(hit)
         if line.startswith(_DEPENDENT) and (parent := _parent(data, start, done)) >= done and parent < start:
             heading = data[parent : _end(data, parent)]
             if heading.strip(b"\xef\xbb\xbf\r") == b"{" and (closing := data.find(b"\n}", hit)) > 0:

@@ -5,7 +5,9 @@ follows:
 rules:
   - id: api-mismatch
     name: Driver library and kernel module differ in version
-    signals: [api-mismatch]
+    line:
+      keyword: NVRM
+      pattern: '^NVRM(?:.*API mismatch|(?::|.*has) the version \d)'
     action: FIX_HOST_SOFTWARE
     # Any container that brings its own copy of the library makes the kernel print this.
     drain: false
@@ -21,7 +23,9 @@ rules:
 
   - id: firmware-missing
     name: The GPU's firmware file is missing
-    signals: [firmware-missing]
+    line:
+      keyword: load for nvidia/
+      pattern: '^nvidia (?P<device>[[:xdigit:]]{4,8}:[[:xdigit:]]{2}:[[:xdigit:]]{2})\.\d: .*load for nvidia/.*failed with error -2$'
     action: FIX_HOST_SOFTWARE
     drain: false
     blame: host_software

@@ -6,7 +6,10 @@ follows:
 rules:
   - id: gpu-lost
     name: The driver has lost a GPU
-    signals: [gpu-lost]
+    line:
+      keyword: NV_ERR_GPU_IS_LOST
+      # An assertion's expression can name this code too, but only a result is in brackets.
+      pattern: '^NVRM.*\[NV_ERR_GPU_IS_LOST\]'
     action: REBOOT_NODE
     drain: true
     blame: hardware

@@ -7,7 +7,9 @@ follows:
 rules:
   - id: init-failed
     name: The driver could not start the GPU
-    signals: [init-failed]
+    line:
+      keyword: RmInitAdapter failed!
+      pattern: '^NVRM(?:: +GPU (?:at )?(?:PCI:)?(?P<device>[[:xdigit:]]{4,8}:[[:xdigit:]]{2}:[[:xdigit:]]{2}))?.*RmInitAdapter failed!'
     action: REBOOT_NODE
     drain: true
     blame: unknown

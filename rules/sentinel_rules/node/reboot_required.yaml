@@ -7,7 +7,9 @@ follows:
 rules:
   - id: uvm-fatal
     name: Unified memory had a fatal error
-    signals: [uvm-fatal]
+    line:
+      keyword: uvm encountered
+      pattern: '^(?:(?:NVRM|nvidia).*)?uvm encountered global fatal error'
     action: REBOOT_NODE
     drain: true
     blame: unknown

@@ -7,7 +7,9 @@ follows:
 rules:
   - id: reset-required
     name: The driver says that a GPU needs a reset
-    signals: [reset-required]
+    line:
+      keyword: NVRM
+      pattern: '^NVRM.*(?:\[NV_ERR_RESET_REQUIRED\]|GPU marked for reset)'
     action: RESET_GPU
     drain: true
     blame: unknown

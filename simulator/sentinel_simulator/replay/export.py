@@ -6,12 +6,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from sentinel_agent.parsers.kernel import KernelParser
+from sentinel_agent.parsers.kernel import KernelParser, match_rules
+from sentinel_agent.parsers.prefix import message_start
 from sentinel_agent.parsers.xid import Malformed, MessageFact
 from sentinel_aggregator.app import backup
 from sentinel_aggregator.store import tables
 from sentinel_shared.findings import Evidence, Finding, FindingState, Window
 from sentinel_shared.observations import Notice, Observation, Process
+from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import Origin
 from sentinel_simulator.replay.episodes import Episode
 
@@ -51,6 +53,23 @@ def episode(finding: Finding) -> Episode:
     return Episode(finding.node or "", seen, ended, finding.gpu, finding.driver)
 
 
+def reread(history: list[Episode], book: Rulebook) -> list[Episode]:
+    """Matches the recorded kernel lines against this book's `line` rules, which may have changed since."""
+    episodes = (
+        replace(one, observations=[new for seen in one.observations if (new := _reread(seen, book))])
+        for one in history
+    )
+    return [one for one in episodes if one.observations]
+
+
+def _reread(seen: Observation, book: Rulebook) -> Observation | None:
+    rule = book.rules.get(seen.signal)
+    if rule is None or rule.line is None:
+        return seen
+    fact = match_rules(seen.raw[message_start(seen.raw) :], book.lines)
+    return fact and replace(seen, signal=fact.signal, device=fact.device)
+
+
 def _midway(first: float | None, last: float | None) -> float | None:
     return None if first is None or last is None else (first + last) / 2
 
@@ -71,7 +90,7 @@ def _observations(finding: Finding, evidence: Evidence) -> Iterator[Observation]
 
 def _read(raw: str) -> MessageFact | None:
     with suppress(Malformed):
-        return KernelParser().read(raw[max(raw.find("NVRM"), 0) :])
+        return KernelParser().read(raw[max(raw.find("NVRM"), 0) :], {})
     return None
 
 

@@ -5,61 +5,9 @@ import pytest
 
 from sentinel_shared import chunks
 from sentinel_shared.errors import Refusal
-from support.logs import LOAD, START, A, B, at, only, triage, xid
+from support.logs import FORMS, LOAD, START, A, B, at, only, triage, xid
 
 LOST = xid(79)
-
-FORMS = [
-    # prefix, host, wall time, uptime
-    ("", None, None, None),
-    ("kernel: ", None, None, None),
-    ("[  199.250000] ", None, None, 199.25),
-    ("[6781741.500000] ", None, None, 6781741.5),
-    ("<4>[ 199.25] ", None, None, 199.25),
-    ("[ 199.250000] [ T1946] ", None, None, 199.25),
-    ("[  199.250000 <    0.000012>] ", None, None, 199.25),
-    ("[   60.5] kernel: ", None, None, 60.5),
-    ("[  +0.000844] ", None, None, None),
-    ("[Mar 2 10:00] ", None, None, None),
-    ("[Mon Mar  2 10:00:00 2026] ", None, START, None),
-    ("[Mo Mär  2 10:00:00 2026] ", None, START, None),
-    ("kern  :err   : [  199.250000] ", None, None, 199.25),
-    ("kern  :err   : 2026-03-02T11:00:00,500000+01:00 ", None, START + 0.5, None),
-    ("4,912,199250000,-;", None, None, 199.25),
-    ("4,912,199250000,-,caller=T77;", None, None, 199.25),
-    ("Mar 02 10:00:00 gpu-01 kernel: ", "gpu-01", START, None),
-    ("Mar  2 10:00:00 gpu-01.example.org kernel: [199.25] ", "gpu-01.example.org", START, 199.25),
-    ("Mar 02 10:00:00.500000 gpu-01 kernel: ", "gpu-01", START + 0.5, None),
-    ("Mar  2 10:00:00 kernel: ", None, START, None),
-    ("мар 02 10:00:00 gpu-01 kernel: ", "gpu-01", START, None),
-    ("3月 02 10:00:00 gpu-01 kernel: ", "gpu-01", START, None),
-    ("xyz 02 10:00:00 gpu-01 kernel: ", "gpu-01", None, None),
-    ("2026-03-02T10:00:00+0000 gpu-01 kernel: ", "gpu-01", START, None),
-    ("2026-03-02T05:00:00.5-05:00 gpu-01 kernel: [  199.25] ", "gpu-01", START + 0.5, 199.25),
-    ("Mon 2026-03-02 10:00:00 UTC gpu-01 kernel: ", "gpu-01", START, None),
-    ("1772445600.500000 gpu-01 kernel: ", "gpu-01", START + 0.5, None),
-    ("[  199.250000] gpu-01 kernel: ", "gpu-01", None, 199.25),
-    ("<4>1 2026-03-02T10:00:00Z gpu-01 kernel - - - ", "gpu-01", START, None),
-    ("2026-03-02T10:00:09.1Z Mar  2 10:00:00 gpu-01 kernel: ", "gpu-01", START, None),
-    ("Mon Mar  2 10:00:00 2026 kern.warn kernel: [199.25] ", None, START, 199.25),
-    ("Mar  2 10:00:00 gpu-01 kernel: message repeated 3 times: [ ", "gpu-01", START, None),
-    ("192.0.2.10: kern:     err: [2026-03-02T10:00:00.5Z]: ", "192.0.2.10", START + 0.5, None),
-    ("gpu-01: [  199.25] ", "gpu-01", None, 199.25),
-    ("gpu-01: ", "gpu-01", None, None),
-    ("gpu-01: Mar  2 10:00:00 localhost kernel: ", "gpu-01", START, None),
-    ("gpu-01 kernel: ", "gpu-01", None, None),
-    ("/var/log/syslog:Mar  2 10:00:00 gpu-01 kernel: ", "gpu-01", START, None),
-    ("kern.log.1:665:[199.25] ", None, None, 199.25),
-    ("665:[199.25] ", None, None, 199.25),
-    ("> > [199.25] ", None, None, 199.25),
-    ("    ", None, None, None),
-    ("\t- `", None, None, None),
-    ("\ufeff[199.25] ", None, None, 199.25),
-    ("[\xa0\xa0199.25]\xa0", None, None, 199.25),
-    ("<pre><code>[199.25] ", None, None, 199.25),
-    ("&gt; [199.25] ", None, None, 199.25),
-    ("Mar  2 09:59:00 gpu-01 cron[1]: cut off\0\0\0\0Mar  2 10:00:00 gpu-01 kernel: ", "gpu-01", START, None),
-]
 
 
 @pytest.mark.parametrize(("prefix", "host", "wall", "uptime"), FORMS)

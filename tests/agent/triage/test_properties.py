@@ -103,7 +103,7 @@ def test_where_a_file_is_cut_into_chunks_never_changes_the_findings(lines, size)
 def test_asking_for_findings_or_restarting_between_batches_never_changes_them(lines, cuts):
     def run(cut_at):
         engine = Engine(BOOK, live=True)
-        log = SavedLog("log", "gpu-01", NOW, Account(), lambda seen: engine.observe(seen))
+        log = SavedLog("log", "gpu-01", NOW, Account(), lambda seen: engine.observe(seen), BOOK.lines)
         latest = {}
         for position, line in enumerate(lines):
             log.read(line)

@@ -36,7 +36,7 @@ def test_a_cause_absorbs_a_consequence_that_was_printed_first(consequence):
 
 def test_an_absorbed_finding_ends_with_merged_into_and_ids_do_not_follow_the_rule():
     engine = Engine(BOOK, live=True)
-    log = SavedLog("log", None, START, Account(), engine.observe)
+    log = SavedLog("log", None, START, Account(), engine.observe, BOOK.lines)
     log.read(at(0, xid(45, B)))
     (early,) = engine.changes()
     log.read(at(1, xid(119)))
@@ -212,7 +212,7 @@ def test_xid_13_after_double_bit_errors_and_heat_is_hardware_with_all_three_as_e
             Reading.TEMPERATURE_LIMIT_C: 89,
         }
         engine.sample(Sample(Stamp(START + second), readings, A, "gpu-01"))
-    SavedLog("log", None, START, Account(), engine.observe).read(at(10 + later, xid(13)))
+    SavedLog("log", None, START, Account(), engine.observe, BOOK.lines).read(at(10 + later, xid(13)))
     (finding,) = [one for one in engine.findings() if one.xids == (13,)]
     assert (finding.verdict.drain, finding.verdict.blame) == (True, "hardware")
     lines = " ".join(line for evidence in finding.evidence for line in evidence.lines)
