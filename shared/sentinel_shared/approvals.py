@@ -13,12 +13,12 @@ def proposal_name(source: Source, action: Action) -> str:
 
 
 class RunningJobs(Struct, frozen=True):
-    """The jobs on a node, and who says so."""
+    """The jobs on a node, and the source of that list."""
 
     names: list[str]
-    # False if the scheduler gave no answer, so that they are those of the node's last heartbeat.
+    # False if the scheduler gave no answer, so that the names come from the node's last heartbeat.
     from_scheduler: bool
-    # Null if the node has not been heard either, and then nothing is known.
+    # When the list was read. Null if there is no heartbeat either, so that the jobs are unknown.
     at: float | None
 
 
@@ -27,7 +27,7 @@ class PendingAttempt(Struct, frozen=True):
     name: str
     attempt: Attempt
     jobs: RunningJobs
-    # True if a person holds the node, has taken it over or has said no.
+    # True if a person holds the node, has taken it over or has declined the attempt.
     overrides_a_person: bool
 
 
@@ -49,7 +49,7 @@ class Review(Struct, frozen=True):
     breaker: Stop | None
 
     def by_default(self, pending: PendingAttempt) -> bool:
-        """Among many, an attempt that a person holds or has declined must be chosen on purpose."""
+        """Whether to select an attempt by default. Among several, one that overrides a person is not."""
         return len(self.attempts) == 1 or not pending.overrides_a_person
 
 

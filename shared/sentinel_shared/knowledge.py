@@ -15,8 +15,8 @@ from sentinel_shared.vocabulary import Action, Blame, Origin
 Context = dict[str, str]
 GPU_MODEL, DRIVER = "gpu_model", "driver"
 
-# A launch is its user's word. Its cases share no fingerprint, part or number with those of incidents, and so
-# never bear on one.
+# Users report their own launches, so those cases are not trusted. They share no fingerprint, part or number
+# with the cases of incidents, and so never affect an incident.
 LAUNCH_PREFIX = "launch-"
 ENGINE, ENGINE_VERSION, GPU = "engine", "engine_version", "gpu"
 ARTIFACT, REVISION, QUANTIZATION, REQUIREMENT = "artifact", "revision", "quantization", "requirement"
@@ -79,15 +79,15 @@ class FailureSignature(Struct, frozen=True, omit_defaults=True):
     origin: Origin
     fingerprint: str
     title: str
-    # All of them in order, the fingerprint too.
+    # Every signal in order, including the fingerprint.
     signals: tuple[Signal, ...] = ()
     context: Context = {}
-    # What else may tell it from others of its context: cluster, VBIOS, whether it is a repeat.
+    # Other facts that may set this failure apart in its context: cluster, VBIOS, whether it is a repeat.
     traits: dict[str, str] = {}
 
     @property
     def features(self) -> dict[str, str]:
-        """All that might separate the successes of a fix from its failures."""
+        """Every fact that might separate the successes of a fix from its failures."""
         beside = {one.name: "yes" for one in self.signals if one.name != self.fingerprint}
         return beside | self.traits | self.context
 
@@ -101,10 +101,10 @@ class Case(Struct, frozen=True, omit_defaults=True):
     node: str
     began: float
     attempts: tuple[FixTried, ...] = ()
-    # How many GPUs it kept out of service.
+    # How many GPUs the failure kept out of service.
     gpus: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
     constraints: tuple[Constraint, ...] = ()
-    # It has turned out to be part of another incident, so its earlier case no longer counts.
+    # True if the incident turned out to be part of another, so that its earlier case does not count.
     withdrawn: bool = False
     # The launch carried a fix for this failure, and did not meet it.
     avoided: bool = False
@@ -177,7 +177,7 @@ class Breakage(Struct, frozen=True):
     fingerprint: str
     title: str
     cases: int
-    # Of the cases in this context. It is no rate for each GPU.
+    # The share of the cases in this context. This is not a failure rate per GPU.
     share: float
 
 
@@ -210,7 +210,7 @@ class Fixes(Struct, frozen=True):
 
 
 class Similar(Struct, frozen=True):
-    """`score` runs from 0 to 1. It suggests, and never proves."""
+    """A similar case. `score` runs from 0 to 1, and proves nothing about the cause."""
 
     case: Case
     score: float
@@ -218,7 +218,7 @@ class Similar(Struct, frozen=True):
 
 
 class Advice(Struct, frozen=True):
-    """What past cases say about one incident. `origin` is theirs, and `statements` say it in words."""
+    """What past cases say about one incident. `origin` is that of the cases."""
 
     incident: int
     origin: Origin
@@ -228,13 +228,13 @@ class Advice(Struct, frozen=True):
     fixes: list[FixRecord] = []
     anywhere: list[FixRecord] = []
     similar: list[Similar] = []
-    # The rung to take, because the one that was asked for fails here.
+    # The higher action to take, because the verdict's action fails in this context.
     move_to: Action | None = None
     proposal: Proposal | None = None
 
 
 class Proof(Struct, frozen=True):
-    """An incident, or a boot."""
+    """An incident or a launch in which the fix held."""
 
     incident: int | None
     node: str
@@ -269,7 +269,7 @@ class Candidate(Struct, frozen=True):
     action: Action
     drain: bool
     blame: Blame
-    # What the fingerprint calls for without it.
+    # The action that the fingerprint calls for without this rule.
     replaces: Action
     rate: Rate
     proofs: tuple[Proof, ...]

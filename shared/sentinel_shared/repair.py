@@ -1,4 +1,4 @@
-"""Attempts: an action carried out on a node, step by step, and what holds one back."""
+"""The records of repair attempts: their steps, their results, and the holds that block them."""
 
 import hashlib
 from enum import StrEnum
@@ -7,10 +7,9 @@ from msgspec import Struct
 
 from sentinel_shared.vocabulary import Action, Origin, Source
 
-# Stands where a person's name would, as an incident's assignee or in its closing. It is no name that
-# a site would give to the token of its own scripts.
+# The name of automation as an incident's assignee or closer. A site is unlikely to give it to a token.
 AUTOMATION = "Node Sentinel"
-# Whose verdicts can be acted on with nobody asked.
+# The sources whose verdicts may be acted on without approval.
 RULES = frozenset({Source.CATALOG, Source.RULE})
 
 
@@ -31,9 +30,9 @@ class Stage(StrEnum):
     VERIFY = "verify"
     RETURN = "return to service"
     PROBATION = "probation"
-    # In no plan: we take our marks off a node that a person has taken over.
+    # Never planned: removes our marks from a node that a person has taken over.
     LET_GO = "let go"
-    # In no plan: we put our reason and marks back on a node that is ours.
+    # Never planned: restores our reason and marks on a node that we drained.
     RECLAIM = "reclaim"
 
 
@@ -76,7 +75,7 @@ class Hold(StrEnum):
     HANDS_ON = "hands_on"
 
 
-# What a person's approval lifts. It never lifts a limit, the breaker or a stop.
+# The holds that an approval can lift. It never lifts a limit, the breaker or a stop.
 APPROVABLE = frozenset(
     {
         Hold.ASK,
@@ -106,18 +105,18 @@ class AttemptResult(StrEnum):
 
 
 class StepRecord(Struct, frozen=True, omit_defaults=True):
-    """One thing done. It is written down before it is tried, and has no end until we have seen one."""
+    """One step of an attempt. It is recorded before it is tried, and `ended` is set once the end is seen."""
 
     stage: Stage
     began: float
     text: str
     ended: float | None = None
-    # None if how it went is not known.
+    # None if the outcome is unknown.
     ok: bool | None = None
     # For a site command: what ran, and the name that its output is kept under.
     command: tuple[str, ...] = ()
     kept: str | None = None
-    # Its exit status, if it came to one; the bytes that it printed; and the end of what it said.
+    # The command's exit status, if it has one, the size of its output in bytes, and the end of that output.
     status: int | None = None
     size: int = 0
     output: str = ""
@@ -142,7 +141,7 @@ class Planned(Struct, frozen=True):
 
 
 class Stop(Struct, frozen=True):
-    """Why automation is off, why a breaker has tripped, or why a person said no to an attempt."""
+    """Why automation is off, why a breaker has tripped, or why a person declined an attempt."""
 
     text: str
     at: float | None = None
@@ -153,7 +152,7 @@ class Attempt(Struct, frozen=True, gc=False):
     """One action on one node, from its proposal to the end of probation."""
 
     id: int
-    # Node, boot, finding and action. No two attempts with one key ever both repair.
+    # A hash of node, boot, finding and action. Of the attempts with one key, at most one repairs.
     key: str
     origin: Origin
     cluster: str
@@ -166,10 +165,10 @@ class Attempt(Struct, frozen=True, gc=False):
     source: Source
     rule: str
     proposed: float
-    # What the scheduler is told, and so how we know our own drain.
+    # The drain reason given to the scheduler, by which automation recognises its own drain.
     reason: str
     plan: tuple[Stage, ...]
-    # The attempt from which it took over a node that was out already.
+    # The earlier attempt whose drain this one took over.
     follows: int | None = None
     # False for a reset that waits until the node is idle.
     urgent: bool = True
@@ -178,15 +177,15 @@ class Attempt(Struct, frozen=True, gc=False):
     uuid: str | None = None
     serial: str | None = None
     rack: str | None = None
-    # The GPUs that must be there before it returns.
+    # The GPUs that must be present before the node returns to service.
     devices: tuple[str, ...] = ()
     stage: Stage = Stage.DRAIN
     # True from just before our drain until the node is back or is someone else's.
     out: bool = False
-    # What holds it back. Once it has ended, what last did.
+    # The hold that blocks the attempt or, once it has ended, the last one that did.
     held: Hold | None = None
     why: str = ""
-    # When it came to this stage or this hold.
+    # When the attempt entered this stage or this hold.
     since: float = 0.0
     needs_person: bool = False
     approved_by: str | None = None
@@ -196,7 +195,7 @@ class Attempt(Struct, frozen=True, gc=False):
     result: AttemptResult | None = None
     ended: float | None = None
     outcome: str = ""
-    # While an approval could let it go on: all that the approval would lift, and what would then be done.
+    # While the attempt can be approved: the holds that an approval would lift, and the steps that follow.
     objections: tuple[Objection, ...] = ()
     planned: tuple[Planned, ...] = ()
     # The keys of the objections that people have lifted.
@@ -205,7 +204,7 @@ class Attempt(Struct, frozen=True, gc=False):
     declined: Stop | None = None
     # The names of the approvals that were given, so that repeating one does nothing.
     approvals: tuple[str, ...] = ()
-    # True if the node was out already when it began, so that we do not know what was done to it meanwhile.
+    # True if the node was already drained when the attempt began, so earlier work on it is unknown.
     adopted: bool = False
 
     def deed(self, stage: Stage) -> StepRecord | None:

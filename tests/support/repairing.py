@@ -1,4 +1,4 @@
-"""A served site with the real service of repair behind it, and a stand-in for the scheduler."""
+"""A served site with the real repair service behind it, and a stand-in for the scheduler."""
 
 import sys
 from contextlib import closing, contextmanager

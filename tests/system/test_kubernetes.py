@@ -95,7 +95,7 @@ def marks(cluster, name):
     )
 
 
-def test_a_fault_goes_all_the_way_round_and_then_a_person_takes_the_node_back(cluster, make_host, tmp_path):
+def test_a_repair_completes_and_then_a_person_takes_the_node_back(cluster, make_host, tmp_path):
     host = make_host(heartbeat="1s")
     cluster.add_nodes(["worker-1"])
     cluster.patch("/api/v1/nodes/worker-1", {"spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}})
@@ -170,7 +170,7 @@ def test_a_fault_goes_all_the_way_round_and_then_a_person_takes_the_node_back(cl
         ours.runs("../nodes")
 
 
-def test_a_cordon_made_with_the_advised_command_is_carried_on(cluster, make_host, tmp_path):
+def test_a_cordon_made_with_the_advised_command_is_adopted(cluster, make_host, tmp_path):
     host = make_host(heartbeat="1s")
     cluster.add_nodes([NODE])
     in_service = marks(cluster, NODE)
@@ -192,7 +192,7 @@ def test_a_cordon_made_with_the_advised_command_is_carried_on(cluster, make_host
         eventually(lambda: marks(cluster, NODE) == in_service)
 
 
-def test_the_back_end_by_itself(cluster, tmp_path):
+def test_the_kubernetes_back_end_without_an_aggregator(cluster, tmp_path):
     """These share a server, which is slow to start."""
     ours = backend(cluster.ours)
     check_other_peoples_cordons(cluster, ours)

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.system
 
 OURS = "node-sentinel: gpu_off_bus https://sentinel.example.org/incidents/12"
 
-# Stands before a program. If a file names this call, it kills the aggregator before or after making it.
+# Wraps a program. If a file names this call, it kills the aggregator before or after making it.
 KILLER = """#!/bin/sh
 kill_if() {{
     [ -e "{folder}/$1" ] || return 1
@@ -46,9 +46,7 @@ def until_told(flag):
     return f"until [ -e {flag} ]; do sleep 0.1; done"
 
 
-def test_a_fault_goes_all_the_way_round_though_the_aggregator_is_killed_at_every_step(
-    slurm, make_host, tmp_path
-):
+def test_a_repair_completes_though_the_aggregator_is_killed_at_every_step(slurm, make_host, tmp_path):
     host, programs = make_host(heartbeat="1s"), tmp_path / "programs"
     programs.mkdir()
     for name, program in {
@@ -197,7 +195,7 @@ def test_slurms_own_reason_is_replaced_only_while_it_still_stands(slurm):
 
 
 @pytest.mark.parametrize("slurm", [0], indirect=True, ids=["ReturnToService=0"])
-def test_it_reads_jobs_leaves_other_peoples_drains_alone_and_tells_an_outage(slurm, tmp_path):
+def test_the_slurm_back_end_reads_jobs_keeps_manual_drains_and_reports_an_outage(slurm, tmp_path):
     ours = backend(slurm, names={"first.example.org": "gpu1"}, waits=clusters.Waits(scheduler="2s"))
     began = time.time()
     job = slurm.submit("gpu[1-2]", until_told(tmp_path / "finish"), "--nodes=2", "--job-name=a|b")

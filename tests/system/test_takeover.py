@@ -25,7 +25,7 @@ exec {scontrol} "$@"
 """
 
 
-def test_a_reboot_is_not_issued_again_by_the_standby_or_by_the_one_that_thaws(postgres, make_host, tmp_path):
+def test_a_reboot_is_not_repeated_by_the_standby_or_by_the_unfrozen_leader(postgres, make_host, tmp_path):
     host, programs = make_host(heartbeat="1s"), tmp_path / "programs"
     programs.mkdir()
     (programs / "scontrol").write_text(SCONTROL.format(folder=programs, scontrol=shutil.which("scontrol")))

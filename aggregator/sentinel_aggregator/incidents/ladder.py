@@ -1,4 +1,4 @@
-"""The aggregator's share of the ladder. It remembers what a diskless node forgets, and only ever raises."""
+"""Escalates a recurring fault up the repair ladder, even if a diskless node has forgotten the last one."""
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from sentinel_shared.vocabulary import LADDER, RANK, Action, Origin, Source, cli
 
 
 def raise_rung(fleet: FleetView, member: FleetFinding) -> FleetFinding:
-    """Saved logs overlap, so one fault can be imported twice. Those are left as their log judged them."""
+    """Raises the action of a recurring fault. Imported logs are exempt: they can repeat one occurrence."""
     verdict, book = member.judgement, fleet.rules.book
     if not verdict.drain or verdict.action not in LADDER or member.origin is Origin.IMPORTED:
         return member
@@ -40,7 +40,7 @@ def raise_rung(fleet: FleetView, member: FleetFinding) -> FleetFinding:
 
 
 def keep_raised(member: FleetFinding, before: FleetFinding | None) -> FleetFinding:
-    """What was decided here outlasts the node's next revision, unless that knows better."""
+    """Keeps the aggregator's verdict over the node's revision, unless the revision is as grave and known."""
     if not (before and before.raised):
         return member
     still_unknown = member.judgement.action is Action.NEEDS_HUMAN_REVIEW
@@ -60,7 +60,7 @@ def move_on(fleet: Fleet, member: FleetFinding, action: Action, why: Statement) 
 
 
 def settles(member: FleetFinding, closing: Closing) -> bool:
-    """The node cleared what it asked for itself. If we asked for more, that may not be enough."""
+    """Whether the node's remedy also ends the finding here, where the action may have been raised."""
     if not member.raised or closing.by or closing.merged or closing.remedy is Remedy.SWAP:
         return True
     return closing.remedy in SATISFIED_BY.get(member.judgement.action, ())

@@ -1,4 +1,4 @@
-"""The life of an incident: it begins, is summed up from its findings, ends, and holds or relapses."""
+"""An incident's states: it opens, is summarized from its findings, ends, and passes probation or relapses."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -17,7 +17,11 @@ from sentinel_shared.repair import AUTOMATION
 from sentinel_shared.vocabulary import PASSING, Action, Origin, Source
 
 _LISTED_NODES = 100
-_DID = {Remedy.RESET: Action.RESET_GPU, Remedy.BOOT: Action.REBOOT_NODE, Remedy.SWAP: Action.OPEN_RMA}
+_ACTION_OF_REMEDY = {
+    Remedy.RESET: Action.RESET_GPU,
+    Remedy.BOOT: Action.REBOOT_NODE,
+    Remedy.SWAP: Action.OPEN_RMA,
+}
 
 
 def begin(fleet: Fleet, member: FleetFinding, kind: Kind, subject: str | None) -> Incident:
@@ -51,7 +55,7 @@ def merge(fleet: Fleet, incident: Incident, into: Incident, why: str) -> None:
         fleet.put_member(replace(member, incident=into.id))
     fleet.put_incident(replace(incident, state=IncidentState.MERGED, merged_into=into.id))
     fleet.log("merged", f"Merged into incident {into.id}: {why}.", incident)
-    fleet.log("absorbed", f"Took in incident {incident.id}: {why}.", into)
+    fleet.log("absorbed", f"Absorbed incident {incident.id}: {why}.", into)
     into = fleet.incidents[into.id]
     if incident.holder and incident.kind is not Kind.JOB and not into.holder:
         fleet.put_incident(replace(into, assignee=incident.assignee, taken=incident.taken or fleet.now))
@@ -60,7 +64,7 @@ def merge(fleet: Fleet, incident: Incident, into: Incident, why: str) -> None:
 
 
 def note_relapse(fleet: Fleet, member: FleetFinding, incident: Incident) -> None:
-    """Any fault that drains a node on probation means that its return to service did not hold."""
+    """Marks the node's incidents on probation as relapsed, because a new fault has drained the node."""
     for other in list(fleet.on_node[member.origin, member.node].values()):
         earlier = fleet.incidents[other.incident]
         if earlier.state is not IncidentState.PROBATION or earlier.id == incident.id or not is_fault(other):
@@ -81,15 +85,17 @@ def _relapse(fleet: Fleet, earlier: Incident, incident: Incident, member: FleetF
 
 
 def sum_up(fleet: Fleet, incident: Incident) -> None:
-    """Bring an incident into line with its findings."""
+    """Recomputes an incident's title, verdict and state from its findings."""
     members = list(fleet.members[incident.id].values())
     if not members:
         return
     own = [
         member for member in members if incident.kind is Kind.JOB or not jobs.failed_job(fleet, member)
     ] or members
-    standing = [member for member in own if not member.closing]
-    lead = max(standing or own, key=lambda member: (member.judgement.gravity, not member.symptom, -member.at))
+    still_open = [member for member in own if not member.closing]
+    lead = max(
+        still_open or own, key=lambda member: (member.judgement.gravity, not member.symptom, -member.at)
+    )
     nodes = {member.node for member in own}
     summed = replace(
         incident,
@@ -113,15 +119,19 @@ def sum_up(fleet: Fleet, incident: Incident) -> None:
     if summed.judgement.action is not Action.NEEDS_HUMAN_REVIEW:
         summed = replace(summed, proposals=())
     summed = replace(summed, severity=_severity(summed))
-    if not standing and summed.holder and not all(fleet.nodes[incident.origin, one].retired for one in nodes):
-        # A fault that has gone quiet does not mean that the person has finished.
+    if (
+        not still_open
+        and summed.holder
+        and not all(fleet.nodes[incident.origin, one].retired for one in nodes)
+    ):
+        # The incident stays in repair, because the person may still be working after the fault ends.
         summed = replace(summed, state=IncidentState.IN_REPAIR)
-    elif summed.state in ACTIVE and not standing:
+    elif summed.state in ACTIVE and not still_open:
         summed = end(fleet, summed, _closing(own), any(map(is_fault, own)))
     elif summed.judgement.gravity > incident.judgement.gravity and (
         summed.state is IncidentState.ACKNOWLEDGED or summed.snoozed_until
     ):
-        # What was acknowledged or snoozed is no longer what is wrong.
+        # The fault has become graver than the one that was acknowledged or snoozed, so page again.
         state = IncidentState.OPEN if summed.state is IncidentState.ACKNOWLEDGED else summed.state
         summed = replace(summed, state=state, snoozed_until=None)
         fleet.log(
@@ -158,13 +168,13 @@ def start_probation(fleet: Fleet, incident: Incident) -> None:
 
 
 def restart_probation(fleet: Fleet, origin: Origin, nodes: Iterable[str]) -> None:
-    """For nodes that the scheduler has out, whoever drained them. Their probation follows their return."""
+    """Restarts probation for nodes that are drained, by anyone, because only time in service counts."""
     span = seconds(fleet.rules.incidents.probation)
     for node in nodes:
         for member in list(fleet.on_node.get((origin, node), {}).values()):
             incident = fleet.incidents[member.incident]
             until = incident.probation_until if incident.state is IncidentState.PROBATION else None
-            # Each restart is a write, so a hundredth of the span is let pass between two.
+            # Each restart is a write, so restarts are at least 1% of the probation apart.
             if is_fault(member) and until and until < fleet.now + 0.99 * span:
                 fleet.put_incident(replace(incident, probation_until=fleet.now + span))
 
@@ -175,7 +185,7 @@ def _is_out(fleet: FleetView, incident: Incident) -> bool:
 
 
 def age(fleet: Fleet) -> None:
-    """What happens to incidents by the mere passing of time."""
+    """Applies the changes that depend only on time: the end of probation or a snooze, and expiry."""
     rules, now = fleet.rules.incidents, fleet.now
     regroup, imported = seconds(rules.regroup_within), seconds(rules.imported_for)
     for incident in list(fleet.incidents.values()):
@@ -200,7 +210,7 @@ def age(fleet: Fleet) -> None:
             and incident.origin is not Origin.IMPORTED
         ):
             close_members(
-                fleet, incident, Closing(now, f"There has been no news of it for {rules.regroup_within}.")
+                fleet, incident, Closing(now, f"Nothing new has been reported for {rules.regroup_within}.")
             )
 
 
@@ -254,4 +264,4 @@ def _severity(incident: Incident) -> Severity:
 
 def _closing(members: list[FleetFinding]) -> Closing:
     last = max((member.closing for member in members if member.closing), key=lambda closing: closing.at)
-    return replace(last, did=last.did or (_DID.get(last.remedy) if last.remedy else None))
+    return replace(last, did=last.did or (_ACTION_OF_REMEDY.get(last.remedy) if last.remedy else None))

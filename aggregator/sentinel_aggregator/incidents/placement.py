@@ -12,7 +12,7 @@ from sentinel_shared.vocabulary import PASSING
 
 
 def place(fleet: Fleet, member: FleetFinding, before: FleetFinding | None) -> None:
-    """A revision stays in its incident unless it has become another kind of thing."""
+    """Puts a finding in an incident. A revised finding stays in its incident unless its kind has changed."""
     current = fleet.incidents.get(before.incident) if before else None
     reopened = before and before.closing and not member.closing
     if (
@@ -50,7 +50,7 @@ def _stays(fleet: FleetView, member: FleetFinding, before: FleetFinding, inciden
     if jobs.failed_job(fleet, member) != jobs.failed_job(fleet, before):
         return False
     if incident.kind is Kind.SHARED:
-        # So that a group never hides a fault of the node's own.
+        # A finding of another family leaves the shared incident, which would otherwise hide it.
         return fleet.rules.family(member.failure_class) == fleet.rules.family(before.failure_class)
     return is_fault(member) == is_fault(before)
 
@@ -76,7 +76,7 @@ def _incident_for(fleet: FleetView, member: FleetFinding) -> Incident | None:
 
 
 def _unknown_to_holder(incident: Incident, member: FleetFinding, other: FleetFinding) -> bool:
-    """A new fault stays out of an incident that a person holds, or their resolve would end it unseen."""
+    """A new fault stays out of an incident that a person holds, or resolving that would close it unseen."""
     same_trouble = member.device == other.device and not other.closing
     return bool(incident.holder) and is_fault(member) and not same_trouble
 

@@ -1,4 +1,4 @@
-"""Decides what past cases mean for one incident. Rules come first; cases only raise a rung, or propose."""
+"""Decides what past cases mean for an incident. They can raise a rule's action, or propose an action."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -11,10 +11,10 @@ from sentinel_shared.incidents import Judgement, Proposal
 from sentinel_shared.knowledge import FAILED, FailureSignature, FixRecord, Outcome, Rate, spoken_context
 from sentinel_shared.vocabulary import LADDER, RANK, Action, Origin, Source, climb
 
-# Below this a case is shown, and supports nothing. It takes the same fingerprint and something more in
-# common, or nearly the same signals on the same GPU model and driver.
+# A case with a lower similarity is shown but supports no proposal. This score takes the same fingerprint and
+# something more in common, or nearly the same signals on the same GPU model and driver.
 SUPPORTS_FROM = 0.5
-# Bounds on a whole interval. One lucky success in twenty must not keep a fix on the ladder for good.
+# These are compared with the confidence interval, so one lucky success in twenty does not keep a fix in use.
 _MOSTLY, _RARELY = 0.5, 0.25
 
 
@@ -27,7 +27,7 @@ class Adviser:
         substitute: Mapping[Action, Action],
         rejected: Collection[Action] = (),
     ) -> None:
-        """`rejected` are the actions that a person has said no to for this incident."""
+        """`rejected` are the actions that a person has rejected for this incident."""
         self._rejected = rejected
         self.failure, self._known, self._settings, self._substitute = failure, known, settings, substitute
         self._here = {record.fix: record for record in known.fixes}
@@ -35,7 +35,7 @@ class Adviser:
         self._where = f"for {failure.fingerprint} {spoken_context(failure.context)}"
 
     def fails_here(self, fix: str) -> bool:
-        """It has all but always failed in this context, or this case is like those in which it fails."""
+        """Whether the fix has nearly always failed in this context, or in cases that resemble this one."""
         record = self._here.get(fix)
         if not record:
             return False
@@ -44,7 +44,7 @@ class Adviser:
         return hopeless and alike.failed >= self._settings.give_up_after
 
     def move_to(self, verdict: Judgement) -> Action | None:
-        """The first rung that does not fail here. A fault that leaves its node in service is not raised."""
+        """Returns the first higher rung that does not fail here. Only faults that drain a node are raised."""
         action = verdict.action
         while verdict.drain and action in LADDER[:-1] and self.fails_here(action):
             action = climb(action, 1)
@@ -58,7 +58,7 @@ class Adviser:
         return self._say(f"{' '.join(map(self._record, passed))} The ladder moves on to {to}.")
 
     def proposal(self) -> Proposal | None:
-        """A record in this context counts before any similar case does."""
+        """Proposes the best-supported action. A record in this context outranks any similar case."""
         supported = [found for action in Action if (found := self._support(action))]
         if not supported:
             return None
@@ -66,7 +66,7 @@ class Adviser:
         return Proposal(action, rate.low, self._say(text))
 
     def statements(self, verdict: Judgement, acts: bool) -> Iterator[Statement]:
-        """`acts` is false where the ladder is not the graph's to move."""
+        """Explains the advice. `acts` is false if the graph may not raise this incident's action."""
         action = verdict.action
         if action is Action.NEEDS_HUMAN_REVIEW:
             proposal = self.proposal()
@@ -90,7 +90,7 @@ class Adviser:
         return Statement(mark + text, Source.GRAPH)
 
     def _alike(self, record: FixRecord) -> Rate:
-        """The record among the cases that are on this one's side of what separates."""
+        """Returns the fix's rate among the cases that share this one's value of the separating trait."""
         if not record.split:
             return record.rate
         value = self.failure.features.get(record.split.trait, "")

@@ -1,7 +1,7 @@
-"""What the API, the pages and synthesis ask of past cases.
+"""Answers questions about past cases, for the API, the pages and the model.
 
-Any thread may ask. A question that needs the graph is answered within a few seconds, or raises
-`Unavailable`. Simulated cases answer only when `origin` is simulated; every other origin gets live ones.
+Any thread may call. A question that needs the graph is answered within a few seconds, or raises
+`GraphUnavailable`. Simulated cases are used only if `origin` is simulated; every other origin gets live ones.
 """
 
 import re
@@ -78,7 +78,7 @@ class KnowledgeBase:
         return self.advice(incident, now).similar
 
     def advice(self, incident: int, now: float) -> Advice:
-        """Fix records in its context, similar cases, and what follows from them. It changes nothing."""
+        """Returns the incident's fix records, similar cases and what follows from them. Changes nothing."""
         story = story_of(self._core, incident, now)
         if story is None:
             said = Statement(
@@ -103,7 +103,7 @@ class KnowledgeBase:
         )
 
     def adviser(self, story: Story) -> tuple[Adviser, Precedent]:
-        """For whoever acts on an incident, and asks such things as whether a fix `fails_here`."""
+        """Returns an adviser for the incident, and the past cases that it uses."""
         rules = self._core.rules
         failure = replace(failure_of(story, story.lead, rules), origin=evidence_of(story.incident.origin))
         known = self._graph.ask(Precedent(), questions.precedent, failure, story.incident.id)
@@ -111,7 +111,7 @@ class KnowledgeBase:
         return Adviser(failure, known, self._settings, rules.book.policy.substitute, rejected), known
 
     def candidates(self, origin: Origin | None = None) -> list[Candidate]:
-        """From the store, so also while the graph is down. With no origin, those of all."""
+        """Reads the store, so it works while the graph is down. With no origin, lists every candidate."""
         return [one for one in self.promotion.listed() if origin in (None, one.origin)]
 
     def candidate(self, name: str) -> Candidate:
@@ -140,7 +140,7 @@ class KnowledgeBase:
 
 
 def may_move(story: Story) -> bool:
-    """Many nodes that fail alike have a cause in common, and what a person approved is theirs to change."""
+    """Whether the graph may raise the action. It may not for a shared cause, or after a person's approval."""
     incident = story.incident
     ours = incident.kind is Kind.NODE and incident.judgement.source is not Source.HUMAN
     return ours and incident.state in ACTIVE and incident.origin in EVIDENCE

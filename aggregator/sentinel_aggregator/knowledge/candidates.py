@@ -29,7 +29,7 @@ from sentinel_shared.terminal import counted
 from sentinel_shared.vocabulary import ALWAYS_DRAINS, PASSING, RANK, Action, Origin
 
 IN_FORCE = (CandidateState.ACCEPTED, CandidateState.FLAGGED)
-# A rule's conditions, which are named as the parts of a context are.
+# The conditions that a rule can have. They have the same names as the parts of a context.
 _SCOPED_BY = {GPU_MODEL, DRIVER}
 _CITED = 20  # incidents in a rule's `source`
 
@@ -48,7 +48,7 @@ def subject_of(candidate: Candidate) -> Subject:
 
 
 def is_news(subject: Subject, book: Rulebook) -> bool:
-    """A rule can say it, and the rules do not say it already."""
+    """Whether a rule can express this fix, and the present rules do not already give it."""
     if _of_launch(subject):
         return launch_rules.is_news(subject, book)
     if subject.fix not in set(Action) or subject.context.keys() != _SCOPED_BY:
@@ -59,7 +59,7 @@ def is_news(subject: Subject, book: Rulebook) -> bool:
 def weakness(
     subject: Subject, records: Sequence[FixRecord], proofs: Sequence[Case], book: Rulebook, bar: Knowledge
 ) -> str | None:
-    """Why this fix makes no rule, or None if it does. `records` are of all fixes in its context."""
+    """Returns why this fix does not justify a rule, or None. `records` cover all fixes in its context."""
     rates = {record.fix: record.rate for record in records}
     own, nodes = rates.get(subject.fix), len({case.node for case in proofs})
     if not own or not _strong(own, bar):
@@ -69,7 +69,7 @@ def weakness(
         return f"{subject.fix} held on {counted(nodes, 'node')}; a rule takes {bar.rule_nodes}"
     if _of_launch(subject):
         return None
-    # A graver fix is what the ladder reaches after a relapse. That it works says nothing against a milder.
+    # Prefer a milder fix that works: the success of a graver fix does not show that it was needed.
     present = _present(subject, book)
     for action in Action:
         rate = rates.get(action)
@@ -123,7 +123,7 @@ def _allowed(bar: Knowledge) -> str:
 
 
 def _rule_file(candidate: Candidate) -> str:
-    """All that came from a node goes through the YAML writer, and none of it into a comment."""
+    """Text from a node goes only through the YAML writer, never into a comment, so it cannot inject YAML."""
     mark = "SIMULATED: " if candidate.origin is Origin.SIMULATED else ""
     incidents = ", ".join(str(proof.incident) for proof in candidate.proofs[:_CITED])
     nodes = counted(len({proof.node for proof in candidate.proofs}), "node")

@@ -1,4 +1,4 @@
-"""Follows the change log, and writes a case to the store whenever an incident has taught something new."""
+"""Follows the change log, and writes a case to the store whenever an incident's outcome changes."""
 
 import logging
 from typing import Any
@@ -30,8 +30,8 @@ _CHANGES_AT_ONCE = 500
 _MAX_FINDINGS = 16  # of one incident on its node
 
 
-class Share(Struct, frozen=True):
-    """The incidents in a stretch of the change log, the cases that it gave, and whether more follows."""
+class ChangeBatch(Struct, frozen=True):
+    """One batch of the change log: its incidents, the cases that they gave, and whether more follows."""
 
     changed: set[int] = set()
     cases: list[Case] = []
@@ -39,7 +39,7 @@ class Share(Struct, frozen=True):
 
 
 def story_of(core: CoreReader, number: int, now: float) -> Story | None:
-    """None for an incident with no finding of its own to go by."""
+    """Gathers an incident's history. Returns None if the incident has no finding of its own."""
     store = core.store
     with core.reading(now) as fleet:
         incident = find(core, fleet, number)
@@ -71,22 +71,26 @@ def story_of(core: CoreReader, number: int, now: float) -> Story | None:
 
 
 def records_after(store: Store, position: int, most: int) -> list[tuple[int, bytes]]:
-    """Cases as they are stored. Whoever projects them decodes them, so that ingest's process need not."""
+    """Returns cases still encoded, so that the graph's process decodes them and ingest is not slowed."""
     table = tables.cases
     query = select(table.c.id, table.c.record).where(table.c.id > position).order_by(table.c.id).limit(most)
     with store.engine.connect() as connection:
         return [(number, record) for number, record in connection.execute(query)]
 
 
-def follow(core: CoreWriter, now: float) -> Share:
-    """The cases and the cursor are one commit, so a kill writes no case twice and skips none."""
+def follow(core: CoreWriter, now: float) -> ChangeBatch:
+    """Handles the next batch. Cases and cursor share a commit, so a crash repeats and skips nothing."""
     store = core.store
     cursor = (store.record(tables.followers, dict[str, Any], FOLLOWER) or {}).get("position", 0)
     changes = store.following(tables.changes, Change, cursor, _CHANGES_AT_ONCE)
     if not changes:
-        return Share()
+        return ChangeBatch()
     changed = {one.incident for one in changes if one.incident and one.origin in EVIDENCE}
-    cases = [case for number in _concerned(core, changed, now) if (case := _news(core, number, now))]
+    cases = [
+        case
+        for number in _affected_incidents(core, changed, now)
+        if (case := _changed_case(core, number, now))
+    ]
     with core.transaction():
         first = store.highest(tables.cases) + 1
         rows = [
@@ -97,18 +101,18 @@ def follow(core: CoreWriter, now: float) -> Share:
             upsert(connection, tables.cases, rows)
             place = {"key": FOLLOWER, "record": pack({"position": changes[-1].position})}
             upsert(connection, tables.followers, [place])
-    return Share(changed, cases, len(changes) == _CHANGES_AT_ONCE)
+    return ChangeBatch(changed, cases, len(changes) == _CHANGES_AT_ONCE)
 
 
-def _concerned(core: CoreReader, changed: set[int], now: float) -> list[int]:
-    """Those that have ended, and the earlier ones whose fault has come back in one of these."""
+def _affected_incidents(core: CoreReader, changed: set[int], now: float) -> list[int]:
+    """Returns the changed incidents that have ended, and earlier ones whose fault has recurred in them."""
     with core.reading(now) as fleet:
-        held = {number: fleet.incidents[number] for number in changed if number in fleet.incidents}
-    incidents = held | core.store.lookup(tables.incidents, Incident, changed - held.keys())
-    concerned: set[int] = set()
+        in_memory = {number: fleet.incidents[number] for number in changed if number in fleet.incidents}
+    incidents = in_memory | core.store.lookup(tables.incidents, Incident, changed - in_memory.keys())
+    affected: set[int] = set()
     for incident in incidents.values():
         if incident.closing:
-            concerned.add(incident.id)
+            affected.add(incident.id)
         if incident.judgement.action in PASSING or incident.merged_into:
             continue
         with core.reading(now) as fleet:
@@ -116,11 +120,11 @@ def _concerned(core: CoreReader, changed: set[int], now: float) -> list[int]:
         for own in (one for one in faults if one.incident == incident.id):
             earlier = [one for one in faults if one.at < own.at and one.incident and same_fault(own, one)]
             if earlier:
-                concerned.add(max(earlier, key=lambda one: one.at).incident)
-    return sorted(concerned)
+                affected.add(max(earlier, key=lambda one: one.at).incident)
+    return sorted(affected)
 
 
-def _news(core: CoreReader, number: int, now: float) -> Case | None:
+def _changed_case(core: CoreReader, number: int, now: float) -> Case | None:
     try:
         earlier = _latest(core.store, number)
         story = story_of(core, number, now)
@@ -141,7 +145,7 @@ def _latest(store: Store, incident: int) -> Case | None:
 
 
 def _is_failure(story: Story) -> bool:
-    """A silence, a job's own error, and a rack's loss of power, cooling or network are no GPU's failure."""
+    """False for a silent node, a job's own error, and a rack's loss of power, cooling or network."""
     incident, lead = story.incident, story.lead
     outage = incident.kind is Kind.SHARED and incident.judgement.blame is Blame.ENVIRONMENT
     consequence = lead.closing and lead.closing.merged

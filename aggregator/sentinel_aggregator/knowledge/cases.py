@@ -1,4 +1,4 @@
-"""Decides what an incident teaches: what broke, on what, what was tried, and whether it held. No I/O."""
+"""Turns an incident into a case: what broke, on what, what was tried, and whether it held. No I/O."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,19 +38,19 @@ _FIXES: dict[Remedy | None, str] = {
 
 
 class Story(Struct, frozen=True):
-    """An incident as it is now, on the node that speaks for it."""
+    """An incident, with the findings and repairs of its lead node."""
 
     incident: Incident
-    # Its `incident` is another's if the finding came back after it was closed.
+    # The lead finding. It belongs to another incident if it reopened after this one closed.
     lead: FleetFinding
     # The incident's findings on that node, oldest first, the lead among them.
     findings: Sequence[tuple[FleetFinding, Finding]]
-    # All that the aggregator remembers of that node, in any incident.
+    # Every fault of that node that the aggregator remembers, in any incident.
     faults: Sequence[FleetFinding]
     # What the node last reported.
     gpus: int
     driver: str | None
-    # What automation carried out and saw fail: the finding, the fix, and when that was clear.
+    # The repairs by automation that failed: the finding, the fix, and when the failure was known.
     failed: Sequence[tuple[str, str, float]] = ()
 
 
@@ -79,7 +79,7 @@ def failure_of(story: Story, member: FleetFinding, rules: FleetRules) -> Failure
 
 
 def case_of(story: Story, rules: FleetRules, earlier: Case | None) -> Case | None:
-    """None while there is nothing to learn yet. `earlier` is the case as it was last written."""
+    """Returns None while no outcome is known. `earlier` is the case as it was last written."""
     if not story.incident.closing:
         return None
     chain = [pair for pair in story.findings if same_fault(story.lead, pair[0])]
@@ -122,7 +122,7 @@ def _span(start: Stamp, end: Stamp) -> float:
 def _attempts(
     story: Story, chain: list[tuple[FleetFinding, Finding]], rules: FleetRules
 ) -> Iterator[FixTried]:
-    """Each lasts from the end of the one before, so that together they last as long as the incident."""
+    """Each fix is timed from the end of the one before, so that the times add up to the incident's."""
     since = chain[0][0].at
     for fix, outcome, until in _tried(story, chain, rules):
         if fix:
@@ -139,7 +139,7 @@ def _tried(
             yield outlasted, Outcome.DID_NOT_CLEAR, member.at + _span(finding.first, finding.last)
         yield from ((fix, Outcome.DID_NOT_CLEAR, at) for fix, at in failed)
         if number < len(chain):
-            # The node saw it end, and the same fault came again before the incident did.
+            # The finding ended on the node, but the same fault recurred before the incident ended.
             remedy = finding.ending.remedy if finding.ending else None
             yield _FIXES.get(remedy), Outcome.RELAPSED, chain[number][0].at
         elif closing := member.closing if member.incident == story.incident.id else story.incident.closing:
@@ -147,7 +147,7 @@ def _tried(
 
 
 def _outlasted(finding: Finding, rules: FleetRules) -> str | None:
-    """What a finding went on through. Its node counts the returns, and the boot tells what was done."""
+    """Returns the fix that a finding survived, if any: a reboot if the boot id changed, or else a reset."""
     if not finding.returns or finding.occurrences < 2:
         return None
     if finding.first.boot != finding.last.boot:
@@ -157,7 +157,7 @@ def _outlasted(finding: Finding, rules: FleetRules) -> str | None:
 
 
 def _fix(member: FleetFinding, closing: Closing) -> str | None:
-    """None if nobody said what was done, or it passed by itself."""
+    """Returns the fix that was applied, or None if nobody named one or the fault ended by itself."""
     if closing.did and closing.did is not Action.NEEDS_HUMAN_REVIEW and not closing.remedy:
         return closing.did.value
     asked = member.judgement.action
@@ -177,7 +177,7 @@ def _outcome(story: Story, member: FleetFinding, closing: Closing, rules: FleetR
     )
     if again is not None and again <= probation:
         return Outcome.RELAPSED
-    # Another fault of the same device may well be the same trouble under another name.
+    # Another fault of the same device counts as a relapse, because it may have the same cause.
     if any(one.judgement.drain and one.device == member.device and one.at <= probation for one in later):
         return Outcome.RELAPSED
     if again is not None and again - member.at <= seconds(rules.book.policy.returns_within):
@@ -186,7 +186,7 @@ def _outcome(story: Story, member: FleetFinding, closing: Closing, rules: FleetR
 
 
 def _constraints(story: Story, case: Case, earlier: Case | None) -> tuple[Constraint, ...]:
-    """A fault that a change of driver cured speaks against the old driver, and for the new."""
+    """If a change of driver cured the fault, the old driver is incompatible and the new one is required."""
     cure = Action.FIX_HOST_SOFTWARE.value, Outcome.HELD
     if cure not in ((one.fix, one.outcome) for one in case.attempts):
         return ()

@@ -1,4 +1,4 @@
-"""The graph's process. It does what its parent sends on standard input, and ends when that closes."""
+"""The graph's child process. It runs the tasks that its parent sends, and exits when the parent does."""
 
 import fcntl
 import gc
@@ -16,7 +16,7 @@ from sentinel_aggregator.knowledge.link import FOLDER, STAMP
 
 
 def opened(home: Path) -> Graph:
-    """A graph is trusted only with a stamp, which is written once it has its schema."""
+    """Opens the graph, or recreates it if its stamp is missing or outdated. The stamp is written last."""
     folder, marker = home / FOLDER, home / STAMP
     if folder.is_dir() and marker.is_file() and marker.read_bytes() == stamp().encode():
         return Graph(folder)
@@ -37,15 +37,15 @@ def serve(home: Path, parent: Connection) -> None:
             graph = graph or opened(home)
             answer = task(graph, *given, **named)
         except Exception as error:
-            # Whatever went wrong, the records can make the graph again.
+            # After any error, remove the stamp, so that the graph is rebuilt from the store.
             (home / STAMP).unlink(missing_ok=True)
             parent.send((f"{type(error).__name__}: {error}"[:500], None))
             return
         parent.send((None, answer))
 
 
-def leave_with(parent: Connection) -> None:
-    """Also in the middle of a rebuild, when nothing is reading from the parent."""
+def exit_with_parent(parent: Connection) -> None:
+    """Exits when the parent does, even during a rebuild, when nothing else reads the connection."""
     watch = select.poll()
     watch.register(parent.fileno(), select.POLLHUP)
     watch.poll()
@@ -55,8 +55,8 @@ def leave_with(parent: Connection) -> None:
 def main() -> None:
     home = Path(sys.argv[1])
     parent = Connection(os.dup(sys.stdin.fileno()))
-    threading.Thread(target=leave_with, args=(parent,), daemon=True).start()
-    # Nothing here makes cycles, and a rebuild makes millions of objects for a collection to walk.
+    threading.Thread(target=exit_with_parent, args=(parent,), daemon=True).start()
+    # Collect garbage rarely: a rebuild makes millions of objects, and no reference cycles.
     gc.set_threshold(100_000)
     os.nice(5)  # a rebuild must not take a core from ingest
     with (home / "graph.lock").open("w") as lock:
@@ -64,7 +64,7 @@ def main() -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with suppress(EOFError, ConnectionError):
             serve(home, parent)
-        # At once and with the lock held, so that the next child never finds the engine's own lock taken.
+        # Exit with the lock held, so that the next child never finds the engine's own lock still taken.
         os._exit(0)
 
 

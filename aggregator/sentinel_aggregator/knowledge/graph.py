@@ -1,4 +1,4 @@
-"""Embedded SurrealDB behind two methods. Values cross as JSON, which is far cheaper than the SDK's CBOR."""
+"""Reads and writes embedded SurrealDB. Values travel as JSON, which is far cheaper than the SDK's CBOR."""
 
 import hashlib
 from collections.abc import Mapping
@@ -8,14 +8,14 @@ from typing import Any
 
 import msgspec
 
-# Raise it when the same cases would project differently. A change of the schema is noticed by itself.
+# Raise this when the same cases would project differently. A change of the schema is detected without it.
 PROJECTION = 2
 
 _SCHEMA = resources.files(__package__) / "schema.surql"
 
 
 class GraphError(Exception):
-    """The engine refused a statement. Ours are fixed, so its files are not as we left them."""
+    """The engine refused a statement. The statements are constants, so the graph's files must be damaged."""
 
 
 def digest(content: bytes) -> str:
@@ -23,13 +23,13 @@ def digest(content: bytes) -> str:
 
 
 def stamp() -> str:
-    """Equal for two graphs that can stand in for each other."""
+    """Identifies the projection, schema and engine. A stored graph with another stamp is rebuilt."""
     return f"{PROJECTION} {digest(_SCHEMA.read_bytes())} {metadata.version('surrealdb-embedded')}"
 
 
 class Graph:
     def __init__(self, folder: Path, durable: bool = True) -> None:
-        # Not at the top: the aggregator's own process names this class, and never loads the engine.
+        # Imported here, so that the aggregator's main process can import this class without the engine.
         from surrealdb import Surreal
 
         new = not folder.exists()
@@ -43,7 +43,7 @@ class Graph:
         return msgspec.json.decode(self._run([f"RETURN encoding::json::encode({expression})"], given))
 
     def write(self, statements: list[str], given: Mapping[str, object]) -> None:
-        """All or nothing."""
+        """Runs the statements in one transaction."""
         self._run(["BEGIN", *statements, "COMMIT"], given)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""The candidate rule for a launch's failure that no rule knew, once a fix has held. No I/O."""
+"""Drafts a candidate rule for an unknown launch failure, once a fix for it has held. No I/O."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,7 @@ _CITED = 20  # boots in a rule's `source`
 
 
 def is_news(subject: Subject, book: Rulebook) -> bool:
-    """Remote code is one artifact's need, and a rule would advise it for every model that fails alike."""
+    """Whether no rule knows this failure. A fix that trusts remote code is too risky to become a rule."""
     fingerprint = subject.fingerprint.removeprefix(LAUNCH_PREFIX)
     known = any(rule.output and fingerprint in rule.output.fingerprints for rule in book.outputs)
     new = re.fullmatch("[0-9a-f]{16}", fingerprint) and not known
@@ -52,14 +52,14 @@ def draft(name: str, subject: Subject, rate: Rate, proofs: Sequence[Case]) -> Ca
 
 
 def cautions(candidate: Candidate) -> Iterator[str]:
-    yield "Its proofs are the word of the users who launched. `sentinel kb boot N` shows whose each is."
+    yield "Its proofs are reports by the users who launched. `sentinel kb boot N` shows who made each."
     yield "It names this failure for any model and GPU. `--apply-fixes` applies its fix only in its context."
     if why := objection(read_fix(candidate.fix or ""), {}):
         yield f"Its fix is shown and never applied: {why}."
 
 
 def _rule_file(candidate: Candidate, typed: str) -> str:
-    """All that came from a launch goes through the YAML writer. Braces in it would be taken for numbers."""
+    """Text from a launch goes only through the YAML writer. Braces are removed: they mark placeholders."""
     mark = "SIMULATED: " if candidate.origin is Origin.SIMULATED else ""
     fix, where = read_fix(typed), re.sub("[{}]", "", spoken_context(candidate.context))[:600]
     output: dict[str, object] = {"fingerprints": [candidate.fingerprint.removeprefix(LAUNCH_PREFIX)]}

@@ -1,4 +1,4 @@
-"""Where each thing lies in the graph. Ids derive from content, so the same cases give the same rows."""
+"""The ids of the graph's rows. Ids derive from content, so the same cases always give the same rows."""
 
 from functools import lru_cache
 
@@ -9,7 +9,7 @@ Part = tuple[str, str]
 Scope = tuple[Part, ...]
 Row = tuple[str, str]  # a table, and an id in it
 
-# In a query, the records that its parameter `rows` names.
+# A query fragment for the records that the parameter `rows` names.
 ROWS = "$rows.map(|$r| type::record($r[0], $r[1]))"
 
 _HARDWARE = frozenset({GPU_MODEL, "vbios"})
@@ -21,7 +21,7 @@ def row(table: str, *identity: object) -> Row:
 
 
 def edge_row(table: str, under: Row, *identity: object) -> Row:
-    """Its id begins with that of the end from which it is read, so that such edges lie side by side."""
+    """An edge's id starts with the id of the row it is read from, so a row's edges are stored together."""
     return table, under[1] + row(table, *identity)[1]
 
 
@@ -42,14 +42,14 @@ def scope(context: Context) -> Scope:
 
 
 def scopes(context: Context) -> list[Scope]:
-    """All that a case counts in. The empty one is that of the fleet's faults, so no launch is in it."""
+    """Returns the scopes that a case counts in. The empty scope is for fleet faults, not for launches."""
     whole = scope(context)
     everywhere: list[Scope] = [()] if LAUNCH_PARTS.isdisjoint(context) else []
     return list(dict.fromkeys([whole, *((part,) for part in whole), *everywhere]))
 
 
 def likeness(failure: FailureSignature) -> list[str]:
-    """Keys that two failures share if they are alike, from the closest kind of likeness to the loosest."""
+    """Returns the keys that similar failures share, from the closest similarity to the loosest."""
     origin, name, whole = failure.origin.value, failure.fingerprint, scope(failure.context)
     signals = tuple(sorted(signal.name for signal in failure.signals))
     return [
@@ -61,5 +61,5 @@ def likeness(failure: FailureSignature) -> list[str]:
 
 
 def likeness_ids(case: Case) -> list[str]:
-    """Those of one key lie side by side, the newest first."""
+    """Returns the case's index ids. The ids of one key sort together, newest first."""
     return [f"{key}{2**48 - case.incident:012x}" for key in likeness(case.failure)]

@@ -1,7 +1,7 @@
-"""The round of learning: cases from the change log, the graph from the cases, advice and rules from that.
+"""The learning loop: cases from the change log, the graph from the cases, and advice and rules from that.
 
-`Learner(core).catch_up(now)` is all of it, with no thread, no clock and no other process. The simulator
-calls that after `Core.tick`, asks `Learner.base`, and ends with `close`. The service runs the same steps.
+`Learner(core).catch_up(now)` runs the whole loop with no thread, clock or child process. The simulator calls
+it after `Core.tick`, queries `Learner.base`, and ends with `close`. The service runs the same steps.
 """
 
 import logging
@@ -23,7 +23,7 @@ from sentinel_shared.vocabulary import LADDER, Action, Source
 
 log = logging.getLogger(__name__)
 
-_SHARES_AT_ONCE, _ADVISED_AT_ONCE = 20, 50
+_BATCHES_AT_ONCE, _ADVISED_AT_ONCE = 20, 50
 
 
 class Learner:
@@ -37,9 +37,9 @@ class Learner:
         self._core, self._settings = core, settings or Knowledge()
         self.graph = Projector(core.store, link or InProcess())
         self.base = KnowledgeBase(core, self.graph, self._settings, site)
-        # None of this needs saving: after a start the graph counts as changed, and everything is looked at.
-        self._news: set[int] = set()
-        self._doubts: set[int] = set()
+        # This state is not saved: after a start the graph counts as changed, so every incident is checked.
+        self._changed: set[int] = set()
+        self._outdated: set[int] = set()
         self._titles: set[str] = set()
         self._unreviewed = False
         self._reviewed = float("-inf")
@@ -51,36 +51,36 @@ class Learner:
             self.review(now)
 
     def step(self, now: float) -> bool:
-        """A bounded share of the work. True if there may be more. Cases are written even with no graph."""
-        for _ in range(_SHARES_AT_ONCE):
-            share = casebook.follow(self._core, now)
-            self._news.update(one.id for one in self._open(share.changed, now))
-            self._titles.update(case.failure.title for case in share.cases)
-            if not share.more:
+        """Does one batch of work, and returns whether more may remain. Writing cases needs no graph."""
+        for _ in range(_BATCHES_AT_ONCE):
+            batch = casebook.follow(self._core, now)
+            self._changed.update(one.id for one in self._open(batch.changed, now))
+            self._titles.update(case.failure.title for case in batch.cases)
+            if not batch.more:
                 break
-        was_away = self.graph.trouble is not None
+        was_down = self.graph.trouble is not None
         if self.graph.catch_up():
             self._unreviewed = True
-            # A rule's fix goes by its own fingerprint alone. Any case may be similar to an unknown fault,
-            # but for a launch's, which leaves no title here.
-            self._doubts.update(
+            # A known fault is advised again only for new cases with its title. An unknown fault is advised
+            # again for any new case but a launch's, which adds no title here.
+            self._outdated.update(
                 one.id
-                for one in (self._open(None, now) if was_away or self._titles else ())
-                if was_away or one.title in self._titles or one.judgement.action is Action.NEEDS_HUMAN_REVIEW
+                for one in (self._open(None, now) if was_down or self._titles else ())
+                if was_down or one.title in self._titles or one.judgement.action is Action.NEEDS_HUMAN_REVIEW
             )
             self._titles.clear()
         if not self.graph.progress.position:
-            self._news.clear()
-        # An incident with news goes before one that only has more cases to be compared with.
-        for number in [*sorted(self._news), *sorted(self._doubts - self._news)][:_ADVISED_AT_ONCE]:
+            self._changed.clear()
+        # Incidents that changed go before those that only have new cases to be compared with.
+        for number in [*sorted(self._changed), *sorted(self._outdated - self._changed)][:_ADVISED_AT_ONCE]:
             with self._contained(number):
                 self._advise(number, now)
-            self._news.discard(number)
-            self._doubts.discard(number)
-        return share.more or bool(self._news or self._doubts)
+            self._changed.discard(number)
+            self._outdated.discard(number)
+        return batch.more or bool(self._changed or self._outdated)
 
     def review(self, now: float) -> None:
-        """The periodic job. It has nothing to do until the graph changes."""
+        """Reviews the candidate rules, if the graph has changed since the last review."""
         if self._unreviewed:
             self._unreviewed, self._reviewed = False, now
             try:
@@ -94,13 +94,17 @@ class Learner:
 
     def _open(self, among: set[int] | None, now: float) -> list[Incident]:
         with self._core.reading(now) as fleet:
-            held = fleet.incidents
-            listed = list(held.values()) if among is None else [held[one] for one in among if one in held]
+            in_memory = fleet.incidents
+            listed = (
+                list(in_memory.values())
+                if among is None
+                else [in_memory[one] for one in among if one in in_memory]
+            )
         return list(filter(_can_be_advised, listed))
 
     @contextmanager
     def _contained(self, number: int) -> Iterator[None]:
-        """An incident that cannot be advised keeps its rule's verdict, and holds up no other."""
+        """Logs an error in advising one incident, which keeps its rule's verdict and delays no other."""
         try:
             yield
         except GraphUnavailable:

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 FOLDER, STAMP = "graph", "graph.stamp"
 ASK_WITHIN = 3.0
-# The child is taken to hang if it is silent for this long. Its longest task takes under a minute.
+# The child counts as hung after this many seconds without an answer. Its longest task takes under a minute.
 _HUNG_AFTER = 600.0
 
 
@@ -32,24 +32,24 @@ class GraphLink(Protocol):
     def is_up(self) -> bool: ...
 
     def ask(self, task: Callable[Concatenate[Graph, P], T], *given: P.args, **named: P.kwargs) -> T:
-        """For anyone, within a deadline."""
+        """Runs a query within a deadline. Any thread may call it."""
 
     def work(self, task: Callable[Concatenate[Graph, P], T], *given: P.args, **named: P.kwargs) -> T:
-        """For the one writer, who starts the graph if need be and waits for as long as it takes."""
+        """Runs a task for the single writer. Starts the graph if necessary, and waits much longer."""
 
     def restart(self) -> None:
-        """The next work finds the same graph, freshly opened."""
+        """Makes the next `work` call reopen the same graph."""
 
     def discard(self) -> None:
-        """The next work finds an empty graph."""
+        """Makes the next `work` call start with an empty graph."""
 
     def close(self) -> None: ...
 
 
 class InProcess:
-    """For one thread, in a folder that goes when it does.
+    """A graph in a temporary folder of this process, for use by one thread.
 
-    Not `mem://`: that engine refuses to insert a row which the same transaction has deleted.
+    `mem://` is not used, because that engine refuses to insert a row that the same transaction deleted.
     """
 
     def __init__(self) -> None:
@@ -68,7 +68,7 @@ class InProcess:
     work = ask
 
     def restart(self) -> None:
-        """It has no process of its own."""
+        """There is no process to restart."""
 
     def close(self) -> None:
         if self._open:
@@ -80,19 +80,19 @@ class InProcess:
 
 
 class Child:
-    """The engine holds the interpreter's lock through a query, and may crash. Neither must reach ingest."""
+    """A graph in a child process, because the engine holds the GIL during a query and may crash."""
 
     def __init__(self, home: Path, within: float = ASK_WITHIN) -> None:
         self._home, self._within = home, within
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._closed = False
-        # An answer is still to come for a question whose asker gave up.
-        self._owed = False
+        # True while the answer to a query that timed out has yet to be read and discarded.
+        self._answer_pending = False
 
     @property
     def is_up(self) -> bool:
-        """Not if its folder was deleted: it would go on writing to files that are gone."""
+        """False if the graph's folder was deleted, because the process would write to deleted files."""
         running = self._running
         return running is not None and running[0].poll() is None and (self._home / FOLDER).exists()
 
@@ -102,16 +102,16 @@ class Child:
 
     def ask(self, task: Callable[Concatenate[Graph, P], T], *given: P.args, **named: P.kwargs) -> T:
         deadline = time.monotonic() + self._within
-        if not self._turn.acquire(timeout=self._within):
+        if not self._lock.acquire(timeout=self._within):
             raise GraphUnavailable("the graph is busy; try again shortly")
         try:
             answer: T = self._exchange((task, given, named), deadline)
             return answer
         finally:
-            self._turn.release()
+            self._lock.release()
 
     def work(self, task: Callable[Concatenate[Graph, P], T], *given: P.args, **named: P.kwargs) -> T:
-        with self._turn:
+        with self._lock:
             if not self._running and not self._closed:
                 self._start()
             try:
@@ -122,20 +122,20 @@ class Child:
                 raise
 
     def restart(self) -> None:
-        with self._turn:
+        with self._lock:
             self._stop()
 
     def discard(self) -> None:
-        with self._turn:
+        with self._lock:
             self._stop()
             (self._home / STAMP).unlink(missing_ok=True)
 
     def close(self) -> None:
-        """A kill is safe at any moment, and it frees whoever is waiting for an answer."""
+        """Kills the process, which is safe at any moment and releases any caller that awaits an answer."""
         self._closed = True
         if running := self._running:
             running[0].kill()
-        with self._turn:
+        with self._lock:
             self._stop()
 
     def _start(self) -> None:
@@ -144,7 +144,7 @@ class Child:
             # -P, so that a stray file in the working directory is never imported.
             command = [sys.executable, "-P", "-m", f"{__package__}.child", str(self._home.absolute())]
             process = subprocess.Popen(command, stdin=theirs.fileno(), process_group=0)
-            self._running, self._owed = (process, Connection(ours.detach())), False
+            self._running, self._answer_pending = (process, Connection(ours.detach())), False
 
     def _stop(self) -> None:
         if self._running:
@@ -155,22 +155,22 @@ class Child:
 
     def _exchange(self, request: object, deadline: float) -> Any:
         if not self._running:
-            raise GraphUnavailable("the graph's process is not running; it is started again by itself")
+            raise GraphUnavailable("the graph's process is not running; it restarts automatically")
         connection = self._running[1]
         try:
-            if self._owed:
+            if self._answer_pending:
                 self._receive(connection, deadline)
             connection.send(request)
-            self._owed = True
+            self._answer_pending = True
             error, answer = self._receive(connection, deadline)
         except (EOFError, OSError):
-            raise GraphUnavailable("the graph's process has ended; it is started again by itself") from None
+            raise GraphUnavailable("the graph's process has ended; it restarts automatically") from None
         if error:
-            raise GraphUnavailable(f"the graph is damaged, and is rebuilt by itself ({error})")
+            raise GraphUnavailable(f"the graph is damaged, and is rebuilt automatically ({error})")
         return answer
 
     def _receive(self, connection: Connection, deadline: float) -> Any:
         if not connection.poll(max(deadline - time.monotonic(), 0)):
             raise GraphUnavailable("the graph did not answer in time; try again shortly")
-        self._owed = False
+        self._answer_pending = False
         return connection.recv()

@@ -1,8 +1,8 @@
 """Projects cases into the graph.
 
 Invariants:
-- A kill loses and doubles nothing. A batch and the position that it reaches are one transaction; a batch
-  too large for one leaves a digest that fits no store until it is whole, so that the graph is rebuilt.
+- A crash loses and repeats nothing. A batch and its position are written in one transaction. A batch too
+  large for that first writes an invalid digest, so a crash before its end causes a rebuild.
 - Sums are integers, and a case that is replaced is first subtracted, so batching cannot change them.
 """
 
@@ -35,15 +35,15 @@ from sentinel_shared.secrets.records import masked
 MAX_ATTEMPTS = 64  # of one case
 
 _NODES = ("fingerprint", "hardware", "software", "workload", "context", "fix", "cases", "likeness")
-# In this order, since an edge can start at another edge.
+# Edges are inserted in this order, because an edge can start at another edge.
 _EDGES = ("part_of", "breaks_on", "co_occurs", "fixed_by", "proves", "requires", "incompatible_with")
 _LINKED = ".map(|$r| $r + {in: type::record($r.in[0], $r.in[1]), out: type::record($r.out[0], $r.out[1])})"
 _READ_CASES = "(SELECT VALUE record FROM $ids.map(|$id| type::record('cases', $id)))"
 _READ_SUMS = f"(SELECT *, record::id(id) AS id OMIT in, out, probability FROM {ROWS})"
 _ADVANCE = "UPSERT progress:now CONTENT $progress"
-# In the order in which they run, each by the name of its parameter.
+# The statements in the order in which they run, keyed by the name of their parameter.
 _STATEMENTS = {
-    # Deleting a row also deletes its edges, which for a case is what proves its fixes.
+    # Deleting a row also deletes its edges, such as a case's `proves` edges.
     "gone": "FOR $r IN $gone { DELETE type::record($r[0], $r[1]) }",
     # Not ON DUPLICATE KEY UPDATE, which took over ten times as long in a large transaction.
     "changed": "FOR $r IN $changed { UPDATE type::record($r[0], $r[1]) MERGE $r[2] RETURN NONE }",
@@ -80,7 +80,7 @@ def progress(graph: Graph) -> Progress:
 
 
 def project(graph: Graph, records: Sequence[tuple[int, bytes]]) -> Progress:
-    """Takes rows of the store's `cases`, in order. Those that it already has are passed over."""
+    """Adds rows of the store's `cases` table, in order. Rows that the graph already has are skipped."""
     before = progress(graph)
     records = [one for one in records if one[0] > before.position]
     if not records:
@@ -88,17 +88,17 @@ def project(graph: Graph, records: Sequence[tuple[int, bytes]]) -> Progress:
     cases = [case for _, record in records if (case := _decoded(record))]
     after = Progress(records[-1][0], digest(records[-1][1]), before.skipped + len(records) - len(cases))
     incidents = list({-case.incident for case in cases}) if before.position else []
-    found = (record for share in _shares(incidents) for record in graph.read(_READ_CASES, ids=share))
-    standing = {case.incident: case for case in (msgspec.json.decode(one, type=Case) for one in found)}
-    replaced = list(standing.values())
+    found = (record for batch in _batches(incidents) for record in graph.read(_READ_CASES, ids=batch))
+    current = {case.incident: case for case in (msgspec.json.decode(one, type=Case) for one in found)}
+    replaced = list(current.values())
     sums = _Sums()
     for case in cases:
-        if earlier := standing.pop(case.incident, None):
+        if earlier := current.pop(case.incident, None):
             sums.add(earlier, -1)
         if not case.withdrawn:
             sums.add(case, 1)
-            standing[case.incident] = case
-    _write(graph, _changes(graph, sums, list(standing.values()), replaced, not before.position), after)
+            current[case.incident] = case
+    _write(graph, _changes(graph, sums, list(current.values()), replaced, not before.position), after)
     return after
 
 
@@ -187,10 +187,10 @@ def _changes(graph: Graph, sums: _Sums, cases: list[Case], replaced: list[Case],
     changes: _Changes = {name: [] for name in _STATEMENTS}
     for case in replaced:
         changes["gone"] += [("cases", -case.incident), *(("likeness", name) for name in likeness_ids(case))]
-    for share in _shares(list(sums.rows)):
-        stored = [] if empty else graph.read(_READ_SUMS, rows=share)
+    for batch in _batches(list(sums.rows)):
+        stored = [] if empty else graph.read(_READ_SUMS, rows=batch)
         known = {one["id"]: one for one in stored}
-        for table, name in share:
+        for table, name in batch:
             summed = _summed(table, known.get(name), sums.rows.pop((table, name)))
             if name not in known:
                 changes[table] += [summed | {"id": name}] if summed["cases"] else []
@@ -213,17 +213,17 @@ def _write(graph: Graph, changes: _Changes, after: Progress) -> None:
         return
     graph.write([_ADVANCE], {"progress": replace(after, digest="unfinished")})
     for name, rows in needed.items():
-        for share in _shares(rows):
-            graph.write([_STATEMENTS[name]], {name: share})
+        for batch in _batches(rows):
+            graph.write([_STATEMENTS[name]], {name: batch})
     graph.write([_ADVANCE], {"progress": after})
 
 
-def _shares(rows: list[T]) -> Iterator[list[T]]:
+def _batches(rows: list[T]) -> Iterator[list[T]]:
     return (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))
 
 
 def _summed(table: str, stored: dict[str, Any] | None, total: _Sum) -> dict[str, Any]:
-    """The fields to write: all of a new row, and of a stored one those that differ."""
+    """Returns the fields to write: all fields of a new row, or the changed fields of a stored one."""
     old = stored or {}
     summed = total.fields | {key: old.get(key, 0) + more for key, more in total.counts.items()}
     if table == "fixed_by":

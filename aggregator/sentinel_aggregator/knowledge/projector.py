@@ -1,4 +1,4 @@
-"""Keeps the graph level with the store's cases, and says whether it can be asked."""
+"""Keeps the graph up to date with the store's cases, and tracks whether it can be queried."""
 
 import logging
 from collections.abc import Callable
@@ -17,9 +17,9 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Questions wait for a small batch. With more to do it is a rebuild, where large batches rewrite fewer sums.
+# Queries wait for a small batch. More than that is a rebuild, where large batches rewrite fewer sums.
 _SMALL, _LARGE = 200, 50_000
-# A graph whose process needs more starts than this, with no case in between, is taken to be damaged.
+# The graph counts as damaged if its process restarts more often than this with no case added.
 _STARTS = 3
 
 
@@ -35,13 +35,13 @@ class Projector:
     def ask(
         self, empty: T, question: Callable[Concatenate[Graph, P], T], *given: P.args, **named: P.kwargs
     ) -> T:
-        """`empty` is the answer while there are no cases, until when no graph is even started."""
+        """Runs a query. Returns `empty` while there are no cases, because no graph is started until then."""
         if trouble := self.trouble:
             raise GraphUnavailable(f"{trouble}; triage goes on without it")
         return self.link.ask(question, *given, **named) if self.progress.position else empty
 
     def catch_up(self) -> bool:
-        """True if the graph has changed, or is back. Only one thread may call it."""
+        """Projects new cases. Returns whether the graph changed or recovered. Only one thread may call it."""
         last, before = self._store.highest(tables.cases), self.progress
         if not last or (last == before.position and self.link.is_up and not self.trouble):
             return False
@@ -85,7 +85,7 @@ class Projector:
             records = records_after(self._store, progress.position, _LARGE)
             progress = self.link.work(projection.project, records)
         if large:
-            # The process would keep the memory that it took for that.
+            # Restart the process to release the memory that the rebuild took.
             self.link.restart()
             self.link.work(projection.progress)
         self.progress = progress

@@ -35,11 +35,11 @@ _ORDER = (CandidateState.FLAGGED, CandidateState.PROPOSED, CandidateState.ACCEPT
 class Promotion:
     def __init__(self, core: CoreWriter, graph: Projector, settings: Knowledge, site: Path | None) -> None:
         self._core, self._graph, self._settings, self._site = core, graph, settings, site
-        # So that the review never writes over what a person has just decided.
+        # This lock keeps the periodic review from overwriting a person's decision.
         self._deciding = threading.Lock()
 
     def listed(self) -> list[Candidate]:
-        """Those that wait for a person first."""
+        """Returns every candidate, starting with those that wait for a person."""
         stored = self._core.store.records(tables.candidates, Candidate)
         return sorted(stored, key=lambda one: (*_ORDER, one.state).index(one.state))
 
@@ -60,12 +60,12 @@ class Promotion:
                 if before is None or before.state in _OPEN:
                     self._redraft(subject, before, now)
                 elif before.state is CandidateState.ACCEPTED:
-                    self._watch(before, now)
+                    self._flag_if_failing(before, now)
 
     def check(self, name: str) -> CandidateCheck:
-        """Against today's record, not the one that it was drafted from."""
+        """Checks a candidate against the current cases, not those that it was drafted from."""
         candidate, stored = self.one(name), self.listed()
-        weakness, _, _ = self._weigh(candidates.subject_of(candidate))
+        weakness, _, _ = self._evaluate(candidates.subject_of(candidate))
         problems = [f"{weakness}."] if weakness else []
         others = [one for one in rule_folder.in_force(stored, candidate.origin) if one.id != name]
         problems += [
@@ -87,8 +87,8 @@ class Promotion:
                 raise Refusal(f"{name} is already accepted")
             if candidate.state is not CandidateState.FLAGGED and (problems := self.check(name).problems):
                 raise Refusal(f"{name} cannot be accepted: {' '.join(problems)}")
-            # Any failure beyond those that the person accepted flags it.
-            candidate = replace(candidate, rate=self._weigh(candidates.subject_of(candidate))[1])
+            # Record the current rate, so that only a further failure flags the rule.
+            candidate = replace(candidate, rate=self._evaluate(candidates.subject_of(candidate))[1])
             return self._decide(candidate, CandidateState.ACCEPTED, now, by, f"Accepted. {note}")
 
     def reject(self, name: str, by: str, reason: str, now: float) -> Candidate:
@@ -119,7 +119,7 @@ class Promotion:
         flagged = [one.id for one in rules if one.state is CandidateState.FLAGGED]
         return RuleFolder(origin, files, rule_folder.load(files).hash, flagged)
 
-    def _weigh(self, subject: Subject) -> tuple[str | None, Rate, list[Case]]:
+    def _evaluate(self, subject: Subject) -> tuple[str | None, Rate, list[Case]]:
         records: list[FixRecord] = self._graph.ask(
             [], questions.fixes, subject.origin, subject.fingerprint, [subject.context]
         )
@@ -132,7 +132,7 @@ class Promotion:
         return self._graph.ask([], questions.proofs, subject, held)
 
     def _redraft(self, subject: Subject, before: Candidate | None, now: float) -> None:
-        weakness, rate, proofs = self._weigh(subject)
+        weakness, rate, proofs = self._evaluate(subject)
         if weakness:
             if before and before.state is CandidateState.PROPOSED:
                 self._decide(replace(before, rate=rate), CandidateState.LAPSED, now, None, f"{weakness}.")
@@ -144,9 +144,9 @@ class Promotion:
         elif fresh != before:
             self._put(fresh)
 
-    def _watch(self, rule: Candidate, now: float) -> None:
+    def _flag_if_failing(self, rule: Candidate, now: float) -> None:
         subject = candidates.subject_of(rule)
-        _, rate, _ = self._weigh(subject)
+        _, rate, _ = self._evaluate(subject)
         if rate.failed > max(rule.rate.failed, self._settings.rule_failures):
             failed = self._proofs(subject, held=False)[0]
             within = f"boot {boot_of(failed)}" if rule.fix else f"incident {failed.incident}"
@@ -162,7 +162,7 @@ class Promotion:
         text: str,
         incident: int | None = None,
     ) -> Candidate:
-        """The candidate's own history is the record. The change log shows it where it was proved."""
+        """Changes a candidate's state, and logs that on the incident or node that supplied the evidence."""
         candidate = candidates.moved(candidate, state, now, by, text.strip())
         with self._core.writing(now) as fleet:
             proof = candidate.proofs[0]

@@ -1,4 +1,4 @@
-"""The queries. Each runs beside the graph, and reads sums that are already made, not cases one by one."""
+"""The graph's queries. Each runs in the graph's process, and reads precomputed sums instead of every case."""
 
 import re
 from collections import Counter, defaultdict
@@ -98,13 +98,13 @@ def breaks(graph: Graph, origin: Origin, wanted: Context) -> Breaks:
 def fixes_like(
     graph: Graph, origin: Origin, fingerprint: str, wanted: Context
 ) -> tuple[list[Context], list[FixRecord]]:
-    """For a person, who may name a GPU or a driver by a word of it."""
+    """Like `fixes`, but a GPU or driver may be named by one word, as a person would type it."""
     matched = _contexts(graph, origin, wanted, _parts(graph, origin, wanted))
     return matched, fixes(graph, origin, fingerprint, matched)
 
 
 def fixes(graph: Graph, origin: Origin, fingerprint: str, contexts: list[Context]) -> list[FixRecord]:
-    """Over exactly these contexts, the best record first."""
+    """Returns the fix records summed over exactly these contexts, best first."""
     found = graph.read(
         "(SELECT out.parts AS parts, ->(SELECT out.name AS fix, cases, held, seconds, gpu_seconds, traits"
         f" FROM fixed_by) AS edges FROM {ROWS})",
@@ -117,7 +117,7 @@ def fixes(graph: Graph, origin: Origin, fingerprint: str, contexts: list[Context
             fix = edge.pop("fix")
             traits[fix].update(edge.pop("traits"))
             sums[fix].update(edge)
-            # Where several contexts are summed, the context itself may be what separates.
+            # When several contexts are summed, the context itself may separate successes from failures.
             for name, value in one["parts"].items():
                 traits[fix][f"+{name}={value}"] += edge["held"]
                 traits[fix][f"-{name}={value}"] += edge["cases"] - edge["held"]
@@ -126,7 +126,7 @@ def fixes(graph: Graph, origin: Origin, fingerprint: str, contexts: list[Context
 
 
 def similar(graph: Graph, failure: FailureSignature, but: int) -> list[Similar]:
-    """Scores the newest cases of each kind of likeness, and those of the signals that go with this one."""
+    """Scores the newest cases under each similarity key, and under the signals that accompany this one."""
     beside = graph.read(
         f"(SELECT VALUE ->(SELECT cases, record::id(out) AS other FROM co_occurs) FROM {ROWS}).flatten()",
         rows=[row("fingerprint", failure.origin.value, failure.fingerprint)],
@@ -152,7 +152,7 @@ def precedent(graph: Graph, failure: FailureSignature, but: int) -> Precedent:
 
 
 def strong(graph: Graph, successes: int, failures: int) -> list[Subject]:
-    """Those with at least so many successes and at most so many failures, in a whole context."""
+    """Returns the fixes with at least `successes` and at most `failures` in one complete context."""
     found = graph.read(
         "(SELECT in.out.origin AS origin, in.name AS fingerprint, in.out.parts AS context, out.name AS fix"
         " FROM fixed_by WHERE held >= $successes AND whole AND cases - held <= $failures)",
@@ -175,7 +175,7 @@ def proofs(graph: Graph, subject: Subject, held: bool) -> list[Case]:
 
 
 def _parts(graph: Graph, origin: Origin, wanted: Context) -> set[Part]:
-    """A value names the part that it equals, or else all that hold it as whole words: H100, or 570."""
+    """A value matches the part that equals it, or else every part that has it as a word: H100, or 570."""
     tables = "hardware, software" if LAUNCH_PARTS.isdisjoint(wanted) else "workload"
     known = graph.read(f"(SELECT VALUE [name, version] FROM {tables} WHERE origin = $origin)", origin=origin)
     parts: set[Part] = set()
@@ -189,7 +189,7 @@ def _parts(graph: Graph, origin: Origin, wanted: Context) -> set[Part]:
 
 
 def _contexts(graph: Graph, origin: Origin, wanted: Context, parts: set[Part]) -> list[Context]:
-    """No case counts in two of these."""
+    """Returns the matching contexts. No case is in two of them, so their counts can be added."""
     if len(wanted) < 2:
         return [dict([part]) for part in sorted(parts)] if wanted else [{}]
     first = min(wanted, key=lambda name: sum(part[0] == name for part in parts))
@@ -215,7 +215,7 @@ def _constraints(graph: Graph, origin: Origin, wanted: Context, parts: set[Part]
     }
 
     def applies(one: Constraint) -> bool:
-        # What is required is worth knowing above all when it is not what was asked about.
+        # A requirement is listed even if its target was not asked about, since that is when it matters.
         ends = [one.subject] if one.relation is Relation.REQUIRES else [one.subject, one.target]
         return all(end in parts for end in ends if end[0] in wanted)
 
@@ -231,7 +231,7 @@ def _record(fix: str, sums: dict[str, Any], traits: Counter[str]) -> FixRecord:
 
 
 def _compared(failure: FailureSignature, case: Case) -> Similar | None:
-    """None if they have no signal in common: the same GPU model alone is no likeness."""
+    """Returns None if the two share no signal, because the same GPU model alone is no similarity."""
     other = case.failure
     ours, theirs = ({signal.name for signal in one.signals} for one in (failure, other))
     if not ours & theirs:

@@ -1,4 +1,4 @@
-"""How often a fix held, how sure that is, and what tells its successes from its failures."""
+"""A fix's success rate, its confidence interval, and the trait that separates success from failure."""
 
 import math
 from collections import defaultdict
@@ -14,7 +14,7 @@ _NAMED = 4  # values in a sentence
 
 
 def rate(held: int, failed: int) -> Rate:
-    """Wilson's interval, which stays honest for a handful of attempts and for none of one kind."""
+    """Uses the Wilson interval, which is valid for few attempts and for rates of 0% or 100%."""
     tried = held + failed
     if not tried:
         return Rate(0, 0, 0.0, 1.0)
@@ -43,7 +43,7 @@ def split(whole: Rate, traits: Mapping[str, int]) -> Split | None:
     if best is None or strengths[best] < _CHI_SQUARED:
         return None
     rates = {value: rate(*counts) for value, counts in sorted(groups[best].items())}
-    return Split(best, rates, _told(best, rates))
+    return Split(best, rates, _describe(best, rates))
 
 
 def _strength(whole: Rate, held: int, failed: int) -> float:
@@ -55,8 +55,8 @@ def _strength(whole: Rate, held: int, failed: int) -> float:
     return gap**2 * inside * outside * tried / (whole.held * whole.failed) if gap >= _GAP else 0
 
 
-def _told(trait: str, rates: dict[str, Rate]) -> str:
-    """The best values and the worst."""
+def _describe(trait: str, rates: dict[str, Rate]) -> str:
+    """Describes the trait's values with the best and the worst rates."""
     ranked = sorted(rates, key=lambda value: -(rates[value].low + rates[value].high))
     shown = ranked if len(ranked) <= _NAMED else ranked[: _NAMED // 2] + ranked[-_NAMED // 2 :]
     sides = (

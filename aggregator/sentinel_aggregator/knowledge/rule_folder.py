@@ -16,7 +16,7 @@ LEARNED = "learned"
 
 
 def files(site: Path | None, rules: Iterable[Candidate], ours: Iterable[Candidate]) -> dict[str, str]:
-    """An export may be carried back to `site`. Files there that are named as one of `ours` are left out."""
+    """Returns the site's files plus `rules`. Files of `ours` that an earlier export left are dropped."""
     found = {}
     for path in sorted(site.rglob("*")) if site else ():
         name = path.relative_to(site or "")
@@ -47,7 +47,7 @@ def in_force(candidates: Iterable[Candidate], origin: Origin) -> list[Candidate]
 
 
 def cautions(candidate: Candidate, book: Rulebook) -> Iterator[str]:
-    """What the rule would do beyond what its cases show. `book` holds it."""
+    """Describes what the rule would do beyond what its cases show. `book` must contain the rule."""
     name = candidate.fingerprint
     if candidate.origin is Origin.SIMULATED:
         yield "It rests on SIMULATED cases, and is exported only for a simulated fleet."

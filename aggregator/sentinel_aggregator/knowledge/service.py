@@ -1,4 +1,4 @@
-"""Runs the learner beside the aggregator. For the same with no thread, see `learning.Learner.catch_up`."""
+"""Runs the learner in a thread of the aggregator. `Learner.catch_up` does the same work with no thread."""
 
 import logging
 import threading
@@ -15,6 +15,7 @@ from sentinel_aggregator.ingest.access import CoreReader, CoreWriter
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.knowledge.learning import Learner
 from sentinel_aggregator.knowledge.link import Child, GraphUnavailable
+from sentinel_shared.backoff import Backoff
 from sentinel_shared.durations import seconds
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.terminal import counted
@@ -22,16 +23,16 @@ from sentinel_shared.terminal import counted
 log = logging.getLogger(__name__)
 
 PART = "graph"
-# Between looks at the change log. After a failure it doubles, up to the second.
+# The pause between reads of the change log, and the longest that it grows to after failures.
 _PAUSE, _LONGEST_PAUSE = 0.25, 60.0
-# Of the interpreter's time. Learning slows in a storm, and does not stop: a storm can last.
+# In a storm, learning gets this share of the CPU time. It never stops, because a storm can last long.
 _SHARE_IN_A_STORM, _LONGEST_REST = 0.02, 10.0
 
 
 def rest_in_a_storm(core: CoreReader, began: float) -> float:
-    """Seconds for a thread to sleep after work that began at this `thread_time`, to leave ingest the rest."""
+    """Returns how long to sleep, after work that began at this `thread_time`, so that ingest keeps up."""
     worked = time.thread_time() - began
-    # With the store down the fleet cannot be read, and then there is no storm to mind.
+    # While the store is down the fleet cannot be read, and ingest is not busy either.
     with suppress(SQLAlchemyError), core.reading(core.now()) as fleet:
         if fleet.hurried:
             return min(worked / _SHARE_IN_A_STORM, _LONGEST_REST)
@@ -65,7 +66,7 @@ def running(
                         "Learning is held up: %s", error, exc_info=not isinstance(error, GraphUnavailable)
                     )
                 report(f"{error}")
-                pause, failures = min(_PAUSE * 2**failures, _LONGEST_PAUSE), min(failures + 1, 10)
+                pause, failures = Backoff(_PAUSE, _LONGEST_PAUSE).pause(failures), failures + 1
 
     def review() -> None:
         with suppress(GraphUnavailable):  # it is reported already, and the next round tries again

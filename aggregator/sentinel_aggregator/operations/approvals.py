@@ -1,4 +1,4 @@
-"""What a person can do to automation: approve an attempt, or say no to it."""
+"""Approves, rejects or cancels a repair attempt on a person's request."""
 
 from collections.abc import Iterable, Sequence
 
@@ -19,7 +19,7 @@ _DESCRIBED = 3  # attempts in one refusal
 
 
 def of_incident(fleet: FleetView, incident: Incident) -> list[Attempt]:
-    """Also by their findings, since an attempt learns of a merge only at its next look."""
+    """Also matches attempts by finding, because an attempt learns of a merge only at its next check."""
     members = fleet.members.get(incident.id, {})
     return [
         one
@@ -30,7 +30,7 @@ def of_incident(fleet: FleetView, incident: Incident) -> list[Attempt]:
 
 
 def matching(attempts: Iterable[Attempt], action: Action | None, nodes: str) -> list[Attempt]:
-    """No action stands for any, and an empty host list for every node."""
+    """Filters attempts. None matches every action, and an empty host list matches every node."""
     names = set(hostlist.expand(nodes))
     return [one for one in attempts if action in (None, one.action) and (not nodes or one.node in names)]
 
@@ -64,10 +64,10 @@ def approve(
 
 
 def decline(fleet: Fleet, attempt: Attempt, by: str, reason: str) -> None:
-    """Nothing more is done to the node until someone approves. If it is drained, it stays so.
+    """Stops the attempt until someone approves it. A drained node stays drained.
 
-    The objections are dropped until the next look, so that no approval seen before this can undo it.
-    The first person's reason stands, and another's is added to the timeline.
+    The objections are cleared until the next check, so that an approval prepared earlier cannot undo this.
+    The first person's reason is kept, and later reasons go to the timeline.
     """
     if not attempt.declined:
         declined = Stop(reason, fleet.now, by)
@@ -85,13 +85,13 @@ def _what_changed(incident: Incident, attempts: list[Attempt], asked: Approving)
         for one in sorted(attempts, key=lambda one: -one.id)
         if one.action is not asked.action or set(asked.seen).isdisjoint((one.approval, *one.approvals))
     ]
-    now = " ".join(map(_standing, changed[:_DESCRIBED])) or f"Incident {incident.id} has no such attempt."
+    now = " ".join(map(_describe, changed[:_DESCRIBED])) or f"Incident {incident.id} has no such attempt."
     if rest := changed[_DESCRIBED:]:
         now += f" See also the attempts on {hostlist.compress(one.node for one in rest)[:200]}."
     return f"nothing was approved, because what you saw has changed. {now} Review it again"
 
 
-def _standing(one: Attempt) -> str:
+def _describe(one: Attempt) -> str:
     subject = f"Attempt {one.id} ({one.action} on {one.node})"
     if one.result:
         return f"{subject} has ended: {one.outcome}"

@@ -35,7 +35,7 @@ def change(
 
 
 def approve(core: CoreWriter, number: int, by: str, asked: Approving, now: float) -> Incident:
-    """The stored attempts are read too, so that a repeat is known however late it comes."""
+    """Also reads the stored attempts, so that a repeated approval is recognised however late it comes."""
     past = attempts.stored(core, number)
     return change(core, number, partial(proposals.approve, past=past), by, asked, now)
 
@@ -51,14 +51,14 @@ def cancel(core: CoreWriter, number: int, by: str, reason: str, now: float) -> A
 
 
 def retire(core: CoreWriter, by: str, asked: Retiring, now: float) -> list[str]:
-    """A retired node's key is revoked, or its next heartbeat would bring it back."""
+    """Retires nodes and revokes their keys, because a heartbeat would otherwise bring a node back."""
     with core.writing(now) as fleet:
         origin, names = operations.mark_retired(fleet, by, asked)
         for name in names:
-            held = [
+            keys = [
                 key
                 for key in enrolment.keys_of(core.store, name)
                 if not key.importer and origin in key.origins
             ]
-            enrolment.add_keys(core.store, (replace(key, revoked=now) for key in held))
+            enrolment.add_keys(core.store, (replace(key, revoked=now) for key in keys))
     return names

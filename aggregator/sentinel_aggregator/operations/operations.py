@@ -1,4 +1,4 @@
-"""What a person can do. Each checks first and changes after, and is logged with who did it."""
+"""What a person can do to an incident. Each operation checks before it changes, and logs who asked."""
 
 from msgspec.structs import replace
 
@@ -74,9 +74,9 @@ def add_note(fleet: Fleet, incident: Incident, by: str, note: str) -> None:
 
 
 def resolve(fleet: Fleet, incident: Incident, by: str, asked: Resolving) -> None:
-    """Its nodes learn of it with their next heartbeat, and end their own findings."""
+    """Resolves an incident. Its nodes are told at their next heartbeat, and end their own findings."""
     _require_active(incident)
-    _require_mended(fleet, incident)
+    _require_clean_readings(fleet, incident)
     done = "with nothing done" if asked.did is Action.NONE else f"by {asked.did}"
     closing = Closing(fleet.now, f"Resolved {done}. {asked.note}".strip(), by, asked.did)
     needed_repair = any(map(is_fault, fleet.members[incident.id].values()))
@@ -107,7 +107,7 @@ def end_maintenance(fleet: Fleet, by: str, number: int) -> Maintenance:
 
 
 def mark_retired(fleet: Fleet, by: str, asked: Retiring) -> tuple[Origin, list[str]]:
-    """Its history stays. It comes back if it is enrolled again."""
+    """A retired node keeps its history, and comes back if it is enrolled again."""
     origin, nodes = _known(fleet, asked.nodes, asked.origin)
     for name in nodes:
         for member in list(fleet.open_on(origin, name)):
@@ -126,15 +126,15 @@ def _require_active(incident: Incident) -> None:
 
 
 def _reopened(incident: Incident) -> Incident:
-    """A person can still take a node in hand after its fault has ended, until automation returns it."""
+    """Reopens an ended incident whose node is still drained, so that a person can take the node over."""
     if incident.awaits_return:
         return replace(incident, state=IncidentState.IN_REPAIR, closing=None, assignee=None, taken=None)
     _require_active(incident)
     return incident
 
 
-def _require_mended(fleet: FleetView, incident: Incident) -> None:
-    """To resolve a fault that a reading still shows would only open it again, as a relapse."""
+def _require_clean_readings(fleet: FleetView, incident: Incident) -> None:
+    """Refuses to resolve a fault that a reading still shows, because it would reopen as a relapse."""
     for member in fleet.members[incident.id].values():
         node = fleet.nodes[member.origin, member.node]
         if member.closing or not is_fault(member) or (node.heard or 0) < member.arrived:

@@ -1,4 +1,4 @@
-"""Actions that the graph or a model puts forward where the rules do not know, and a person's answer."""
+"""Actions that the graph or a model proposes where no rule decides, and their approval or rejection."""
 
 from collections.abc import Sequence
 
@@ -21,10 +21,10 @@ _DRAINS = ALWAYS_DRAINS | {Action.RESET_GPU}
 
 
 def propose(fleet: Fleet, number: int, source: Source, proposal: Proposal | None) -> bool:
-    """Replaces this source's proposal, or with None withdraws it. True if one now stands.
+    """Replaces this source's proposal, or withdraws it if given None. Returns whether it has one.
 
-    Where a rule has decided there is none. Nor can one drain an incident that names no single node, or
-    bring back an action that a person has rejected.
+    A proposal is dropped if a rule has decided, if it would drain the nodes of a shared or job incident, or
+    if a person has rejected its action.
     """
     incident = fleet.incidents.get(number)
     if not incident or incident.state not in ACTIVE:
@@ -60,16 +60,16 @@ def approve(
     elif len(set(asked.seen)) > 1:
         raise Refusal("a proposal is approved by itself; give only its name")
     elif not (incident.approved and incident.approved.action is asked.action):
-        _confirm(fleet, incident, by, _standing(incident, sources[0], asked.action), asked.note)
+        _confirm(fleet, incident, by, _current_proposal(incident, sources[0], asked.action), asked.note)
 
 
 def reject(fleet: Fleet, incident: Incident, by: str, asked: Rejecting) -> None:
-    """Says no to an action: to its attempts, or else to its proposals. It is no outcome of any fix."""
+    """Rejects an action's attempts, or else its proposals. A rejection does not count as a failed fix."""
     attempts = approvals.matching(approvals.of_incident(fleet, incident), asked.action, asked.nodes)
-    going = [one for one in attempts if not one.result and one.stage is not Stage.PROBATION]
-    for one in going:
+    active = [one for one in attempts if not one.result and one.stage is not Stage.PROBATION]
+    for one in active:
         approvals.decline(fleet, one, by, asked.reason)
-    if going:
+    if active:
         return
     earlier = _rejection(incident, asked.action)
     others = tuple(one for one in incident.proposals if one.action is not asked.action)
@@ -88,8 +88,8 @@ def _rejection(incident: Incident, action: Action) -> Rejection | None:
     return next((one for one in incident.rejected if one.action is action), None)
 
 
-def _standing(incident: Incident, source: Source, action: Action) -> Proposal:
-    """The proposal, or a refusal that says what became of it."""
+def _current_proposal(incident: Incident, source: Source, action: Action) -> Proposal:
+    """Returns the proposal, or raises a refusal that says what became of it."""
     for one in incident.proposals if incident.state in ACTIVE else ():
         if (one.statement.source, one.action) == (source, action):
             return one
@@ -104,7 +104,7 @@ def _standing(incident: Incident, source: Source, action: Action) -> Proposal:
 
 
 def _confirm(fleet: Fleet, incident: Incident, by: str, proposal: Proposal, note: str) -> None:
-    """A verdict that drains leaves the incident open, since its attempt will wait for a person too."""
+    """Makes a proposal the verdict. If it drains, the incident stays open, as its attempt needs approval."""
     before = incident.judgement
     drain = before.drain or proposal.action in _DRAINS
     if not drain:

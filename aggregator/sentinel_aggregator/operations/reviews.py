@@ -21,7 +21,7 @@ MAX_REVIEWED = 500
 # Seconds that the scheduler gets for all of a review's nodes, while a person waits.
 PATIENCE = 3.0
 _CALLS_AT_ONCE = 4
-# Holds that rest on another person's word.
+# The holds that another person's decision caused.
 _PERSONAL = frozenset({Hold.IN_HAND, Hold.DECLINED, Hold.OVERRULED})
 
 _asking = ThreadPoolExecutor(_CALLS_AT_ONCE, "review")
@@ -65,7 +65,7 @@ def _from_heartbeat(fleet: FleetView, attempt: Attempt) -> RunningJobs:
 
 
 def _from_scheduler(policy: Cluster, nodes: list[str]) -> dict[str, RunningJobs]:
-    """For those nodes that it answers about in time. Its first failure ends a thread's share."""
+    """Returns the jobs of the nodes that the scheduler answers for in time. A thread stops at an error."""
     found: dict[str, RunningJobs] = {}
     deadline = time.monotonic() + PATIENCE
 

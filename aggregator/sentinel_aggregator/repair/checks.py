@@ -1,6 +1,6 @@
-"""Checks on the node itself: that we hear it, that its fault stands, or that it is well again. No I/O.
+"""Checks on the node itself: that it reports, that its fault is still there, or that it is healthy. No I/O.
 
-Each returns what holds the step back, or None. `gate.py` says which apply to which step.
+Each check returns what blocks the step, or None. `gate.py` lists the checks for each step.
 """
 
 from sentinel_aggregator.config.clusters import REMEMBERED
@@ -11,20 +11,20 @@ from sentinel_shared.heartbeat import SourceState
 from sentinel_shared.repair import Hold, Stage, StepRecord
 
 
-def switched_on(here: Situation) -> Blocked | None:
+def not_stopped(here: Situation) -> Blocked | None:
     return Blocked(Hold.STOPPED, f"Automation is stopped. {here.stopped.text}") if here.stopped else None
 
 
-def in_touch(here: Situation) -> Blocked | None:
-    """What the node last said is recent and complete, and it is not in maintenance."""
+def heartbeat_is_fresh(here: Situation) -> Blocked | None:
+    """The node's last heartbeat must be recent and complete, and the node must not be in maintenance."""
     node, waits, beat = here.node, here.policy.waits, here.node.heartbeat
-    patience = seconds(waits.node)
+    grace = seconds(waits.node)
     if here.in_maintenance:
-        return Blocked(Hold.MAINTENANCE, "The node is in maintenance, or its agent is paused.", patience)
+        return Blocked(Hold.MAINTENANCE, "The node is in maintenance, or its agent is paused.", grace)
     if not beat or node.silent or node.heard is None or here.now - node.heard > seconds(waits.heartbeat):
-        return Blocked(Hold.NO_HEARTBEAT, f"The node has not been heard within {waits.heartbeat}.", patience)
+        return Blocked(Hold.NO_HEARTBEAT, f"The node has not been heard within {waits.heartbeat}.", grace)
     if beat.backlog:
-        return Blocked(Hold.BACKLOG, "The node has news that it has yet to send.", patience)
+        return Blocked(Hold.BACKLOG, "The node has a backlog of reports to send.", grace)
     return None
 
 
@@ -37,29 +37,30 @@ def not_just_booted(here: Situation) -> Blocked | None:
 
 
 def confirmed(here: Situation) -> Blocked | None:
-    """What the node says now outranks what the store remembers, which may come from a backup."""
+    """The node must still list the fault, because the store may have been restored from an old backup."""
     own, node, out = here.fault, here.node, here.attempt.out
     if not own or not node.heartbeat or (node.heard or 0) <= own.arrived:
         return None
     if own.finding in node.heartbeat.open_findings:
         return None
-    # A diskless node forgets its findings at a boot, and any agent ends one whose verdict only we raised.
+    # A diskless node forgets its findings at a boot, and an agent ends a finding that the aggregator
+    # escalated as soon as its own, milder remedy is done.
     if (out or here.readings.faulty) if own.boot != node.boot else (out and own.raised):
         return None
     why = "The node no longer lists this fault, so what we know of it may be out of date."
     return Blocked(Hold.UNCONFIRMED, why, seconds(here.policy.waits.heartbeat))
 
 
-def sighted(here: Situation) -> Blocked | None:
+def no_blind_source(here: Situation) -> Blocked | None:
     sources = here.node.heartbeat.sources if here.node.heartbeat else ()
     if blind := ", ".join(one.name for one in sources if one.state is SourceState.BLIND):
-        why = f"The agent cannot read {blind}, so it cannot tell that the fault stands."
+        why = f"The agent cannot read {blind}, so it cannot confirm the fault."
         return Blocked(Hold.BLIND, why, subject=blind)
     return None
 
 
 def not_rebooting(here: Situation) -> Blocked | None:
-    if here.seen.standing and here.seen.standing.rebooting:
+    if here.seen.node_state and here.seen.node_state.rebooting:
         return Blocked(
             Hold.NOT_BACK, "The scheduler has it down for a reboot.", seconds(here.policy.waits.node)
         )
@@ -67,30 +68,30 @@ def not_rebooting(here: Situation) -> Blocked | None:
 
 
 def heard_since_repair(here: Situation) -> Blocked | None:
-    """Only a heartbeat from after the last thing that was done to the node is evidence."""
-    attempt, closing, patience = here.attempt, here.own and here.own.closing, seconds(here.policy.waits.node)
-    deeds = (attempt.repaired, attempt.deed(Stage.DIAGNOSE))
-    done = [*(one.ended or 0 for one in deeds if one), closing.at if closing and closing.by else 0]
+    """Only a heartbeat that arrived after the last repair or test counts as evidence."""
+    attempt, closing, grace = here.attempt, here.own and here.own.closing, seconds(here.policy.waits.node)
+    steps = (attempt.repaired, attempt.deed(Stage.DIAGNOSE))
+    done = [*(one.ended or 0 for one in steps if one), closing.at if closing and closing.by else 0]
     if (here.node.heard or 0) < max(done):
-        return Blocked(Hold.NOT_BACK, "The node has not been heard since its repair.", patience)
-    # Or its own check, which may be the scheduler's health check too, would take it out again.
+        return Blocked(Hold.NOT_BACK, "The node has not been heard since its repair.", grace)
+    # The agent's check may also be the scheduler's health check, which would drain the node again.
     if not here.fault and here.node.heartbeat and attempt.finding in here.node.heartbeat.open_findings:
-        return Blocked(Hold.NOT_CLEAN, "The agent has yet to confirm that the fault has ended.", patience)
+        return Blocked(Hold.NOT_CLEAN, "The agent has yet to confirm that the fault has ended.", grace)
     return None
 
 
-def fit_to_test(here: Situation) -> Blocked | None:
-    """Links train for a while after a boot, and a test would fail on that alone."""
+def ready_to_test(here: Situation) -> Blocked | None:
+    """Waits for clean readings, because links train after a boot and a test would fail on that alone."""
     settled = here.lead and since_repair(here) >= seconds(here.policy.waits.settle)
     return None if settled or here.readings.needs_load else reads_clean(here)
 
 
 def reads_clean(here: Situation) -> Blocked | None:
-    """By its readings, since the finding that diagnostics are to end is still open."""
+    """Judges by the readings alone, because the finding stays open until diagnostics have passed."""
     return None if here.readings.clean else _not_clean(here, here.readings.faulty, here.readings.why)
 
 
-def is_well(here: Situation) -> Blocked | None:
+def is_healthy(here: Situation) -> Blocked | None:
     health = here.health
     if health.needs_load:
         why = f"The node is not measured: {health.why}. Put load on it, or approve its return as it is."
@@ -109,7 +110,7 @@ def tested(here: Situation) -> Blocked | None:
 
 
 def untested_since(here: Situation) -> float | None:
-    """When a GPU was last swapped or a test failed, since the node was last known to be in service."""
+    """Returns when a GPU was last swapped or a test failed, if that was after the node left service."""
     first, earlier = here.attempt, {one.id: one for one in here.earlier}
     while first.follows in earlier:
         first = earlier[first.follows]

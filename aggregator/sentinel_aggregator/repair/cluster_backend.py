@@ -1,4 +1,4 @@
-"""One cluster's means of acting: its policy, its site commands, and its scheduler behind a breaker."""
+"""A cluster's policy, its site commands, and its scheduler behind a circuit breaker."""
 
 import threading
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class ClusterBackend:
         clock: Callable[[], float],
     ) -> None:
         self.policy, self.scheduler, self.commands, self._clock = policy, scheduler, commands, clock
-        # What its last call failed with.
+        # The error of the last scheduler call, or None if that call succeeded.
         self.trouble: str | None = None
         look = seconds(policy.waits.look)
         self._breaker = CircuitBreaker(_FAILURES, Backoff(look, _LONGEST_PAUSE * look))

@@ -1,4 +1,4 @@
-"""Site commands: argument lists that no shell sees, with a time limit, whose output is kept."""
+"""Runs a site's commands with no shell and with a time limit, and keeps their output."""
 
 import fcntl
 import re
@@ -17,7 +17,7 @@ from sentinel_shared.terminal import printable
 
 FOLDER = "commands"
 UNKNOWN = "unknown"
-# Nodes choose some of the values, and ssh hands its arguments to a shell.
+# Values are limited to plain words, because nodes report some of them and ssh passes them to a shell.
 _WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9:._-]{0,252}")
 _TAIL = 1000
 # DCGM's report on eight GPUs is some tens of kilobytes.
@@ -25,28 +25,28 @@ MAX_PARSED = 4 << 20
 
 
 class CommandResult(Struct, frozen=True):
-    """With none of these, nothing is known: it was never started here, or was killed with us."""
+    """If no field is set, the result is unknown: the command never started here, or its runner was killed."""
 
     running: bool = False
     status: int | None = None
-    # Why it has no status.
+    # Why the command has no exit status.
     trouble: str = ""
     size: int = 0
-    # The end of what it printed, if that is text.
+    # The ends of its standard output and standard error, if they are text.
     output: str = ""
     errors: str = ""
-    # All of its standard output, where `output` is only the end, unless that is too much to read.
+    # The whole standard output, for a parser. Empty if it is binary or larger than `MAX_PARSED`.
     whole: str = ""
 
 
 class CommandRunner(Protocol):
     def start(self, name: str, command: tuple[str, ...], timeout: float, given: bytes) -> None:
-        """Returns at once. `name` is used once only, and `given` is the standard input."""
+        """Starts the command without waiting. `name` must be unique, and `given` is the standard input."""
 
     def ran(self, name: str) -> CommandResult: ...
 
 
-def word(value: str | None) -> str:
+def safe_argument(value: str | None) -> str:
     return value if value and _WORD.fullmatch(value) else UNKNOWN
 
 
@@ -55,7 +55,7 @@ def filled(command: Command, values: dict[str, str]) -> tuple[str, ...]:
 
 
 def kept_output(home: Path, name: str) -> Path:
-    return home / FOLDER / word(name) / runner.OUTPUT
+    return home / FOLDER / safe_argument(name) / runner.OUTPUT
 
 
 class SiteCommands:
@@ -66,12 +66,12 @@ class SiteCommands:
         folder = self._folder / name
         folder.mkdir(mode=0o700, parents=True)
         (folder / runner.INPUT).write_bytes(given)
-        with (folder / runner.INPUT).open("rb") as held:
-            # The runner inherits this lock, which so tells whether it lives.
-            fcntl.flock(held, fcntl.LOCK_EX)
+        with (folder / runner.INPUT).open("rb") as locked:
+            # The runner inherits this lock, so the lock shows whether the runner is still alive.
+            fcntl.flock(locked, fcntl.LOCK_EX)
             subprocess.run(
                 [sys.executable, "-I", "-S", runner.__file__, folder, str(timeout), *command],
-                stdin=held,
+                stdin=locked,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd=folder,
@@ -82,8 +82,8 @@ class SiteCommands:
     def ran(self, name: str) -> CommandResult:
         folder = self._folder / name
         try:
-            with (folder / runner.INPUT).open("rb") as held:
-                fcntl.flock(held, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            with (folder / runner.INPUT).open("rb") as locked:
+                fcntl.flock(locked, fcntl.LOCK_SH | fcntl.LOCK_NB)
             ending = (folder / runner.ENDING).read_bytes()
             status, trouble = msgspec.json.decode(ending, type=tuple[int | None, str])
         except BlockingIOError:
@@ -101,7 +101,7 @@ class SiteCommands:
 
 
 def _tail(path: Path) -> tuple[int, str]:
-    """A file's size, and its end if that is text."""
+    """Returns a file's size, and its end if that is text."""
     if not path.exists():
         return 0, ""
     with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""Asks and does what a decision calls for outside: at the scheduler, the site commands and the graph."""
+"""Carries out a decision's external calls: to the scheduler, the site commands and the graph."""
 
 from collections.abc import Callable
 
@@ -16,8 +16,8 @@ from sentinel_aggregator.schedulers.scheduler import Scheduler, UnknownNode, Unr
 from sentinel_shared.durations import seconds
 from sentinel_shared.repair import Attempt, Hold, Stage
 
-# A scheduler that is away for this many of its time limits needs a person.
-_AWAY = 6
+# A person is called once the scheduler has been unreachable for this many times `waits.scheduler`.
+_OUTAGE_TIMEOUTS = 6
 
 
 class Executor:
@@ -27,7 +27,7 @@ class Executor:
         self._core, self._base, self._clock = core, base, clock
 
     def run(self, backend: ClusterBackend, attempt: Attempt, move: Ask | Begin, seen: Seen) -> Seen:
-        """Returns what is known afterwards. A deed makes all that was seen before it out of date."""
+        """Returns the answers known afterwards. A step discards the earlier ones, which may be stale."""
         try:
             return (
                 self._do(backend, attempt, move, seen)
@@ -37,23 +37,25 @@ class Executor:
         except UnknownNode as error:
             return Seen(trouble=Blocked(Hold.UNKNOWN_NODE, f"{error}; see the cluster's `names`."))
         except Unreachable as error:
-            why = f"The scheduler does not do as asked, which is no fault of the node: {error}"
+            why = f"The call to the scheduler failed, which is no fault of the node: {error}"
             return Seen(
-                trouble=Blocked(Hold.SCHEDULER_DOWN, why, _AWAY * seconds(backend.policy.waits.scheduler))
+                trouble=Blocked(
+                    Hold.SCHEDULER_DOWN, why, _OUTAGE_TIMEOUTS * seconds(backend.policy.waits.scheduler)
+                )
             )
 
     def _ask(self, backend: ClusterBackend, attempt: Attempt, ask: Ask, seen: Seen) -> Seen:
-        """Whatever else is asked, the scheduler's word on the node is the last."""
+        """The scheduler is asked for the node's state last, so that this answer is the freshest."""
         node = attempt.node
         if ask is Ask.COMMAND:
             return replace(seen, ran=backend.commands.ran(attempt.deeds[-1].kept or ""))
         if ask is Ask.GRAPH:
-            return replace(seen, graph=self._doubt(backend, attempt), standing=None, jobs=None)
+            return replace(seen, graph=self._graph_objection(backend, attempt), node_state=None, jobs=None)
         if ask is Ask.JOBS:
             seen = replace(seen, jobs=backend.call(lambda scheduler: scheduler.jobs(node)))
-        return replace(seen, standing=backend.call(lambda scheduler: scheduler.standing(node)))
+        return replace(seen, node_state=backend.call(lambda scheduler: scheduler.standing(node)))
 
-    def _doubt(self, backend: ClusterBackend, attempt: Attempt) -> Blocked | bool:
+    def _graph_objection(self, backend: ClusterBackend, attempt: Attempt) -> Blocked | bool:
         try:
             base, story = self._base(), story_of(self._core, attempt.incident, self._clock())
             if not (base and story and base.adviser(story)[0].fails_here(attempt.action)):
@@ -68,9 +70,9 @@ class Executor:
     def _do(self, backend: ClusterBackend, attempt: Attempt, move: Begin, seen: Seen) -> Seen:
         self._core.counts[f"repair {move.stage}"] += 1
         if move.command:
-            deed, timeout = attempt.deeds[-1], seconds(move.command.timeout)
+            step, timeout = attempt.deeds[-1], seconds(move.command.timeout)
             try:
-                backend.commands.start(deed.kept or "", deed.command, timeout, msgspec.json.encode(attempt))
+                backend.commands.start(step.kept or "", step.command, timeout, msgspec.json.encode(attempt))
             except OSError as error:
                 return Seen(ran=CommandResult(trouble=f"it cannot be started: {error.strerror}"))
             return Seen()
@@ -82,8 +84,8 @@ def _tell(scheduler: Scheduler, attempt: Attempt, stage: Stage, seen: Seen) -> N
     if stage is Stage.DRAIN:
         scheduler.drain(attempt.node, attempt.reason)
     elif stage is Stage.RECLAIM:
-        assert seen.standing
-        scheduler.reclaim(attempt.node, seen.standing.reason, attempt.reason)
+        assert seen.node_state
+        scheduler.reclaim(attempt.node, seen.node_state.reason, attempt.reason)
     elif stage is Stage.WAIT:
         scheduler.evict(attempt.node)
     elif stage is Stage.REBOOT:

@@ -1,6 +1,6 @@
-"""The one gate before every action on a node, with its table of checks. No I/O and no clock.
+"""The gate that every action on a node must pass, with its table of checks. No I/O and no clock.
 
-A person's approval lifts the holds that they were shown, for the commands that they were shown, and no more.
+An approval lifts only the holds that the person was shown, and only for the commands that they were shown.
 """
 
 import hashlib
@@ -22,8 +22,8 @@ _NAMED_JOBS = 3
 
 
 def idle(here: Situation) -> Blocked | Ask | None:
-    if held := ask_scheduler(here, jobs=True):
-        return held
+    if blocked := ask_scheduler(here, jobs=True):
+        return blocked
     if not (jobs := here.seen.jobs):
         return None
     if not here.attempt.out:
@@ -34,24 +34,24 @@ def idle(here: Situation) -> Blocked | Ask | None:
 
 
 def _has_command(here: Situation) -> Blocked | None:
-    why = plan.lacking(here, Stage.RESET if here.step is Stage.DRAIN else here.step)
+    why = plan.missing_setting(here, Stage.RESET if here.step is Stage.DRAIN else here.step)
     return Blocked(Hold.NO_COMMAND, why) if why else None
 
 
 def _not_foreign(here: Situation) -> Blocked | Ask | None:
-    if held := ask_scheduler(here, jobs=not here.attempt.urgent):
-        return held
-    standing = here.seen.standing
+    if blocked := ask_scheduler(here, jobs=not here.attempt.urgent):
+        return blocked
+    node_state = here.seen.node_state
     # A drain of ours that timed out may have been made after all.
-    if standing and standing.out and not is_ours(here):
+    if node_state and node_state.out and not is_ours(here):
         return Blocked(
-            Hold.FOREIGN_DRAIN, f"Someone else has it out: {standing.reason or 'no reason given'}."
+            Hold.FOREIGN_DRAIN, f"Someone else has it out: {node_state.reason or 'no reason given'}."
         )
     return None
 
 
 def _unless_urgent(*tests: Check) -> tuple[Check, ...]:
-    """A node that can still work is drained only when its reset could follow at once."""
+    """Applies checks only to a node that still works. Such a node is drained only if it can be reset now."""
 
     def guarded(test: Check) -> Check:
         return lambda here: None if here.attempt.urgent else test(here)
@@ -59,10 +59,10 @@ def _unless_urgent(*tests: Check) -> tuple[Check, ...]:
     return tuple(map(guarded, tests))
 
 
-_AUTOMATIC: tuple[Check, ...] = (permission.by_rule, permission.own_cause, permission.unasked)
+_AUTOMATIC: tuple[Check, ...] = (permission.by_rule, permission.own_cause, permission.not_in_ask_mode)
 _ALLOWED = (permission.not_observed, permission.not_declined, permission.nobody_holds, *_AUTOMATIC)
-_RUNNING = (checks.switched_on, permission.breaker_closed)
-_STILL_FAULTY = (checks.in_touch, checks.not_just_booted, checks.confirmed, checks.sighted)
+_RUNNING = (checks.not_stopped, permission.breaker_closed)
+_STILL_FAULTY = (checks.heartbeat_is_fresh, checks.not_just_booted, checks.confirmed, checks.no_blind_source)
 _PREPARE = (*_ALLOWED, *_RUNNING, *_STILL_FAULTY)
 _REPAIR = (
     *_ALLOWED,
@@ -75,8 +75,8 @@ _REPAIR = (
     permission.fix_works,
     idle,
 )
-# The breaker holds no return, since a return puts capacity back.
-_RELEASE = (checks.not_rebooting, checks.in_touch, checks.heard_since_repair)
+# The breaker never blocks a return to service, because a return adds capacity.
+_RELEASE = (checks.not_rebooting, checks.heartbeat_is_fresh, checks.heard_since_repair)
 
 # The first check that objects is the one shown. An urgent drain goes ahead under a person's hold, because it
 # only keeps jobs off a faulty node. VERIFY ends a finding whose diagnostics have passed.
@@ -105,25 +105,25 @@ CHECKS: dict[Stage, tuple[Check, ...]] = {
         _has_command,
         *_RUNNING,
         checks.not_rebooting,
-        checks.in_touch,
-        checks.fit_to_test,
+        checks.heartbeat_is_fresh,
+        checks.ready_to_test,
         idle,
     ),
-    Stage.TICKET: (*_ALLOWED, checks.switched_on),
+    Stage.TICKET: (*_ALLOWED, checks.not_stopped),
     Stage.VERIFY: (
         permission.not_declined,
         permission.nobody_holds,
         *_RELEASE,
         checks.reads_clean,
-        checks.switched_on,
+        checks.not_stopped,
     ),
     Stage.RETURN: (
         permission.not_declined,
         permission.nobody_holds,
         *_RELEASE,
-        checks.is_well,
+        checks.is_healthy,
         checks.tested,
-        checks.switched_on,
+        checks.not_stopped,
     ),
 }
 
@@ -133,38 +133,38 @@ def obstacle(here: Situation, step: Stage) -> Obstacle | None:
 
 
 def begin(here: Situation, step: Stage) -> Obstacle | Begin:
-    return obstacle(here, step) or plan.deed(here, step)
+    return obstacle(here, step) or plan.step(here, step)
 
 
 def ahead(here: Situation, step: Stage) -> list[Stage]:
-    """This step, and those of the plan that follow it."""
+    """Returns this step and the steps of the plan that follow it."""
     stages = here.attempt.plan[:-1]
     return list(stages[stages.index(step) :]) if step in stages else [step, Stage.VERIFY, Stage.RETURN]
 
 
 def objections(here: Situation, step: Stage) -> tuple[Objection, ...]:
-    """All that an approval would lift, from this step to the end of the repair.
+    """Returns every hold that an approval would lift, from this step to the end of the repair.
 
-    The return is judged only when it is due, since nobody can yet see how the node will be by then.
+    The return to service is checked only when it is due, because the node's state by then is unknown.
     """
     steps = [one for one in ahead(here, step) if one is step or one not in (Stage.VERIFY, Stage.RETURN)]
     found = {
-        _key(here, held): held
+        _key(here, blocked): blocked
         for one in steps
-        for held in _obstacles(here, one)
-        if isinstance(held, Blocked) and held.hold in APPROVABLE
+        for blocked in _obstacles(here, one)
+        if isinstance(blocked, Blocked) and blocked.hold in APPROVABLE
     }
-    return tuple(Objection(held.hold, key, held.why) for key, held in found.items())
+    return tuple(Objection(blocked.hold, key, blocked.why) for key, blocked in found.items())
 
 
-def will_see_through(here: Situation) -> bool:
-    """Whether the repair is allowed and provided for, so that no person is needed as things stand."""
+def can_finish_alone(here: Situation) -> bool:
+    """Whether every repair step is allowed and has a command, so that no person is needed for now."""
     personal = APPROVABLE | {Hold.OBSERVE, Hold.NO_COMMAND, Hold.STOPPED}
     steps = [one for one in here.attempt.plan if one in (Stage.RESET, Stage.REBOOT, Stage.DIAGNOSE)]
     return not any(
-        isinstance(held, Blocked) and held.hold in personal and not held.patience
+        isinstance(blocked, Blocked) and blocked.hold in personal and not blocked.grace
         for step in steps
-        for held in _obstacles(here, step)
+        for blocked in _obstacles(here, step)
     )
 
 
@@ -178,8 +178,8 @@ def _obstacles(here: Situation, step: Stage) -> Iterator[Obstacle]:
             yield replace(found, step=step)
 
 
-def _key(here: Situation, held: Blocked) -> str:
-    stages = dict.fromkeys([*here.attempt.plan, held.step or here.step])
-    commands = [plan.deed(here, stage).command for stage in stages]
-    subject = repr([held.subject, *(one.run for one in commands if one)])
-    return f"{held.hold}-{hashlib.blake2b(subject.encode(), digest_size=6).hexdigest()}"
+def _key(here: Situation, blocked: Blocked) -> str:
+    stages = dict.fromkeys([*here.attempt.plan, blocked.step or here.step])
+    commands = [plan.step(here, stage).command for stage in stages]
+    subject = repr([blocked.subject, *(one.run for one in commands if one)])
+    return f"{blocked.hold}-{hashlib.blake2b(subject.encode(), digest_size=6).hexdigest()}"

@@ -1,6 +1,6 @@
 """Checks that a step is allowed: by the cluster's mode, by people, and by the limits. No I/O and no clock.
 
-Each returns what holds the step back, or None. `gate.py` says which apply to which step.
+Each check returns what blocks the step, or None. `gate.py` lists the checks for each step.
 """
 
 from sentinel_aggregator.repair.situation import NEVER, Ask, Blocked, Situation, Trip
@@ -23,7 +23,7 @@ def not_observed(here: Situation) -> Blocked | None:
     return Blocked(Hold.OBSERVE, why, 0 if attempt.out else NEVER)
 
 
-def unasked(here: Situation) -> Blocked | None:
+def not_in_ask_mode(here: Situation) -> Blocked | None:
     if Mode.ASK not in _modes(here):
         return None
     if _is_extra_test(here):
@@ -32,20 +32,20 @@ def unasked(here: Situation) -> Blocked | None:
 
 
 def not_declined(here: Situation) -> Blocked | None:
-    attempt, no = here.attempt, here.attempt.declined
-    if no is None:
+    attempt, declined = here.attempt, here.attempt.declined
+    if declined is None:
         return None
-    # Someone must look again if the fault has ended, or the verdict has changed, since that "no".
-    stale = not here.lead or (no.at or 0) < attempt.proposed
-    why = f"{no.by} said no on {utc(no.at or 0)}: {no.text}"
-    return Blocked(Hold.DECLINED, why, 0 if stale else NEVER, subject=str(no.at))
+    # A person must review again if the fault has ended or the verdict has changed since it was declined.
+    stale = not here.lead or (declined.at or 0) < attempt.proposed
+    why = f"{declined.by} said no on {utc(declined.at or 0)}: {declined.text}"
+    return Blocked(Hold.DECLINED, why, 0 if stale else NEVER, subject=str(declined.at))
 
 
 def nobody_holds(here: Situation) -> Blocked | None:
     if not here.held_by:
         return None
     why = " ".join(f"{one.holder} holds the node, with incident {one.id}." for one in here.held_by)
-    # To let a repair go ahead is not to let the node be tested after it, or back into service.
+    # Approving a repair does not approve a later test or the return, so each has its own subject.
     holds = [(one.id, one.holder, one.taken) for one in here.held_by]
     subject = [here.step is Stage.RETURN, _is_extra_test(here) and ("test", here.node.boot), *holds]
     return Blocked(Hold.IN_HAND, why, subject=str(subject))
@@ -67,7 +67,7 @@ def not_overruled(here: Situation) -> Blocked | None:
 
 def by_rule(here: Situation) -> Blocked | None:
     attempt = here.attempt
-    # The graph only picks another rung for a fault that a rule has drained for.
+    # The graph may have raised the action, but the decision to drain was still a rule's.
     drained_by_rule = here.step in _DRAINING and (attempt.source, attempt.rule) == (Source.GRAPH, LADDER_RULE)
     if attempt.source in RULES or drained_by_rule:
         return None
@@ -89,15 +89,17 @@ def breaker_closed(here: Situation) -> Blocked | None:
 def has_room(here: Situation) -> Blocked | None:
     attempt, out, rack = here.attempt, here.out, here.out_in_rack
     # Resets that are not urgent may use only half of the limits, and never trip the breaker.
-    share, patience = (1, 0) if attempt.urgent else (2, NEVER)
+    share, grace = (1, 0) if attempt.urgent else (2, NEVER)
     if out.used * share >= out.limit:
         why = f"Cluster {attempt.cluster} allows {out.limit:,} out at once, and has no room."
-        return Blocked(Hold.FLEET_LIMIT, why, patience)
+        return Blocked(Hold.FLEET_LIMIT, why, grace)
     if rack and rack.used >= rack.limit:
         why = f"Rack {attempt.rack} allows {rack.limit:,} out at once, and has no room."
-        return Blocked(Hold.RACK_LIMIT, why, patience)
+        return Blocked(Hold.RACK_LIMIT, why, grace)
     if not attempt.urgent and here.drains.used * share >= here.drains.limit:
-        return Blocked(Hold.BREAKER, "It can wait, and there have been many drains of late.", NEVER)
+        return Blocked(
+            Hold.BREAKER, "The reset is not urgent, and there have been many recent drains.", NEVER
+        )
     return None
 
 
@@ -133,12 +135,12 @@ def under_cap(here: Situation) -> Blocked | None:
 
 
 def fix_works(here: Situation) -> Blocked | Ask | None:
-    doubt = here.seen.graph
-    return None if doubt is True else doubt or Ask.GRAPH
+    objection = here.seen.graph
+    return None if objection is True else objection or Ask.GRAPH
 
 
 def _is_extra_test(here: Situation) -> bool:
-    """Diagnostics after the fault has ended, as for a GPU that was swapped in."""
+    """Whether these are diagnostics after the fault has ended, such as for a GPU that was swapped in."""
     return here.step is Stage.DIAGNOSE and not here.lead
 
 
@@ -151,5 +153,5 @@ def _modes(here: Situation) -> list[Mode]:
         repair.append(policy.actions.get(Action.REBOOT_NODE, repair[0]))
     if here.step not in _DRAINING:
         return repair
-    # A node that can still work is not taken out for a repair that we could not go on to.
+    # A node that still works is drained only if the mode also allows the repair that follows.
     return [policy.mode_of_drain(attempt.action), *(() if attempt.urgent or attempt.out else repair)]

@@ -1,7 +1,7 @@
-"""What each step of an attempt does, by the cluster's settings. A person approves exactly this."""
+"""Builds each step of an attempt from the cluster's settings. An approval covers exactly these steps."""
 
 from sentinel_aggregator.config.clusters import FIELD, Command
-from sentinel_aggregator.repair.commands import UNKNOWN, word
+from sentinel_aggregator.repair.commands import UNKNOWN, safe_argument
 from sentinel_aggregator.repair.situation import Begin, Situation
 from sentinel_shared.repair import Stage
 from sentinel_shared.vocabulary import Action
@@ -9,8 +9,8 @@ from sentinel_shared.vocabulary import Action
 _OF_ONE_GPU = frozenset({"device", "uuid", "serial"})
 
 
-def deed(here: Situation, stage: Stage) -> Begin:
-    """With no command, the step is asked of the scheduler, or `lacking` says why it cannot be done."""
+def step(here: Situation, stage: Stage) -> Begin:
+    """A step with no command goes to the scheduler, unless `missing_setting` says that it cannot be done."""
     commands = here.policy.commands
     match stage:
         case Stage.DRAIN:
@@ -26,7 +26,7 @@ def deed(here: Situation, stage: Stage) -> Begin:
         case Stage.RESET:
             return Begin(stage, "Reset the GPU", commands.reset)
         case Stage.REBOOT:
-            # A fault that has outlived a reboot gets a cold one.
+            # A fault that has survived a reboot gets a power cycle.
             cold = here.attempt.action is Action.RUN_DIAGNOSTICS or not (commands.reboot or here.reboots)
             if cold and commands.power_cycle:
                 return Begin(stage, "Cycle the power", commands.power_cycle)
@@ -40,19 +40,21 @@ def deed(here: Situation, stage: Stage) -> Begin:
     return Begin(stage, "Check that the node has all that it should, and reads clean")
 
 
-def lacking(here: Situation, stage: Stage) -> str | None:
-    """Why the cluster's settings do not provide for this step, if they do not."""
-    command, attempt = deed(here, stage).command, here.attempt
+def missing_setting(here: Situation, stage: Stage) -> str | None:
+    """Returns why the cluster's settings cannot carry out this step, or None if they can."""
+    command, attempt = step(here, stage).command, here.attempt
     name = {
         Stage.RESET: "reset_all" if _resets_all(here) else "reset",
         Stage.REBOOT: None if here.reboots else "reboot",
         Stage.DIAGNOSE: "diagnostics",
     }.get(stage)
     if name and not command:
-        return f"Cluster {attempt.cluster} has no `commands.{name}`, so this step takes a person."
+        return f"Cluster {attempt.cluster} has no `commands.{name}`, so a person must do this step."
     if stage is Stage.RESET:
         unknown = [
-            field for field in sorted(_gpu_fields(command)) if word(getattr(attempt, field)) == UNKNOWN
+            field
+            for field in sorted(_gpu_fields(command))
+            if safe_argument(getattr(attempt, field)) == UNKNOWN
         ]
         if unknown:
             return f"The reset command needs {{{unknown[0]}}}, which this finding lacks."
@@ -60,7 +62,7 @@ def lacking(here: Situation, stage: Stage) -> str | None:
 
 
 def _resets_all(here: Situation) -> bool:
-    """An address that is none of the node's GPUs, such as a switch's, is never a reset's target."""
+    """A device that is not one of the node's GPUs, such as an NVSwitch, needs a reset of all of them."""
     attempt, beat = here.attempt, here.node.heartbeat
     gpus = {*attempt.devices, *(gpu.device for gpu in (beat.gpus if beat else ()))}
     return bool(here.own and here.own.reset_all) or bool(gpus and attempt.device not in gpus)

@@ -1,6 +1,6 @@
-"""Decides what became of a deed, and whose a node is, from what the scheduler and the commands say.
+"""Decides how a step ended and who owns a node's drain, from the scheduler's and the commands' answers.
 
-It is the same after a crash as after any deed: we look, and take nothing on trust.
+No step is assumed to have worked, so the same code runs after a normal step and after a crash.
 """
 
 import re
@@ -11,33 +11,33 @@ from sentinel_aggregator.repair import checks, results
 from sentinel_aggregator.repair.situation import NEVER, Ask, Begin, Blocked, End, Finish, Move, Situation
 from sentinel_shared.repair import Attempt, AttemptResult, Hold, Stage, StepRecord
 
-# The reasons in the drain commands that a verdict's steps advise.
+# Matches the reason in the drain commands that an incident's advice tells a person to run.
 _ADVISED = re.compile(r"sentinel: (?:incident (?P<incident>[0-9]+)|\S+ (?P<finding>[0-9a-f]{8}))")
 _OURS = re.compile(r"node-sentinel: \S+ (?P<address>\S*)/incidents/[0-9]+")
 
 
 def ask_scheduler(here: Situation, jobs: bool = False) -> Blocked | Ask | None:
-    """None once its answer is in."""
+    """Returns what to ask the scheduler next, or its error, or None once it has answered."""
     seen = here.seen
     if seen.trouble:
         return seen.trouble
     if jobs and seen.jobs is None:
         return Ask.JOBS
-    return None if seen.standing else Ask.STANDING
+    return None if seen.node_state else Ask.NODE_STATE
 
 
 def is_ours(here: Situation) -> bool:
     """Whether the node is out for our reason, for the one that we advised, or for one written over ours."""
-    standing = here.seen.standing
-    if not (standing and standing.out):
+    node_state = here.seen.node_state
+    if not (node_state and node_state.out):
         return False
-    if standing.rewritten:
+    if node_state.rewritten:
         return _had_it_out(here.attempt)
-    return is_from(standing.reason, _address(here.attempt.reason)) or _was_advised(here, standing.reason)
+    return is_from(node_state.reason, _address(here.attempt.reason)) or _was_advised(here, node_state.reason)
 
 
 def is_from(reason: str, address: str | None) -> bool:
-    """Whether the aggregator at this address wrote it. After a restore, its incident may be unknown to us."""
+    """Whether the aggregator at this address wrote the reason. A restored store may lack its incident."""
     return address is not None and _address(reason) == address
 
 
@@ -47,13 +47,13 @@ def _address(reason: str) -> str | None:
 
 
 def _had_it_out(attempt: Attempt) -> bool:
-    """While a drain or a return is in flight, the node may have been in service when the scheduler wrote."""
+    """False during a drain or a return, when the scheduler may have drained a node that was in service."""
     last = attempt.deeds[-1] if attempt.deeds else None
     return attempt.out and not (last and last.ended is None and last.stage in (Stage.DRAIN, Stage.RETURN))
 
 
 def _was_advised(here: Situation, reason: str) -> bool:
-    """A reason that names some earlier fault is a person's, who has kept the node out since."""
+    """A reason that names an earlier fault does not count: a person has kept the node out since then."""
     if not (found := _ADVISED.fullmatch(reason)):
         return False
     attempt, faults = here.attempt, [one for one in here.faults if not one.closing]
@@ -63,29 +63,31 @@ def _was_advised(here: Situation, reason: str) -> bool:
 
 
 def in_flight(here: Situation) -> Move | None:
-    deed = here.attempt.deeds[-1] if here.attempt.deeds else None
-    if deed is None or deed.ended is not None:
+    step = here.attempt.deeds[-1] if here.attempt.deeds else None
+    if step is None or step.ended is not None:
         return None
-    if deed.command:
-        return _command(here, deed)
-    if held := ask_scheduler(here):
-        return held
-    standing, asked = here.seen.standing, deed.stage in here.seen.asked
-    assert standing
-    done = replace(deed, ended=here.now, ok=True)
-    if deed.stage is Stage.REBOOT:
-        if asked or standing.rebooting or here.node.boot != here.attempt.boot:
+    if step.command:
+        return _command(here, step)
+    if blocked := ask_scheduler(here):
+        return blocked
+    node_state, asked = here.seen.node_state, step.stage in here.seen.asked
+    assert node_state
+    done = replace(step, ended=here.now, ok=True)
+    if step.stage is Stage.REBOOT:
+        if asked or node_state.rebooting or here.node.boot != here.attempt.boot:
             return End(replace(done, text="Asked the scheduler to reboot it."))
         return End(replace(done, ok=None, text="Asked the scheduler to reboot it, and got no answer."))
-    if deed.stage is Stage.DRAIN:
-        if is_ours(here) and standing.unmarked and not asked:
-            return checks.switched_on(here) or Begin(deed.stage, deed.text)
-        # If the scheduler took it and the node is in service, a person was quick to resume it.
-        made = is_ours(here) or (not standing.out and (asked or standing.marked))
+    if step.stage is Stage.DRAIN:
+        if is_ours(here) and node_state.unmarked and not asked:
+            return checks.not_stopped(here) or Begin(step.stage, step.text)
+        # If the scheduler accepted the drain and the node is in service, a person has already resumed it.
+        made = is_ours(here) or (not node_state.out and (asked or node_state.marked))
         return End(replace(done, text=f"Drained, with the reason: {here.attempt.reason}") if made else None)
-    if standing.out and standing.rewritten:
-        return Blocked(Hold.FOREIGN_DRAIN, f"The scheduler took it out as we returned it: {standing.reason}.")
-    if is_ours(here) or standing.marked:
+    if node_state.out and node_state.rewritten:
+        return Blocked(
+            Hold.FOREIGN_DRAIN, f"The scheduler took it out as we returned it: {node_state.reason}."
+        )
+    if is_ours(here) or node_state.marked:
         refused = Blocked(
             Hold.SCHEDULER_DOWN, "The scheduler accepted the node's return, and still has it out."
         )
@@ -94,40 +96,40 @@ def in_flight(here: Situation) -> Move | None:
 
 
 def still_ours(here: Situation) -> Move | None:
-    """Whatever a person has done to a node stands."""
+    """Ends the attempt if a person has resumed the node or drained it for a reason of their own."""
     if not here.attempt.out:
         return None
-    if held := ask_scheduler(here):
-        return held
-    standing = here.seen.standing
-    assert standing
+    if blocked := ask_scheduler(here):
+        return blocked
+    node_state = here.seen.node_state
+    assert node_state
     if is_ours(here):
         return _reclaim(here)
-    # Our taint would keep a node empty that a person has uncordoned.
-    if standing.marked and Stage.LET_GO not in here.seen.asked:
-        return checks.switched_on(here) or Begin(Stage.LET_GO, "Took our marks off the node.")
-    what = f"has it out for a reason of their own: {standing.reason}" if standing.out else "resumed it"
+    # If a person has uncordoned the node, our taint must go too, or the node would stay empty.
+    if node_state.marked and Stage.LET_GO not in here.seen.asked:
+        return checks.not_stopped(here) or Begin(Stage.LET_GO, "Took our marks off the node.")
+    what = f"has it out for a reason of their own: {node_state.reason}" if node_state.out else "resumed it"
     return Finish(AttemptResult.OVERRULED, f"Someone else {what}.")
 
 
 def _reclaim(here: Situation) -> Begin | None:
-    standing = here.seen.standing
-    assert standing
-    if Stage.RECLAIM in here.seen.asked or checks.switched_on(here):
+    node_state = here.seen.node_state
+    assert node_state
+    if Stage.RECLAIM in here.seen.asked or checks.not_stopped(here):
         return None
-    if standing.rewritten:
-        return Begin(Stage.RECLAIM, f"Put our reason back, over the scheduler's own: {standing.reason}")
-    if standing.reason != here.attempt.reason and _address(standing.reason) is not None:
-        return Begin(Stage.RECLAIM, f"Took over a drain of ours that the store had lost: {standing.reason}")
-    if standing.reason != here.attempt.reason:
-        return Begin(Stage.RECLAIM, f"Took over the drain that a person made as advised: {standing.reason}")
-    return Begin(Stage.RECLAIM, "Renewed our drain, to keep the node out.") if standing.unmarked else None
+    if node_state.rewritten:
+        return Begin(Stage.RECLAIM, f"Put our reason back, over the scheduler's own: {node_state.reason}")
+    if node_state.reason != here.attempt.reason and _address(node_state.reason) is not None:
+        return Begin(Stage.RECLAIM, f"Took over a drain of ours that the store had lost: {node_state.reason}")
+    if node_state.reason != here.attempt.reason:
+        return Begin(Stage.RECLAIM, f"Took over the drain that a person made as advised: {node_state.reason}")
+    return Begin(Stage.RECLAIM, "Renewed our drain, to keep the node out.") if node_state.unmarked else None
 
 
-def _command(here: Situation, deed: StepRecord) -> Move:
+def _command(here: Situation, step: StepRecord) -> Move:
     ran = here.seen.ran
     if ran is None:
         return Ask.COMMAND
     if ran.running:
-        return Blocked(Hold.RUNNING, f"{deed.text}: the command is running.", NEVER)
-    return End(results.judged(replace(deed, ended=here.now), ran, here.policy.commands))
+        return Blocked(Hold.RUNNING, f"{step.text}: the command is running.", NEVER)
+    return End(results.judged(replace(step, ended=here.now), ran, here.policy.commands))

@@ -1,11 +1,11 @@
-"""Drives the attempts: looks at each node when it is due, and does what is decided.
+"""Drives the attempts: checks each node when it is due, and carries out the decision.
 
-It has no thread of its own. The service calls it from threads, and the simulator on virtual time.
+The repairer has no thread of its own. The service calls it from threads, and the simulator on virtual time.
 
 Invariants:
-- A deed is decided, checked and written down in one commit, and is done straight after that commit.
-- Nothing outside is asked or done while the core's lock is held.
-- It keeps nothing that matters: after a start, every node that could need an attempt is looked at.
+- A step is decided, checked and recorded in one commit, and is carried out right after that commit.
+- No external call is made while the core's lock is held.
+- The repairer has no state to save: after a start, it checks every node that could need an attempt.
 """
 
 import logging
@@ -41,25 +41,25 @@ from sentinel_aggregator.repair.situation import (
     Situation,
     Trip,
     lead_of,
-    survey,
+    situation_of,
 )
 from sentinel_aggregator.repair.steps import decide
-from sentinel_aggregator.repair.wakeups import busy_nodes, stirred
+from sentinel_aggregator.repair.wakeups import busy_nodes, nodes_to_wake
 from sentinel_aggregator.store.database import OUTAGES
 from sentinel_shared.durations import seconds
 from sentinel_shared.repair import Attempt, AttemptResult, Hold, Stage
 
 log = logging.getLogger(__name__)
 
-# Looks at an attempt that waits come after this share of its wait so far, and within so many `waits.look`.
+# A waiting attempt is checked again after this share of its wait so far, up to 60 times `waits.look`.
 _SHARE_OF_WAIT, _SLOWEST = 0.1, 60
-# A person lifts these, which wakes us. A bad rule can leave a whole fleet in one of them.
-_UNTIL_TOLD = frozenset({Hold.ASK, Hold.SHARED_CAUSE, Hold.DECLINED, Hold.STOPPED, Hold.BREAKER})
-# Far more than an attempt has steps. It bounds what a mistake in them could do.
+# Lifting these holds wakes the repairer, so they are polled slowly: a whole fleet can be in one of them.
+_LIFTED_BY_A_PERSON = frozenset({Hold.ASK, Hold.SHARED_CAUSE, Hold.DECLINED, Hold.STOPPED, Hold.BREAKER})
+# Far more moves than any attempt needs. The limit stops a bug from looping forever.
 _MOVES = 64
 RETRY_AFTER = 10.0
 
-Errand = tuple[Attempt, Ask | Begin]
+ExternalCall = tuple[Attempt, Ask | Begin]
 
 
 class Repairer:
@@ -118,7 +118,7 @@ class Repairer:
             return min((self._due[name] for name in self._due.keys() - skip), default=math.inf)
 
     def take(self, most: int, skip: Iterable[NodeId] = ()) -> list[NodeId]:
-        """Nodes that are due, longest waiting first. Each must be sifted."""
+        """Returns the nodes that are due, longest waiting first. The caller must then advance each one."""
         now, skipped = self._clock(), set(skip)
         with self._lock:
             due = [name for name, at in self._due.items() if at <= now and name not in skipped]
@@ -128,41 +128,41 @@ class Repairer:
         return taken
 
     def sift(self, names: list[NodeId]) -> list[tuple[NodeId, Scope]]:
-        """Does in one commit all that takes no answer from outside. Returns the nodes that need a visit."""
+        """Makes, in one commit, every move that needs no external call. Returns the nodes that need one."""
         visits = []
         with self._writing() as fleet:
             for name in names:
                 try:
-                    if errand := self._advance(fleet, name, Seen()):
-                        visits.append((name, (errand[0].origin, errand[0].cluster)))
+                    if call := self._advance(fleet, name, Seen()):
+                        visits.append((name, (call[0].origin, call[0].cluster)))
                 except Exception as error:
                     self.fail([name], error)
         return visits
 
     def fail(self, names: list[NodeId], error: Exception) -> None:
-        """One node's error holds up no other. It is shown, since its incident may be paging nobody."""
+        """Retries these nodes later, and reports the error, because their incidents may not be paging."""
         self._core.counts["repair errors"] += 1
         self.failed = self._clock()
         log.error("Repair of %s is held up: %s", names[0][1], error, exc_info=not isinstance(error, OUTAGES))
         self.plan(names, self.failed + RETRY_AFTER)
 
     def visit(self, name: NodeId) -> None:
-        """Goes on with a node until it has to wait. No two calls may have the same node at once."""
+        """Advances a node's attempt until it has to wait. Never call this twice at once for one node."""
         seen, last = Seen(), 0
         for _ in range(_MOVES):
             with self._writing() as fleet:
-                errand = self._advance(fleet, name, seen, last)
-            if errand is None:
+                call = self._advance(fleet, name, seen, last)
+            if call is None:
                 return
-            attempt, move = errand
+            attempt, move = call
             backend = self._backend_of((attempt.origin, attempt.cluster))
             seen, last = seen if attempt.id == last else Seen(), attempt.id
             seen = self._executor.run(backend, attempt, move, seen)
-        raise RuntimeError(f"the attempt on {name[1]} does not come to rest")
+        raise RuntimeError(f"the attempt on {name[1]} made too many moves in a row")
 
     @contextmanager
     def _writing(self) -> Iterator[Fleet]:
-        """The time is read once we have the lock, so that no check goes by an old one."""
+        """Reads the clock after taking the lock, so that no check uses a stale time."""
         with self._core.reading(self._clock()):
             self._ours = True
             try:
@@ -172,51 +172,51 @@ class Repairer:
                 self._ours = False
 
     def _notice(self, fleet: Fleet) -> None:
-        if not self._ours and (names := stirred(fleet)):
+        if not self._ours and (names := nodes_to_wake(fleet)):
             self.plan(sorted(names), fleet.now)
 
-    def _advance(self, fleet: Fleet, name: NodeId, seen: Seen, seen_for: int = 0) -> Errand | None:
-        """Makes every move that needs nothing from outside. Apart from probation, a node has one attempt."""
+    def _advance(self, fleet: Fleet, name: NodeId, seen: Seen, seen_for: int = 0) -> ExternalCall | None:
+        """Makes every move that needs no external call. A node has one attempt, plus any on probation."""
         for attempt in fleet.ledger.unfinished(*name):
             if attempt.stage is Stage.PROBATION:
                 self._move(fleet, attempt, Seen())
         for _ in range(_MOVES):
-            going = [one for one in fleet.ledger.unfinished(*name) if one.stage is not Stage.PROBATION]
-            if not going:
+            active = [one for one in fleet.ledger.unfinished(*name) if one.stage is not Stage.PROBATION]
+            if not active:
                 if not (lead := lead_of(fleet, *name)):
                     return None
                 policy = self._backend_of(fleet.scope(*name)).policy
-                going = [recording.propose(fleet, lead, policy, self._address)]
-            attempt, move = self._move(fleet, going[0], seen if going[0].id == seen_for else Seen())
+                active = [recording.propose(fleet, lead, policy, self._address)]
+            attempt, move = self._move(fleet, active[0], seen if active[0].id == seen_for else Seen())
             if isinstance(move, Ask | Begin):
                 return attempt, move
             if isinstance(move, Blocked | Rest):
                 return None
-        raise RuntimeError(f"the attempt on {name[1]} does not come to rest")
+        raise RuntimeError(f"the attempt on {name[1]} made too many moves in a row")
 
     def _move(self, fleet: Fleet, attempt: Attempt, seen: Seen) -> tuple[Attempt, object]:
         name, backend = (attempt.origin, attempt.node), self._backend_of((attempt.origin, attempt.cluster))
         own = fleet.on_node.get(name, {}).get(attempt.finding)
         if own and own.incident != attempt.incident:
             attempt = put(fleet, replace(attempt, incident=own.incident))
-        here = survey(fleet, attempt, backend.policy, backend.scheduler, seen)
+        here = situation_of(fleet, attempt, backend.policy, backend.scheduler, seen)
         match move := decide(here):
             case Blocked():
                 attempt = recording.hold(here, fleet, move, self._address)
-                recording.mind_incident(here, fleet, attempt)
-                self._look_again(here, attempt, move)
+                recording.update_assignee(here, fleet, attempt)
+                self._schedule_check(here, attempt, move)
             case Begin():
                 attempt = recording.begin(here, fleet, move, self._address)
             case End():
                 recording.end(here, fleet, move)
             case Proceed(stage):
-                recording.mind_incident(here, fleet, recording.proceed(fleet, attempt, stage))
+                recording.update_assignee(here, fleet, recording.proceed(fleet, attempt, stage))
             case Finish():
                 self._finish(here, fleet, move)
             case Trip():
                 recording.trip(fleet, attempt, move)
             case DiagnosticsPassed():
-                recording.acquit(here, fleet)
+                recording.close_finding(here, fleet)
             case DiagnosticsFailed(test):
                 own_findings.failed_test(fleet, here.node, attempt.id, test.text)
         return attempt, move
@@ -228,14 +228,14 @@ class Repairer:
         if attempt.out and lead and move.result is not AttemptResult.OVERRULED:
             after = recording.propose(fleet, lead, here.policy, self._address, attempt)
         if attempt.stage is not Stage.PROBATION:
-            recording.mind_incident(here, fleet, after)
+            recording.update_assignee(here, fleet, after)
 
-    def _look_again(self, here: Situation, attempt: Attempt, held: Blocked) -> None:
-        """An attempt that is only observed changes with its finding, never with the time."""
-        if held.hold is Hold.OBSERVE and not attempt.out:
+    def _schedule_check(self, here: Situation, attempt: Attempt, blocked: Blocked) -> None:
+        """Schedules the next check. An observed attempt needs none, as only its finding can change it."""
+        if blocked.hold is Hold.OBSERVE and not attempt.out:
             return
         look, waited = seconds(here.policy.waits.look), here.now - attempt.since
         pause = min(max(waited * _SHARE_OF_WAIT, look), _SLOWEST * look)
-        if held.hold in _UNTIL_TOLD and not attempt.out:
+        if blocked.hold in _LIFTED_BY_A_PERSON and not attempt.out:
             pause = _SLOWEST * look
         self.plan([(attempt.origin, attempt.node)], here.now + pause)

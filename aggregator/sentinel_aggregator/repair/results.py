@@ -1,4 +1,4 @@
-"""Says what a site command's ending means: it worked, it found that the hardware fails, or neither."""
+"""Decides what a site command's result means: it worked, it proved a hardware fault, or neither."""
 
 import re
 
@@ -13,28 +13,28 @@ from sentinel_shared.results.summary import RunSummary, summarize
 _DCGMI = re.compile(r"\bdcgmi\s+diag\b")
 
 
-def judged(deed: StepRecord, ran: CommandResult, commands: CommandSettings) -> StepRecord:
-    """The deed, with all that its command's ending says."""
+def judged(step: StepRecord, ran: CommandResult, commands: CommandSettings) -> StepRecord:
+    """Returns the step with its command's result filled in."""
     output = "\n".join(filter(None, [ran.output, ran.errors]))
-    deed = replace(deed, status=ran.status, size=ran.size, output=output)
+    step = replace(step, status=ran.status, size=ran.size, output=output)
     if ran.status is None:
         how = ran.trouble or "how the command ended is not known"
-        return replace(deed, ok=False if ran.trouble else None, text=f"{deed.text}: {how}.")
+        return replace(step, ok=False if ran.trouble else None, text=f"{step.text}: {how}.")
     how = f"exit status {ran.status}" if ran.status else "done"
-    if deed.stage is Stage.DIAGNOSE and (run := _parsed(deed, ran, commands.diagnostics)):
+    if step.stage is Stage.DIAGNOSE and (run := _parsed(step, ran, commands.diagnostics)):
         how = f"no test failed, but it ended with {how}" if run.passed and ran.status else run.text
         return replace(
-            deed,
+            step,
             ok=run.passed and not ran.status,
             convicts=run.convicts,
-            text=f"{deed.text}: {how}.",
+            text=f"{step.text}: {how}.",
             output=run.details or output,
         )
-    convicts = ran.status in _fails_with(deed, commands)
-    return replace(deed, ok=not ran.status, convicts=convicts, text=f"{deed.text}: {how}.")
+    convicts = ran.status in _fails_with(step, commands)
+    return replace(step, ok=not ran.status, convicts=convicts, text=f"{step.text}: {how}.")
 
 
-def _parsed(deed: StepRecord, ran: CommandResult, settings: Diagnostics | None) -> RunSummary | None:
+def _parsed(step: StepRecord, ran: CommandResult, settings: Diagnostics | None) -> RunSummary | None:
     """Returns None if the exit status decides: no parser is named, and the command is not DCGM's."""
     name = getattr(settings, "parser", None)
     if name and ran.size > MAX_PARSED:
@@ -46,7 +46,7 @@ def _parsed(deed: StepRecord, ran: CommandResult, settings: Diagnostics | None) 
         return RunSummary(f"the parser {name or 'dcgm'} cannot read its output ({type(error).__name__})")
     if results is not None:
         return summarize(results)
-    if _DCGMI.search(" ".join(deed.command)):
+    if _DCGMI.search(" ".join(step.command)):
         return RunSummary(
             f"exit status {ran.status}, with no JSON report to judge by (`dcgmi diag` needs -j)"
         )
@@ -57,11 +57,11 @@ def _parsed(deed: StepRecord, ran: CommandResult, settings: Diagnostics | None) 
     )
 
 
-def _fails_with(deed: StepRecord, commands: CommandSettings) -> frozenset[int]:
-    """Of the command that ran. If the settings have changed since, no status convicts."""
+def _fails_with(step: StepRecord, commands: CommandSettings) -> frozenset[int]:
+    """Returns the statuses that prove a fault. There are none if the command's settings have changed."""
     testing = {Stage.RESET: (commands.reset, commands.reset_all), Stage.DIAGNOSE: (commands.diagnostics,)}
-    named = (one for one in testing.get(deed.stage, ()) if isinstance(one, Reset | Diagnostics))
-    ran = [one.fails_with for one in named if _is_from(deed.command, one)]
+    named = (one for one in testing.get(step.stage, ()) if isinstance(one, Reset | Diagnostics))
+    ran = [one.fails_with for one in named if _is_from(step.command, one)]
     return frozenset.intersection(*ran) if ran else frozenset()
 
 

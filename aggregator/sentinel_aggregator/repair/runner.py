@@ -1,6 +1,6 @@
-"""Runs one site command and writes down how it ended. It outlives the aggregator, so a restart loses nothing.
+"""Runs one site command and records how it ended. The runner outlives a restart of the aggregator.
 
-It is run as a script, as `runner.py FOLDER SECONDS PROGRAM...`, and imports nothing of ours.
+It runs as a script, `runner.py FOLDER SECONDS PROGRAM...`, and imports only the standard library.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ MAX_KEPT = 256 << 20
 
 
 def run(folder: Path, timeout: float, command: list[str]) -> tuple[int | None, str]:
-    """Its exit status, or else why it has none."""
+    """Returns the command's exit status, or None and the reason why it has none."""
     deadline = time.monotonic() + timeout
     with (folder / INPUT).open("rb") as given:
         try:
@@ -49,7 +49,7 @@ def _keep(child: subprocess.Popen[bytes], folder: Path, deadline: float) -> None
         pipes.register(child.stdout, selectors.EVENT_READ, output)
         pipes.register(child.stderr, selectors.EVENT_READ, errors)
         while pipes.get_map() and time.monotonic() < deadline:
-            # What it left running, such as ssh's shared connection, may hold a pipe open for good.
+            # A process that the command left running, such as an ssh master, may keep a pipe open forever.
             ended = child.poll() is not None
             ready = pipes.select(0 if ended else 0.2)
             if ended and not ready:
@@ -64,7 +64,7 @@ def _keep(child: subprocess.Popen[bytes], folder: Path, deadline: float) -> None
 
 if __name__ == "__main__":
     home = Path(sys.argv[1])
-    # The aggregator waits only for the first of us, and so has no child to reap.
+    # The aggregator waits only for the parent, which exits at once, so it has no child to reap later.
     if os.fork() == 0:
         code, trouble = run(home, float(sys.argv[2]), sys.argv[3:])
         draft = home / f"{ENDING}.new"

@@ -1,4 +1,4 @@
-"""Runs repair beside the aggregator. Each cluster has its threads, so a slow scheduler holds up no other."""
+"""Runs repair in the aggregator. Each cluster has its own threads, so a slow scheduler delays no other."""
 
 import threading
 import time
@@ -26,15 +26,15 @@ from sentinel_shared.hostlist import compress
 from sentinel_shared.vocabulary import Origin
 
 _CALLS_AT_ONCE = 4
-# Ingest waits while this many nodes are sifted, which takes about 20 ms. It then gets as long to itself.
-_SHARE, _BETWEEN_SHARES = 100, 0.02
+# A batch of this many nodes blocks ingest for about 20 ms, so the same time is left free between batches.
+_BATCH, _BETWEEN_BATCHES = 100, 0.02
 _PING_EVERY = 30
 
 
 class RepairService:
     def __init__(self, core: Core, settings: AggregatorSettings, base: KnowledgeBase) -> None:
         self._core, self.commands = core, SiteCommands(settings.home)
-        # Only live records have a scheduler. All else is observed.
+        # Only live clusters have a scheduler. Every other origin is only observed.
         self.backends: dict[Scope, ClusterBackend] = {
             (Origin.LIVE, name): ClusterBackend(policy, scheduler_of(policy), self.commands, core.now)
             for name, policy in settings.clusters.items()
@@ -58,14 +58,14 @@ class RepairService:
     def run(self) -> None:
         while not self.stopping.is_set():
             self._wake.clear()
-            names = self.repairer.take(_SHARE, self._visited.copy())
+            names = self.repairer.take(_BATCH, self._visited.copy())
             if names:
                 with self._contained(names):
                     for name, scope in self.repairer.sift(names):
                         self._visited.add(name)
                         self.pools[scope].submit(self._visit, name, scope)
-            if len(names) == _SHARE:
-                time.sleep(_BETWEEN_SHARES)
+            if len(names) == _BATCH:
+                time.sleep(_BETWEEN_BATCHES)
             elif not names:
                 self._wake.wait(
                     min(max(self.repairer.next_due(self._visited.copy()) - self._core.now(), 0.02), 5)
@@ -76,7 +76,7 @@ class RepairService:
         self._wake.set()
 
     def ping(self, scope: Scope) -> None:
-        """So that a scheduler which we cannot reach is known before it is needed, as is a forgotten node."""
+        """Finds an unreachable scheduler before it is needed, and drains of ours that the store has lost."""
         with suppress(Unreachable, *OUTAGES):
             self._forgotten[scope] = self.repairer.compare(scope)
         self._report(scope)
@@ -125,14 +125,14 @@ def running(
                 jobs.add_job(repairs.ping, "interval", [scope], seconds=_PING_EVERY, name=f"ping {scope[1]}")
             stack.callback(repairs.pools[scope].shutdown, cancel_futures=True)
 
-        def tidy() -> None:
+        def clean_up() -> None:
             repairs.repairer.sweep()
             repairs.commands.expire(core.now() - seconds(core.rules.incidents.remember_for))
 
         if repairs.backends:
             repairs.report()
             jobs.add_job(repairs.report, "interval", seconds=2, name="repair's health")
-        jobs.add_job(tidy, "interval", hours=1, name="repair's tidying")
+        jobs.add_job(clean_up, "interval", hours=1, name="repair's tidying")
         thread = threading.Thread(target=repairs.run, name="repair", daemon=True)
         thread.start()
         stack.callback(thread.join)

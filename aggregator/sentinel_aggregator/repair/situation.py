@@ -1,4 +1,4 @@
-"""All that a decision on an attempt goes by, and the moves that it can come to."""
+"""The inputs to a decision about an attempt, and the moves that the decision can return."""
 
 import math
 from enum import Enum, auto
@@ -22,28 +22,28 @@ NEVER = math.inf
 
 
 class Blocked(Struct, frozen=True):
-    """After `patience` seconds of it, a person is needed."""
+    """The attempt must wait. After `grace` seconds in this hold, a person is needed."""
 
     hold: Hold
     why: str
-    patience: float = 0.0
-    # What it is about, such as who holds the node. An approval lifts the hold only for this subject.
+    grace: float = 0.0
+    # The hold's subject, such as who holds the node. An approval lifts the hold only for this subject.
     subject: str = ""
     # The step that the gate refused.
     step: Stage | None = None
 
 
 class Ask(Enum):
-    """Something outside must be asked before there can be a decision."""
+    """The decision needs an answer from the scheduler, a site command or the graph."""
 
-    STANDING = auto()
+    NODE_STATE = auto()
     JOBS = auto()
     COMMAND = auto()
     GRAPH = auto()
 
 
 class Begin(Struct, frozen=True):
-    """Write a deed down, and do it. With no command, the scheduler does."""
+    """Record a step, and then carry it out. A step with no command goes to the scheduler."""
 
     stage: Stage
     text: str
@@ -51,13 +51,13 @@ class Begin(Struct, frozen=True):
 
 
 class End(Struct, frozen=True):
-    """The deed that was in flight has ended so. With None, it turns out never to have been done."""
+    """The step in progress has ended with this record. None means that it was never carried out."""
 
-    deed: StepRecord | None
+    step: StepRecord | None
 
 
 class Proceed(Struct, frozen=True):
-    """To this stage, or else to the next of the plan."""
+    """Go on to this stage, or by default to the next stage of the plan."""
 
     stage: Stage | None = None
 
@@ -65,7 +65,7 @@ class Proceed(Struct, frozen=True):
 class Finish(Struct, frozen=True):
     result: AttemptResult
     text: str
-    # The verdict that the fault has earned by it.
+    # The higher action that the fault calls for because this attempt failed.
     climb: Action | None = None
 
 
@@ -91,16 +91,16 @@ Move = Blocked | Ask | Begin | End | Proceed | Finish | Trip | DiagnosticsPassed
 
 
 class Seen(Struct, frozen=True):
-    """The answers from outside since the last deed. None is not asked yet."""
+    """The external answers since the last step. None means that the question has not been asked yet."""
 
-    standing: SchedulerState | None = None
+    node_state: SchedulerState | None = None
     jobs: list[str] | None = None
-    # Why the scheduler gave none, or refused a deed.
+    # Why the scheduler gave no answer, or refused a step.
     trouble: Blocked | None = None
     ran: CommandResult | None = None
-    # What the graph holds against the fix; True if nothing.
+    # The graph's objection to the fix, or True if it has none.
     graph: Blocked | bool | None = None
-    # The stages whose deed we have just asked the scheduler for.
+    # The stages that the scheduler has just been asked to carry out.
     asked: frozenset[Stage] = frozenset()
 
 
@@ -110,7 +110,7 @@ class Situation(Struct, frozen=True):
     policy: Cluster
     seen: Seen
     node: NodeRecord
-    # Its finding, open or not, as long as the fleet holds it; and the gravest open one of its node.
+    # `own` is the attempt's finding, open or closed, while in memory. `lead` is the node's gravest open one.
     own: FleetFinding | None
     lead: FleetFinding | None
     incident: Incident | None
@@ -119,7 +119,7 @@ class Situation(Struct, frozen=True):
     faults: list[FleetFinding]
     # The incidents by which a person holds the node.
     held_by: list[Incident]
-    # How the node is, and how it is by its readings alone.
+    # The node's health, and its health by its readings alone.
     health: Health
     readings: Health
     in_maintenance: bool
@@ -137,7 +137,7 @@ class Situation(Struct, frozen=True):
 
     @property
     def fault(self) -> FleetFinding | None:
-        """Its finding, if that is still open."""
+        """The attempt's finding, if it is still open."""
         return self.own if self.own and not self.own.closing else None
 
 
@@ -159,24 +159,24 @@ def lead_of(fleet: FleetView, origin: Origin, node: str, idle_too: bool = True) 
 
 
 def holds(fleet: FleetView, origin: Origin, node: str) -> list[Incident]:
-    """A person who has one incident of a node holds the whole node, unless it only lost a job."""
-    held = {
+    """Returns the incidents by which a person holds the node. One where it only lost a job is left out."""
+    incidents = {
         incident.id: incident
         for member in fleet.on_node.get((origin, node), {}).values()
         if (incident := fleet.incidents[member.incident]).holder
         and (incident.nodes == node or not jobs.failed_job(fleet, member))
     }
-    return [held[number] for number in sorted(held)]
+    return [incidents[number] for number in sorted(incidents)]
 
 
-def survey(
+def situation_of(
     fleet: FleetView, attempt: Attempt, policy: Cluster, scheduler: Scheduler | None, seen: Seen
 ) -> Situation:
     name, scope, ledger = (attempt.origin, attempt.node), (attempt.origin, attempt.cluster), fleet.ledger
     own = fleet.on_node.get(name, {}).get(attempt.finding)
     out, drains = rooms(fleet, *scope, policy, fleet.now)
     if attempt.node in ledger.lost[scope]:
-        # To take over a node that is out already takes no room.
+        # Taking over a node that is already drained does not count against the limit.
         out = Room(0, out.limit)
     in_rack = None
     if attempt.rack:

@@ -1,8 +1,8 @@
 """Decides an attempt's next move from its situation. No I/O and no clock.
 
 Invariants:
-- Every `Begin` has passed the gate, with an answer from the scheduler that is newer than the last deed.
-- A deed with no end is never begun again on trust. The scheduler or the command says how it went.
+- Every `Begin` has passed the gate, with an answer from the scheduler that is newer than the last step.
+- A step with no recorded end is never simply repeated. The scheduler or the command says how it ended.
 - We act on a node only while the scheduler has it out for our reason.
 """
 
@@ -76,7 +76,7 @@ def _still_wanted(here: Situation) -> Move | None:
 
 
 def _awaits_boot(here: Situation) -> bool:
-    """The reboot may come at any moment. We give up on it only when it is overdue and the fault has ended."""
+    """Whether a requested reboot may still happen. The wait ends once it is overdue and the fault is gone."""
     attempt, issued = here.attempt, here.attempt.deed(Stage.REBOOT)
     if attempt.stage is not Stage.REBOOT or not issued or here.node.boot != attempt.boot:
         return False
@@ -84,11 +84,11 @@ def _awaits_boot(here: Situation) -> bool:
 
 
 def _declined(here: Situation) -> Move | None:
-    """A person's "no" is shown at once, also while the attempt only waits."""
-    held = permission.not_declined(here)
-    if not held or (not here.attempt.out and not here.policy.acts):
+    """Shows a rejection or cancellation at once, even while the attempt is only waiting."""
+    blocked = permission.not_declined(here)
+    if not blocked or (not here.attempt.out and not here.policy.acts):
         return None
-    return replace(held, step=here.attempt.stage if here.lead else Stage.RETURN)
+    return replace(blocked, step=here.attempt.stage if here.lead else Stage.RETURN)
 
 
 def _drain(here: Situation) -> Move:
@@ -102,7 +102,7 @@ def _wait(here: Situation) -> Move:
 
 
 def _optional(here: Situation) -> Move:
-    """A report or a ticket that cannot be had must not keep a node from its repair."""
+    """Collects evidence or opens a ticket. A failure of either must not block the repair."""
     stage, commands = here.attempt.stage, here.policy.commands
     command = commands.evidence if stage is Stage.EVIDENCE else commands.ticket
     return Proceed() if here.attempt.deed(stage) or not command else gate.begin(here, stage)
@@ -152,7 +152,7 @@ def _verify(here: Situation) -> Move:
             return DiagnosticsFailed(test)
         return gate.begin(here, Stage.DIAGNOSE if _needs_test(here) else Stage.RETURN)
     if attempt.action not in LADDER:
-        why = f"{attempt.action} takes a person. Once the fault has ended, the node is checked and returned."
+        why = f"{attempt.action} needs a person. Once the fault has ended, the node is checked and returned."
         return Blocked(Hold.HANDS_ON, why)
     done, tested = attempt.repaired, attempt.deed(Stage.DIAGNOSE)
     diagnosing = attempt.action is Action.RUN_DIAGNOSTICS
@@ -161,8 +161,8 @@ def _verify(here: Situation) -> Move:
         return Proceed(Stage.WAIT)
     if diagnosing:
         return _came_back(here, done) or gate.obstacle(here, Stage.VERIFY) or DiagnosticsPassed()
-    if held := checks.in_touch(here):
-        return held
+    if blocked := checks.heartbeat_is_fresh(here):
+        return blocked
     if checks.since_repair(here) < seconds(waits.settle):
         return Blocked(Hold.NOT_CLEAN, f"The fault has {waits.settle} to clear.", NEVER)
     if done.stage is Stage.RESET and not done.ok:
@@ -184,7 +184,7 @@ def _needs_test(here: Situation) -> bool:
 
 
 def _came_back(here: Situation, repair: StepRecord) -> Blocked | None:
-    """Diagnostics that pass do not outweigh the fault itself, seen again since the repair."""
+    """Blocks the return if the fault has recurred since the repair, even though diagnostics passed."""
     assert here.fault
     device = here.fault.device
     anew = (one for one in here.faults if one.judgement.drain and not one.closing and one.device == device)
@@ -217,9 +217,9 @@ def _climb(here: Situation, text: str, result: AttemptResult = AttemptResult.DID
     return Finish(result, f"{text} It moves up to {higher}.", higher)
 
 
-def _failed(deed: StepRecord) -> Blocked:
-    hold = Hold.UNKNOWN_RESULT if deed.ok is None else Hold.COMMAND_FAILED
-    return Blocked(hold, f"{deed.text} That is no verdict on the node; finish the repair by hand.")
+def _failed(step: StepRecord) -> Blocked:
+    hold = Hold.UNKNOWN_RESULT if step.ok is None else Hold.COMMAND_FAILED
+    return Blocked(hold, f"{step.text} That does not prove a hardware fault; finish the repair by hand.")
 
 
 _STAGES: dict[Stage, Callable[[Situation], Move]] = {

@@ -1,4 +1,4 @@
-"""Which nodes a commit gives repair a reason to look at. Ingest waits for this, so it must be quick."""
+"""Finds the nodes that repair must check after a commit. Ingest waits for this, so it must be quick."""
 
 from sentinel_aggregator.fleet.fleet import Fleet
 from sentinel_aggregator.fleet.view import FleetView, NodeId, is_fault
@@ -7,12 +7,12 @@ from sentinel_shared.repair import Attempt, Hold
 from sentinel_shared.vocabulary import RANK
 
 
-def stirred(fleet: Fleet) -> set[NodeId]:
+def nodes_to_wake(fleet: Fleet) -> set[NodeId]:
     batch, ledger = fleet.batch, fleet.ledger
     names = {(one.origin, one.node) for one, _ in batch.attempts.values()}
     for member in batch.members.values():
         name = member.origin, member.node
-        if name not in names and _is_news(member, ledger.unfinished(*name)):
+        if name not in names and _affects_attempts(member, ledger.unfinished(*name)):
             names.add(name)
     touched = {
         *((one.origin, one.name) for one in batch.nodes.values()),
@@ -31,8 +31,8 @@ def busy_nodes(fleet: FleetView) -> list[NodeId]:
     return [(one.origin, one.node) for one in fleet.ledger.attempts.values() if not one.result]
 
 
-def _is_news(member: FleetFinding, attempts: list[Attempt]) -> bool:
-    """In a storm, most findings are no graver than one that their node already has."""
+def _affects_attempts(member: FleetFinding, attempts: list[Attempt]) -> bool:
+    """Skips findings that cannot change an attempt, which in a storm is most of them."""
     if not attempts:
         return is_fault(member)
     return any(

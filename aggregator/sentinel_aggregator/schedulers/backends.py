@@ -20,10 +20,10 @@ def check(cluster: Cluster) -> None:
 
 
 def scheduler_of(cluster: Cluster) -> Scheduler | None:
-    """None if it names no scheduler. Nothing is contacted until the first call; `close` it after the last."""
+    """Returns None if the cluster has no scheduler. It connects at the first call, and must be closed."""
     names, timeout = SchedulerNames(cluster), seconds(cluster.waits.scheduler)
     if cluster.kubernetes:
-        # Its models are slow to import, and a Slurm site has no use for them.
+        # Imported here because lightkube is slow to import, and a Slurm site does not need it.
         from sentinel_aggregator.schedulers.kubernetes import KubernetesScheduler
 
         return KubernetesScheduler(cluster.kubernetes, names, timeout)

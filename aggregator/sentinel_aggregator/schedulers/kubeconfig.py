@@ -43,13 +43,13 @@ def usable(settings: Kubernetes) -> Iterator[None]:
     except Unreachable:
         raise
     except Exception as error:  # a bad file raises whatever its reader runs into
-        # Not the error's text, which may quote a line that holds a token.
+        # The error's text is left out, because it may quote a line that holds a token.
         where = settings.kubeconfig or "the service account"
         raise Unreachable(f"{where} is missing or not a usable kubeconfig ({type(error).__name__})") from None
 
 
 def read(settings: Kubernetes) -> SingleConfig:
-    """Its current context. Nothing is run or contacted."""
+    """Returns the kubeconfig's current context, without running a plugin or contacting the server."""
     path = settings.kubeconfig
     with usable(settings):
         config = (KubeConfig.from_file(path) if path else KubeConfig.from_service_account()).get()
@@ -63,7 +63,7 @@ def read(settings: Kubernetes) -> SingleConfig:
 
 
 def logged_in(config: SingleConfig, timeout: float) -> tuple[SingleConfig, float]:
-    """The settings with the plugin's credential in its place, and the time at which to ask it again."""
+    """Returns the settings with the plugin's credential filled in, and the time at which to renew it."""
     if not (config.user and config.user.exec):
         return config, math.inf
     status = _run(config, config.user.exec, timeout)

@@ -57,33 +57,33 @@ class KubernetesScheduler:
         return [self._job_run(pod) for pod in pods]
 
     def standing(self, node: str) -> SchedulerState:
-        return _standing(self._node(node))
+        return _state_of(self._node(node))
 
     def out(self) -> dict[str, str]:
         with self._api() as api:
             listed = api.list(Node, fields={"spec.unschedulable": "true"}, chunk_size=_PAGE)
             nodes = [one.to_dict() for one in listed]
-        return {self._names.ours(one["metadata"]["name"]): _standing(one).reason for one in nodes}
+        return {self._names.ours(one["metadata"]["name"]): _state_of(one).reason for one in nodes}
 
     def jobs(self, node: str) -> list[str]:
         waits = ((pod, self.evicts and self._spared(pod)) for pod in self._workload(node))
         return [_pod_name(pod) + (f" (not evicted: {why})" if why else "") for pod, why in waits]
 
     def drain(self, node: str, reason: str) -> None:
-        self._cordon(node, reason, lambda standing: not standing.out)
+        self._cordon(node, reason, lambda node_state: not node_state.out)
 
     def reclaim(self, node: str, was: str, reason: str) -> None:
-        self._cordon(node, reason, lambda standing: standing.out and standing.reason == was)
+        self._cordon(node, reason, lambda node_state: node_state.out and node_state.reason == was)
 
     def _cordon(self, node: str, reason: str, wanted: Callable[[SchedulerState], bool]) -> None:
         def cordon(seen: Json) -> Json | None:
-            if not wanted(_standing(seen)):
+            if not wanted(_state_of(seen)):
                 return None
             taints = [*_other_taints(seen), {"key": MARK, "effect": "NoSchedule"}]
             return _patch(seen, reason, {"unschedulable": True, "taints": taints})
 
         seen = self._change(node, cordon)
-        if _standing(seen).reason == reason and not _has_condition(seen):
+        if _state_of(seen).reason == reason and not _has_condition(seen):
             now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
             times = {"lastTransitionTime": now, "lastHeartbeatTime": now}
             self._set_condition(
@@ -95,7 +95,7 @@ class KubernetesScheduler:
             about = pod["metadata"]
             if self._spared(pod) or "deletionTimestamp" in about:
                 continue
-            # By its UID, since a StatefulSet's next pod has the same name and may be on another node.
+            # Evict by UID, because a StatefulSet's next pod has the same name and may be on another node.
             eviction = Pod.Eviction(
                 metadata=ObjectMeta(name=about["name"], namespace=about["namespace"]),
                 deleteOptions=DeleteOptions(preconditions=Preconditions(uid=about["uid"])),
@@ -104,7 +104,8 @@ class KubernetesScheduler:
                 try:
                     api.create(eviction, name=about["name"])
                 except ApiError as error:
-                    # The pod is gone, or its disruption budget says not yet, or it has two budgets.
+                    # Tolerate a pod that is gone, that its disruption budget protects, or that has two
+                    # budgets.
                     if error.status.code not in (404, 409, 429) and "PodDisruptionBudget" not in str(error):
                         raise
 
@@ -115,10 +116,10 @@ class KubernetesScheduler:
         def uncordon(seen: Json) -> Json | None:
             if not _annotation(seen):
                 return None
-            ours = {"unschedulable": None} if _standing(seen).reason == reason else {}
+            ours = {"unschedulable": None} if _state_of(seen).reason == reason else {}
             return _patch(seen, None, {"taints": _other_taints(seen), **ours})
 
-        # The condition goes first: while the annotation is there, we still know that we must tidy up.
+        # Remove the condition first, so that after a crash the annotation still shows that cleanup is due.
         seen = self._node(node)
         if _annotation(seen) and _has_condition(seen):
             self._set_condition(node, {"$patch": "delete"})
@@ -129,7 +130,7 @@ class KubernetesScheduler:
             self._client.close()
 
     def _spared(self, pod: Json) -> str | None:
-        """Why evicting it would lose work, unless the settings accept that loss or it is leaving anyway."""
+        """Returns why evicting the pod would lose work, or None if it may be evicted."""
         about = pod["metadata"]
         if "deletionTimestamp" in about:
             return None
@@ -152,7 +153,7 @@ class KubernetesScheduler:
                 raise
 
     def _change(self, node: str, patch_for: Callable[[Json], Json | None]) -> Json:
-        """Taints are replaced as a whole, so a patch holds only for the version that it was made from."""
+        """Retries on a conflict: a patch replaces all taints, so it fits only one resource version."""
         for _ in range(_CONFLICTS):
             seen = self._node(node)
             if (patch := patch_for(seen)) is None:
@@ -212,7 +213,7 @@ class KubernetesScheduler:
             raise Unreachable(f"Kubernetes: {error}"[:500]) from None
 
     def _connect(self) -> tuple[Client, float]:
-        """With the time at which its credential expires."""
+        """Returns a client, and the time at which its credential expires."""
         config = kubeconfig.read(self._settings)
         with kubeconfig.usable(self._settings):
             config, expires = kubeconfig.logged_in(config, self._timeout)
@@ -220,7 +221,7 @@ class KubernetesScheduler:
             return Client(config, timeout=timeout, field_manager=MANAGER, trust_env=False), expires
 
 
-def _standing(node: Json) -> SchedulerState:
+def _state_of(node: Json) -> SchedulerState:
     marks = {"marked": bool(_annotation(node)), "unmarked": not _has_condition(node)}
     if not node.get("spec", {}).get("unschedulable"):
         return SchedulerState(False, _annotation(node), **marks)

@@ -1,4 +1,4 @@
-"""Maps the names that agents report to a scheduler's and back, and refuses those that could mean more."""
+"""Maps node names between agents and the scheduler, and refuses a name that could match several nodes."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What we ask of a scheduler. Nodes go by the names that their agents report; a back end maps them."""
+"""The protocol of a scheduler. Callers use the agents' names for nodes, and each back end maps them."""
 
 from typing import Protocol
 
@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class Unreachable(Exception):
-    """The scheduler is down, is slow or refuses us. A change that ends in this may still have been made."""
+    """The scheduler is down, timed out or refused the call. The change may still have been made."""
 
 
 class UnknownNode(Exception):
@@ -14,16 +14,16 @@ class UnknownNode(Exception):
 
 
 class SchedulerState(Struct, frozen=True):
-    """A node as its scheduler has it."""
+    """A node's state in its scheduler."""
 
     out: bool
-    # As it was given, without what the scheduler appends. It may outlast the drain.
+    # The drain's reason, without what the scheduler appends. It may remain after the drain ends.
     reason: str = ""
     rebooting: bool = False
-    # Whether any of the marks that go with our drain is on it, such as a taint, and whether any is missing.
+    # `marked`: the node has at least one mark of our drain, such as a taint. `unmarked`: one is missing.
     marked: bool = False
     unmarked: bool = False
-    # The scheduler itself wrote the reason, over any that was there, as when it cannot kill a job's step.
+    # The scheduler replaced the reason with its own, as Slurm does when it cannot kill a job step.
     rewritten: bool = False
 
 
@@ -34,7 +34,7 @@ class JobRun(Struct, frozen=True):
     name: str
     state: str
     nodes: tuple[str, ...]
-    # None until it has begun, and until it has ended.
+    # Each is None until the run has started or ended.
     start: float | None
     end: float | None
 
@@ -46,7 +46,7 @@ class Scheduler(Protocol):
     evicts: bool
 
     def runs(self, job: str) -> list[JobRun]:
-        """Where and when a job ran, oldest first; none if it is not known. It only reads.
+        """Returns where and when a job ran, oldest run first. An unknown job has no runs.
 
         `job` is a Slurm id (`123`, `123_4`, `slurm:123`) or a pod (`NAMESPACE/NAME`, `pod:UID`).
         Any other text raises `Refusal`.
@@ -55,22 +55,22 @@ class Scheduler(Protocol):
     def standing(self, node: str) -> SchedulerState: ...
 
     def out(self) -> dict[str, str]:
-        """Every node that is out, with its reason."""
+        """Returns every node that is out of service, with its reason."""
 
     def jobs(self, node: str) -> list[str]:
-        """What must end before the node can be repaired."""
+        """Returns the jobs that must end before the node can be repaired."""
 
     def drain(self, node: str, reason: str) -> None:
-        """Reads first, and leaves alone a node that is out for another reason."""
+        """Drains the node, unless it is already out for another reason."""
 
     def reclaim(self, node: str, was: str, reason: str) -> None:
-        """If the node is still out for the reason `was`, gives it ours, and every mark of our drain."""
+        """If the node is still out for the reason `was`, sets our reason and every mark of our drain."""
 
     def evict(self, node: str) -> None:
-        """Only if `evicts`. Asks its jobs to leave, as far as their owners allow."""
+        """Asks the node's jobs to leave, as far as their owners allow. Call it only if `evicts` is true."""
 
     def reboot(self, node: str) -> None:
-        """Only if `reboots`. The node stays out, however long the reboot takes."""
+        """Reboots the node and keeps it drained, however long that takes. Call it only if `reboots`."""
 
     def resume(self, node: str, reason: str) -> None:
         """Undoes what `drain` did with this reason, and nothing that anyone else did."""

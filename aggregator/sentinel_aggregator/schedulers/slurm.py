@@ -16,9 +16,9 @@ _JOB = re.compile(r"(?:slurm:)?([1-9][0-9]{0,9}(?:[_+][0-9]{1,10})?)")
 _APPENDED = re.compile(
     r"( : (reboot (issued|complete|timed out)|Not responding|Node unexpectedly rebooted))+\Z", re.IGNORECASE
 )
-# What Slurm writes over a reason that is there, from 22.05 to 26.05. The reason's user does not tell: it is
-# root or SlurmUser, as it is for many a person, and also when Slurm only appends to a person's reason.
-# "Prolog error", "Not responding" and their like are not here, as they never replace a reason.
+# The reasons that Slurm 22.05 to 26.05 writes over an existing one. They are matched by text, because the
+# recorded user is root or SlurmUser for many manual drains too, and when Slurm only appends. "Prolog error",
+# "Not responding" and the like are not listed, because they never replace a reason.
 _REWRITES = (
     # slurmd and slurmstepd drain a node as a person would.
     r"(Kill task failed|Job step not running)( \(JobId=[^()]*\))?",
@@ -39,8 +39,8 @@ _KEPT_OUT = _FAIL | {"drain", "drained", "draining"}
 _UNENDED = frozenset({"PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED", "RESIZING"})
 
 
-def standing_of(state: str, reason: str) -> SchedulerState:
-    """From sinfo's StateComplete and Reason."""
+def state_of(state: str, reason: str) -> SchedulerState:
+    """Parses sinfo's StateComplete and Reason columns."""
     flags = set(re.findall(r"[a-z_]+", state.lower()))
     reason = "" if reason.strip() == "none" else _APPENDED.sub("", reason.strip())
     out, rebooting = bool(flags & {"down", *_KEPT_OUT}), any(one.startswith("reboot") for one in flags)
@@ -66,7 +66,7 @@ class SlurmScheduler:
         if not (found := _JOB.fullmatch(job)):
             raise Refusal(f"{job[:80]!r} is not a Slurm job; give its number, such as 48213 or 48213_7")
         chosen = f"--jobs={found[1]}"
-        # Accounting has every run of a job for good, but is optional and lags. The controller soon forgets.
+        # Ask both: accounting keeps every run but is optional and lags, and the controller soon forgets.
         columns = "--format=JobIDRaw,State,Start,End,NodeList,JobName"
         past, trouble = self._runs(
             "accounting storage is disabled", "sacct", "-nPX", "--duplicates", "--allusers", chosen, columns
@@ -87,14 +87,14 @@ class SlurmScheduler:
             "sinfo", "-ahN", f"--nodes={name}", "--Format=NodeList:|,StateComplete:|,Reason:"
         ):
             if line.startswith(f"{name}|"):
-                return standing_of(*line.split("|", 2)[1:])
+                return state_of(*line.split("|", 2)[1:])
         raise UnknownNode(f"Slurm has no node {name} in any partition")
 
     def out(self) -> dict[str, str]:
         lines = self._run("sinfo", "-ahN", "--Format=NodeList:|,StateComplete:|,Reason:")
         rows = (row for line in lines if len(row := line.split("|", 2)) == 3)
-        standings = {self._names.ours(name): standing_of(state, reason) for name, state, reason in rows}
-        return {name: one.reason for name, one in standings.items() if one.out}
+        states = {self._names.ours(name): state_of(state, reason) for name, state, reason in rows}
+        return {name: one.reason for name, one in states.items() if one.out}
 
     def jobs(self, node: str) -> list[str]:
         nodes = f"--nodelist={self._names.theirs(node)}"
@@ -102,35 +102,35 @@ class SlurmScheduler:
         return [f"slurm:{line.strip()}" for line in self._run("squeue", "-ah", nodes, states, "--format=%A")]
 
     def drain(self, node: str, reason: str) -> None:
-        # A drain overwrites the reason without a word, and Slurm has no way to compare and set.
+        # Check first, because a drain silently overwrites the reason and Slurm has no compare-and-set.
         if not self.standing(node).out:
             self._update(node, "State=DRAIN", f"Reason={reason}")
 
     def reclaim(self, node: str, was: str, reason: str) -> None:
-        standing = self.standing(node)
-        if standing.out and standing.reason == was:
-            self._update(node, "State=FAIL" if standing.rebooting else "State=DRAIN", f"Reason={reason}")
+        node_state = self.standing(node)
+        if node_state.out and node_state.reason == was:
+            self._update(node, "State=FAIL" if node_state.rebooting else "State=DRAIN", f"Reason={reason}")
 
     def evict(self, node: str) -> None:
         """Slurm can only kill a job, so jobs run to their end."""
 
     def reboot(self, node: str) -> None:
-        standing = self.standing(node)
-        if not standing.out:
+        node_state = self.standing(node)
+        if not node_state.out:
             raise Unreachable(f"{node} has just been resumed, so it was not rebooted")
         # When a reboot outlasts ResumeTimeout, Slurm 22.05 and 23.02 clear DRAIN. They leave FAIL, which
         # keeps jobs off in the same way. This also drops what an earlier reboot appended to the reason.
-        self._update(node, "State=FAIL", f"Reason={standing.reason}")
+        self._update(node, "State=FAIL", f"Reason={node_state.reason}")
         # With ASAP or nextstate, Slurm would itself return the node, before we have verified it.
         self._run("scontrol", "reboot", self._names.theirs(node))
 
     def resume(self, node: str, reason: str) -> None:
-        standing = self.standing(node)
-        if standing.out and standing.reason == reason:
+        node_state = self.standing(node)
+        if node_state.out and node_state.reason == reason:
             self._update(node, "State=RESUME")
 
     def close(self) -> None:
-        """It holds nothing open."""
+        """There is no connection to close."""
 
     def _update(self, node: str, *changes: str) -> None:
         self._run("scontrol", "update", f"NodeName={self._names.theirs(node)}", *changes)

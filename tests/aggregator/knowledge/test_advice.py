@@ -155,7 +155,7 @@ def test_a_proposal_is_withdrawn_once_its_fix_has_failed_here(site):
     assert site.incident(number).proposals == ()
 
 
-def test_with_no_evidence_it_says_so(site):
+def test_advice_says_when_there_is_no_evidence(site):
     assert "there is no evidence" in site.said(site.node().log("xid-999"))
     site.cure(1, "xid-48")
     assert "there is no evidence" in site.said(site.node().log("xid-998"))

@@ -56,7 +56,7 @@ def test_a_rejected_candidate_stays_rejected_and_a_rule_in_force_is_retired_inst
         site.base.reject(candidate.id, "on-call", "no", site.now)
 
 
-def test_successes_on_too_few_nodes_make_none(make_site):
+def test_successes_on_too_few_nodes_make_no_candidate(make_site):
     site = make_site(rule_successes=3, rule_nodes=2)
     node = site.node()
     for _ in range(3):
@@ -69,7 +69,7 @@ def test_successes_on_too_few_nodes_make_none(make_site):
     assert len(site.base.candidates()) == 1
 
 
-def test_what_the_rules_already_say_or_a_needlessly_grave_fix_makes_none(site):
+def test_a_known_or_needlessly_grave_fix_makes_no_candidate(site):
     site.cure(5, "xid-119")
     site.cure(5, "xid-119", by="reboot")
     assert site.base.candidates() == []

@@ -99,6 +99,6 @@ def test_the_graph_comes_back_by_itself_and_never_outlives_the_aggregator(aggreg
 
 
 @pytest.mark.system
-def test_with_no_case_it_answers_without_starting_a_graph(tmp_path):
+def test_no_graph_is_started_while_there_are_no_cases(tmp_path):
     with Aggregator(tmp_path) as empty:
         assert (cases(empty), children(empty)) == (0, [])

@@ -69,7 +69,7 @@ def graph(tmp_path):
         yield Projector(store, child)
 
 
-def test_case_by_case_with_revisions_gives_what_a_rebuild_gives_and_what_the_last_versions_alone_give():
+def test_incremental_projection_equals_a_rebuild_from_all_or_only_the_last_revisions():
     others = [replace(case, incident=case.incident // 2 + 1) for case in varied_cases(40, seed=5)]
     written = [*others, *CASES, *(replace(case, withdrawn=True) for case in CASES[50:])]
     with closing(Store(None)) as store, closing(InProcess()) as link:
@@ -81,7 +81,7 @@ def test_case_by_case_with_revisions_gives_what_a_rebuild_gives_and_what_the_las
         assert graph.ask(None, questions.breaks, Origin.SIMULATED, {}).cases == 50
 
 
-def test_a_bad_record_costs_only_itself(expected):
+def test_an_unreadable_record_is_skipped_and_the_rest_are_projected(expected):
     with closing(Store(None)) as store, closing(InProcess()) as link:
         store.put(tables.cases, id=1, incident=900, record=b"\xc1")
         store_cases(store, [*CASES, replace(CASES[0], gpus=2**62)])
@@ -112,7 +112,7 @@ def older(home):
 
 
 @pytest.mark.parametrize("harm", [missing, damaged, older, pytest.param(cut_short, marks=pytest.mark.system)])
-def test_a_harmed_graph_is_rebuilt_by_itself(graph, tmp_path, expected, harm):
+def test_a_damaged_graph_is_rebuilt_automatically(graph, tmp_path, expected, harm):
     graph.catch_up()
     graph.link.restart()
     harm(tmp_path)

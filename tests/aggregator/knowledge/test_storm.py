@@ -6,7 +6,7 @@ from sentinel_aggregator.knowledge.service import rest_in_a_storm
 from support.centre import Centre
 
 
-def test_in_a_storm_it_rests_fifty_times_as_long_as_it_worked_and_never_for_good():
+def test_in_a_storm_learning_sleeps_fifty_times_as_long_as_it_worked_up_to_a_limit():
     centre = Centre()
     assert rest_in_a_storm(centre.core, time.thread_time() - 0.1) == 0
     with centre.core.reading(centre.now) as fleet:

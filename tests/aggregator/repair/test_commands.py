@@ -9,7 +9,13 @@ import pytest
 from sentinel_aggregator.app.settings import load
 from sentinel_aggregator.config.clusters import Command
 from sentinel_aggregator.repair import runner
-from sentinel_aggregator.repair.commands import CommandResult, SiteCommands, filled, kept_output, word
+from sentinel_aggregator.repair.commands import (
+    CommandResult,
+    SiteCommands,
+    filled,
+    kept_output,
+    safe_argument,
+)
 from sentinel_shared.errors import Refusal
 from support.reporting import eventually
 
@@ -20,7 +26,7 @@ def run(home, *command, timeout=30, given=b""):
     return eventually(lambda: not (ran := SiteCommands(home).ran("one")).running and ran)
 
 
-def test_its_status_and_what_it_said_are_kept_and_no_shell_sees_its_arguments(tmp_path):
+def test_a_commands_status_and_output_are_kept_and_no_shell_sees_its_arguments(tmp_path):
     script = "import sys; print(sys.argv[1], input()); sys.exit('it \\x1b[2Jfailed')"
     ran = run(tmp_path, sys.executable, "-c", script, "$(touch x); *", given=b"the attempt")
     assert (ran.status, ran.output, ran.size) == (1, "$(touch x); * the attempt", 26)
@@ -37,7 +43,7 @@ def test_a_binary_report_is_kept_whole_and_is_not_shown_as_text(tmp_path):
     assert SiteCommands(tmp_path).ran("one") == CommandResult()
 
 
-def test_one_that_takes_too_long_is_ended_with_all_that_it_started(tmp_path):
+def test_a_command_that_times_out_is_killed_with_its_children(tmp_path):
     ran = run(tmp_path, "sh", "-c", "sleep 60 & echo $!; wait", timeout=0.5)
     assert (ran.status, ran.trouble) == (None, "it was stopped: it took more than 0.5 s")
 
@@ -50,17 +56,17 @@ def test_one_that_takes_too_long_is_ended_with_all_that_it_started(tmp_path):
     eventually(is_gone, 10)
 
 
-def test_one_that_leaves_a_helper_running_has_still_ended(tmp_path):
+def test_a_command_that_leaves_a_child_running_has_still_ended(tmp_path):
     ran = run(tmp_path, "sh", "-c", "sleep 20 & echo $!", timeout=10)
     psutil.Process(int(ran.output)).kill()
     assert ran.status == 0
 
 
-def test_one_that_is_missing_says_so(tmp_path):
+def test_a_missing_program_is_reported(tmp_path):
     assert run(tmp_path, "/no/such/program").trouble == "it cannot be run: No such file or directory"
 
 
-def test_if_the_runner_is_killed_nothing_is_claimed(tmp_path):
+def test_the_result_is_unknown_if_the_runner_is_killed(tmp_path):
     assert run(tmp_path, "sh", "-c", "kill -9 $PPID") == CommandResult()
 
 
@@ -75,7 +81,11 @@ def test_a_flood_of_output_is_cut_off(tmp_path, monkeypatch):
 )
 def test_what_a_node_reports_reaches_a_command_only_as_one_plain_word(value):
     command = Command(("ssh", "{node}", "reset -i {device}.0"))
-    assert filled(command, {"node": "gpu-1", "device": word(value)}) == ("ssh", "gpu-1", "reset -i unknown.0")
+    assert filled(command, {"node": "gpu-1", "device": safe_argument(value)}) == (
+        "ssh",
+        "gpu-1",
+        "reset -i unknown.0",
+    )
 
 
 @pytest.mark.parametrize(

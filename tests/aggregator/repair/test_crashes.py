@@ -48,7 +48,7 @@ def test_a_call_to_the_scheduler_is_neither_lost_nor_repeated(fleet, monkeypatch
     assert [deed.stage for deed in one.deeds] == list(fleet.done)
 
 
-def test_a_reboot_that_was_issued_is_found_out_by_the_boot(fleet, monkeypatch):
+def test_an_issued_reboot_is_recognised_by_the_new_boot_id(fleet, monkeypatch):
     fail_once(monkeypatch, SimulatedScheduler, "reboot", after=True)
     assert (live_through_a_kill(fleet, "off-bus").status, fleet.done[Stage.REBOOT]) == ("on probation", 1)
 
@@ -76,7 +76,7 @@ def test_a_site_command_is_never_run_twice(fleet, monkeypatch, after, status):
 
 
 @pytest.mark.parametrize("stage", [Stage.DRAIN, Stage.EVIDENCE, Stage.REBOOT, Stage.RETURN])
-def test_nothing_is_done_whose_writing_down_was_refused(fleet, monkeypatch, stage):
+def test_a_step_is_not_carried_out_if_its_commit_fails(fleet, monkeypatch, stage):
     def writes_it_down(batch, *_):
         return any(one.deed(stage) for one, _ in batch.attempts.values())
 
@@ -102,7 +102,7 @@ def test_a_drain_that_timed_out_and_was_made_late_is_still_ours(fleet, monkeypat
     assert fleet.wait(3).held is Hold.JOBS
 
 
-def test_a_scheduler_that_fails_is_called_less_and_less_and_then_trusted_again(fleet):
+def test_calls_to_a_failing_scheduler_back_off_until_it_recovers(fleet):
     now, calls = [0.0], []
     backend = ClusterBackend(Cluster(), fleet.scheduler, None, lambda: now[0])
     fleet.scheduler.down = True

@@ -32,7 +32,7 @@ def pages(fleet):
     return list(alerts.due(fleet.centre.fleet, Paging(simulated=True), fleet.now))
 
 
-def test_by_default_it_only_says_what_it_would_do(fleet_of):
+def test_the_default_mode_only_shows_what_would_be_done(fleet_of):
     fleet = fleet_of(mode=Cluster().mode)
     fleet.scheduler.down = True
     one = fleet.fail()
@@ -45,7 +45,7 @@ def test_by_default_it_only_says_what_it_would_do(fleet_of):
     assert not fleet.centre.fleet.ledger.attempts
 
 
-def test_it_asks_and_remembers_who_approved(fleet_of):
+def test_ask_mode_waits_for_approval_and_records_who_gave_it(fleet_of):
     fleet = fleet_of(mode="ask")
     assert (fleet.fail().held, fleet.done, pages(fleet)) == (Hold.ASK, {}, [1])
     with pytest.raises(Refusal, match="what you saw has changed"):
@@ -214,7 +214,7 @@ def in_hand(fleet):
         (in_hand, Hold.IN_HAND),
     ],
 )
-def test_all_is_checked_again_just_before_the_repair(fleet, happening, hold):
+def test_every_check_runs_again_just_before_the_repair(fleet, happening, hold):
     fleet.busy()
     assert fleet.fail().held is Hold.JOBS
     happening(fleet)
@@ -294,7 +294,7 @@ def test_the_report_for_the_vendor_has_the_diagnostics_and_the_ticket(fleet):
 
 @pytest.mark.parametrize("origin", [Origin.IMPORTED, Origin.DRILL])
 def test_a_saved_log_and_a_drill_trigger_nothing(origin):
-    """The drill asks for a reset when idle, since one that drains is refused at the door."""
+    """The drill asks for a reset when idle, since one that drains is refused by ingest."""
     centre = reporting.Centre()
     backend = ClusterBackend(Cluster(mode=Mode.AUTOMATIC), None, None, lambda: centre.now)
     repairer = Repairer(centre.core, lambda _: backend, lambda: None, "", lambda: centre.now, lambda: None)

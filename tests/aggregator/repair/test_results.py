@@ -93,9 +93,9 @@ SKIP, NO_PERSISTENCE = result("Skip"), result("Fail", 29)
     ],
 )
 def test_dcgm_is_judged_by_its_report_whatever_the_status(status, output, outcome, said):
-    deed = diagnosed(status, output, fails_with=frozenset({205, 226}))
-    assert (deed.ok, deed.convicts) == (outcome == "passes", outcome == "convicts")
-    assert said in deed.text and "words of" not in deed.text
+    step = diagnosed(status, output, fails_with=frozenset({205, 226}))
+    assert (step.ok, step.convicts) == (outcome == "passes", outcome == "convicts")
+    assert said in step.text and "words of" not in step.text
 
 
 def test_a_failure_at_the_start_of_a_long_report_is_found(tmp_path):
@@ -103,8 +103,8 @@ def test_a_failure_at_the_start_of_a_long_report_is_found(tmp_path):
     commands = SiteCommands(tmp_path)
     commands.start("one", ("cat",), 30, text.encode())
     ran = eventually(lambda: not (ran := commands.ran("one")).running and ran)
-    deed = judged(StepRecord(Stage.DIAGNOSE, 0, "Run", command=("cat",)), ran, CommandSettings())
-    assert (deed.convicts, deed.output, deed.size) == (True, "memory, GPU 3: words of 52", len(text))
+    step = judged(StepRecord(Stage.DIAGNOSE, 0, "Run", command=("cat",)), ran, CommandSettings())
+    assert (step.convicts, step.output, step.size) == (True, "memory, GPU 3: words of 52", len(text))
 
 
 def test_a_sites_own_script_convicts_only_by_a_status_that_the_site_names():
@@ -121,9 +121,9 @@ def test_a_reset_that_is_refused_convicts_nothing():
     )
 
     def convicting(line):
-        deed = StepRecord(Stage.RESET, 0, "Reset", command=("ssh", "gpu1", line))
+        step = StepRecord(Stage.RESET, 0, "Reset", command=("ssh", "gpu1", line))
         return [
-            status for status in range(256) if judged(deed, CommandResult(status=status), commands).convicts
+            status for status in range(256) if judged(step, CommandResult(status=status), commands).convicts
         ]
 
     assert convicting("reset -i 0000:17:00.0") == [8, 10, 14, 15]

@@ -1,4 +1,4 @@
-"""Attempts on the pages, in the API and in `sentinel`, with the real service of repair behind them."""
+"""Attempts on the pages, in the API and in `sentinel`, with the real repair service behind them."""
 
 import json
 import re

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from sentinel_aggregator.queries.incidents import detail
-from sentinel_aggregator.schedulers.slurm import standing_of
+from sentinel_aggregator.schedulers.slurm import state_of
 from sentinel_shared.repair import AttemptResult, Hold, Stage, Stop
 from support.repairing import repairing
 from support.reporting import eventually
@@ -26,7 +26,7 @@ KILL = "Kill task failed"
     ],
 )
 def test_slurms_own_reasons_are_known(reason):
-    assert standing_of("idle+drain", reason).rewritten
+    assert state_of("idle+drain", reason).rewritten
 
 
 @pytest.mark.parametrize(
@@ -39,13 +39,13 @@ def test_slurms_own_reasons_are_known(reason):
         "Not responding",
     ],
 )
-def test_a_persons_reason_is_not_slurms_nor_is_one_that_only_fills_a_blank(reason):
-    assert not standing_of("down+drain", reason).rewritten
+def test_manual_reasons_and_reasons_that_replace_nothing_are_not_rewrites(reason):
+    assert not state_of("down+drain", reason).rewritten
 
 
 def test_a_node_that_slurm_could_return_by_itself_lacks_our_mark():
     states = ["down", "down+drain+reboot_issued", "down+fail+reboot_issued", "down+drain", "idle"]
-    assert [standing_of(state, "ours").unmarked for state in states] == [True, True, False, False, False]
+    assert [state_of(state, "ours").unmarked for state in states] == [True, True, False, False, False]
 
 
 def test_the_repair_goes_on_when_the_scheduler_writes_over_our_reason(fleet):
@@ -88,7 +88,7 @@ def test_a_node_that_a_person_took_over_is_not_adopted(fleet):
     assert not fleet.done[Stage.REBOOT] and fleet.scheduler.reasons[fleet.machine.name] == KILL
 
 
-def test_a_drain_made_with_the_advised_command_is_carried_on(fleet_of):
+def test_a_drain_made_with_the_advised_command_is_adopted(fleet_of):
     fleet = fleet_of(mode="ask")
     attempt = fleet.fail()
     advised = detail(fleet.centre.core, attempt.incident, fleet.now).verdict.steps[0].command
