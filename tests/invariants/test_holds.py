@@ -12,7 +12,7 @@ from support.automated import HOUR
 
 def test_every_step_stops_for_the_stop_and_for_a_no():
     for step, checks in gate.CHECKS.items():
-        assert {gate.checks.switched_on, gate.permission.not_declined} <= set(checks), step
+        assert {gate.checks.not_stopped, gate.permission.not_declined} <= set(checks), step
         assert step is Stage.DRAIN or gate.permission.nobody_holds in checks, step
 
 
