@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sentinel_agent.base.settings import AgentSettings
-from sentinel_aggregator.config.settings import AggregatorSettings
+from sentinel_aggregator.app.settings import settings_type
 from sentinel_shared.documents import read_toml
 from sentinel_simulator.scenario import play
 
@@ -39,8 +39,8 @@ def test_the_readme_lists_every_page():
 def test_every_example_of_settings_is_accepted(page, tmp_path):
     for text in examples(page, "toml"):
         shape = (
-            AggregatorSettings
-            if set(tomllib.loads(text)) <= set(AggregatorSettings.__struct_fields__)
+            settings_type()
+            if set(tomllib.loads(text)) <= set(settings_type().__struct_fields__)
             else AgentSettings
         )
         (tmp_path / "example.toml").write_text(text)
