@@ -1,1 +1,1 @@
-"""The launch wrapper, which a job's user runs. It is no part of the daemon."""
+"""`sentinel-launch`, the wrapper that a job's user runs. It is not part of the daemon."""

@@ -1,4 +1,4 @@
-"""Which model this is, from the files on this machine. It never calls a hub."""
+"""Identifies the model from local files, without calling a hub."""
 
 import hashlib
 import os
@@ -18,7 +18,7 @@ from sentinel_shared.errors import Refusal
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _TRUE = ("1", "true", "yes", "on")
 _OF_A_MODEL = (".json", ".py", ".safetensors", ".bin", ".pt", ".gguf", ".model")
-# Of each file, this much from its end is read: all of a config or a module, and a sample of weights.
+# The hash covers this many bytes from the end of each file: a whole config, or a sample of weights.
 _SAMPLE, _MAX_FILES = 1 << 18, 1000
 
 
@@ -38,7 +38,7 @@ class _Config(Struct):
 
 
 def find_artifact(model: str, flags: Mapping[str, str], environment: Mapping[str, str]) -> Artifact:
-    """Before a hub's model is downloaded, little is known of it."""
+    """A hub model's revision, family and quantization stay empty until it has been downloaded."""
     if "://" in model:
         parts = urlsplit(model)
         return Artifact(
@@ -47,7 +47,7 @@ def find_artifact(model: str, flags: Mapping[str, str], environment: Mapping[str
         )
     path = Path(model)
     if model and os.path.exists(path):  # noqa: PTH110  (Path's own raises for a name that is too long)
-        # A hub's snapshot, given by its path, is still that repository at that commit.
+        # A path into the hub's cache is identified as that repository at that commit.
         if cached := re.search(r"/models--([^/]+)/snapshots/([0-9a-f]{40})$", str(path.absolute())):
             return Artifact(cached[1].replace("--", "/"), cached[2], *_described(path))
         return Artifact(os.path.abspath(path), _local_revision(path), *_described(path))  # noqa: PTH100
@@ -76,7 +76,7 @@ def _described(folder: Path) -> tuple[str, str]:
 
 
 def _local_revision(path: Path) -> str:
-    """The same for two copies. A folder's path alone says nothing of what is in it today."""
+    """Hashes a local model's files, since its path does not show whether the contents have changed."""
     whole = hashlib.blake2b(digest_size=10)
     try:
         files = (

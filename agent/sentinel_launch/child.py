@@ -1,8 +1,8 @@
-"""Runs the command as if we were not there: its output, its signals and its exit status are its own.
+"""Runs the command transparently: its output, signals and exit status pass through unchanged.
 
 Invariants:
-- A signal is passed on at once, also while whoever reads our output has stalled.
-- Every byte is passed on before it is looked at, and nothing that looks at it can stop it.
+- A signal is forwarded at once, even while the reader of our output has stalled.
+- Every byte is forwarded before it is parsed, and a parsing error cannot stop the output.
 - The child does not outlive us, even if we are killed.
 """
 
@@ -21,31 +21,31 @@ from contextlib import suppress
 from typing import NoReturn
 
 STOPS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT}
-PASSED_ON = STOPS | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
+FORWARDED = STOPS | {signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
 MAX_LINE = 1 << 16
 
 _PR_SET_PDEATHSIG, _SI_KERNEL = 1, 0x80
-# A process that the child left behind may hold its output open. It is heard this long, or until it pauses.
+# A leftover process may hold the output open. It is read for _LINGER seconds, or until a _PAUSE of silence.
 _LINGER, _PAUSE = 2.0, 0.2
-# More than a pipe or a terminal holds, so that a slow reader loses nothing of the child's own.
+# After the child exits, allow at least this many reads, which empty a pipe even if our reader is slow.
 _LAST_READS = 32
 
 
 class Runner:
-    """From its making on, signals wait for `run` or `pause`. Make it before any thread."""
+    """Blocks signals, which `run` and `pause` then handle. Create it before starting any thread."""
 
     def __init__(self) -> None:
-        # Ignored, as under nohup, stays ignored.
-        self._heard = {one for one in PASSED_ON if signal.getsignal(one) is not signal.SIG_IGN}
+        # A signal that is ignored, as under nohup, stays ignored.
+        self._handled = {one for one in FORWARDED if signal.getsignal(one) is not signal.SIG_IGN}
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*self._heard, signal.SIGCHLD})
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*self._handled, signal.SIGCHLD})
         # The signal that asked the launch to stop.
         self.stopped: int | None = None
 
     def run(
         self, command: Sequence[str], environment: Mapping[str, str], on_line: Callable[[str], None]
     ) -> int:
-        """The status, negative for a signal. One thread at a time calls `on_line`. Raises `OSError`."""
+        """Returns the status, negative for a signal. Calls to `on_line` never overlap. Raises `OSError`."""
         targets = [1] if os.path.sameopenfile(1, 2) else [1, 2]
         ends = [_channel(target) for target in targets]
         parent, prctl = os.getpid(), ctypes.CDLL(None).prctl
@@ -69,20 +69,20 @@ class Runner:
         finally:
             for _, theirs in ends:
                 os.close(theirs)
-        ended, turn = threading.Event(), threading.Lock()
+        ended, lock = threading.Event(), threading.Lock()
         pumps = [
-            threading.Thread(target=_pump, args=(ours, target, ended, turn, on_line), daemon=True)
+            threading.Thread(target=_pump, args=(ours, target, ended, lock, on_line), daemon=True)
             for (ours, _), target in zip(ends, targets, strict=True)
         ]
         for pump in pumps:
             pump.start()
         while child.poll() is None:
-            heard = signal.sigwaitinfo({*self._heard, signal.SIGCHLD})
-            self._note(heard.si_signo)
+            received = signal.sigwaitinfo({*self._handled, signal.SIGCHLD})
+            self._note(received.si_signo)
             # A terminal sends its Ctrl-C to the child as well, and a second one would force it to quit.
-            typed = heard.si_code == _SI_KERNEL and heard.si_signo in (signal.SIGINT, signal.SIGQUIT)
-            if heard.si_signo != signal.SIGCHLD and not typed:
-                child.send_signal(heard.si_signo)
+            typed = received.si_code == _SI_KERNEL and received.si_signo in (signal.SIGINT, signal.SIGQUIT)
+            if received.si_signo != signal.SIGCHLD and not typed:
+                child.send_signal(received.si_signo)
         ended.set()
         # If the reader has stalled, only another signal ends the wait for it.
         for pump in pumps:
@@ -93,7 +93,7 @@ class Runner:
         return child.returncode
 
     def pause(self, seconds: float) -> bool:
-        """False if the launch has been asked to stop."""
+        """Sleeps, and returns False if the launch has been asked to stop."""
         deadline = time.monotonic() + seconds
         while not self.stopped and not self._wait(max(deadline - time.monotonic(), 0)):
             if time.monotonic() >= deadline:
@@ -101,8 +101,8 @@ class Runner:
         return not self.stopped
 
     def _wait(self, seconds: float) -> bool:
-        heard = signal.sigtimedwait(self._heard, seconds)
-        return heard is not None and self._note(heard.si_signo)
+        received = signal.sigtimedwait(self._handled, seconds)
+        return received is not None and self._note(received.si_signo)
 
     def _note(self, number: int) -> bool:
         if number in STOPS:
@@ -110,15 +110,15 @@ class Runner:
         return number in STOPS
 
 
-def leave_as(status: int) -> NoReturn:
-    """A child that a signal ended is told from one that exited, so we end by the same signal."""
+def exit_like(status: int) -> NoReturn:
+    """Exits as the child did. If a signal ended it, raises the same signal, which a parent can detect."""
     if status < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(OSError):  # SIGKILL has no handler to reset
             signal.signal(-status, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
         os.kill(os.getpid(), -status)
-    # A container's first process survives that.
+    # A container's first process ignores that signal, so it exits with the shell's status.
     os._exit(shell_status(status))
 
 
@@ -127,7 +127,7 @@ def shell_status(status: int) -> int:
 
 
 def _channel(target: int) -> tuple[int, int]:
-    """A terminal for a terminal, so that colours and progress bars stay as they are."""
+    """Opens a pipe, or a pseudo-terminal if `target` is a terminal, to keep colours and progress bars."""
     if not os.isatty(target):
         return os.pipe()
     ours, theirs = os.openpty()
@@ -137,7 +137,7 @@ def _channel(target: int) -> tuple[int, int]:
 
 
 def _pump(
-    source: int, target: int, ended: threading.Event, turn: threading.Lock, on_line: Callable[[str], None]
+    source: int, target: int, ended: threading.Event, lock: threading.Lock, on_line: Callable[[str], None]
 ) -> None:
     rest, deadline, reads_left = b"", None, _LAST_READS
     waiting = select.poll()
@@ -151,20 +151,20 @@ def _pump(
             continue
         try:
             chunk = os.read(source, 1 << 16)
-        except OSError:  # how a terminal says that it has closed
+        except OSError:  # a pseudo-terminal raises this when it closes
             break
         if not chunk or not _write(target, chunk):
             break
-        # A progress bar's line never ends, and what does not fit is of no use to anyone here.
+        # A progress bar never ends its line, so split at carriage returns and bound the remainder.
         *lines, rest = (rest + chunk).replace(b"\r", b"\n").split(b"\n")
         rest = rest[:MAX_LINE]
-        _look(lines, turn, on_line)
+        _parse_lines(lines, lock, on_line)
     os.close(source)
-    _look([rest], turn, on_line)
+    _parse_lines([rest], lock, on_line)
 
 
 def _write(target: int, chunk: bytes) -> bool:
-    """False if the reader has gone, which the child then finds out as it would have."""
+    """Returns False if the reader has gone. The pipe is then closed, so the child finds out too."""
     while chunk:
         try:
             chunk = chunk[os.write(target, chunk) :]
@@ -175,8 +175,8 @@ def _write(target: int, chunk: bytes) -> bool:
     return True
 
 
-def _look(lines: list[bytes], turn: threading.Lock, on_line: Callable[[str], None]) -> None:
-    with turn:
+def _parse_lines(lines: list[bytes], lock: threading.Lock, on_line: Callable[[str], None]) -> None:
+    with lock:
         for line in filter(None, lines):
             try:  # noqa: SIM105  (for every line, and `suppress` is several times slower)
                 on_line(line[:MAX_LINE].decode(errors="replace"))

@@ -1,4 +1,4 @@
-"""`sentinel-launch -- vllm serve ...`"""
+"""The `sentinel-launch` command line."""
 
 import argparse
 import math
@@ -14,9 +14,9 @@ import msgspec
 from msgspec.structs import replace
 
 from sentinel_agent.base.settings import AgentSettings, read_settings
-from sentinel_launch.child import Runner, leave_as
-from sentinel_launch.identity import Setting
-from sentinel_launch.launcher import Launcher, Wishes
+from sentinel_launch.child import Runner, exit_like
+from sentinel_launch.identity import LaunchContext
+from sentinel_launch.launcher import Launcher, LaunchOptions
 from sentinel_launch.link import AgentLink
 from sentinel_launch.machine import find_gpus, find_packages
 from sentinel_launch.request import read_request
@@ -29,7 +29,7 @@ from sentinel_shared.terminal import explain, printable, show, show_json
 
 PROGRAM = "sentinel-launch"
 IMAGE_VARIABLE = "SENTINEL_IMAGE_DIGEST"
-# As a shell has them.
+# The exit statuses that a shell uses.
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
 
@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _dry_run(_launcher(given, command), given) if given.dry_run else _launch(given, command)
     except KeyboardInterrupt:
-        leave_as(-signal.SIGINT)
+        exit_like(-signal.SIGINT)
     except Refusal as error:
         tell([str(error)])
         return 2
@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def tell(lines: Iterable[str]) -> None:
-    """On standard error. The first line, unless it is empty, is a heading for the rest."""
+    """Writes to standard error. The first line, unless it is empty, is a heading for the rest."""
     first, *rest = map(printable, lines)
     with suppress(OSError):
         os.write(
@@ -68,7 +68,7 @@ def _launch(given: argparse.Namespace, command: list[str]) -> int:
         launcher = _launcher(given, command)
         fixes = launcher.prepare()
     except Exception as error:
-        tell([f"Launching it unwatched, after an error of our own: {type(error).__name__}."])
+        tell([f"Running the command unmonitored, after an internal error: {type(error).__name__}."])
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
             signal.signal(number, signal.SIG_DFL)
         os.execvp(command[0], command)
@@ -80,7 +80,7 @@ def _launch(given: argparse.Namespace, command: list[str]) -> int:
             )
         except OSError as error:
             tell([f"The record cannot be written: {explain(error)}."])
-    leave_as(status)
+    exit_like(status)
 
 
 def _dry_run(launcher: Launcher, given: argparse.Namespace) -> int:
@@ -96,12 +96,12 @@ def _launcher(given: argparse.Namespace, command: list[str]) -> Launcher:
     try:
         settings = read_settings(given.agent_config)
     except (Refusal, OSError) as error:
-        tell([f"Going by the agent's default settings: {explain(error)}."])
+        tell([f"Using the agent's default settings: {explain(error)}."])
         settings = AgentSettings()
     try:
         book = Rulebook(settings.rule_folder)
     except (Refusal, OSError) as error:
-        tell([f"Going by the built-in rules alone: {explain(error)}."])
+        tell([f"Using only the built-in rules: {explain(error)}."])
         book = Rulebook()
     request = read_request(command, dict(os.environ))
     packages = find_packages(request)
@@ -109,13 +109,13 @@ def _launcher(given: argparse.Namespace, command: list[str]) -> Launcher:
     image = re.search(r"sha256:[0-9a-f]{64}", given.image_digest)
     if given.image_digest and not image:
         tell([f"The image is taken as unknown: {given.image_digest[:100]!r} holds no sha256 digest."])
-    setting = Setting(request, find_gpus(request.environment), packages, image[0] if image else "")
-    wishes = Wishes(given.apply_fixes, given.try_hypothesis, given.min_concurrency, given.pause)
-    return Launcher(setting, wishes, book, AgentLink(Path(settings.state)), tell)
+    context = LaunchContext(request, find_gpus(request.environment), packages, image[0] if image else "")
+    choices = LaunchOptions(given.apply_fixes, given.try_hypothesis, given.min_concurrency, given.pause)
+    return Launcher(context, choices, book, AgentLink(Path(settings.state)), tell)
 
 
 def _open_closed_streams() -> None:
-    """Otherwise a socket or pipe of ours would take such a stream's number."""
+    """Opens /dev/null on closed standard streams, so that no socket or pipe takes their numbers."""
     while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(fd, True)
     os.close(fd)
@@ -139,7 +139,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=PROGRAM,
         usage="%(prog)s [OPTIONS] -- vllm serve MODEL ...",
-        description="Runs a launch, with what the fleet knows about it, and records how it went.",
+        description="Shows what the fleet knows about a launch, runs it, and records the result.",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -150,13 +150,13 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="on a new failure, ask the model, and try its change once",
     )
-    add("--min-concurrency", type=_positive, metavar="N", help="credit no fix with a boot that reports less")
+    add("--min-concurrency", type=_positive, metavar="N", help="a fix counts only with this concurrency")
     add(
         "--pause",
         type=_span,
-        default=Wishes().pause,
+        default=LaunchOptions().pause,
         metavar="SPAN",
-        help="between two attempts (default: 5s)",
+        help="between attempts (default: 5s)",
     )
     add("--dry-run", action="store_true", help="show what is known, and launch nothing")
     add("--json", action="store_true", help="with --dry-run, print JSON")

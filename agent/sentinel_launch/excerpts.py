@@ -1,4 +1,4 @@
-"""The installed source around a traceback's frames, for the model."""
+"""Reads the installed source around a traceback's frames, as evidence for the model."""
 
 import textwrap
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _INSTALLED = ("site-packages", "dist-packages")
 
 
 def excerpts(frames: Sequence[Frame], engines_folder: str, secrets: Secrets) -> tuple[Excerpt, ...]:
-    """Innermost first. Output can name any file, so only the modules of installed packages are read."""
+    """Innermost frame first. A log can name any file, so only modules of installed packages are read."""
     found = []
     for frame in reversed(frames[-MAX_EXCERPTS:]):
         name, source = Path(frame.file).name, ""
@@ -39,7 +39,7 @@ def _installed(path: Path, engines_folder: str) -> Path | None:
 
 
 def _around(lines: list[str], number: int) -> str:
-    """Each line with its number. Where not all fit, the earliest go, never the frame's own."""
+    """Numbers the lines around `number`. If they do not fit, the earliest are dropped."""
     first = max(number - _BEFORE, 1)
     shown = textwrap.dedent("\n".join(lines[first - 1 : number + _AFTER])).split("\n")
     numbered = [f"{place}: {line[:160]}" for place, line in enumerate(shown, first) if line.strip()]

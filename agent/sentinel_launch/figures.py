@@ -1,4 +1,4 @@
-"""Reads each rank's memory figures from vLLM's log, and takes apart those that overlap. No I/O."""
+"""Reads each rank's memory figures from vLLM's log, and separates those that overlap. No I/O."""
 
 import re
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ _AXES = ("DP", "PP", "TP")
 
 class MemoryLog:
     def __init__(self) -> None:
-        # By the process that wrote them.
+        # Both are keyed by the process that wrote the lines.
         self._figures: dict[str, dict[str, float]] = {}
         self._ranks: dict[str, dict[str, str]] = {}
         self._resizes = False
@@ -52,7 +52,7 @@ class MemoryLog:
                 figures.update((name, float(value)) for name, value in found.groupdict().items())
 
     def profiles(self, sizes: Mapping[str, int], estimates_graphs: bool) -> tuple[Profile, ...]:
-        """`sizes` is by axis: DP, PP and TP."""
+        """`sizes` gives the size of each parallel axis: DP, PP and TP."""
         return tuple(
             self._profile(self._rank(writer, sizes), figures, estimates_graphs)
             for writer, figures in self._figures.items()
@@ -72,7 +72,7 @@ class MemoryLog:
     def _profile(self, rank: str | None, read: Mapping[str, float], estimates_graphs: bool) -> Profile:
         weights, consumed, activation = read.get("weights"), read.get("consumed"), read.get("peak")
         if consumed is not None and activation is not None:
-            # The wording with `consumed memory` has the estimate in its peak. With no graphs there is none.
+            # In this log format the peak includes the graph estimate, which is zero without graphs.
             none_made = read.get("graphs") == 0 or not estimates_graphs
             estimate = read.get("estimate", 0.0 if none_made else None)
             activation = None if estimate is None else round(activation - estimate, 4)

@@ -1,8 +1,8 @@
-"""One launch: what is known beforehand, its attempts, and what to do after each that fails.
+"""Runs one launch: asks the preflight question, starts each attempt, and decides what follows a failure.
 
 Invariants:
 - The command is started whatever else fails, and the exit status is its last attempt's.
-- Nothing is added to it unless a person asked, and it is never restarted once it has served or been stopped.
+- The command is changed only if the user asked, and is never restarted once it has served or been stopped.
 """
 
 import time
@@ -10,55 +10,55 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 
-from sentinel_launch.boot_log import BootLog
 from sentinel_launch.child import Runner
+from sentinel_launch.engine_log import EngineLog
 from sentinel_launch.excerpts import excerpts
-from sentinel_launch.identity import Setting
+from sentinel_launch.identity import LaunchContext
 from sentinel_launch.journal import LaunchJournal
 from sentinel_launch.link import AgentLink
 from sentinel_shared.describe import labelled
 from sentinel_shared.errors import Refusal
 from sentinel_shared.launch import wording
-from sentinel_shared.launch.kinds import PROVIDERS_FAULT, corrections_of, is_transient, rule_of
+from sentinel_shared.launch.kinds import corrections_of, effects_of, is_transient, rule_of
 from sentinel_shared.launch.options import spelt
 from sentinel_shared.launch.questions import Preflight, Question, Suggestion, UnknownFailure
 from sentinel_shared.launch.records import MAX_ATTEMPTS, MAX_FIXES, LaunchAttempt, LaunchFailure, LaunchRemedy
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import Source
 
-# The model may be busy with incidents, which go first. GPUs stand idle meanwhile.
-MODEL_PATIENCE = 180.0
+# Seconds to wait for the model, which serves incidents first. It is limited because the GPUs are idle.
+MODEL_TIMEOUT = 180.0
 _FIRST_ASK_AGAIN, _LONGEST_ASK_AGAIN = 0.25, 5.0
 
 
-class Wishes(Struct, frozen=True):
+class LaunchOptions(Struct, frozen=True):
     apply_fixes: bool = False
     try_hypothesis: bool = False
     min_concurrency: float | None = None
-    # Seconds between two attempts, for a hub to recover and for the last one's workers to free the GPUs.
+    # Seconds between attempts, so that a hub can recover and the last attempt's workers can free the GPUs.
     pause: float = 5.0
 
 
 class Launcher:
     def __init__(
         self,
-        setting: Setting,
-        wishes: Wishes,
+        context: LaunchContext,
+        choices: LaunchOptions,
         book: Rulebook,
         link: AgentLink,
         tell: Callable[[Iterable[str]], None],
     ) -> None:
-        self._setting, self._wishes, self._book, self._link, self._tell = setting, wishes, book, link, tell
-        self.journal = LaunchJournal(setting, book, link, wishes.min_concurrency, self._say)
+        self._context, self._choices, self._book, self._link, self._tell = context, choices, book, link, tell
+        self.journal = LaunchJournal(context, book, link, choices.min_concurrency, self._say)
         self._retried = self._provider_down = False
 
-    def preflight(self, log: BootLog | None = None) -> Preflight:
-        """After an attempt, its log may have told what could not be found out before."""
-        setting = self._setting
-        artifact, options = setting.artifact(log), setting.request.options
-        target = setting.target(artifact, log)
+    def preflight(self, log: EngineLog | None = None) -> Preflight:
+        """Asks the knowledge base. An attempt's `log` can supply parts of the target that were unknown."""
+        context = self._context
+        artifact, options = context.artifact(log), context.request.options
+        target = context.target(artifact, log)
         asked = Question(
-            target, options, setting.word(artifact.provider), setting.execution(target, options, None)
+            target, options, context.sanitized(artifact.provider), context.execution(target, options, None)
         )
         known = self._link.ask(asked, Preflight)
         self._provider_down = self._provider_down or (log is None and known.provider_down is not None)
@@ -72,12 +72,12 @@ class Launcher:
             self._say(f"Launching without the knowledge base: {error}.")
             return []
         self._tell(wording.preflight(known))
-        if known.plan and not self._wishes.apply_fixes:
+        if known.plan and not self._choices.apply_fixes:
             self._say("Nothing is added to the command without --apply-fixes.")
         return self.allowed(known.plan)
 
     def allowed(self, plan: Sequence[LaunchRemedy]) -> list[LaunchRemedy]:
-        if not self._wishes.apply_fixes:
+        if not self._choices.apply_fixes:
             return []
         return [one for one in plan[: MAX_FIXES - 1] if self._may_add(one)]
 
@@ -88,16 +88,16 @@ class Launcher:
             for one in fixes:
                 self._say(f"Adding {spelt(one.fix)}, for {one.failure} [{one.source}].")
             self.journal.begin(fixes)
-            status = runner.run(*self._setting.request.with_fixes(fixes), self.journal.read)
+            status = runner.run(*self._context.request.with_fixes(fixes), self.journal.read)
             try:
                 fixes = self._after(self.journal.end(status, runner.stopped is not None), runner)
             except Exception as error:
-                self._say(f"An error of our own ends this here: {type(error).__name__}.")
+                self._say(f"No more attempts are made, after an internal error: {type(error).__name__}.")
                 break
-            if fixes is not None and not runner.pause(self._wishes.pause):
+            if fixes is not None and not runner.pause(self._choices.pause):
                 break
-        if self.journal.trouble:
-            self._say(self.journal.trouble)
+        if self.journal.delivery_problem:
+            self._say(self.journal.delivery_problem)
         return status
 
     def _after(self, attempt: LaunchAttempt, runner: Runner) -> list[LaunchRemedy] | None:
@@ -111,13 +111,13 @@ class Launcher:
             return list(attempt.applied) if may_go_on and self._retries(failure) else None
         if failure.cause_missing or any(one.source is Source.MODEL for one in attempt.applied):
             return None
-        plan = self.allowed(self._recall(failure))
+        plan = self.allowed(self._known_plan(failure))
         tried = [one for earlier in attempts for one in earlier.applied]
         if may_go_on and any(one.failure == failure.name and one not in tried for one in plan):
             return plan
         if failure.rule or not may_go_on:
             return None
-        if not self._wishes.try_hypothesis:
+        if not self._choices.try_hypothesis:
             self._say("With --try-hypothesis, the model may propose one change, which is tried once.")
             return None
         kept = [one for one in attempt.applied if one.failure != failure.name]
@@ -127,28 +127,31 @@ class Launcher:
     def _explain(self, failure: LaunchFailure) -> None:
         rule = rule_of(failure, self._book)
         if failure.cause_missing:
-            self._say(f"It failed, and the cause is not in its output: {failure.message}")
+            self._say(f"The launch failed, and the cause is not in its output: {failure.message}")
         elif rule is None:
-            self._say(f"It failed in layer {failure.layer} in a way that no rule knows ({failure.name}).")
+            self._say(
+                f"The launch failed in layer {failure.layer} in a way that no rule knows ({failure.name})."
+            )
             self._tell(["", *labelled("Error", failure.message)])
         else:
             fixes = [
                 line for one in corrections_of(failure, self._book) for line in labelled("Fix", one.text)
             ]
-            headline = f"It failed in layer {failure.layer}: {rule.name or rule.id} [rule {rule.id}]."
+            headline = f"The launch failed in layer {failure.layer}: {rule.name or rule.id} [rule {rule.id}]."
             self._tell([headline, *labelled("Why", rule.reason), *fixes])
 
     def _retries(self, failure: LaunchFailure) -> bool:
-        if self._provider_down and failure.name in PROVIDERS_FAULT:
-            self._say("It is not retried, since its provider seems to be down.")
+        if self._provider_down and effects_of(failure, self._book).blames_provider:
+            self._say("The launch is not retried, since its provider seems to be down.")
             return False
-        self._say(
-            "It has been retried once already." if self._retried else "That may pass, so it is retried once."
-        )
-        retries, self._retried = not self._retried, True
-        return retries
+        if self._retried:
+            self._say("The launch has been retried once already.")
+            return False
+        self._say("This failure may be transient, so the launch is retried once.")
+        self._retried = True
+        return True
 
-    def _recall(self, failure: LaunchFailure) -> list[LaunchRemedy]:
+    def _known_plan(self, failure: LaunchFailure) -> list[LaunchRemedy]:
         try:
             known = self.preflight(self.journal.log)
         except Refusal:
@@ -161,18 +164,18 @@ class Launcher:
     def _hypothesis(
         self, failure: LaunchFailure, kept: list[LaunchRemedy], runner: Runner
     ) -> LaunchRemedy | None:
-        setting, record, found = self._setting, self.journal.record, self.journal.log.classifier.failure()
+        context, record, found = self._context, self.journal.record, self.journal.log.classifier.failure()
         assert record and found, "a failure with a cause has been classified and recorded"
-        if setting.request.sealed:
-            self._say(f"No hypothesis can be tried: {setting.request.sealed}.")
+        if context.request.unchangeable:
+            self._say(f"No hypothesis can be tried: {context.request.unchangeable}.")
             return None
         options = record.options | {name: value for one in kept for name, value in one.fix.items()}
-        source = excerpts(found.frames, setting.packages.folder, setting.request.secrets)
-        puzzle = UnknownFailure(record.target, options, failure, source)
+        source = excerpts(found.frames, context.packages.folder, context.request.secrets)
+        unknown = UnknownFailure(record.target, options, failure, source)
         self._say("Asking the model.")
-        deadline, pause = time.monotonic() + MODEL_PATIENCE, _FIRST_ASK_AGAIN
+        deadline, pause = time.monotonic() + MODEL_TIMEOUT, _FIRST_ASK_AGAIN
         try:
-            while (answer := self._link.ask(puzzle, Suggestion)).pending:
+            while (answer := self._link.ask(unknown, Suggestion)).pending:
                 if time.monotonic() > deadline or not runner.pause(pause):
                     break
                 pause = min(1.5 * pause, _LONGEST_ASK_AGAIN)
@@ -185,7 +188,7 @@ class Launcher:
         return remedy if self._may_add(remedy) else None
 
     def _may_add(self, remedy: LaunchRemedy) -> bool:
-        if why := self._setting.request.objection(remedy):
+        if why := self._context.request.objection(remedy):
             self._say(f"Not adding {spelt(remedy.fix)}: {why}.")
         return why is None
 

@@ -1,4 +1,4 @@
-"""Reaches the knowledge base through the agent on this node. Every way of failing is a `Refusal`."""
+"""Reaches the knowledge base through the agent on this node. Every failure raises `Refusal`."""
 
 import socket
 import struct
@@ -17,7 +17,7 @@ from sentinel_shared.launch.records import Launch
 T = TypeVar("T")
 
 # The agent's own wait for the aggregator, and a little more.
-PATIENCE = relay.TIMEOUT + 1.0
+TIMEOUT = relay.TIMEOUT + 1.0
 
 
 class AgentLink:
@@ -33,21 +33,23 @@ class AgentLink:
             raise Refusal(f"the aggregator's answer cannot be read: {error}") from None
 
     def report(self, launch: Launch) -> bool:
-        """False if the agent keeps it for later."""
+        """Returns False if the agent has queued the record, and not yet delivered it."""
         return not self._call(relay.RelayCall(wire.encode(launch), launch.id)).waits
 
     def _call(self, call: relay.RelayCall) -> relay.Relayed:
         try:
-            with socket.socket(socket.AF_UNIX) as line:
-                # With Python's own timeout, connecting fails at once while others have filled the queue.
-                line.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", int(PATIENCE), 0))
+            with socket.socket(socket.AF_UNIX) as connection:
+                # Use the kernel's timeout: with Python's, `connect` fails at once if the backlog is full.
+                connection.setsockopt(
+                    socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", int(TIMEOUT), 0)
+                )
                 with address_in(self._folder, relay.SOCKET) as address:
-                    line.connect(address)
-                line.settimeout(PATIENCE)
-                line.sendall(wire.encode(call))
-                line.shutdown(socket.SHUT_WR)
+                    connection.connect(address)
+                connection.settimeout(TIMEOUT)
+                connection.sendall(wire.encode(call))
+                connection.shutdown(socket.SHUT_WR)
                 relayed = msgspec.msgpack.decode(
-                    relay.read_to_end(line, wire.MAX_MESSAGE, PATIENCE), type=relay.Relayed
+                    relay.read_to_end(connection, wire.MAX_MESSAGE, TIMEOUT), type=relay.Relayed
                 )
         except (FileNotFoundError, ConnectionRefusedError):
             raise Refusal(f"no agent listens in {self._folder}") from None

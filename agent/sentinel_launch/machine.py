@@ -1,4 +1,4 @@
-"""The GPUs and the packages that a launch will use. What cannot be found out is left empty."""
+"""Finds the GPUs and packages that a launch will use. A part that cannot be found is left empty."""
 
 import re
 import shutil
@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from sentinel_launch.request import Request
 
-PATIENCE = 5.0
+TIMEOUT = 5.0
 
 _GPU_FIELDS = "index,uuid,name,memory.total,compute_cap,driver_version"
-# Run by the engine's own Python. It imports neither package, which would take many seconds.
+# The engine's own Python runs this script. It imports neither package, which would take many seconds.
 _PACKAGES = """
 import json, re
 from importlib import metadata
@@ -32,7 +32,7 @@ finally:
 
 
 class Gpus(Struct, frozen=True):
-    """Those that the job can see. If they are not all alike, only the count and the driver are given."""
+    """The GPUs that the job can see. If their models differ, only the count and the driver are given."""
 
     count: int = 0
     driver: str = ""
@@ -50,7 +50,7 @@ class Packages(Struct, frozen=True):
 
 
 def find_gpus(environment: Mapping[str, str]) -> Gpus:
-    """In another process, since the driver can hang whoever asks it."""
+    """Asks nvidia-smi, and not NVML, because a faulty driver can hang the calling process."""
     listed = _output(["nvidia-smi", f"--query-gpu={_GPU_FIELDS}", "--format=csv,noheader"], environment)
     rows = [row for line in listed.splitlines() if len(row := line.split(", ")) == 6]
     if (visible := environment.get("CUDA_VISIBLE_DEVICES")) is not None:
@@ -101,8 +101,8 @@ def _output(command: Sequence[str], environment: Mapping[str, str]) -> str:
     except OSError:
         return ""
     try:
-        return process.communicate(timeout=PATIENCE)[0].decode(errors="replace")
+        return process.communicate(timeout=TIMEOUT)[0].decode(errors="replace")
     except subprocess.TimeoutExpired:
-        # Not waited for: one that is stuck in the driver never ends.
+        # Do not wait for it, since a process that is stuck in the driver never exits.
         process.kill()
         return ""

@@ -1,4 +1,4 @@
-"""What the user asked for: the model, and the options in the command, its config and the environment."""
+"""Parses the launch command: its model, and the options in its flags, config file and environment."""
 
 import hashlib
 import json
@@ -31,8 +31,8 @@ _SHORT = {
 _FLAG = re.compile(r"--?[A-Za-z]")
 _SERVER = re.compile(r"vllm\.entrypoints\.[\w.]*api_server")
 _ENGINES = ("VLLM_", "NCCL_", "PYTORCH_", "TORCH_", "TRITON_", "FLASHINFER_", "CUDA_")
-# These differ between two launches that boot alike: where it listens and logs, and where things lie.
-_BESIDE_THE_POINT = re.compile(
+# Options that do not affect whether the engine starts: addresses, logging and paths.
+_IRRELEVANT = re.compile(
     r"--(?:model|config|revision|host|port|uds|served-model-name|download-dir|root-path|response-role"
     r"|(?:ssl|allowed|master|otlp|uvicorn)-.*|.*-log(?:-.*)?|log-.*|data-parallel-(?:address|rpc-port))"
     r"|.*_(?:HOME|PATH|DIR|ROOT|HOST|IP|ADDR|FILE|VISIBLE_DEVICES)|.*_(?:PORT|SERVICE|LOGGING|DEBUG)(?:_.*)?"
@@ -44,23 +44,25 @@ class Request(Struct, frozen=True):
     command: list[str]
     environment: dict[str, str]
     secrets: Secrets
-    # Every flag of the engine's by its long name, secrets and all. It is never recorded.
+    # Every engine flag by its long name. This includes secrets, so it is never recorded.
     flags: dict[str, str] = {}
-    # What may be recorded of the flags and the environment.
+    # The flags and variables that are safe and useful to record.
     options: dict[str, str] = {}
     model: str = ""
     # Whether it is vLLM's server, and not some other program.
     serves: bool = False
     # False if `srun`, `docker run` or the like starts the engine, perhaps with other GPUs and packages.
     direct: bool = False
-    # Why nothing can be added to it, or None if something can.
-    sealed: str | None = None
+    # Why no fix can be added to this command, or None if one can.
+    unchangeable: str | None = None
 
     def objection(self, remedy: LaunchRemedy) -> str | None:
-        """Checked here whatever the aggregator said, since this is the last place before the command."""
+        """Why the fix must not be added. This repeats the aggregator's check, so as not to trust it."""
         if not self.direct and not all(name.startswith("-") for name in remedy.fix):
-            return self.sealed or "a variable may not reach the engine through the command that starts it"
-        return self.sealed or objection(remedy.fix, self.flags | self.options)
+            return (
+                self.unchangeable or "a variable may not reach the engine through the command that starts it"
+            )
+        return self.unchangeable or objection(remedy.fix, self.flags | self.options)
 
     def with_fixes(self, remedies: Sequence[LaunchRemedy]) -> tuple[list[str], dict[str, str]]:
         added = {
@@ -75,21 +77,31 @@ def read_request(command: list[str], environment: dict[str, str]) -> Request:
     if start is None:
         secrets = Secrets(values_in(command, environment))
         foreign = "the command is not `vllm serve`, so there is no telling where a flag would go"
-        return Request(command, environment, secrets, {}, _recordable(environment, secrets), sealed=foreign)
+        return Request(
+            command, environment, secrets, {}, _recordable(environment, secrets), unchangeable=foreign
+        )
     model, flags = _parse(command[start:])
-    sealed = "the command has a `--` of its own" if "--" in command[start:] else None
+    unchangeable = "the command has a `--` of its own" if "--" in command[start:] else None
     try:
         settings = _settings(Path(flags["--config"])) if "--config" in flags else {}
     except (Refusal, OSError) as error:
-        settings, sealed = {}, f"what its config file asks for is not known ({explain(error)})"
+        settings, unchangeable = {}, f"what its config file asks for is not known ({explain(error)})"
     flags = settings | flags
-    # As `env NAME=value vllm serve` and `docker run -e NAME=value` set them.
+    # Variables set on the command line, as in `env NAME=value vllm serve` or `docker run -e NAME=value`.
     assigned = dict(word.split("=", 1) for word in command[:start] if re.match(r"[A-Z]\w*=", word))
     listed = [value for name, values in settings.items() if is_secret(name) for value in values.split()]
     secrets = Secrets([*values_in(command, environment | settings), *listed])
     options = _recordable(flags | environment | assigned, secrets)
     return Request(
-        command, environment, secrets, flags, options, model or flags.get("--model", ""), True, direct, sealed
+        command,
+        environment,
+        secrets,
+        flags,
+        options,
+        model or flags.get("--model", ""),
+        True,
+        direct,
+        unchangeable,
     )
 
 
@@ -148,14 +160,14 @@ def _setting(flag: str, value: object) -> Iterator[tuple[str, str]]:
 def _recordable(given: Mapping[str, str], secrets: Secrets) -> dict[str, str]:
     options: dict[str, str] = {}
     for name, value in given.items():
-        wanted = name.startswith(("--", *_ENGINES)) and not _BESIDE_THE_POINT.fullmatch(name)
+        wanted = name.startswith(("--", *_ENGINES)) and not _IRRELEVANT.fullmatch(name)
         if wanted and re.match(NAME, name) and not is_secret(name) and len(options) < MAX_OPTIONS:
             options[name] = shortened(secrets.masked(_in_order(value), 1 << 16), MAX_VALUE)
     return options
 
 
 def _in_order(value: str) -> str:
-    """The same JSON, however it was spaced and ordered."""
+    """Normalises JSON, so that spacing and key order do not matter."""
     try:
         return json.dumps(json.loads(value), sort_keys=True) if value.lstrip().startswith("{") else value
     except (ValueError, RecursionError):
@@ -163,7 +175,7 @@ def _in_order(value: str) -> str:
 
 
 def shortened(text: str, most: int) -> str:
-    """Two texts that differ still do."""
+    """Truncates text and appends its hash, so that different texts stay different."""
     return text if len(text) <= most else f"{text[: most - 19]}...{digest(text)}"
 
 

@@ -1,4 +1,4 @@
-"""Keeps secrets out of all that a launch records. What it passes on to the user's terminal is untouched."""
+"""Keeps secrets out of everything that a launch records. The user's terminal gets the output unmasked."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,7 +7,7 @@ from itertools import pairwise
 from sentinel_shared.secrets.names import Suspicion, suspicion
 from sentinel_shared.secrets.text import MASK, hide_secrets
 
-# Whole words of a name, so that `--max-num-batched-tokens` and `--tokenizer` are none.
+# Matches whole words only, so that `--max-num-batched-tokens` and `--tokenizer` are not secrets.
 _SECRET_NAME = re.compile(
     r"(?:^|[^a-z])(?:key|keys|auth|authorization|cookie|credentials?|pass|pat|sig|signature)(?:$|[^a-z])"
     r"|token(?![a-z])|secret|passw(?:or)?d|passphrase|apikey|accesskey",
@@ -26,31 +26,31 @@ def is_secret(name: str) -> bool:
 
 
 class Secrets:
-    """The values of this launch's own secrets, wherever they turn up, and whatever looks like another."""
+    """Masks the values of this launch's own secrets wherever they appear, and anything shaped like one."""
 
     def __init__(self, values: Iterable[str]) -> None:
         parts = {part for value in values for part in (value, *value.splitlines()) if len(part) >= _SHORTEST}
         self._values = sorted(parts, key=len, reverse=True)
 
     def without_own(self, text: str) -> str:
-        """Cheap enough for every line, so that no later cut can leave a part of one."""
+        """Masks the known values. Call it before truncating, which could leave part of one."""
         for value in self._values:
             text = text.replace(value, MASK)
         return text
 
     def masked(self, text: str, most: int) -> str:
-        """Also fit to send: a lone surrogate, which is how a stray byte arrives, cannot be encoded."""
+        """Masks and truncates text. Lone surrogates from stray bytes are replaced, so that it can be sent."""
         text = self.without_own(text)[: 8 * most]
         text = hide_secrets(text)
         return text[:most].encode(errors="replace").decode()
 
 
 def values_in(words: Sequence[str], named: Mapping[str, str]) -> Iterator[str]:
-    """Of a command's words, and of variables or settings by their names."""
+    """Yields the secret values in a command's words, and in named variables or settings."""
     hidden = False
     for before, word in pairwise(["", *words]):
         name, _, value = word.partition("=")
-        # `--api-key` takes several.
+        # `--api-key` takes several values.
         hidden = not word.startswith("-") and (
             hidden or (before[:1] == "-" and "=" not in before and is_secret(before))
         )

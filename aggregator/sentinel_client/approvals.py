@@ -12,7 +12,7 @@ from sentinel_client.connection import Connection
 from sentinel_client.options import add, report
 from sentinel_shared import api
 from sentinel_shared.approvals import PendingAttempt, Review, RunningJobs
-from sentinel_shared.describe import cited, labelled
+from sentinel_shared.describe import cited, labelled, labelled_each
 from sentinel_shared.durations import utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.hostlist import compress
@@ -87,7 +87,7 @@ def _approve(given: Namespace) -> int:
 
 
 def _ask(given: Namespace, connection: Connection) -> list[str] | None:
-    """The names of what the person has read and agreed to; None if they did not agree."""
+    """Asks for confirmation, and returns the names of the approved items, or None if the person declines."""
     if given.json or not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise Refusal(
             f"nobody can be asked here; read `sentinel review {given.incident} {given.action}`, "
@@ -169,8 +169,7 @@ def _attempt(pending: PendingAttempt) -> Iterator[str]:
     yield from labelled(
         "Fault", f"{one.title}{f' at {one.device}' * bool(one.device)} [{one.source} {one.rule}]"
     )
-    for position, objection in enumerate(one.objections):
-        yield from labelled("" if position else "You lift", objection.why)
+    yield from labelled_each("You lift", (objection.why for objection in one.objections))
     yield from labelled("Jobs", _jobs(pending.jobs))
     for position, step in enumerate(one.planned):
         yield from labelled("" if position else "Steps", f"{position + 1}. {step.text}")
@@ -181,7 +180,7 @@ def _attempt(pending: PendingAttempt) -> Iterator[str]:
 
 def _jobs(jobs: RunningJobs) -> str:
     if jobs.at is None:
-        return "Not known: the scheduler gave no answer, and the node has not been heard."
+        return "Not known: the scheduler gave no answer, and the node has sent no heartbeat."
     heartbeat = f"the node's last heartbeat, {utc(jobs.at)}; no scheduler answered"
     return f"{', '.join(jobs.names) or 'None'} (from {'the scheduler' if jobs.from_scheduler else heartbeat})"
 

@@ -16,7 +16,7 @@ from sentinel_shared.describe import labelled
 from sentinel_shared.durations import utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.repair import Attempt, Automation, Hold
-from sentinel_shared.terminal import Commands, aligned
+from sentinel_shared.terminal import Commands, aligned, table
 
 _STEPS = ("evidence", "reset", "reboot", "diagnose", "ticket")
 _LATEST = 5  # stops, starts and resets in the status
@@ -45,9 +45,8 @@ def add_commands(commands: Commands) -> None:
 
 
 def _list(given: Namespace) -> None:
-    report(
-        given, Connection(given).pages(Attempt, "/attempts", given.limit, **query_of(given)), views.attempts
-    )
+    page = Connection(given).pages(Attempt, "/attempts", given.limit, **query_of(given))
+    report(given, page, views.attempts)
 
 
 def _show(given: Namespace) -> None:
@@ -77,9 +76,8 @@ def _fetch_history(connection: Connection) -> AutomationHistory:
 
 
 def _switch(given: Namespace, way: str) -> None:
-    report(
-        given, Connection(given).post(Automation, f"/automation/{way}", api.Remark(given.note)), _automation
-    )
+    state = Connection(given).post(Automation, f"/automation/{way}", api.Remark(given.note))
+    report(given, state, _automation)
 
 
 def _reset(given: Namespace) -> None:
@@ -106,15 +104,15 @@ def _attempt(one: Attempt) -> Iterator[str]:
     }
     yield from (line for label, text in facts.items() if text for line in labelled(label, str(text)))
     yield from ["", "Done"] * bool(one.deeds)
-    for deed in one.deeds:
-        yield f"  {utc(deed.began)}  {deed.text}" + " (not seen to end yet)" * (deed.ended is None)
-        if deed.command:
+    for step in one.deeds:
+        yield f"  {utc(step.began)}  {step.text}" + " (not seen to end yet)" * (step.ended is None)
+        if step.command:
             yield from (
-                f"    | {line}" for line in [f"$ {shlex.join(deed.command)}", *deed.output.splitlines()]
+                f"    | {line}" for line in [f"$ {shlex.join(step.command)}", *step.output.splitlines()]
             )
-        if deed.size and deed.kept:
-            fetch = f"sentinel attempt {one.id} --output {deed.stage.name.lower()} > FILE"
-            yield f"    {deed.size:,} bytes are kept: {fetch}"
+        if step.size and step.kept:
+            fetch = f"sentinel attempt {one.id} --output {step.stage.name.lower()} > FILE"
+            yield f"    {step.size:,} bytes are kept: {fetch}"
 
 
 def _automation(state: Automation) -> Iterator[str]:
@@ -136,7 +134,7 @@ def _automation(state: Automation) -> Iterator[str]:
         ]
         for one in state.clusters
     ]
-    yield from aligned([["CLUSTER", "NODES", "SCHEDULER", "OUT", "DRAINS", "POLICY"], *rows]) if rows else ()
+    yield from table(["CLUSTER", "NODES", "SCHEDULER", "OUT", "DRAINS", "POLICY"], rows)
     for one in state.clusters:
         if one.trouble:
             yield f"{one.scheduler} of cluster {one.name} does not answer: {one.trouble}"

@@ -1,4 +1,4 @@
-"""The `sentinel` command line. It does all that the pages do, through the same API."""
+"""The `sentinel` command line. It can do everything that the web pages can, through the same API."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
@@ -59,11 +59,7 @@ def _add_reading(commands: Commands) -> None:
 
 def _add_changing(commands: Commands) -> None:
     _on_incident(
-        commands,
-        "ack",
-        "acknowledge",
-        "take it in hand, which stops its paging",
-        lambda given: api.Remark(given.note),
+        commands, "ack", "acknowledge", "acknowledge it, which stops its paging", _remark
     ).add_argument("--note", default="")
     _on_incident(
         commands, "assign", "assign", "give it to someone", lambda given: api.Assignment(given.to)
@@ -71,9 +67,9 @@ def _add_changing(commands: Commands) -> None:
     _on_incident(
         commands, "note", "note", "add a note", lambda given: api.Remark(" ".join(given.text))
     ).add_argument("text", nargs="+")
-    _on_incident(
-        commands, "repair", "repair", "say that its repair has begun", lambda given: api.Remark(given.note)
-    ).add_argument("--note", default="")
+    _on_incident(commands, "repair", "repair", "record that its repair has begun", _remark).add_argument(
+        "--note", default=""
+    )
     snooze = _on_incident(
         commands,
         "snooze",
@@ -105,7 +101,7 @@ def _add_changing(commands: Commands) -> None:
     approvals.add_commands(commands)
 
     maintenance = commands.group("maintenance", "planned work, which raises no page")
-    add(maintenance, "list", "list what has yet to end", _list_maintenance)
+    add(maintenance, "list", "list current and future maintenance", _list_maintenance)
     plan = of_origin(add(maintenance, "add", "plan maintenance", _plan))
     plan.add_argument("nodes", metavar="HOSTLIST")
     plan.add_argument("--for", dest="span", type=span, metavar="SPAN", required=True)
@@ -129,33 +125,31 @@ def _on_incident(
     return parser
 
 
+def _remark(given: Namespace) -> api.Remark:
+    return api.Remark(given.note)
+
+
 def _segment(name: str) -> str:
     return quote(name, safe="", errors="replace")
 
 
 def _fleet(given: Namespace) -> None:
-    report(
-        given,
-        Connection(given).get(api.FleetSummary, "/fleet", limit=given.limit, **query_of(given)),
-        views.fleet,
-    )
+    summary = Connection(given).get(api.FleetSummary, "/fleet", limit=given.limit, **query_of(given))
+    report(given, summary, views.fleet)
 
 
-def _table(given: Namespace, path: str) -> None:
+def _csv(given: Namespace, path: str) -> None:
     if given.json or getattr(given, "hostlist", False):
-        raise Refusal("--csv is a format of its own; leave out the other")
+        raise Refusal("--csv cannot be combined with --json or --hostlist")
     # No cell holds a line break, so a line is a row.
     show(Connection(given).content("GET", path, **query_of(given)).decode(errors="replace").splitlines())
 
 
 def _incidents(given: Namespace) -> None:
     if given.csv:
-        return _table(given, "/incidents.csv")
-    return report(
-        given,
-        Connection(given).pages(Incident, "/incidents", given.limit, **query_of(given)),
-        views.incidents,
-    )
+        return _csv(given, "/incidents.csv")
+    page = Connection(given).pages(Incident, "/incidents", given.limit, **query_of(given))
+    return report(given, page, views.incidents)
 
 
 def _show(given: Namespace) -> None:
@@ -180,7 +174,7 @@ def _show(given: Namespace) -> None:
 
 
 def _show_whole(given: Namespace, connection: Connection) -> None:
-    """The verdict is shown even if the graph or the model has nothing to say."""
+    """Shows the verdict even if the graph or the model cannot be reached."""
     path = f"/incidents/{given.incident}"
     detail = connection.get(api.IncidentDetail, path)
     advice, latest = None, None
@@ -201,23 +195,17 @@ def _show_whole(given: Namespace, connection: Connection) -> None:
 
 def _nodes(given: Namespace) -> None:
     if given.csv:
-        return _table(given, "/nodes.csv")
-    page = Connection(given).pages(
-        api.NodeRow, "/nodes", 1_000_000 if given.hostlist else given.limit, **query_of(given)
-    )
-    return report(
-        given,
-        page,
-        (lambda listed: [compress(row.name for row in listed.items)]) if given.hostlist else views.nodes,
-    )
+        return _csv(given, "/nodes.csv")
+    most = 1_000_000 if given.hostlist else given.limit
+    page = Connection(given).pages(api.NodeRow, "/nodes", most, **query_of(given))
+    if given.hostlist:
+        return report(given, page, lambda listed: [compress(row.name for row in listed.items)])
+    return report(given, page, views.nodes)
 
 
 def _node(given: Namespace) -> None:
-    report(
-        given,
-        Connection(given).get(api.NodeDetail, f"/nodes/{_segment(given.name)}", **query_of(given)),
-        views.node,
-    )
+    detail = Connection(given).get(api.NodeDetail, f"/nodes/{_segment(given.name)}", **query_of(given))
+    report(given, detail, views.node)
 
 
 def _gpu(given: Namespace) -> None:
@@ -225,11 +213,8 @@ def _gpu(given: Namespace) -> None:
     if given.report and given.json:
         raise Refusal("the report is plain text; leave out --json or --report")
     if given.report:
-        show(
-            connection.content("GET", f"{path}/report", **query_of(given))
-            .decode(errors="replace")
-            .splitlines()
-        )
+        text = connection.content("GET", f"{path}/report", **query_of(given)).decode(errors="replace")
+        show(text.splitlines())
     else:
         report(given, connection.get(api.GpuDetail, path, **query_of(given)), views.gpu)
 
@@ -243,28 +228,19 @@ def _handover(given: Namespace) -> None:
 
 
 def _list_maintenance(given: Namespace) -> None:
-    report(
-        given,
-        Connection(given).pages(Maintenance, "/maintenance", api.MAX_PAGE),
-        lambda page: views.maintenance(page.items),
-    )
+    page = Connection(given).pages(Maintenance, "/maintenance", api.MAX_PAGE)
+    report(given, page, lambda listed: views.maintenance(listed.items))
 
 
 def _plan(given: Namespace) -> None:
     asked = api.Planning(given.nodes, given.span, given.reason, given.start, given.origin)
-    report(
-        given,
-        Connection(given).post(Maintenance, "/maintenance", asked),
-        lambda one: views.maintenance([one]),
-    )
+    planned = Connection(given).post(Maintenance, "/maintenance", asked)
+    report(given, planned, lambda one: views.maintenance([one]))
 
 
 def _end(given: Namespace) -> None:
-    report(
-        given,
-        Connection(given).send(Maintenance, "DELETE", f"/maintenance/{given.id}", None),
-        lambda one: views.maintenance([one]),
-    )
+    ended = Connection(given).send(Maintenance, "DELETE", f"/maintenance/{given.id}", None)
+    report(given, ended, lambda one: views.maintenance([one]))
 
 
 def _retire(given: Namespace) -> None:

@@ -24,7 +24,7 @@ DEFAULT_URL = "http://127.0.0.1:7431"
 
 
 def _user() -> str:
-    """Who is using the host's shared token. In a container, the user may have no name."""
+    """The name to record for the host's shared token. It is empty if the user has none, as in a container."""
     try:
         return re.sub(r"[^\w.@-]", "", os.environ.get("SUDO_USER") or getpass.getuser(), flags=re.ASCII)
     except (KeyError, OSError):
@@ -71,9 +71,9 @@ class Connection:
         self._headers = {"content-type": "application/json", "x-sentinel-user": _user()}
         if token:
             self._headers["authorization"] = f"Bearer {token}"
-        # The system's own authorities, where a site's private one will be.
+        # Use the system's certificate authorities, which include a site's private one.
         trust = self.url.startswith("https") and ssl.create_default_context()
-        # A proxy in the environment would carry a request for this host over the network.
+        # Bypass proxies for loopback, because a proxy would carry the token over the network.
         proxied = not is_loopback(urlsplit(self.url).hostname)
         self._http = httpx.Client(timeout=30, verify=trust, trust_env=proxied)
 

@@ -1,4 +1,4 @@
-"""`sentinel kb`, which asks past cases, and `sentinel rules`, which turns them into rules."""
+"""`sentinel kb`, which queries past cases, and `sentinel rules`, which manages the rules learnt from them."""
 
 from argparse import ArgumentParser, Namespace
 from functools import partial
@@ -87,9 +87,8 @@ def _similar(given: Namespace) -> None:
 
 
 def _advice(given: Namespace) -> None:
-    report(
-        given, Connection(given).get(knowledge.Advice, f"/incidents/{given.incident}/advice"), views.advice
-    )
+    advice = Connection(given).get(knowledge.Advice, f"/incidents/{given.incident}/advice")
+    report(given, advice, views.advice)
 
 
 def _list(given: Namespace) -> None:
@@ -112,7 +111,7 @@ def _check(given: Namespace) -> int:
 
 def _decide(route: str, given: Namespace) -> None:
     decided = Connection(given).post(Candidate, f"{_path(given.id)}/{route}", api.Remark(given.note))
-    then = "Agents follow once `sentinel rules export` has been carried to them."
+    then = "To apply this on agents, copy the output of `sentinel rules export` to them."
     report(given, decided, lambda one: [f"{mark(one.origin)}{one.id} is {one.state}. {then}"])
 
 

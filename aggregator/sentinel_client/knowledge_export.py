@@ -7,18 +7,18 @@ import msgspec
 from sentinel_shared.errors import Refusal
 from sentinel_shared.knowledge import RuleFolder
 
-# What the last export wrote. Agents pass over hidden files.
+# Lists the files of the last export. It is hidden, so that agents do not load it as rules.
 MANIFEST = ".sentinel-export.json"
 
 
 def write_folder(folder: Path, exported: RuleFolder) -> list[str]:
-    """Returns the files that it removed, such as those of retired rules."""
+    """Returns the names of the files that were removed, such as those of retired rules."""
     earlier = _earlier(folder)
     paths = {name: _inside(folder, name) for name in [*earlier, *exported.files]}
     for name, text in exported.files.items():
         if name not in earlier and paths[name].exists() and paths[name].read_bytes() != text.encode():
             raise Refusal(f"{paths[name]} is not from an export, and differs; move it, or export elsewhere")
-    # Listed before they are written, so that an export which is cut short can be run again.
+    # List the files before writing them, so that an interrupted export can be run again.
     _replace(folder / MANIFEST, msgspec.json.encode(sorted(paths)))
     for name, text in exported.files.items():
         _replace(paths[name], text.encode())
@@ -46,7 +46,7 @@ def _inside(folder: Path, name: str) -> Path:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """Whoever copies the folder meanwhile gets a whole file, old or new."""
+    """Replaces the file atomically, so that anyone copying the folder gets a whole file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     partial.write_bytes(content)

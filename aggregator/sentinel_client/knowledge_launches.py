@@ -1,4 +1,4 @@
-"""`sentinel kb preflight`, and the records of launches behind it."""
+"""`sentinel kb preflight`, `boots`, `boot` and `hypotheses`: what the fleet knows about launches."""
 
 from argparse import Namespace
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from sentinel_shared.launch import wording
 from sentinel_shared.launch.options import spelt
 from sentinel_shared.launch.questions import Hypothesis, Preflight
 from sentinel_shared.launch.records import LaunchAttempt, LaunchRecord, LaunchTarget
-from sentinel_shared.terminal import Commands, aligned, counted
+from sentinel_shared.terminal import Commands, aligned, counted, table
 
 
 def add_commands(kb: Commands) -> None:
@@ -26,7 +26,7 @@ def add_commands(kb: Commands) -> None:
     asking.add_argument("--engine-version", metavar="VERSION", help="vLLM's, such as 0.11.0 or 0.11")
     asking.add_argument("--quantization", help="such as fp8, or none")
     asking.add_argument("--revision", help="a commit, or its beginning")
-    asking.add_argument("--family", help="its config's model_type, to see what its relatives met")
+    asking.add_argument("--family", help="its config's model_type, to see failures of related models")
     asking.add_argument("--provider", metavar="HOST", help="default: huggingface.co")
     asking.add_argument(
         "--option",
@@ -38,10 +38,12 @@ def add_commands(kb: Commands) -> None:
     asking.add_argument(
         "--part", action="append", default=[], metavar="NAME=VALUE", help="of its execution fingerprint"
     )
-    asking.add_argument("--like", type=int, metavar="BOOT", help="take all that is not given from this boot")
-    boots = of_origin(add(kb, "boots", "list the records of launches, newest first", _boots))
+    asking.add_argument("--like", type=int, metavar="ID", help="take all that is not given from this launch")
+    boots = of_origin(add(kb, "boots", "list the records of launches, newest first", _launches))
     boots.add_argument("artifact", nargs="?", metavar="MODEL")
-    add(kb, "boot", "one launch: its attempts, trials, cost and memory", _boot).add_argument("boot", type=int)
+    add(kb, "boot", "one launch: its attempts, trials, cost and memory", _launch).add_argument(
+        "boot", type=int
+    )
     for listing in (
         boots,
         add(kb, "hypotheses", "the model's calls on launches; --json has the prompts", _hypotheses),
@@ -56,36 +58,33 @@ def _preflight(given: Namespace) -> None:
         for name in (*LaunchTarget.__struct_fields__, "provider", "origin")
         if (value := getattr(given, name))
     }
-    # A flag is named without its dashes, which would be taken for one of our own.
+    # Users give a flag without its dashes, because argparse would take it for an option of this command.
     options = [one if one[:1].isupper() or one[:2] == "--" else f"--{one}" for one in given.option]
     parts = given.part
     if given.like is not None:
-        boot = connection.get(LaunchRecord, f"/boots/{given.like}")
-        launch = boot.launch
+        record = connection.get(LaunchRecord, f"/boots/{given.like}")
+        launch = record.launch
         named = {name: value for name, value in query.items() if name in launch.execution}
         ranks = next(({"rank": one.rank} for one in launch.profiles if one.rank), {})
         parts = [*(f"{name}={value}" for name, value in (launch.execution | ranks | named).items()), *parts]
-        if options:  # they are no longer that boot's
+        if options:  # changed options invalidate that launch's hashes
             parts = [one for one in parts if not one.startswith(("options=", "engine_config="))]
         options = [*(f"{name}={value}" for name, value in launch.options.items()), *options]
-        query = asdict(launch.target) | {"provider": launch.provider, "origin": boot.origin} | query
+        query = asdict(launch.target) | {"provider": launch.provider, "origin": record.origin} | query
     if not query.get("artifact"):
-        raise Refusal("name a model, or a boot with --like")
-    report(
-        given,
-        connection.get(Preflight, "/kb/preflight", option=options, part=parts, **query),
-        wording.preflight,
-    )
+        raise Refusal("name a model, or a launch with --like")
+    known = connection.get(Preflight, "/kb/preflight", option=options, part=parts, **query)
+    report(given, known, wording.preflight)
 
 
-def _boots(given: Namespace) -> None:
+def _launches(given: Namespace) -> None:
     page = Connection(given).pages(
         LaunchRecord, "/boots", given.limit, artifact=given.artifact, origin=given.origin
     )
     report(given, page, _table)
 
 
-def _boot(given: Namespace) -> None:
+def _launch(given: Namespace) -> None:
     report(given, Connection(given).get(LaunchRecord, f"/boots/{given.boot}"), _detail)
 
 
@@ -110,14 +109,14 @@ def _table(page: Page[LaunchRecord]) -> list[str]:
         ]
         for one in page.items
     ]
-    return aligned([["BOOT", "AT", "NODE", "USER", "ATTEMPTS", "LAST", "WHAT"], *rows]) if rows else []
+    return table(["LAUNCH", "AT", "NODE", "USER", "ATTEMPTS", "LAST", "WHAT"], rows)
 
 
-def _detail(boot: LaunchRecord) -> Iterator[str]:
-    launch, cost, layout = boot.launch, boot.cost, boot.launch.topology
-    yield f"{mark(boot.origin)}Boot {boot.id}: {wording.spoken_target(launch.target)}"
+def _detail(record: LaunchRecord) -> Iterator[str]:
+    launch, cost, layout = record.launch, record.cost, record.launch.topology
+    yield f"{mark(record.origin)}Launch {record.id}: {wording.spoken_target(launch.target)}"
     yield from labelled(
-        "By", f"{boot.user} on {boot.node}, {utc(boot.at)}. What follows is that user's word."
+        "By", f"{record.user} on {record.node}, {utc(record.at)}. That user reported the rest."
     )
     yield from labelled("Family", launch.target.family or "not known")
     sizes = f"tensor {layout.tensor}, pipeline {layout.pipeline}, data {layout.data}"
@@ -132,7 +131,7 @@ def _detail(boot: LaunchRecord) -> Iterator[str]:
         yield from (f"{'':14}| {line}" for line in (attempt.failure.evidence if attempt.failure else ()))
         for way in attempt.unmet:
             yield from labelled("", f"The request was not met: {way}.")
-    for trial in boot.trials:
+    for trial in record.trials:
         remedy = trial.remedy
         yield from labelled(
             "Trial", f"{spelt(remedy.fix)} for {remedy.failure} [{remedy.source}]: {trial.result}"

@@ -7,7 +7,7 @@ from sentinel_shared import api, knowledge
 from sentinel_shared.describe import cited, headline, labelled
 from sentinel_shared.durations import spoken, utc
 from sentinel_shared.knowledge import Context, spoken_context
-from sentinel_shared.terminal import aligned, counted
+from sentinel_shared.terminal import aligned, counted, table
 
 _NAMED = 5  # contexts
 _PROOFS = 20
@@ -34,18 +34,18 @@ def together(found: knowledge.Together) -> Iterator[str]:
         [_when(one.after), one.fingerprint, f"{one.probability:.0%}", f"{one.cases:,}", one.title]
         for one in found.companions
     ]
-    yield from aligned([["WHEN", "ALSO", "CHANCE", "CASES", "WHAT"], *rows]) if rows else ["It came alone."]
+    yield from table(["WHEN", "ALSO", "CHANCE", "CASES", "WHAT"], rows) or ["It came alone."]
 
 
 def breaks(found: knowledge.Breaks) -> Iterator[str]:
     yield f"{mark(found.origin)}{counted(found.cases, 'case')} {_where(found.matched)}."
-    if rows := [[one.fingerprint, f"{one.cases:,}", f"{one.share:.0%}", one.title] for one in found.failures]:
-        yield from aligned([["FINGERPRINT", "CASES", "SHARE", "WHAT"], *rows])
+    rows = [[one.fingerprint, f"{one.cases:,}", f"{one.share:.0%}", one.title] for one in found.failures]
+    yield from table(["FINGERPRINT", "CASES", "SHARE", "WHAT"], rows)
     for known in found.constraints:
         one = known.constraint
         yield (
             f"{one.subject[1]} {one.relation.replace('_', ' ')} {' '.join(one.target)}, "
-            f"going by {counted(known.cases, 'case')} of {known.fingerprint}."
+            f"based on {counted(known.cases, 'case')} of {known.fingerprint}."
         )
 
 
@@ -119,11 +119,7 @@ def candidates(page: api.Page[knowledge.Candidate]) -> list[str]:
         ]
         for one in page.items
     ]
-    return (
-        aligned([["ID", "STATE", "ACTION", "HELD", "FOR"], *rows])
-        if rows
-        else ["There is no candidate rule."]
-    )
+    return table(["ID", "STATE", "ACTION", "HELD", "FOR"], rows) or ["There is no candidate rule."]
 
 
 def candidate(one: knowledge.Candidate) -> Iterator[str]:
@@ -136,7 +132,7 @@ def candidate(one: knowledge.Candidate) -> Iterator[str]:
     proofs = [
         [str(proof.boot or proof.incident), proof.node, utc(proof.began)] for proof in one.proofs[:_PROOFS]
     ]
-    yield from ("", *aligned([["BOOT" if one.fix else "INCIDENT", "NODE", "BEGAN"], *proofs]))
+    yield from ("", *aligned([["LAUNCH" if one.fix else "INCIDENT", "NODE", "BEGAN"], *proofs]))
     history = [[utc(step.at), step.state, step.by or "graph", step.text] for step in one.history]
     yield from ("", *aligned(history), "", *one.yaml.splitlines())
 

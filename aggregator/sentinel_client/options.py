@@ -1,4 +1,4 @@
-"""What the `sentinel` commands have in common: their options, and how they report."""
+"""The options and output handling that the `sentinel` commands share."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable

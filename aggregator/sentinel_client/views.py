@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from sentinel_shared import api
-from sentinel_shared.describe import cited, describe, headline, labelled
+from sentinel_shared.describe import cited, describe, headline, labelled, labelled_each
 from sentinel_shared.durations import spoken, utc
 from sentinel_shared.heartbeat import SourceState
 from sentinel_shared.hostlist import compress
@@ -14,7 +14,7 @@ from sentinel_shared.incidents import ACTIVE, Change, FleetFinding, Incident, Ki
 from sentinel_shared.knowledge import Advice
 from sentinel_shared.nodes import Maintenance
 from sentinel_shared.repair import Attempt
-from sentinel_shared.terminal import aligned, counted
+from sentinel_shared.terminal import aligned, counted, table
 from sentinel_shared.vocabulary import Origin
 
 _LISTED = 20
@@ -33,10 +33,12 @@ def _cut(text: str, width: int) -> str:
     return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
-def _more(page: api.Page[api.T]) -> Iterator[str]:
-    if page.next is not None:
+def _paged(header: list[str], rows: list[list[str]], page: api.Page[api.T]) -> list[str]:
+    lines = table(header, rows)
+    if lines and page.next is not None:
         count = f"{page.total - len(page.items):,} " if page.total else ""
-        yield f"... and {count}more; use --limit, or a filter"
+        lines.append(f"... and {count}more; use --limit, or a filter")
+    return lines
 
 
 def section(title: str, lines: Sequence[str]) -> Iterator[str]:
@@ -60,11 +62,7 @@ def incidents(page: api.Page[Incident]) -> list[str]:
         ]
         for one in page.items
     ]
-    return (
-        [*aligned([["ID", "AGE", "STATE", "ACTION", "", "NODES", "WHAT"], *rows]), *_more(page)]
-        if rows
-        else []
-    )
+    return _paged(["ID", "AGE", "STATE", "ACTION", "", "NODES", "WHAT"], rows, page)
 
 
 def declined(one: Attempt) -> str:
@@ -89,7 +87,7 @@ def attempts(page: api.Page[Attempt]) -> list[str]:
         for one in page.items
     ]
     header = ["ID", "AGE", "NODE", "ACTION", "INCIDENT", "STATUS", "APPROVED BY", "WHERE IT STANDS"]
-    return [*aligned([header, *rows]), *_more(page)] if rows else []
+    return _paged(header, rows, page)
 
 
 def nodes(page: api.Page[api.NodeRow]) -> list[str]:
@@ -106,14 +104,7 @@ def nodes(page: api.Page[api.NodeRow]) -> list[str]:
         ]
         for one in page.items
     ]
-    return (
-        [
-            *aligned([["NODE", "STATE", "FOR", "RACK", "GPUS", "DRIVER", "INCIDENT", "WHY"], *rows]),
-            *_more(page),
-        ]
-        if rows
-        else []
-    )
+    return _paged(["NODE", "STATE", "FOR", "RACK", "GPUS", "DRIVER", "INCIDENT", "WHY"], rows, page)
 
 
 def fleet(summary: api.FleetSummary) -> Iterator[str]:
@@ -147,7 +138,7 @@ def fleet(summary: api.FleetSummary) -> Iterator[str]:
 
 
 def incident(detail: api.IncidentDetail, added: Sequence[str] = ()) -> Iterator[str]:
-    """`added` is what the graph and the model say."""
+    """`added` holds the lines from the graph and the model."""
     one = detail.incident
     yield f"{mark(one.origin)}Incident {one.id}: {one.title}"
     facts = [
@@ -197,10 +188,9 @@ def incident(detail: api.IncidentDetail, added: Sequence[str] = ()) -> Iterator[
     yield from section("Timeline", timeline(detail.timeline[-_LISTED:]))
 
 
-def advice(given: Advice) -> Iterator[str]:
-    """In short. `sentinel kb` has the records behind it."""
-    for position, statement in enumerate(given.statements):
-        yield from labelled("" if position else "Cases", cited(statement))
+def advice(given: Advice) -> list[str]:
+    """A summary for `sentinel show`. `sentinel kb advice` shows the records behind it."""
+    return labelled_each("Cases", map(cited, given.statements))
 
 
 def faults(members: Sequence[FleetFinding]) -> list[str]:
@@ -237,7 +227,7 @@ def maintenance(windows: Sequence[Maintenance]) -> list[str]:
         ]
         for one in windows
     ]
-    return aligned([["ID", "FROM", "UNTIL", "NODES", "BY", "REASON"], *rows]) if rows else []
+    return table(["ID", "FROM", "UNTIL", "NODES", "BY", "REASON"], rows)
 
 
 def node(detail: api.NodeDetail) -> Iterator[str]:
@@ -293,7 +283,7 @@ def watch_list(watched: Sequence[api.Watched]) -> list[str]:
         [one.node, f"{one.score:.2f}", str(one.episodes), _ago(one.last), ", ".join(one.classes)]
         for one in watched
     ]
-    return aligned([["NODE", "SCORE", "EPISODES", "LAST", "CLASSES"], *rows]) if rows else []
+    return table(["NODE", "SCORE", "EPISODES", "LAST", "CLASSES"], rows)
 
 
 def trends(found: api.Trends) -> Iterator[str]:

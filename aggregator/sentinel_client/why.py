@@ -1,4 +1,4 @@
-"""`sentinel why`: was it the hardware? A job's log is read here, and never sent."""
+"""`sentinel why`: whether hardware caused a job to fail. A job's log is read locally, and never sent."""
 
 import io
 import sys
@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from sentinel_client.connection import Connection
 from sentinel_client.options import add, of_origin, report
+from sentinel_client.views import mark
 from sentinel_shared.chunks import MAX_LINE, CutShort, chunks, open_log
-from sentinel_shared.describe import cited, describe_failure, headline, labelled, quoted
+from sentinel_shared.describe import cited, describe_failure, headline, labelled, labelled_each, quoted
 from sentinel_shared.durations import utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.failures import Failure
@@ -19,7 +20,7 @@ from sentinel_shared.findings import Statement
 from sentinel_shared.hostlist import compress
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.terminal import Commands, printable
-from sentinel_shared.vocabulary import Origin, Source
+from sentinel_shared.vocabulary import Source
 from sentinel_shared.why import RULE, Run, Sighting, Whose, Why, WhyAnswer, conclude
 from sentinel_shared.workload.lines import unpack
 from sentinel_shared.workload.sieve import Sieve
@@ -37,7 +38,7 @@ _WHOSE = {Whose.THIS_JOB: "; this job's", Whose.OTHER_JOBS: "; another job's", W
 
 
 def add_command(commands: Commands) -> None:
-    parser = of_origin(add(commands, "why", "whether a job failed of the hardware", _why))
+    parser = of_origin(add(commands, "why", "whether hardware caused a job to fail", _why))
     parser.add_argument("job", metavar="JOB", help="a Slurm job's number, or a pod as NAMESPACE/NAME or UID")
     parser.add_argument("--log", metavar="FILE", help="the job's own output; - is standard input")
     parser.add_argument("--rules", type=Path, metavar="FOLDER", help="a site's own rules, for --log")
@@ -62,7 +63,7 @@ def _why(given: Namespace) -> None:
 
 
 def _read_log(book: Rulebook, path: str) -> Failure | None:
-    """The failure of the last launch in it."""
+    """Returns the failure of the last launch in the log."""
     from sentinel_shared.workload.classifier import Classifier
 
     classifier, sieve = Classifier(book), Sieve(book)
@@ -90,11 +91,10 @@ def _whole_lines(file: io.BufferedReader) -> Iterator[bytes]:
 
 
 def _view(why: Why) -> Iterator[str]:
-    mark = "" if why.origin is Origin.LIVE else f"[{why.origin.upper()}] "
     for number, run in enumerate(why.runs, 1):
         which = f" (run {number} of {len(why.runs)})" * (len(why.runs) > 1)
         yield from [""] * (number > 1)
-        yield f"{mark}{_ANSWERS[run.answer]}{f': {run.culprit}' if run.culprit else ''}.{which}"
+        yield f"{mark(why.origin)}{_ANSWERS[run.answer]}{f': {run.culprit}' if run.culprit else ''}.{which}"
         yield from _run(run, why.cluster)
 
 
@@ -103,15 +103,14 @@ def _run(run: Run, cluster: str) -> Iterator[str]:
     if run.start is not None:
         until = "now" if run.end is None else utc(run.end)
         yield from labelled("Ran", f"on {compress(run.nodes)}, from {utc(run.start)} to {until} [scheduler]")
-    for position, reason in enumerate(run.reasons):
-        yield from labelled("" if position else "Why", cited(reason))
+    yield from labelled_each("Why", map(cited, run.reasons))
     if run.failure and run.verdict:
         said = "The job's own error [quoted]" if run.culprit else cited(run.verdict.reasons[0])
         yield from labelled("Output", said)
         yield from quoted(run.failure.evidence[:3])
         yield from describe_failure(run.failure)
-        for position, step in enumerate(() if run.culprit else run.verdict.steps):
-            yield from labelled("" if position else "Do", f"{position + 1}. {step.text}")
+        steps = enumerate(() if run.culprit else run.verdict.steps, 1)
+        yield from labelled_each("Do", (f"{number}. {step.text}" for number, step in steps))
     shown = sorted(
         run.sightings, key=lambda one: (one.member.node != run.culprit, one.whose is Whose.OTHER_JOBS)
     )
@@ -120,8 +119,7 @@ def _run(run: Run, cluster: str) -> Iterator[str]:
         yield from quoted(line for evidence in sighting.evidence[:2] for line in evidence.lines[:1])
     if more := run.more + len(shown[MAX_SHOWN:]):
         yield from labelled("", f"And {more:,} more.")
-    for position, node in enumerate(run.unseen[:MAX_SHOWN]):
-        yield from labelled("" if position else "Unseen", f"{node.node}: {node.why}")
+    yield from labelled_each("Unseen", (f"{one.node}: {one.why}" for one in run.unseen[:MAX_SHOWN]))
 
 
 def _sighting(sighting: Sighting) -> str:

@@ -6,7 +6,7 @@ Who = TypeVar("Who")
 
 
 class Allowance(Generic[Who]):
-    """Each may spend `rate` a second, and `burst` at once after a quiet spell."""
+    """Each sender may spend `rate` a second, and up to `burst` at once after being idle."""
 
     def __init__(self, rate: float, burst: float, remembered: int = 1_000_000) -> None:
         self._rate, self._burst, self._remembered = rate, burst, remembered

@@ -20,7 +20,7 @@ _TOKEN_PREFIX = "nsj1."
 
 
 class Credentials(Struct, frozen=True):
-    """A key file. `name` is the node that the key speaks for, or the importer's own name."""
+    """A key file. `name` is the node that owns the key, or the importer's name."""
 
     name: str
     endpoints: Endpoints
@@ -30,7 +30,7 @@ class Credentials(Struct, frozen=True):
 
 
 class JoinToken(Struct, frozen=True, array_like=True):
-    """It carries the aggregator's public key, so a node cannot be led to join an impostor."""
+    """A token for enrolling. It carries the aggregator's public key, so a node cannot join an impostor."""
 
     endpoints: Endpoints
     server_key: CurveKey
@@ -65,7 +65,7 @@ def read_credentials(path: Path) -> Credentials:
 
 
 def write_secret(path: Path, content: bytes) -> None:
-    """Whole or not at all, and readable by its owner alone."""
+    """Writes the file atomically, readable only by its owner."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     with os.fdopen(
         os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600), "wb"

@@ -1,4 +1,4 @@
-"""A finding as plain text for a terminal or a ticket: what, where, what to do, why, and says who."""
+"""Formats a finding as plain text for a terminal or a ticket: the fault, its verdict and its sources."""
 
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -84,8 +84,7 @@ def describe_verdict(verdict: Verdict) -> Iterator[str]:
         yield from (f"{_MARGIN}     {line}" for line in (step.command or "").splitlines())
     if verdict.runbook:
         yield from labelled("Runbook", verdict.runbook)
-    for position, reason in enumerate(verdict.reasons):
-        yield from labelled("" if position else "Why", cited(reason))
+    yield from labelled_each("Why", map(cited, verdict.reasons))
 
 
 def cited(statement: Statement) -> str:
@@ -97,6 +96,11 @@ def summary(evidence: Evidence) -> str:
     place = f" on {evidence.device}" if evidence.device else ""
     details = f" ({'; '.join(evidence.details)})" if evidence.details else ""
     return f"{evidence.count:,} x {evidence.name}{place}{details}"
+
+
+def labelled_each(label: str, texts: Iterable[str]) -> list[str]:
+    """Several paragraphs, with the label beside the first."""
+    return [line for place, text in enumerate(texts) for line in labelled("" if place else label, text)]
 
 
 def labelled(label: str, text: str) -> list[str]:

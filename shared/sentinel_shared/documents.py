@@ -24,7 +24,7 @@ class File(str):
 
 class _Loader(yaml.CSafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        """YAML would keep the last of two equal keys and drop the first without a word."""
+        """Refuses a duplicate key, where PyYAML would silently keep the last value."""
         seen = set()
         for key, _ in node.value:
             if (name := str(key.value)) in seen:
@@ -59,7 +59,7 @@ def read_yaml(path: Path, trusted: bool = False) -> Any:
 
 
 def _pasted(text: str, tabs: bool) -> str:
-    """Names what copying from a page or a chat leaves in a file, and no one sees."""
+    """Names a hard-to-see character or fence that pasting from a web page or a chat left in the file."""
     signs = {"^```": "a Markdown fence", "\u00a0": "a no-break space", "\r.": "a lone carriage return"}
     signs |= {"^ *\t": "a tab in its indentation"} if tabs else {}
     for number, line in enumerate(text.split("\n"), 1):

@@ -33,7 +33,7 @@ def utc(wall: float) -> str:
 
 
 def when(stamp: Stamp) -> str:
-    """A stamp, claiming no more than its log did."""
+    """Formats a timestamp, leaving out the year or time zone if its log did not give one."""
     if stamp.wall is None:
         return "no time given" if stamp.uptime is None else f"uptime {stamp.uptime:.0f} s"
     if stamp.dating is Dating.YEARLESS:

@@ -2,4 +2,4 @@
 
 
 class Refusal(Exception):
-    """We cannot do what was asked. The text names the cause and the way out."""
+    """A request that cannot be carried out. The message names the cause and what to do about it."""

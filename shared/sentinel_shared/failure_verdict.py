@@ -1,4 +1,4 @@
-"""The verdict on a job's failure by its output alone. It can ask for a look, and never drains."""
+"""The verdict on a job's failure from its output alone. It never drains, since the output is untrusted."""
 
 from msgspec.structs import replace
 
@@ -19,5 +19,5 @@ def verdict_on(book: Rulebook, failure: Failure) -> Verdict:
     advised = advice.advise(book, own, advice.CommandTarget("", None, None, ()), (), failure.failure_class)
     # A site's `substitute` must not become a way for a job to drain a node.
     verdict = advised if advised.action in FOR_OUTPUT else replace(own, runbook=advised.runbook)
-    # The policy's steps for each action are written for a GPU's faults.
+    # Leave out the policy's steps for the action, which are written for GPU faults.
     return replace(verdict, steps=(*(Step(one.text) for one in failure.corrections), *rule.steps))

@@ -1,4 +1,4 @@
-"""What the classifier makes of a job's output. All of it is the job's own word, and so untrusted."""
+"""A failure as the classifier reads it from a job's output. The job wrote the text, so it is untrusted."""
 
 from enum import IntEnum, StrEnum
 from typing import Annotated, Literal
@@ -22,12 +22,12 @@ class Layer(IntEnum):
 
 
 class Correction(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """One way out of a failure. A flag whose value is null takes none."""
+    """One way to fix a failure. A flag whose value is null takes no value."""
 
     text: Annotated[str, Meta(min_length=1, max_length=1000)]
     flags: dict[Flag, Value | None] = {}
     environment: dict[Variable, Value] = {}
-    # No program may apply it, whatever its record: it runs foreign code, or needs more hardware.
+    # Never applied automatically, however well it has worked: it runs foreign code, or needs more hardware.
     needs_person: bool = False
 
 
@@ -38,15 +38,15 @@ class Frame(Struct, frozen=True):
 
 
 class Failure(Struct, frozen=True, omit_defaults=True):
-    """One failure, however many processes and lines told of it."""
+    """One failure, however many processes and lines reported it."""
 
-    # The same wherever and whenever the same error comes: no pid, path, address or size is in it.
+    # The same for every occurrence of an error, since it leaves out pids, paths, addresses and sizes.
     fingerprint: Fingerprint
     # The error itself, without the log's prefixes.
     message: str
     # A few lines as they were logged.
     evidence: tuple[str, ...]
-    # These three are null for a failure that no rule knows, but for a layer that the log itself shows.
+    # These three are null if no rule matches, except that `layer` is set if the log itself shows it.
     rule: str | None = None
     failure_class: str | None = None
     layer: Layer | None = None

@@ -15,7 +15,7 @@ FindingId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
 
 
 class Statement(Struct, frozen=True, omit_defaults=True):
-    """Something that we claim, with who says so and what they rely on."""
+    """A claim, with its source and the reference that it relies on."""
 
     text: str
     source: Source
@@ -41,7 +41,7 @@ class Verdict(Struct, frozen=True):
 
     @property
     def gravity(self) -> tuple[bool, int]:
-        """Sorts verdicts: those that drain are graver, then those later in the vocabulary."""
+        """A sort key for severity: verdicts that drain come last, and ties follow the order of `Action`."""
         return self.drain, RANK[self.action]
 
 
@@ -77,7 +77,7 @@ class Remedy(StrEnum):
 
 _ANY = (Remedy.BOOT, Remedy.DRIVER_LOAD, Remedy.RESET)
 
-# What each action is satisfied by, given a clean reading afterwards. The rest wait for a person or a swap.
+# The remedies that complete each action, if a clean reading follows. Other actions need a person or a swap.
 SATISFIED_BY: dict[Action, tuple[Remedy, ...]] = {
     Action.NEEDS_HUMAN_REVIEW: _ANY,
     Action.FIX_HOST_SOFTWARE: (Remedy.BOOT, Remedy.DRIVER_LOAD),
@@ -118,13 +118,13 @@ class Finding(Struct, frozen=True):
     gpu: Gpu | None = None
     driver: str | None = None
     layer: int | None = None
-    # Set exactly when it rests on a job's own output, which is untrusted and never drains a node.
+    # Set only if the finding comes from a job's own output, which is untrusted and never drains a node.
     workload: Failure | None = None
     log: str | None = None
     state: FindingState = FindingState.OPEN
     merged_into: FindingId | None = None
     ending: Ending | None = None
-    # True if a reset must take in more than its own GPU, as after a fault of an NVSwitch.
+    # True if a reset must cover more than this GPU, as after an NVSwitch fault.
     reset_all: bool = False
 
 

@@ -31,7 +31,7 @@ def expand(hostlist: str) -> list[str]:
 
 
 def _expand(part: str) -> Iterator[str]:
-    # Text and the contents of brackets take turns.
+    # The pieces alternate between plain text and the contents of brackets.
     pieces = re.split(r"\[([^\[\]]*)\]", part)
     brackets = [[_span(span) for span in piece.split(",")] for piece in pieces[1::2]]
     _limit(prod(sum(len(numbers) for numbers, _ in spans) for spans in brackets))
@@ -43,7 +43,7 @@ def _expand(part: str) -> Iterator[str]:
 
 
 def _span(text: str) -> tuple[range, int]:
-    """Its numbers, and how wide they are written."""
+    """Returns a range's numbers, and the width that they are padded to."""
     ends = re.fullmatch(r"\s*([0-9]{1,9})(?:-([0-9]{1,9}))?\s*", text)
     if not ends or int(ends[2] or ends[1]) < int(ends[1]):
         raise Refusal(f"{text[:40]!r} is not a range; write it like gpu[001-004,009]")

@@ -1,4 +1,4 @@
-"""Tells systemd how the daemon is. systemd-python could, but it is optional and this is one datagram."""
+"""Sends sd_notify messages to systemd. Each is one datagram, so the optional systemd-python is not used."""
 
 import os
 import socket
@@ -7,7 +7,7 @@ from contextlib import suppress
 
 class Notifier:
     def __init__(self) -> None:
-        # Taken out of the environment, so that no child can speak for us.
+        # Removed from the environment, so that no child process can notify systemd in the daemon's name.
         address = os.environ.pop("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
         limit = os.environ.pop("WATCHDOG_USEC", "")

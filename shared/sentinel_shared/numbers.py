@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from sentinel_shared.failures import Correction
+from sentinel_shared.patterns import search
 
 Number = int | float
 
@@ -26,12 +27,12 @@ def _divisors(number: Number) -> list[int]:
 
 
 def _share(part: Number, whole: Number) -> float | None:
-    """In hundredths, less one: the figures are rounded, and free memory moves a little."""
+    """The ratio rounded down, less 0.01 of margin, since the figures are rounded and free memory varies."""
     hundredths = math.floor(100 * part / whole) - 1 if whole else 0
     return hundredths / 100 if 5 <= hundredths < 100 else None
 
 
-# Each with the number of its arguments. It gives None where no useful answer exists.
+# Each function with its number of arguments. A function returns None if it has no useful answer.
 FUNCTIONS: dict[str, tuple[int, Callable[..., Number | str | None]]] = {
     "divisors": (1, lambda number: ", ".join(map(str, _divisors(number))) or None),
     "largest_divisor": (2, lambda of, most: max((one for one in _divisors(of) if one <= most), default=None)),
@@ -44,9 +45,9 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Number | str | None]]] = {
 def read_numbers(patterns: Iterable[str], texts: Sequence[str]) -> dict[str, Number]:
     numbers: dict[str, Number] = {}
     for pattern in patterns:
-        found = next(filter(None, (re.search(pattern, text) for text in texts)), None)
-        for name, digits in found.groupdict().items() if found else ():
-            if digits and _NUMBER.fullmatch(digits):
+        found = next(filter(None, (search(pattern, text) for text in texts)), {})
+        for name, digits in found.items():
+            if _NUMBER.fullmatch(digits):
                 value = float(digits)
                 numbers.setdefault(name, int(value) if value.is_integer() else value)
     return numbers

@@ -1,4 +1,4 @@
-"""How every command talks to a terminal: safe text, JSON, and errors without tracebacks."""
+"""Terminal handling for every command: escaped text, tables, JSON, and errors without tracebacks."""
 
 import argparse
 import io
@@ -22,7 +22,7 @@ Handler = Callable[[argparse.Namespace], int | None]
 
 
 def printable(text: str) -> str:
-    """Spell out whatever a terminal would obey rather than show."""
+    """Escapes control characters, so that a terminal shows them and does not act on them."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -39,6 +39,11 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)) for row in cells]
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    """Aligned rows under a header, or no lines at all if there are no rows."""
+    return aligned([header, *rows]) if rows else []
 
 
 def counted(count: int, noun: str) -> str:
@@ -71,12 +76,12 @@ class Commands:
     def run(self, argv: Sequence[str] | None) -> int:
         arguments = self.parser.parse_args(argv)
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack a letter of a user's
+            sys.stdout.reconfigure(errors="backslashreplace")  # the locale may not encode a user's text
         try:
             status: int | None = arguments.handler(arguments)
             sys.stdout.flush()
         except BrokenPipeError:
-            # The reader left, as `head` does. Python would complain again when it flushes at exit.
+            # The reader has exited, as `head` does. Redirect, or Python reports the error again at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
         except (Refusal, OSError) as error:

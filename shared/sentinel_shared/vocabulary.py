@@ -1,10 +1,10 @@
-"""The words that a verdict is made of, and the ladder that a returning fault climbs."""
+"""The enums that make up a verdict, and the ladder of actions for a fault that keeps returning."""
 
 from enum import StrEnum
 
 
 class Action(StrEnum):
-    """What to do, from the mildest to the gravest."""
+    """What to do about a fault, from the mildest to the most severe."""
 
     NONE = "NONE"
     MONITOR = "MONITOR"
@@ -28,7 +28,7 @@ class Blame(StrEnum):
 
 
 class Source(StrEnum):
-    """Who says so."""
+    """Who or what made a statement."""
 
     CATALOG = "catalog"
     RULE = "rule"
@@ -49,13 +49,13 @@ class Origin(StrEnum):
 RANK = {action: rank for rank, action in enumerate(Action)}
 LADDER = (Action.RESET_GPU, Action.REBOOT_NODE, Action.RUN_DIAGNOSTICS)
 
-# These ask nothing of the node, so a finding with one of them ends by going quiet.
+# These actions need no repair of the node, so their findings clear when the fault stops recurring.
 PASSING = frozenset({Action.NONE, Action.MONITOR, Action.RESTART_JOB, Action.CHECK_APPLICATION})
 ALWAYS_DRAINS = frozenset({Action.DRAIN_NODE, Action.REBOOT_NODE, Action.RUN_DIAGNOSTICS, Action.OPEN_RMA})
 
 
 def ends_jobs(failure_class: str | None, action: Action, drain: bool, blame: Blame) -> bool:
-    """Heat or a missing service drains a node, but does not by itself end what is running there."""
+    """Whether such a fault kills running jobs. Heat or a missing service drains a node, but kills none."""
     if drain:
         return blame in (Blame.HARDWARE, Blame.UNKNOWN)
     return (

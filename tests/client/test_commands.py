@@ -122,7 +122,7 @@ def test_a_token_file_decides_the_role(site, sentinel, tmp_path):
         (("show", "99999"), "there is no incident 99999"),
         (("node", "a b?c"), "there is no node a b?c"),
         (("nodes", "-w", "gpu[3-1]"), "is not a range"),
-        (("nodes", "--csv", "--json"), "format of its own"),
+        (("nodes", "--csv", "--json"), "cannot be combined"),
         (("incidents", "--limit", "0"), "limit"),
         (("note", "1", "\udcff"), "not valid UTF-8"),
         (("fleet", "\udcff"), "not valid UTF-8"),
@@ -141,6 +141,7 @@ def test_an_aggregator_that_is_down_is_named(sentinel):
         assert f"cannot reach the aggregator at {url}" in sentinel("fleet", "--url", url, status=2)
 
 
+@pytest.mark.system
 def test_the_installed_command_against_a_running_aggregator(tmp_path):
     (tmp_path / "kern.log").write_text(logs.at(0, logs.xid(79)) + "\n")
     with Aggregator(tmp_path) as aggregator:

@@ -86,7 +86,7 @@ def test_the_jobs_own_fault_or_mistake_is_a_no(site, why):
     assert "Check its results" in why([broken], "COMPLETED", as_json=False)
 
 
-def test_a_jobs_word_or_a_timeout_alone_is_no_yes(site, why):
+def test_a_jobs_own_error_or_a_timeout_alone_is_no_yes(site, why):
     node = site.node()
     assert why([node], log=[ECC])["answer"] == "unknown"
     assert why([node], log=[watchdog()])["answer"] == "no_sign"

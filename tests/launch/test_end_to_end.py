@@ -42,6 +42,7 @@ class Fleet:
         return " ".join(self._capsys.readouterr().out.split())
 
 
+@pytest.mark.system
 def test_a_new_failure_gets_a_fix_that_becomes_a_rule_and_a_later_launch_avoids_it(tmp_path, machine, capsys):
     serve = "--", "vllm", "serve", machine.model("rotary")
     with ExitStack() as running:

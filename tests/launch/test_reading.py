@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sentinel_launch.artifact import Artifact, find_artifact
-from sentinel_launch.boot_log import BootLog
+from sentinel_launch.engine_log import EngineLog
 from sentinel_launch.excerpts import excerpts
-from sentinel_launch.identity import Setting
-from sentinel_launch.launcher import Launcher, Wishes
+from sentinel_launch.identity import LaunchContext
+from sentinel_launch.launcher import Launcher, LaunchOptions
 from sentinel_launch.machine import Gpus, find_gpus
 from sentinel_launch.request import read_request
 from sentinel_launch.secrecy import Secrets
@@ -39,7 +39,7 @@ def request(flags="", **environment):
 
 
 def read(*lines, provider=""):
-    log = BootLog(RULES.book, Secrets([]), "", provider)
+    log = EngineLog(RULES.book, Secrets([]), "", provider)
     for line in lines:
         log.read(line)
     return log
@@ -121,15 +121,15 @@ def test_the_engines_account_of_itself_is_read_and_held_against_the_request():
         "GPU KV cache size: 16,384 tokens, Maximum concurrency for 8,192 tokens per request: 2.00x",
     )
     assert (log.config["model"], log.backends) == ("a, b=c", {"attention: FLASH_ATTN [v=3]"})
-    assert list(Setting(request("--max-model-len 8K --dtype half -tp 2 -q awq")).unmet(log, 2)) == []
-    assert list(Setting(request("--max-model-len 32k --dtype bfloat16")).unmet(log, 8)) == [
+    assert list(LaunchContext(request("--max-model-len 8K --dtype half -tp 2 -q awq")).unmet(log, 2)) == []
+    assert list(LaunchContext(request("--max-model-len 32k --dtype bfloat16")).unmet(log, 8)) == [
         "it serves 8,192 tokens, not 32k",
         "it runs with --dtype float16, not bfloat16",
         "its concurrency is 2, not 8",
     ]
 
 
-def test_a_boot_from_the_cache_with_the_hub_down_is_no_answer_from_the_hub():
+def test_a_start_from_the_cache_with_the_hub_down_is_no_answer_from_the_hub():
     trouble = "ERROR 06-02 11:03:55 [a.py:1] Error retrieving file list: 503 for url: https://huggingface.co/api, retrying 1 of 2"
     assert [
         read(*lines, WEIGHTS, provider="huggingface.co").provider_answered for lines in ([], [trouble])
@@ -157,7 +157,7 @@ def test_a_boot_from_the_cache_with_the_hub_down_is_no_answer_from_the_hub():
 def test_nothing_that_the_user_decided_is_changed_however_it_was_spelt(flags, fix):
     asked = request(flags, NCCL_P2P_DISABLE="0")
     assert asked.objection(LaunchRemedy("x", fix, Source.GRAPH))
-    assert asked.sealed or not asked.objection(LaunchRemedy("x", {"--block-size": "16"}, Source.GRAPH))
+    assert asked.unchangeable or not asked.objection(LaunchRemedy("x", {"--block-size": "16"}, Source.GRAPH))
 
 
 def test_a_config_file_is_part_of_the_request(tmp_path):
@@ -171,7 +171,7 @@ def test_a_config_file_is_part_of_the_request(tmp_path):
     assert "is not known" in request(f"--config {tmp_path}").objection(LaunchRemedy("x", SHORT, Source.GRAPH))
 
 
-def test_launches_that_boot_alike_have_the_same_options():
+def test_launches_that_start_alike_have_the_same_options():
     plain = request('-tp 2 --hf-overrides {"a":1,"b":2}', NCCL_P2P_DISABLE="1", HOME="/a")
     other = request(
         '--port 1 --hf_overrides={"b":2,"a":1} --tensor-parallel-size=2 --served-model-name a b --api-key k',
@@ -293,7 +293,7 @@ class Replaying:
 
 def replay(asked, link, *lines):
     launcher, runner = (
-        Launcher(Setting(asked), Wishes(apply_fixes=True), RULES.book, link, list),
+        Launcher(LaunchContext(asked), LaunchOptions(apply_fixes=True), RULES.book, link, list),
         Replaying(*lines),
     )
     assert launcher.run(runner, launcher.prepare()) == 1

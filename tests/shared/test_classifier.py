@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sentinel_shared.errors import Refusal
 from sentinel_shared.output_schema import Versions
 from sentinel_shared.rulebook import Rulebook
-from sentinel_shared.workload.classifier import MAX_FRAMES, Classifier, classify
+from sentinel_shared.workload.classifier import MAX_FRAMES, Classifier
 from sentinel_shared.workload.sieve import Sieve
 from support.logs import BOOK
 from support.outputs import (
@@ -23,6 +23,7 @@ from support.outputs import (
     READY,
     TOO_LONG,
     WRAPPER,
+    classify,
     launch,
     logged,
     traceback,

@@ -14,9 +14,12 @@ from sentinel_aggregator.auth import enrolment
 from sentinel_aggregator.auth.enrolment import Key
 from sentinel_aggregator.config.knowledge import Knowledge
 from sentinel_aggregator.config.model import Model
+from sentinel_aggregator.fleet.fleet_rules import FleetRules
+from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.launches import logbook
 from sentinel_aggregator.launches.requests import LaunchRequests
 from sentinel_aggregator.launches.unknown_failures import UnknownFailures
+from sentinel_aggregator.store.database import Store
 from sentinel_shared import wire
 from sentinel_shared.failures import Layer
 from sentinel_shared.launch.questions import Preflight, Question
@@ -31,6 +34,7 @@ from sentinel_shared.launch.records import (
 )
 from sentinel_shared.vocabulary import Origin, Source
 from sentinel_simulator.standin.processes import command
+from support.centre import START
 
 IMAGE = "sha256:" + "ab" * 32
 
@@ -142,3 +146,21 @@ class Desk:
 
     def plan(self, options=None, **more):
         return [one.fix for one in self.preflight(options, **more).plan]
+
+
+def with_site_rule(folder, name, action="CHECK_APPLICATION", **effects):
+    """A desk whose site has one workload rule with these launch effects, and a failure that it matched."""
+    rule = {
+        "id": "site-rule",
+        "output": {"phrases": ["the site's own error"], "launch": effects},
+        "action": action,
+        "drain": False,
+        "blame": "application",
+        "confidence": 0.9,
+        "reason": "The site has seen this.",
+        "source": "The site's runbook",
+        "examples": [{"given": ["RuntimeError: the site's own error"]}],
+    }
+    (folder / "site.yaml").write_text(json.dumps({"failure_class": name, "rules": [rule]}))
+    desk = Desk(Core(Store(None), FleetRules(folder), {}, START))
+    return desk, LaunchFailure(name, "RuntimeError: the site's own error", Layer.LOAD, rule="site-rule")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sentinel_agent.offline.scan import scan
 from sentinel_agent.triage.engine import Engine
+from sentinel_shared.workload.classifier import Classifier
 from support.logs import BOOK, NOW
 
 SITE = "/opt/venv/lib/python3.12/site-packages"
@@ -49,3 +50,10 @@ def scanned(*logs, book=BOOK, node=None):
         for path, log in zip(paths, logs, strict=True):
             path.write_bytes(log if isinstance(log, bytes) else "".join(f"{line}\n" for line in log).encode())
         return scan(Engine(book), [*map(str, paths)], NOW, node)
+
+
+def classify(book, lines, version=None):
+    classifier = Classifier(book, version)
+    for line in lines:
+        classifier.read(line)
+    return classifier.failure()

@@ -36,7 +36,7 @@ def test_what_root_writes_belongs_to_the_daemons_user(host):
     assert files == private | dict.fromkeys(("pause.json", "last-boot.json"), (NOBODY, 0o644))
 
 
-def test_any_user_may_ask_for_the_status_but_not_give_an_order(host):
+def test_any_user_may_ask_for_the_status_but_not_change_anything(host):
     host.start()
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), os.setuid, (NOBODY,)) as user:
         assert len(user.submit(ask, host.state, Report()).result().gpus) == 8

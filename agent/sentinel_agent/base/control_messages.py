@@ -1,4 +1,4 @@
-"""What the commands on the node ask of the agent, and what it answers."""
+"""The requests that `sentinel-agent` commands send to the daemon, and its answers."""
 
 from msgspec import Struct
 
@@ -13,7 +13,7 @@ _UNKNOWN = Health.of([unmeasured("the daemon did not say; restart it after an up
 
 
 class Report(Struct, frozen=True, tag=True):
-    """The only order that changes nothing, and so the only one that any user may give."""
+    """Asks for the status. This is the only request that changes nothing, so any user may send it."""
 
 
 class PauseFor(Struct, frozen=True, tag=True):
@@ -25,7 +25,7 @@ class PauseFor(Struct, frozen=True, tag=True):
 class Resume(Struct, frozen=True, tag=True):
     by: str
     after_reset: bool = False
-    # Addresses, indexes or UUIDs. None named means all.
+    # Addresses, indexes or UUIDs. Empty means every GPU.
     devices: tuple[str, ...] = ()
 
 
@@ -36,7 +36,7 @@ class Resolve(Struct, frozen=True, tag=True):
 
 
 class Accept(Struct, frozen=True, tag=True):
-    """The node is meant to have only the GPUs, links, lanes and ports that it has now."""
+    """Lowers the expected hardware to the GPUs, links, lanes and ports that the node has now."""
 
     by: str
     reason: str
@@ -47,7 +47,7 @@ class Drill(Struct, frozen=True, tag=True):
     by: str
 
 
-Order = Report | PauseFor | Resume | Resolve | Accept | Drill
+ControlRequest = Report | PauseFor | Resume | Resolve | Accept | Drill
 
 
 class GpuStatus(Struct, frozen=True):
@@ -63,7 +63,7 @@ class UplinkStatus(Struct, frozen=True):
     detail: str
     backlog: int = 0
     dropped: int = 0
-    # Windows that the aggregator said it could never store, and why it said so of the last.
+    # How many windows the aggregator rejected for good, and its reason for the last one.
     bad: int = 0
     last_bad: str = ""
 
@@ -73,15 +73,15 @@ class Status(Struct, frozen=True, tag=True):
     version: str
     rules_hash: str
     driver: str | None
-    # The daemon's pid. None if this is one look, taken without it.
+    # The daemon's pid, or None if the command read the GPUs itself.
     daemon: int | None
-    # False from a start or a resume until the first poll is in.
+    # False after a start or a resume, until the first poll completes.
     polled: bool
     pause: Pause | None
     gpus: list[GpuStatus]
-    # Open ones, gravest first.
+    # Open findings, the most severe first.
     findings: list[Finding]
-    # From before the install, on GPUs that have not read clean since.
+    # Findings from before the agent was installed, on GPUs that have not read clean since.
     history: list[Finding]
     drills: list[Finding]
     # Rules whose reading is out of range, but not yet for long enough to be a finding.
@@ -91,7 +91,7 @@ class Status(Struct, frozen=True, tag=True):
     uplink: UplinkStatus
     rejected: int
     health: Health = _UNKNOWN
-    # What one look could not see.
+    # What a command that ran without the daemon could not check.
     notes: list[str] = []
 
 

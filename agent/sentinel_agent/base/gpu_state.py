@@ -5,7 +5,7 @@ from enum import StrEnum
 
 class GpuState(StrEnum):
     OK = "ok"
-    LOST = "lost"  # NVML lists it, and says that it has fallen off the bus
-    MISSING = "missing"  # it was here, and NVML no longer lists it
-    UNREADABLE = "unreadable"  # NVML lists it, and gives some other error
+    LOST = "lost"  # NVML lists the GPU, and says that it has fallen off the bus
+    MISSING = "missing"  # NVML listed the GPU earlier, and does not now
+    UNREADABLE = "unreadable"  # NVML lists the GPU, and gives some other error
     UNREAD = "not read"

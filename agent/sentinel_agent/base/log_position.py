@@ -4,7 +4,7 @@ from msgspec import Struct
 
 
 class Position(Struct):
-    """How far the log has been read. It is saved with the state that those lines made."""
+    """It is saved in the same commit as the state that the lines up to here produced."""
 
     boot: str | None = None
     # Within that boot: the journal's cursor or /dev/kmsg's sequence number, whichever was last in use.
@@ -12,7 +12,7 @@ class Position(Struct):
     sequence: int | None = None
     # Everything up to this uptime has been read.
     uptime: float = -1.0
-    # Other boots in the journal that need no more reading. Their times cannot be trusted to order them.
+    # Other boots that have been read to the end. They are listed because their times may be out of order.
     finished: list[str] = []
 
     def begin(self, boot: str) -> None:

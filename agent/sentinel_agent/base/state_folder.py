@@ -1,4 +1,4 @@
-"""The state folder: what is in it, who may write there, and its two locks."""
+"""The agent's state folder: its files, who may write them, and its two locks."""
 
 import fcntl
 import os
@@ -14,8 +14,8 @@ from sentinel_agent.base.log_position import Position
 from sentinel_shared.errors import Refusal
 from sentinel_shared.observations import Time
 
-# What only a running agent, or a command that saved its state, leaves behind. Enrolling leaves none of them.
-_SIGNS_OF_A_RUN = (
+# Files that only a daemon, or a command that saved state, creates. Enrolling creates none of them.
+_FILES_OF_A_RUN = (
     *("agent.db", "agent.db-wal", "agent.db.damaged", "last-boot.json"),
     *("audit.log", "pause.json", "agent.sock", "boots", "launch"),
 )
@@ -33,15 +33,15 @@ class StateFolder:
         self.spool = self.folder / "agent.db"
         self.key = self.folder / "node.key"
         self.audit = self.folder / "audit.log"
-        # Apart from the rest of the state, so that it binds a user who may not read that.
+        # A separate file, so that a user who may not read agent.db still respects the pause.
         self._pause = self.folder / "pause.json"
-        # Apart from agent.db, so that it outlives a loss of that file.
+        # A separate file, so that it survives the loss of agent.db.
         self._last_boot = self.folder / "last-boot.json"
 
     def has_run(self) -> bool:
-        """True if an agent has had state here, so that to find none is a loss and not a first start."""
+        """True if an agent has saved state here, so that missing state is a loss and not a first start."""
         try:
-            return any((self.folder / sign).exists() for sign in _SIGNS_OF_A_RUN)
+            return any((self.folder / sign).exists() for sign in _FILES_OF_A_RUN)
         except OSError:
             return True
 
@@ -77,7 +77,7 @@ class StateFolder:
 
     @contextmanager
     def as_owner(self) -> Iterator[None]:
-        """What root writes here must still be the daemon's to read. Import nothing meanwhile."""
+        """Makes root act as the folder's owner, so the daemon can read the files. Import nothing inside."""
         self.create()
         owner, user, group = self.folder.stat(), os.geteuid(), os.getegid()
         if user not in (0, owner.st_uid):
@@ -93,21 +93,21 @@ class StateFolder:
                 os.setegid(group)
 
     @contextmanager
-    def locked(self, patience: float) -> Iterator[None]:
-        """Held by whoever changes the state: the daemon, or for a moment a command in its absence."""
+    def locked(self, timeout: float) -> Iterator[None]:
+        """The lock for changing the state. The daemon holds it, or a command does if there is no daemon."""
         fd = os.open(self.folder / "agent.lock", os.O_RDONLY | os.O_CREAT, 0o600)
         try:
-            if not _take(fd, patience):
+            if not _acquire(fd, timeout):
                 raise Refusal(f"another sentinel-agent is using {self.folder}")
             yield
         finally:
             os.close(fd)
 
-    def gpus_let_go(self, patience: float) -> bool:
-        """Each NVML child shares a lock on the folder, which ends only when its process has."""
+    def gpus_let_go(self, timeout: float) -> bool:
+        """Waits until no NVML child is alive. Each holds a shared lock on the folder until it exits."""
         fd = os.open(self.folder, os.O_RDONLY)
         try:
-            return _take(fd, patience)
+            return _acquire(fd, timeout)
         finally:
             os.close(fd)
 
@@ -123,8 +123,8 @@ def _publish(path: Path, record: Struct) -> None:
     draft.replace(path)
 
 
-def _take(fd: int, patience: float) -> bool:
-    deadline = time.monotonic() + patience
+def _acquire(fd: int, timeout: float) -> bool:
+    deadline = time.monotonic() + timeout
     while True:
         try:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)

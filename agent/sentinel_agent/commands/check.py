@@ -1,4 +1,4 @@
-"""Boils a status down to one line and a Nagios code. It has no I/O."""
+"""Reduces a status to one line and a Nagios exit code. No I/O."""
 
 from enum import IntEnum
 
@@ -36,26 +36,26 @@ def one_line(finding: Finding) -> str:
 
 def judge(status: Status) -> CheckResult:
     unknowns = _unknowns(status)
-    asking = [finding for finding in status.findings if finding.verdict.action not in PASSING]
-    if asking:
-        level = Level.CRITICAL if asking[0].verdict.drain else Level.WARNING
-        said = [one_line(asking[0]), *[f"{len(asking) - 1} more"] * (len(asking) > 1), *unknowns]
+    serious = [finding for finding in status.findings if finding.verdict.action not in PASSING]
+    if serious:
+        level = Level.CRITICAL if serious[0].verdict.drain else Level.WARNING
+        parts = [one_line(serious[0]), *[f"{len(serious) - 1} more"] * (len(serious) > 1), *unknowns]
     elif unknowns:
-        level, said = Level.UNKNOWN, unknowns
+        level, parts = Level.UNKNOWN, unknowns
     elif earlier := [finding for finding in status.history if finding.verdict.drain]:
-        level, said = Level.WARNING, [f"logged earlier, and not confirmed by a reading: {earlier[0].title}"]
+        level, parts = Level.WARNING, [f"logged earlier, and not confirmed by a reading: {earlier[0].title}"]
     elif status.health.faulty or status.suspicions:
-        level, said = Level.WARNING, [f"no finding yet: {status.health.why or status.suspicions[0]}"]
+        level, parts = Level.WARNING, [f"no finding yet: {status.health.why or status.suspicions[0]}"]
     elif not status.health.clean:
-        level, said = Level.UNKNOWN, [f"not measured: {status.health.why}"]
+        level, parts = Level.UNKNOWN, [f"not measured: {status.health.why}"]
     else:
-        level, said = Level.OK, [f"{counted(len(status.gpus), 'GPU')} read clean"]
-    if passing := len(status.findings) - len(asking):
-        said.append(f"{counted(passing, 'finding')} asking nothing of the node")
-    said += [f"{source.name} degraded" for source in status.sources if source.state is SourceState.DEGRADED]
-    said += ["a drill is open"] * bool(status.drills)
-    said += ["the daemon is not running"] * (status.daemon is None)
-    return CheckResult(level, "; ".join(said))
+        level, parts = Level.OK, [f"{counted(len(status.gpus), 'GPU')} read clean"]
+    if passing := len(status.findings) - len(serious):
+        parts.append(f"{counted(passing, 'finding')} needing no repair")
+    parts += [f"{source.name} degraded" for source in status.sources if source.state is SourceState.DEGRADED]
+    parts += ["a drill is open"] * bool(status.drills)
+    parts += ["the daemon is not running"] * (status.daemon is None)
+    return CheckResult(level, "; ".join(parts))
 
 
 def _unknowns(status: Status) -> list[str]:

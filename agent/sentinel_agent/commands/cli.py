@@ -9,7 +9,7 @@ from sentinel_shared.terminal import Commands, Handler
 
 
 def _lazy(module: str, function: str) -> Handler:
-    """A small log must answer at once, so no command pays for another's imports."""
+    """Imports a command's module only when it runs, so that every command starts quickly."""
     return lambda arguments: getattr(import_module(f"sentinel_agent.commands.{module}"), function)(arguments)
 
 
@@ -29,22 +29,25 @@ def _add_live(commands: Commands) -> None:
         "--gate", action="store_true", help="for NHC and prologs: fail only on a live drain verdict"
     )
 
-    pause = add(commands, "pause", "let go of the GPUs, for a reset or a driver upgrade", "orders")
+    pause = add(commands, "pause", "release the GPUs, for a reset or a driver upgrade", "changes")
     pause.add_argument("--for", dest="span", required=True, metavar="SPAN", help="such as 10m or 2h")
     pause.add_argument("--reason", default="", metavar="TEXT")
     pause.add_argument("--timeout", default="30s", metavar="SPAN", help="how long to wait (default: 30s)")
-    resume = add(commands, "resume", "end a pause", "orders")
-    resume.add_argument("--after-reset", action="store_true", help="say that the GPUs were reset")
+    resume = add(commands, "resume", "end a pause", "changes")
+    resume.add_argument("--after-reset", action="store_true", help="record that the GPUs were reset")
     resume.add_argument(
-        "-i", dest="devices", metavar="GPUS", help="those that were, as for nvidia-smi (default: all)"
+        "-i",
+        dest="devices",
+        metavar="GPUS",
+        help="the GPUs that were reset, as for nvidia-smi (default: all)",
     )
-    resolve = add(commands, "resolve", "end a finding that has been dealt with", "orders")
+    resolve = add(commands, "resolve", "end a finding that has been dealt with", "changes")
     resolve.add_argument("finding", help="its id, or the start of it")
     resolve.add_argument("--reason", required=True, metavar="TEXT", help="what was done")
-    accept = add(commands, "accept", "lower what the node should have to what it has now", "orders")
+    accept = add(commands, "accept", "lower what the node should have to what it has now", "changes")
     accept.add_argument("--reason", required=True, metavar="TEXT", help="why it is meant to have less")
     accept.add_argument("--device", help="only for this GPU's address or this port")
-    add(commands, "drill", "send a marked test finding, which never drains", "orders")
+    add(commands, "drill", "send a marked test finding, which never drains", "changes")
 
     enroll = add(commands, "enroll", "join an aggregator", "enroll")
     token = enroll.add_mutually_exclusive_group(required=True)

@@ -28,30 +28,32 @@ MAX_TOKEN = 64 << 10
 def enroll(arguments: Namespace) -> None:
     settings = read_settings(arguments.config)
     token = JoinToken.parse(_read(arguments.token_file) if arguments.token_file else arguments.token)
-    home, name = StateFolder(settings.state), settings.name
+    state, name = StateFolder(settings.state), settings.name
     if name == "localhost" and settings.node is None:
-        # Every node that has not yet been told its name would take that one from the last.
+        # Otherwise every unnamed host would enrol as localhost, and each would displace the last.
         raise Refusal("this host has no name yet, only localhost; give it one, or set `node` in the settings")
-    # A key is written down before it is offered. If the answer is lost, the next run offers the same one.
-    offered = home.key.with_suffix(".offered")
-    with home.as_owner():
-        held = None if arguments.new_key or not home.key.exists() else _held(home.key, name, token)
-        key = replace(held, endpoints=token.endpoints) if held else _offer(offered, name, token)
+    # The key is saved before it is sent, so that the next run offers the same one if the reply is lost.
+    offered = state.key.with_suffix(".offered")
+    with state.as_owner():
+        existing = (
+            None if arguments.new_key or not state.key.exists() else _existing_key(state.key, name, token)
+        )
+        key = replace(existing, endpoints=token.endpoints) if existing else _offer(offered, name, token)
     with closing(Channel(key)) as channel:
         reply = channel.ask(wire.Join(node=name, token=token.secret), TIMEOUT)
     if isinstance(reply, wire.Refused):
-        with home.as_owner():
+        with state.as_owner():
             offered.unlink(missing_ok=True)
-        hint = "; if this node's key was revoked, add --new-key" if held else ""
+        hint = "; if this node's key was revoked, add --new-key" if existing else ""
         raise Refusal(f"the aggregator refused: {reply.reason}{hint}")
-    changed = key != held
+    changed = key != existing
     if changed:
-        with home.as_owner():
-            write_secret(home.key, msgspec.json.encode(key))
+        with state.as_owner():
+            write_secret(state.key, msgspec.json.encode(key))
             offered.unlink(missing_ok=True)
-        # A daemon that is asked anything looks for a new key. Otherwise it would at its next poll.
+        # Any request makes the daemon load the new key now, and not at its next poll.
         with suppress(Refusal):
-            ask(home.folder, Report())
+            ask(state.folder, Report())
     if arguments.json:
         show_json({"node": name, "endpoints": key.endpoints, "changed": changed})
     else:
@@ -65,21 +67,21 @@ def _read(path: Path) -> str:
     return read_text(path)
 
 
-def _held(path: Path, name: str, token: JoinToken) -> Credentials:
+def _existing_key(path: Path, name: str, token: JoinToken) -> Credentials:
     try:
-        held = read_credentials(path)
+        existing = read_credentials(path)
     except Refusal as error:
         raise Refusal(f"{error}; --new-key replaces it") from None
-    if held.name != name:
-        raise Refusal(f"{path} speaks for {held.name}, and this is {name}; --new-key replaces it")
-    if held.server_key != token.server_key:
+    if existing.name != name:
+        raise Refusal(f"{path} belongs to {existing.name}, and this is {name}; --new-key replaces it")
+    if existing.server_key != token.server_key:
         raise Refusal(f"{name} is enrolled with another aggregator than this token's; --new-key moves it")
-    return held
+    return existing
 
 
 def _offer(path: Path, name: str, token: JoinToken) -> Credentials:
     with suppress(FileNotFoundError, Refusal):
-        return replace(_held(path, name, token), endpoints=token.endpoints)
+        return replace(_existing_key(path, name, token), endpoints=token.endpoints)
     public, secret = (half.decode() for half in zmq.curve_keypair())
     key = Credentials(name, token.endpoints, token.server_key, public, secret)
     write_secret(path, msgspec.json.encode(key))

@@ -13,14 +13,14 @@ from sentinel_shared.terminal import explain
 
 def run(arguments: Namespace) -> None:
     settings = read_settings(arguments.config)
-    home = StateFolder(settings.state)
+    state = StateFolder(settings.state)
     with ExitStack() as stack:
         try:
-            home.create()
-            stack.enter_context(home.locked(patience=3))
+            state.create()
+            stack.enter_context(state.locked(timeout=3))
         except PermissionError as error:
             raise Refusal(f"{explain(error)}; set `state` to a folder that this user may write") from None
         except OSError as error:
-            # A disk that is full or has gone read-only is no reason to leave the GPUs unwatched.
+            # Keep monitoring the GPUs even if the disk is full or read-only.
             say(f"the state folder cannot be used: {explain(error)}")
         Daemon(settings, host_clock(settings.proc)).run()

@@ -1,4 +1,4 @@
-"""Lays a status out on one screen."""
+"""Formats the output of `sentinel-agent status`."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,7 @@ def screen(status: Status) -> Iterator[str]:
     check = judge(status)
     yield f"{status.node}  {check.level.name}: {check.text}"
     if status.daemon is None:
-        yield "The daemon is not running, so nothing is watching this node. This is one look, taken now."
+        yield "The daemon is not running, so nothing is watching this node. The GPUs were read just now."
     if status.gpus:
         models = ", ".join(sorted({one.gpu.model for one in status.gpus if one.gpu.model}))
         yield from ("", f"{len(status.gpus)} x {models or 'GPU'}, driver {status.driver or 'not known'}")
@@ -55,15 +55,15 @@ def _row(one: GpuStatus, status: Status) -> list[str]:
     ]
     device = one.gpu.device
     own = next((finding.verdict for finding in status.findings if finding.device == device), None)
-    said = [] if one.state is GpuState.OK else [str(one.state)]
+    parts = [] if one.state is GpuState.OK else [str(one.state)]
     if own:
-        said.append(headline(own.action, own.drain))
+        parts.append(headline(own.action, own.drain))
     elif any(device in suspicion for suspicion in status.suspicions):
-        said.append("watching")
-    elif not said and any(doubt.device == device for doubt in status.health.doubts):
-        said.append("not measured")
-    said = (said or ["ok"]) + ["MIG"] * bool(one.readings.get(Reading.MIG))
-    return ["-" if one.gpu.index is None else str(one.gpu.index), device, *cells, "; ".join(said)]
+        parts.append("watching")
+    elif not parts and any(doubt.device == device for doubt in status.health.doubts):
+        parts.append("not measured")
+    parts = (parts or ["ok"]) + ["MIG"] * bool(one.readings.get(Reading.MIG))
+    return ["-" if one.gpu.index is None else str(one.gpu.index), device, *cells, "; ".join(parts)]
 
 
 def _findings(status: Status) -> Iterator[str]:
@@ -79,7 +79,7 @@ def _findings(status: Status) -> Iterator[str]:
     yield from (f"{finding.title} [{finding.id[:8]}]" for finding in status.drills)
     yield from (f"Out of range, not yet a finding: {text}" for text in status.suspicions[:MAX_LISTED])
     for finding in status.history[:MAX_LISTED]:
-        yield f"From before the agent watched, and not confirmed: {finding.title} [{finding.id[:8]}]"
+        yield f"From before the agent was installed, and not confirmed: {finding.title} [{finding.id[:8]}]"
 
 
 def _steps(finding: Finding) -> Iterator[str]:
@@ -89,9 +89,9 @@ def _steps(finding: Finding) -> Iterator[str]:
 
 
 def _uplink(uplink: UplinkStatus) -> str:
-    said = [uplink.detail, f"{counted(uplink.backlog, 'window')} waiting"]
+    parts = [uplink.detail, f"{counted(uplink.backlog, 'window')} waiting"]
     if uplink.dropped:
-        said.append(f"{uplink.dropped:,} dropped from a full spool")
+        parts.append(f"{uplink.dropped:,} dropped from a full spool")
     if uplink.bad:
-        said.append(f"{uplink.bad:,} not stored (the last: {uplink.last_bad})")
-    return "; ".join(said)
+        parts.append(f"{uplink.bad:,} not stored (the last: {uplink.last_bad})")
+    return "; ".join(parts)

@@ -42,7 +42,7 @@ def check(arguments: Namespace) -> int:
     try:
         result = judge(_status(read_settings(arguments.config)))
     except Exception as error:
-        # Any other way of failing would read as a verdict, and a gate would drain the node for it.
+        # A crash's exit code would read as a verdict, and a scheduler's health check could drain the node.
         result = CheckResult(Level.UNKNOWN, f"the check itself failed: {explain(error)}")
     code = result.exit_code(arguments.gate)
     if arguments.json:
@@ -61,7 +61,7 @@ def _status(settings: AgentSettings) -> Status:
     except NoAnswer as error:
         notes.append(str(error))
     # Rules, engine and sources are loaded only when there is no daemon to ask.
-    from sentinel_agent.commands.without_daemon import look
+    from sentinel_agent.commands.without_daemon import read_once
 
-    found = look(settings)
+    found = read_once(settings)
     return replace(found, notes=notes + found.notes)

@@ -1,4 +1,4 @@
-"""What the commands do when there is no daemon: take one look, or change the saved state themselves."""
+"""Runs commands when there is no daemon, by reading the GPUs once or changing the saved state directly."""
 
 import select
 import sqlite3
@@ -24,28 +24,24 @@ from sentinel_shared.findings import Finding, FindingState, Window
 from sentinel_shared.terminal import explain
 
 
-def _quietly(text: str) -> None:
-    """A command prints its own result."""
+def _discard(text: str) -> None:
+    """Discards the agent's log messages, because the command prints its own result."""
 
 
-def look(settings: AgentSettings) -> Status:
-    """The saved state, the log since, and one poll. Nothing is saved, so the daemon will miss nothing."""
-    clock, fallback_spool, notes = (
-        host_clock(settings.proc),
-        FallbackSpool(None, settings.spool_mb << 20, _quietly),
-        [],
-    )
-    backlog, lost = 0, False
+def read_once(settings: AgentSettings) -> Status:
+    """Reads the saved state, the newer log lines and one poll. It saves nothing, so no line is consumed."""
+    clock, fallback_spool = host_clock(settings.proc), FallbackSpool(None, settings.spool_mb << 20, _discard)
+    backlog, lost, notes = 0, False, []
     try:
         backlog = fallback_spool.borrow(StateFolder(settings.state).spool)
     except (OSError, sqlite3.Error) as error:
         notes.append(f"the saved state cannot be read ({explain(error)})")
-        # So this boot's faults are live, as they were for the daemon that saved it.
+        # Treat this boot's faults as live, as the daemon that saved the state did.
         lost = True
-    # With a longer interval, the one round stays open until its deadline.
+    # Stretch the poll interval, so that the single round can take until its deadline.
     patient = replace(settings, poll=settings.deadline)
     with closing(
-        Agent(SourceSet(patient), clock, Rules(settings.rule_folder), fallback_spool, _quietly)
+        Agent(SourceSet(patient), clock, Rules(settings.rule_folder), fallback_spool, _discard)
     ) as agent:
         agent.polling.only_round = True
         if lost and not fallback_spool.damaged:
@@ -65,7 +61,7 @@ def look(settings: AgentSettings) -> Status:
 
 
 def _history(fallback_spool: FallbackSpool, boot: str) -> list[Finding]:
-    """A daemon would send these to the aggregator and be done. Here, nobody else will tell of them."""
+    """This boot's faults from before the install. A daemon would report them to the aggregator instead."""
     windows = (
         msgspec.msgpack.decode(content, type=Window) for _, _, content in fallback_spool.use(Spool.latest)
     )
@@ -73,20 +69,20 @@ def _history(fallback_spool: FallbackSpool, boot: str) -> list[Finding]:
     return [one for one in findings if one.state is FindingState.HISTORY and one.last.boot == boot]
 
 
-def change(settings: AgentSettings, order: Change) -> Done:
-    home, clock, rules = StateFolder(settings.state), host_clock(settings.proc), Rules(settings.rule_folder)
+def change(settings: AgentSettings, request: Change) -> Done:
+    state, clock, rules = StateFolder(settings.state), host_clock(settings.proc), Rules(settings.rule_folder)
     with ExitStack() as stack:
-        with home.as_owner():
-            stack.enter_context(home.locked(patience=2))
-            fallback_spool = FallbackSpool(home.spool, settings.spool_mb << 20, _quietly)
+        with state.as_owner():
+            stack.enter_context(state.locked(timeout=2))
+            fallback_spool = FallbackSpool(state.spool, settings.spool_mb << 20, _discard)
         agent = stack.enter_context(
-            closing(Agent(SourceSet(settings), clock, rules, fallback_spool, _quietly))
+            closing(Agent(SourceSet(settings), clock, rules, fallback_spool, _discard))
         )
-        # What the kernel logged before the order must come before it. The GPUs are left alone.
+        # Read the kernel log first, so that earlier faults are ordered before the change. No GPU is polled.
         while not agent.kernel_feed.caught_up:
             agent.kernel_feed.listen(clock())
-        with home.as_owner():
-            done = carry_out(agent, order)
-        if not fallback_spool.durable and not isinstance(order, PauseFor):
+        with state.as_owner():
+            done = carry_out(agent, request)
+        if not fallback_spool.durable and not isinstance(request, PauseFor):
             raise Refusal(f"that could not be saved: the state is {fallback_spool.health().detail}")
         return done

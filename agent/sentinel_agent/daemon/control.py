@@ -10,17 +10,17 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from sentinel_agent.base.control_messages import Answer, Denied, Order, Report
+from sentinel_agent.base.control_messages import Answer, ControlRequest, Denied, Report
 from sentinel_shared.errors import Refusal
 
 TIMEOUT = 5.0
 _NAME = "agent.sock"
-_MAX_ORDER = 8192
+_MAX_REQUEST = 8192
 _MAX_CALLERS = 64
 
 
 class NoAnswer(Refusal):
-    """There is a daemon, but we cannot talk to it."""
+    """A daemon is running, but it does not answer."""
 
 
 @contextmanager
@@ -33,20 +33,31 @@ def address_in(folder: Path, name: str = _NAME) -> Iterator[str]:
         os.close(fd)
 
 
-def user_of(line: socket.socket) -> int:
-    """The kernel's word, not the caller's."""
-    return int(struct.unpack("iII", line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1])
+def user_of(connection: socket.socket) -> int:
+    """The caller's uid as the kernel reports it, which the caller cannot forge."""
+    return int(struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1])
 
 
-def ask(folder: Path, order: Order) -> Answer | None:
-    """None if no daemon is running."""
-    with socket.socket(socket.AF_UNIX) as line:
-        line.settimeout(TIMEOUT)
+def listen_at(path: Path, backlog: int) -> socket.socket:
+    """Opens a socket that every user may connect to, replacing any that an earlier run left."""
+    path.unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX)
+    with address_in(path.parent, path.name) as address:
+        listener.bind(address)
+    path.chmod(0o666)
+    listener.listen(backlog)
+    return listener
+
+
+def ask(folder: Path, request: ControlRequest) -> Answer | None:
+    """Sends one request to the daemon. Returns None if no daemon is running."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(TIMEOUT)
         try:
             with address_in(folder) as address:
-                line.connect(address)
-            line.sendall(msgspec.json.encode(order) + b"\n")
-            with line.makefile("rb") as reply:
+                connection.connect(address)
+            connection.sendall(msgspec.json.encode(request) + b"\n")
+            with connection.makefile("rb") as reply:
                 answer: Answer = msgspec.json.decode(reply.read(), type=Answer)
         except (FileNotFoundError, ConnectionRefusedError):
             return None
@@ -59,70 +70,69 @@ def ask(folder: Path, order: Order) -> Answer | None:
 
 class _Caller(Struct):
     since: float
-    heard: bytes = b""
+    received: bytes = b""
     unsent: bytes | None = None
 
 
 class Control:
-    """It never blocks, so a caller that stalls holds up nobody."""
+    """The daemon's side of the socket. It never blocks, so a stalled caller cannot delay triage."""
 
-    def __init__(self, folder: Path, obey: Callable[[Order], Answer]) -> None:
-        self._path, self._obey = folder / _NAME, obey
+    def __init__(self, folder: Path, handle: Callable[[ControlRequest], Answer]) -> None:
+        self._path, self._handle = folder / _NAME, handle
         self._callers: dict[socket.socket, _Caller] = {}
-        self._path.unlink(missing_ok=True)
-        self._listener = socket.socket(socket.AF_UNIX)
-        with address_in(folder) as address:
-            self._listener.bind(address)
-        self._path.chmod(0o666)
-        self._listener.listen(_MAX_CALLERS)
+        self._listener = listen_at(self._path, _MAX_CALLERS)
         self._listener.setblocking(False)
 
     def waits(self) -> tuple[list[int], list[int]]:
         """The descriptors to wait on, for reading and for writing."""
-        reading = [line.fileno() for line, caller in self._callers.items() if caller.unsent is None]
-        writing = [line.fileno() for line, caller in self._callers.items() if caller.unsent is not None]
+        reading = [
+            connection.fileno() for connection, caller in self._callers.items() if caller.unsent is None
+        ]
+        writing = [
+            connection.fileno() for connection, caller in self._callers.items() if caller.unsent is not None
+        ]
         return [self._listener.fileno(), *reading], writing
 
     def serve(self, uptime: float) -> None:
         with suppress(OSError):
-            line, _ = self._listener.accept()
-            line.setblocking(False)
-            self._callers[line] = _Caller(uptime)
-        for line, caller in list(self._callers.items()):
+            connection, _ = self._listener.accept()
+            connection.setblocking(False)
+            self._callers[connection] = _Caller(uptime)
+        for connection, caller in list(self._callers.items()):
             try:
-                done = self._talk(line, caller)
+                done = self._exchange(connection, caller)
             except BlockingIOError:
                 done = False
             except OSError:
                 done = True
             if done or uptime - caller.since > TIMEOUT or len(self._callers) > _MAX_CALLERS:
-                del self._callers[line]
-                line.close()
+                del self._callers[connection]
+                connection.close()
 
     def close(self) -> None:
-        for line in (self._listener, *self._callers):
-            line.close()
+        for connection in (self._listener, *self._callers):
+            connection.close()
         with suppress(OSError):
             self._path.unlink()
 
-    def _talk(self, line: socket.socket, caller: _Caller) -> bool:
+    def _exchange(self, connection: socket.socket, caller: _Caller) -> bool:
         if caller.unsent is None:
-            chunk = line.recv(_MAX_ORDER)
-            caller.heard += chunk
-            if not caller.heard.endswith(b"\n"):
-                return not chunk or len(caller.heard) > _MAX_ORDER
-            caller.unsent = msgspec.json.encode(self._answer(line, caller.heard))
-        caller.unsent = caller.unsent[line.send(caller.unsent) :]
+            chunk = connection.recv(_MAX_REQUEST)
+            caller.received += chunk
+            if not caller.received.endswith(b"\n"):
+                return not chunk or len(caller.received) > _MAX_REQUEST
+            caller.unsent = msgspec.json.encode(self._answer(connection, caller.received))
+        caller.unsent = caller.unsent[connection.send(caller.unsent) :]
         return not caller.unsent
 
-    def _answer(self, line: socket.socket, text: bytes) -> Answer:
+    def _answer(self, connection: socket.socket, text: bytes) -> Answer:
         try:
-            order: Order = msgspec.json.decode(text, type=Order)
+            request: ControlRequest = msgspec.json.decode(text, type=ControlRequest)
         except (ValueError, RecursionError) as error:
             return Denied(f"the daemon does not understand that ({error}); restart it after an upgrade")
-        if not isinstance(order, Report) and user_of(line) not in (0, os.geteuid()):
+        if not isinstance(request, Report) and user_of(connection) not in (0, os.geteuid()):
             return Denied("only root and the agent's own user may do that; use sudo")
         try:
-            return self._obey(order)
+            return self._handle(request)
         except Refusal as error:
             return Denied(str(error))

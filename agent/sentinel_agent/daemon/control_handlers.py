@@ -1,4 +1,4 @@
-"""Carries out the orders that change something, and writes each in the audit log."""
+"""Handles the control requests that change something, and writes each to the audit log."""
 
 import os
 from contextlib import suppress
@@ -23,50 +23,50 @@ Change = PauseFor | Resume | Resolve | Accept | Drill
 MAX_DRILLS = 8
 
 
-def carry_out(agent: Agent, order: Change) -> Done:
-    match order:
+def carry_out(agent: Agent, request: Change) -> Done:
+    match request:
         case PauseFor():
-            done = _pause(agent, order)
+            done = _pause(agent, request)
         case Resume():
-            done = _resume(agent, order)
+            done = _resume(agent, request)
         case Resolve():
-            done = _resolve(agent, order)
+            done = _resolve(agent, request)
         case Accept():
-            done = _accept(agent, order)
+            done = _accept(agent, request)
         case Drill():
-            done = _drill(agent, order)
+            done = _drill(agent, request)
     now = agent.clock()
     agent.commit(now, force=True)
-    agent.say(f"{order.by}: {done.text}")
-    entry = {"time": utc(now.wall), "order": order, "result": done.text}
-    # On a full disk, the line above and the window that went to the aggregator are the record.
+    agent.say(f"{request.by}: {done.text}")
+    entry = {"time": utc(now.wall), "order": request, "result": done.text}
+    # If the disk is full, the log line above and the window sent to the aggregator still record it.
     with suppress(OSError), open(agent.home.audit, "ab", opener=lambda p, f: os.open(p, f, 0o600)) as file:
         file.write(msgspec.json.encode(entry) + b"\n")
     return done
 
 
 def apply_ack(agent: Agent, ack: Ack) -> None:
-    """Takes up what the aggregator says in answer to a heartbeat."""
+    """Applies the expected hardware and the resolved findings in the aggregator's reply to a heartbeat."""
     if ack.expected:
         expectation.adopt(agent, ack.expected)
     counts = {one.id: one.occurrences for one in agent.engine.findings()} if ack.resolved else {}
     for one in ack.resolved:
-        # Since that heartbeat the fault may have come again, which nobody has resolved, or have cleared.
+        # Skip a fault that has recurred since that heartbeat. One that has cleared raises `Refusal`.
         if one.occurrences is None or counts.get(one.finding, 0) <= one.occurrences:
             with suppress(Refusal):
                 carry_out(agent, Resolve(one.finding, one.by, one.text))
 
 
-def _pause(agent: Agent, order: PauseFor) -> Done:
-    agent.pause = Pause(agent.clock().wall + order.seconds, order.by, order.reason)
+def _pause(agent: Agent, request: PauseFor) -> Done:
+    agent.pause = Pause(agent.clock().wall + request.seconds, request.by, request.reason)
     agent.let_go()
     return Done(f"Paused until {utc(agent.pause.until)}.{_save_pause(agent)}")
 
 
-def _resume(agent: Agent, order: Resume) -> Done:
-    devices = [_slot(agent, name) for name in order.devices]
+def _resume(agent: Agent, request: Resume) -> Done:
+    devices = [_slot(agent, name) for name in request.devices]
     text = "Resumed." if agent.pause else "The agent was not paused."
-    if order.after_reset:
+    if request.after_reset:
         everything = [None]
         agent.note_reset(devices or everything)
         text += f" Noted a reset of {', '.join(devices) or 'every GPU'}."
@@ -95,35 +95,35 @@ def _slot(agent: Agent, name: str) -> str:
     raise Refusal(f"this host has no GPU {name!r}; `sentinel-agent status` lists their indexes and addresses")
 
 
-def _resolve(agent: Agent, order: Resolve) -> Done:
-    standing = agent.engine.findings() + [window.finding for window in agent.memory.drills]
-    named = [finding for finding in standing if finding.id.startswith(order.finding.lower())]
+def _resolve(agent: Agent, request: Resolve) -> Done:
+    open_findings = agent.engine.findings() + [window.finding for window in agent.memory.drills]
+    named = [finding for finding in open_findings if finding.id.startswith(request.finding.lower())]
     if len(named) != 1:
         problem = "more than one open finding starts" if named else "no open finding starts"
-        raise Refusal(f"{problem} with {order.finding!r}; `sentinel-agent status` lists them")
+        raise Refusal(f"{problem} with {request.finding!r}; `sentinel-agent status` lists them")
     found = named[0]
-    agent.resolve(found.id, Ending(order.reason, agent.clock().stamp, Remedy.REPAIR, order.by))
-    text = f"Resolved {found.id[:8]} ({found.title}): {order.reason}"
+    agent.resolve(found.id, Ending(request.reason, agent.clock().stamp, Remedy.REPAIR, request.by))
+    text = f"Resolved {found.id[:8]} ({found.title}): {request.reason}"
     left = Health.of(one for one in reports.doubts(agent) if one.device == found.device)
     if left.faulty:
         text += f". The last poll was still faulty ({left.why}), which opens a new finding if it stays so."
     return Done(text, found.id)
 
 
-def _accept(agent: Agent, order: Accept) -> Done:
+def _accept(agent: Agent, request: Accept) -> Done:
     if not agent.polled:
         raise Refusal("the daemon must be running, not paused, and have read the GPUs; try again then")
     health = Health.of(reports.doubts(agent))
-    levels = health.shortfalls(order.device and (address(order.device) or order.device))
+    levels = health.shortfalls(request.device and (address(request.device) or request.device))
     if not levels:
         return Done(f"Nothing to accept: {health.why or 'the node has all that it should'}.")
     expectation.adopt(agent, expectation.current(agent).lowered(levels))
     accepted = "; ".join(health.about(levels))
-    return Done(f"Accepted ({accepted}): {order.reason}. An open finding for it can now be resolved.")
+    return Done(f"Accepted ({accepted}): {request.reason}. An open finding for it can now be resolved.")
 
 
-def _drill(agent: Agent, order: Drill) -> Done:
+def _drill(agent: Agent, request: Drill) -> Done:
     if len(agent.memory.drills) >= MAX_DRILLS:
         raise Refusal(f"{MAX_DRILLS} drills are open already; resolve one, or wait for it to end")
-    finding = agent.begin_drill(order.by).finding
+    finding = agent.begin_drill(request.by).finding
     return Done(f"Began drill {finding.id[:8]}, which ends after {drill.LASTS / 60:.0f} minutes.", finding.id)

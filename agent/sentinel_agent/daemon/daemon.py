@@ -1,4 +1,4 @@
-"""The daemon's one loop: the agent, the uplink, the commands on the node, systemd and signals."""
+"""The daemon's main loop, which drives the agent, the uplink, the control socket, systemd and signals."""
 
 import gc
 import math
@@ -9,7 +9,7 @@ import sys
 import time
 from contextlib import suppress
 
-from sentinel_agent.base.control_messages import Answer, Order, Report
+from sentinel_agent.base.control_messages import Answer, ControlRequest, Report
 from sentinel_agent.base.settings import AgentSettings
 from sentinel_agent.base.state_folder import StateFolder
 from sentinel_agent.daemon import reports
@@ -28,13 +28,13 @@ from sentinel_shared.heartbeat import Heartbeat, SourceHealth
 from sentinel_shared.notify import Notifier
 from sentinel_shared.terminal import explain, printable
 
-# How often the kernel's log is asked for news. Half of it is the median delay; waking is the idle cost.
+# Seconds between checks of the kernel log. A shorter tick detects faults sooner, and costs more idle CPU.
 TICK = 0.1
-# What a clean shutdown asks of the aggregator: time enough for a reboot.
+# The heartbeat interval announced at a clean shutdown, so that a reboot is not reported as silence.
 LAST_INTERVAL = 900.0
-_LAST_WORDS = 3.0
-# Left alone, a process this quiet goes for days without a full collection, and grows by megabytes.
-_SWEEP = 600.0
+_SHUTDOWN_TIMEOUT = 3.0
+# Seconds between full garbage collections. Python would go days without one here, and grow by megabytes.
+_GC_INTERVAL = 600.0
 
 
 def say(text: str) -> None:
@@ -58,9 +58,9 @@ class Daemon:
         self._reviewed: object = None
         self._commits = 0
         self._health: list[SourceHealth] = []
-        self._gist: object = None
-        self._next_sweep = 0.0
-        # The rules and modules live for good, so the collector need never walk them again.
+        self._summary: object = None
+        self._next_gc = 0.0
+        # The rules and modules are never freed, so exclude them from later collections.
         gc.collect()
         gc.freeze()
 
@@ -71,12 +71,12 @@ class Daemon:
         try:
             while not self._stopping:
                 self._wait(self.step())
-            self._sign_off()
+            self._shut_down()
         finally:
             self.close()
 
     def step(self) -> float:
-        """Returns the seconds for which there is nothing to do, unless a descriptor or the log has news."""
+        """Runs one iteration. Returns how many seconds to sleep if no descriptor or log has anything new."""
         agent = self.agent
         if self._reloading:
             self._reloading, self._next_review = False, 0.0
@@ -95,7 +95,7 @@ class Daemon:
         for ack in self._uplink.step(now, self._heartbeat):
             apply_ack(agent, ack)
         self._notifier.feed_watchdog(now.uptime)
-        # An order may have left something to do.
+        # If a control request changed something, run again at once.
         return wait if agent.commits == commits else 0
 
     def close(self) -> None:
@@ -107,13 +107,13 @@ class Daemon:
         self.agent.close()
 
     def _review(self, now: Moment) -> None:
-        """After each poll or commit: is there anything to tell the aggregator, systemd or our own log?"""
+        """After each poll or commit, reports any change to the aggregator, to systemd and to the log."""
         agent = self.agent
         self._uplink.windows_wait |= self._commits != agent.commits
         self._commits, self._next_review = agent.commits, now.uptime + 1.5 * self._poll
         self._uplink.check_key(now.uptime)
-        if now.uptime >= self._next_sweep:
-            self._next_sweep = now.uptime + _SWEEP
+        if now.uptime >= self._next_gc:
+            self._next_gc = now.uptime + _GC_INTERVAL
             gc.collect()
         if self._relay:
             self._relay.nudge()
@@ -128,11 +128,11 @@ class Daemon:
         for source in health:
             if source not in self._health:
                 say(f"{source.name}: {source.state}" + (f" ({source.detail})" if source.detail else ""))
-        gist = (health, reports.doubts(agent), agent.memory.node.orders)
-        if gist != self._gist:
+        summary = (health, reports.doubts(agent), agent.memory.node.orders)
+        if summary != self._summary:
             self._notifier.send("STATUS=" + ", ".join(f"{source.name} {source.state}" for source in health))
             self._next_beat = 0.0
-        self._health, self._gist = health, gist
+        self._health, self._summary = health, summary
 
     def _listen(self) -> None:
         try:
@@ -142,16 +142,16 @@ class Daemon:
             if not self._health:
                 say(f"commands cannot reach the daemon until its sockets can be made: {explain(error)}")
 
-    def _answer(self, order: Order) -> Answer:
-        if isinstance(order, Report):
-            # Whoever asks may have just enrolled the node.
+    def _answer(self, request: ControlRequest) -> Answer:
+        if isinstance(request, Report):
+            # The caller may be `enroll`, which has just written a key.
             self._uplink.check_key(self.agent.clock().uptime)
             return reports.status(self.agent, self._uplink.status(), os.getpid())
-        return carry_out(self.agent, order)
+        return carry_out(self.agent, request)
 
     def _heartbeat(self) -> Heartbeat | None:
         agent = self.agent
-        # Just after a start or a resume we are blind only for a moment, and that is not news.
+        # Wait for the first poll after a start or a resume, so that the node is not reported as blind.
         if not self._stopping and not (self._ready and (agent.polled or agent.pause or self._waited())):
             return None
         beat = reports.heartbeat(
@@ -166,7 +166,7 @@ class Daemon:
         return due is not None and self.agent.clock().uptime - due > self._poll
 
     def _wait(self, span: float) -> None:
-        """This loop is nearly all that an idle agent does."""
+        """Sleeps until there is work. An idle agent spends nearly all its time here, so keep this cheap."""
         waiting = select.poll()
         reading, writing = self._control.waits() if self._control else ([], [])
         for fd in (*reading, self.agent.polling.nvml.fd, self._uplink.fd):
@@ -187,7 +187,7 @@ class Daemon:
         else:
             self._stopping = True
 
-    def _sign_off(self) -> None:
+    def _shut_down(self) -> None:
         agent, uplink = self.agent, self._uplink
         self._notifier.send("STOPPING=1")
         agent.polling.stop()
@@ -195,7 +195,7 @@ class Daemon:
         agent.kernel_feed.listen(agent.clock())
         agent.commit(agent.clock(), force=True)
         uplink.windows_wait, uplink.beat_due = True, agent.clock().uptime
-        deadline = time.monotonic() + _LAST_WORDS
+        deadline = time.monotonic() + _SHUTDOWN_TIMEOUT
         while not uplink.settled and time.monotonic() < deadline:
             uplink.step(agent.clock(), self._heartbeat)
             time.sleep(0.01)

@@ -11,7 +11,7 @@ MAX_KEPT, MAX_KEPT_EACH = 256, 64
 
 
 class LaunchOutbox:
-    """Any thread may use it. A file is named for its user and its launch, so a later record replaces it."""
+    """Thread-safe. Each file is named by user and launch, so a launch's later record replaces it."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -39,7 +39,7 @@ class LaunchOutbox:
         return name
 
     def oldest(self) -> tuple[str, int, bytes] | None:
-        """Its name, its user and the record."""
+        """Returns the oldest record's file name, uid and body."""
         with self._changed:
             for name in list(self._names):
                 try:
@@ -49,7 +49,7 @@ class LaunchOutbox:
         return None
 
     def delivered(self, name: str, body: bytes) -> None:
-        """If the launch has sent a later record meanwhile, that one stays."""
+        """Deletes a delivered record, unless the launch has replaced it with a later one."""
         path = self._folder / name
         with self._changed:
             with suppress(OSError):
@@ -59,6 +59,6 @@ class LaunchOutbox:
             self._names.pop(name, None)
             self._changed.notify_all()
 
-    def has_left(self, name: str, patience: float) -> bool:
+    def has_left(self, name: str, timeout: float) -> bool:
         with self._changed:
-            return self._changed.wait_for(lambda: name not in self._names, patience)
+            return self._changed.wait_for(lambda: name not in self._names, timeout)

@@ -1,9 +1,9 @@
 """The socket through which `sentinel-launch` reaches the aggregator. Any user of the node may call it.
 
 Invariants:
-- It shares nothing with triage: it has its own socket, threads, files and connection. Idle, it never wakes.
-- What a caller sends is passed on unread, under the name that the kernel gives for the caller.
-- Size, rate, time and callers are bounded for each user, so that one cannot shut out the others.
+- The relay has its own socket, threads, files and connection, apart from triage. It never wakes when idle.
+- A caller's message is forwarded unread, under the user name that the kernel reports for the caller.
+- Size, rate, time and connections are bounded for each user, so that one cannot shut out the others.
 """
 
 import socket
@@ -18,7 +18,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from sentinel_agent.daemon.control import address_in, user_of
+from sentinel_agent.daemon.control import listen_at, user_of
 from sentinel_agent.daemon.outbox import LaunchOutbox
 from sentinel_agent.delivery.channel import Channel
 from sentinel_agent.sources.owners import user_name
@@ -32,16 +32,16 @@ from sentinel_shared.terminal import explain
 FOLDER, SOCKET = "launch", "socket"
 MAX_CALL = wire.MAX_ERRAND + 256
 MAX_CALLERS, MAX_CALLERS_EACH = 48, 16
-# In units of `wire.errand_cost`, of which a launch takes about five.
+# The rate limit for one user, in units of a launch request's cost. A launch spends about five.
 RATE, BURST = 0.25, 400.0
-# Seconds for a caller to say it all, and for the aggregator to answer.
+# Seconds for a caller to send its message, and for the aggregator to answer.
 TIMEOUT = 2.0
-# Between two accepts, so that a flood of connections cannot keep the interpreter from triage.
-_BREATH = 0.002
+# Seconds between accepts, so that a flood of connections cannot starve triage.
+_ACCEPT_PAUSE = 0.002
 
 
 class RelayCall(Struct, frozen=True):
-    """With a `launch` it is that launch's record, which is kept until the aggregator has it."""
+    """If `launch` is set, `body` is that launch's record, and is kept until the aggregator has it."""
 
     body: Annotated[bytes, Meta(max_length=wire.MAX_ERRAND)]
     launch: Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")] | None = None
@@ -49,18 +49,18 @@ class RelayCall(Struct, frozen=True):
 
 class Relayed(Struct, frozen=True):
     answer: bytes = b""
-    # A record that the agent has taken, and could not yet pass on.
+    # True if the agent has queued the record, and could not yet deliver it.
     waits: bool = False
     refused: str | None = None
 
 
-def read_to_end(line: socket.socket, most: int, patience: float) -> bytes:
-    deadline, heard = time.monotonic() + patience, bytearray()
-    while len(heard) <= most:
-        line.settimeout(max(deadline - time.monotonic(), 0.001))
-        if not (chunk := line.recv(1 << 16)):
-            return bytes(heard)
-        heard += chunk
+def read_to_end(connection: socket.socket, most: int, timeout: float) -> bytes:
+    deadline, received = time.monotonic() + timeout, bytearray()
+    while len(received) <= most:
+        connection.settimeout(max(deadline - time.monotonic(), 0.001))
+        if not (chunk := connection.recv(1 << 16)):
+            return bytes(received)
+        received += chunk
         if time.monotonic() > deadline:
             raise TimeoutError("timed out")
     raise Refusal(f"a message may have at most {most >> 10} KiB")
@@ -75,16 +75,11 @@ class Relay:
         self._counting, self._delivering = threading.Lock(), threading.Lock()
         self._path.parent.mkdir(exist_ok=True)
         self._path.parent.chmod(0o755)
-        self._path.unlink(missing_ok=True)
-        self._listener = socket.socket(socket.AF_UNIX)
-        with address_in(self._path.parent, SOCKET) as address:
-            self._listener.bind(address)
-        self._path.chmod(0o666)
-        self._listener.listen(MAX_CALLERS)
+        self._listener = listen_at(self._path, MAX_CALLERS)
         _start(self._listen)
 
     def nudge(self) -> None:
-        """Starts on the records that wait, if the aggregator can be reached. It returns at once."""
+        """Starts delivering queued records in the background, if the aggregator can be reached."""
         if self._outbox and self._route() and not self._delivering.locked():
             _start(self._deliver)
 
@@ -97,25 +92,25 @@ class Relay:
     def _listen(self) -> None:
         while self._listener.fileno() >= 0:
             with suppress(OSError):
-                line, _ = self._listener.accept()
-                user = user_of(line)
+                connection, _ = self._listener.accept()
+                user = user_of(connection)
                 with self._counting:
                     room = self._callers[user] < MAX_CALLERS_EACH and self._callers.total() < MAX_CALLERS
-                    if room and _start(self._serve, line, user):
+                    if room and _start(self._serve, connection, user):
                         self._callers[user] += 1
                     else:
-                        line.close()
-            time.sleep(_BREATH)
+                        connection.close()
+            time.sleep(_ACCEPT_PAUSE)
 
-    def _serve(self, line: socket.socket, user: int) -> None:
+    def _serve(self, connection: socket.socket, user: int) -> None:
         try:
-            with line, suppress(OSError):
+            with connection, suppress(OSError):
                 try:
-                    relayed = self._relay(user, read_to_end(line, MAX_CALL, TIMEOUT))
+                    relayed = self._relay(user, read_to_end(connection, MAX_CALL, TIMEOUT))
                 except (Refusal, OSError, *wire.DECODE_ERRORS) as error:
                     relayed = Relayed(refused=explain(error)[:300])
-                line.settimeout(TIMEOUT)
-                line.sendall(msgspec.msgpack.encode(relayed))
+                connection.settimeout(TIMEOUT)
+                connection.sendall(msgspec.msgpack.encode(relayed))
         finally:
             with self._counting:
                 self._callers -= Counter([user])
@@ -123,13 +118,13 @@ class Relay:
     def _relay(self, user: int, data: bytes) -> Relayed:
         with self._counting:
             if not self._allowance.spend(user, wire.errand_cost(len(data)), time.monotonic()):
-                raise Refusal("you have launched too often on this node; it passes in a minute")
+                raise Refusal("you have launched too often on this node; try again in a minute")
         call = msgspec.msgpack.decode(data, type=RelayCall)
         if call.launch is None:
             ack = self._ask(user, call.body)
             return Relayed(ack.answer, refused=ack.bad[0] if ack.bad else None)
         name = self._outbox.keep(user, call.launch, call.body)
-        # Its next question should find this record there.
+        # Wait for delivery, so that the answer to the launch's next question takes this record into account.
         sent = self._route() and _start(self._deliver) and self._outbox.has_left(name, TIMEOUT)
         return Relayed(waits=not sent)
 
@@ -143,7 +138,7 @@ class Relay:
         return reply
 
     def _deliver(self) -> None:
-        """In order, since a launch is compared with the one before it. After a refusal, `nudge` resumes."""
+        """Sends records in order, since each is compared with earlier ones. It stops at a refusal."""
         while self._outbox and self._delivering.acquire(blocking=False):
             try:
                 if waiting := self._outbox.oldest():

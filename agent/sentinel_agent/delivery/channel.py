@@ -24,11 +24,11 @@ class Channel:
 
     @property
     def route(self) -> Credentials:
-        """For a second channel to the same endpoint."""
+        """Credentials for a second channel to the same endpoint."""
         return replace(self._credentials, endpoints=(self.endpoint,))
 
     def send(self, request: wire.Request | wire.LaunchRequest) -> bool:
-        """False while there is no connection. Nothing is queued, so `sent` is never stale on arrival."""
+        """Returns False if there is no connection. Nothing is queued, so `sent` is never stale on arrival."""
         self._request += 1
         try:
             self.socket.send(wire.encode(replace(request, request=self._request)), zmq.NOBLOCK)
@@ -60,7 +60,7 @@ class Channel:
         )
 
     def reconnect(self) -> None:
-        """A socket whose handshake failed never tries again, so silence calls for a new one."""
+        """Opens a new socket to the next endpoint. ZeroMQ never retries after a failed handshake."""
         self.close()
         self._attempts += 1
         self.socket = self._connect()

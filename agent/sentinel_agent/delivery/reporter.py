@@ -1,4 +1,4 @@
-"""Decides when a finding is worth a new window, and adds the corroboration. It has no I/O."""
+"""Decides when a finding needs a new window, and adds the supporting readings to it. No I/O."""
 
 from collections.abc import Iterable
 
@@ -7,12 +7,13 @@ from msgspec import Struct
 from sentinel_agent.triage.engine import Engine
 from sentinel_agent.triage.state import Gauge, Node
 from sentinel_agent.triage.watches import SERIES
+from sentinel_shared.backoff import Backoff
 from sentinel_shared.durations import seconds
 from sentinel_shared.findings import Finding, FindingState, Series, Window
 from sentinel_shared.vocabulary import PASSING, Origin
 
-# A finding whose counts alone have grown is sent again after a pause that doubles between these, in seconds.
-FIRST_PAUSE, LONGEST_PAUSE = 5.0, 600.0
+# The pause before a finding is sent again when only its counts have grown.
+BACKOFF = Backoff(5.0, 600.0)
 
 
 class Sent(Struct):
@@ -20,7 +21,7 @@ class Sent(Struct):
     revision: int
     at: float
     pause: float
-    # The readings around the fault. Later polls would push the fault itself out of them.
+    # The readings around the fault, kept because later polls would push them out of the history.
     series: tuple[Series, ...]
     waiting: Finding | None = None
 
@@ -31,24 +32,25 @@ class Reporter:
         self.sent = sent or {}
 
     def windows(self, now: float, flush: bool = False) -> list[Window]:
-        """A new verdict or signal goes out at once. A flood does not become a flood of windows.
+        """Returns the windows that are due.
 
-        `flush` also sends the counts that are waiting out their pause.
+        A new verdict or signal is due at once. A higher count waits for its pause, or for `flush`, so that a
+        flood of log lines does not become a flood of windows.
         """
         due = []
         for finding in self._engine.changes():
             sent = self.sent.get(finding.id)
-            if sent is None or _gist(finding) != _gist(sent.finding):
-                due.append(self._window(finding, now, FIRST_PAUSE))
+            if sent is None or _summary(finding) != _summary(sent.finding):
+                due.append(self._window(finding, now, BACKOFF.first))
             elif finding != sent.finding:
                 sent.waiting = finding
         for sent in list(self.sent.values()):
             if sent.waiting and (flush or not 0 <= now - sent.at < sent.pause):
-                due.append(self._window(sent.waiting, now, min(2 * sent.pause, LONGEST_PAUSE)))
+                due.append(self._window(sent.waiting, now, BACKOFF.after(sent.pause)))
         return due
 
     def open_findings(self) -> list[Finding]:
-        """Those that have had a window, and that the aggregator should therefore know."""
+        """The open findings that have had a window, and that the aggregator should therefore know."""
         return [sent.finding for sent in self.sent.values() if sent.finding.state is FindingState.OPEN]
 
     def again(self, findings: Iterable[Finding], now: float) -> list[Window]:
@@ -59,7 +61,7 @@ class Reporter:
     def _window(self, finding: Finding, now: float, pause: float) -> Window:
         node = self._engine.nodes[finding.node or ""]
         before = self.sent.pop(finding.id, None)
-        # From the clock, so that a node which lost its state still outranks what it sent before.
+        # The revision follows the clock, so that it still rises after the node loses its state.
         revision = max(int(now * 1000), before.revision + 1 if before else 0)
         graver = before is None or finding.verdict.gravity > before.finding.verdict.gravity
         series = before.series if before and not graver else _series(node, finding)
@@ -77,7 +79,7 @@ class Reporter:
         )
 
 
-def _gist(finding: Finding) -> object:
+def _summary(finding: Finding) -> object:
     verdict = finding.verdict
     signals = [(evidence.signal, evidence.device) for evidence in finding.evidence]
     return (
@@ -101,7 +103,7 @@ def _same_class(node: Node, finding: Finding, since: float) -> dict[str, int]:
 
 
 def _series(node: Node, finding: Finding) -> tuple[Series, ...]:
-    """Most findings are a job's own fault, and those carry no siblings, which keeps them small."""
+    """A finding that needs no repair carries only its own GPU's readings, which keeps most windows small."""
     wanted = [finding.device] if finding.verdict.action in PASSING else list(node.gpus)
     return tuple(
         _plot(device, gauge) for device, gauge in node.gauges.items() if device in wanted and gauge.polls

@@ -14,7 +14,7 @@ from sentinel_shared.findings import FindingState, Window
 from sentinel_shared.vocabulary import Action
 
 KEEP_ACKNOWLEDGED = 86400.0
-# A full spool spares this many of its newest windows, so that a window which is sent again gets through.
+# A full spool never drops this many of its newest windows, so that a resent window gets through.
 SPARED = 10
 
 _SCHEMA = """
@@ -31,8 +31,8 @@ CREATE INDEX IF NOT EXISTS windows_waiting ON windows (position) WHERE acknowled
 """
 _SUPERSEDED = "position < (SELECT max(position) FROM windows AS later WHERE later.finding = windows.finding)"
 _OPEN_DRAIN = f"(open AND need(content) = {Need.DRAIN:d})"
-# What a full spool gives up, in order: what a later revision repeats, what the aggregator already has,
-# and then unsent windows, harmless ones first. An open finding that drains always keeps its last window.
+# A full spool drops windows in this order: superseded revisions, acknowledged windows, and then unsent
+# windows, harmless ones first. The last window of an open finding that drains is never dropped.
 _EXPENDABLE = (
     f"{_SUPERSEDED} ORDER BY position",
     f"acknowledged IS NOT NULL AND length(content) AND NOT {_OPEN_DRAIN} ORDER BY open, position",
@@ -47,10 +47,10 @@ class Spool:
     def __init__(
         self, path: Path | None, cap: int | None = None, frozen: bool = False, create: bool = True
     ) -> None:
-        """With no path it lives in memory. `cap` is in bytes.
+        """Without a path, the spool is in memory. `cap` is in bytes.
 
         `frozen` reads a file on a disk that cannot be written, as it was at its last checkpoint.
-        Without `create`, a file that has lost its tables is left so, and using it raises an error.
+        Without `create`, missing tables are not made again, so using a damaged file raises an error.
         """
         self._cap = cap
         options = "mode=ro&immutable=1" if frozen else "mode=rwc" if create else "mode=rw"
@@ -59,7 +59,7 @@ class Spool:
         if frozen:
             return
         try:
-            # The page cache is kept small: after days without an aggregator it would otherwise be full.
+            # Limit the page cache, which would otherwise fill up during a long outage of the aggregator.
             self._db.executescript(
                 "PRAGMA synchronous = FULL; PRAGMA cache_size = -256;"
                 " PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 1048576;"
@@ -71,7 +71,7 @@ class Spool:
             raise
 
     def commit(self, windows: Iterable[Window], state: Mapping[str, bytes] | None = None) -> None:
-        """Windows and the state that made them are written together, or not at all."""
+        """Writes the windows and the state that produced them in one transaction."""
         rows = [(one.finding.id, one.finding.state is FindingState.OPEN, wire.encode(one)) for one in windows]
         self.put(rows, state or {})
 
@@ -116,7 +116,7 @@ class Spool:
         return bool(self._db.execute("SELECT 1 FROM windows WHERE finding = ?", (finding,)).fetchone())
 
     def dropped(self) -> int:
-        """How many windows were given up before the aggregator had them."""
+        """How many windows were dropped before the aggregator had them."""
         count = self.state("dropped") or b""
         return int(count) if count.isdigit() else 0
 
@@ -128,7 +128,7 @@ class Spool:
         return int(self._db.execute("SELECT count(*) FROM windows WHERE acknowledged IS NULL").fetchone()[0])
 
     def waiting(self) -> dict[int, bytes]:
-        """The oldest that wait, by position, as many as fit in one message."""
+        """The oldest unacknowledged windows by position, as many as fit in one message."""
         query = "SELECT position, content FROM windows WHERE acknowledged IS NULL ORDER BY position LIMIT ?"
         batch: dict[int, bytes] = {}
         size = 0
@@ -137,8 +137,8 @@ class Spool:
             if batch and size > wire.MAX_WINDOW:
                 break
             batch[position] = content
-        # One window that is not msgpack would have the whole message refused, for ever.
-        if damaged := [(position,) for position, content in batch.items() if not _is_whole(content)]:
+        # Delete corrupt windows, because the aggregator would refuse every message that held one.
+        if damaged := [(position,) for position, content in batch.items() if not _is_msgpack(content)]:
             with self._db:
                 self._db.executemany("DELETE FROM windows WHERE position = ?", damaged)
                 self._count_dropped(len(damaged))
@@ -146,7 +146,7 @@ class Spool:
         return batch
 
     def acknowledge(self, positions: Iterable[int], now: float) -> None:
-        """Of what is acknowledged we keep each finding's last window: while it is open, or else for a day."""
+        """Marks windows as delivered. A finding's last window is kept while it is open, or else for a day."""
         with self._db:
             self._db.executemany(
                 "UPDATE windows SET acknowledged = ? WHERE position = ?", ((now, at) for at in positions)
@@ -158,7 +158,7 @@ class Spool:
             )
 
     def meet(self, epoch: str) -> None:
-        """A restarted aggregator may have been restored from a backup, so it gets all that we kept."""
+        """Notes the aggregator's epoch. After a restart it may have lost data, so all windows are resent."""
         if self.state("epoch") != epoch.encode():
             with self._db:
                 self._db.execute("DELETE FROM windows WHERE NOT length(content)")
@@ -183,7 +183,7 @@ class Spool:
                 f" WHERE position <= ? AND {expendable}"
             )
             for position, unsent, is_open in self._db.execute(query, (newest - SPARED,)).fetchall():
-                # Going a tenth further keeps this search from running at every commit.
+                # Trim to 90% of the cap, so that this search does not run at every commit.
                 if self._size() <= self._cap * 0.9:
                     return dropped
                 if is_open and not unsent:
@@ -229,7 +229,7 @@ def _need_of_window(content: bytes) -> int:
     return need(verdict.action, verdict.drain)
 
 
-def _is_whole(content: bytes) -> bool:
+def _is_msgpack(content: bytes) -> bool:
     try:
         msgspec.msgpack.decode(content, type=msgspec.Raw)
     except (*wire.DECODE_ERRORS, TypeError):

@@ -1,7 +1,7 @@
-"""Keeps a spool at hand whatever becomes of the disk, so that triage and delivery go on.
+"""Moves the spool into memory when the disk fails, so that triage and delivery go on.
 
-agent.db takes its name only once it holds the agent's memory. So a file without one has been damaged, and
-is never the trace of a first start that was cut short.
+agent.db gets its name only after the agent's state has been written into it. A file without that state has
+therefore been damaged, and cannot be left over from an interrupted first start.
 """
 
 import os
@@ -35,11 +35,11 @@ class StateLost(sqlite3.DatabaseError):
 
 
 class FallbackSpool:
-    """While the file cannot be written, a smaller spool in memory stands in for it."""
+    """The spool in agent.db, replaced by a smaller one in memory while that file cannot be written."""
 
     def __init__(self, path: Path | None, cap: int, say: Callable[[str], None]) -> None:
         self._path, self._cap, self._say = path, cap, say
-        self._home = StateFolder(str(path.parent)) if path else None
+        self._folder = StateFolder(str(path.parent)) if path else None
         self._spool = Spool(None, min(cap, _CAP_IN_MEMORY))
         self._on_disk = False
         self._inode = 0
@@ -48,9 +48,9 @@ class FallbackSpool:
         self._dropped_on_disk = 0
         self._lost_at: float | None = None
         self._boot_saved: str | None = None
-        # Whether there was state that could not be used.
+        # True if saved state existed and could not be used.
         self.damaged = False
-        if not (path and self._home and self._home.has_run()):
+        if not (path and self._folder and self._folder.has_run()):
             return
         self._move_to_disk()
         if not self._on_disk:
@@ -63,15 +63,15 @@ class FallbackSpool:
         return self._on_disk
 
     def borrow(self, path: Path) -> int:
-        """Copies the memory of a state file without changing the file, and returns its backlog.
+        """Copies the saved state from a file without changing the file, and returns its backlog.
 
         Raises `OSError` or `sqlite3.Error`.
         """
-        self._home = StateFolder(str(path.parent))
-        if not self._home.has_run():
+        self._folder = StateFolder(str(path.parent))
+        if not self._folder.has_run():
             return 0
         try:
-            with closing(_open_to_look(path)) as disk:
+            with closing(_open_read_only(path)) as disk:
                 self._spool.put((), {_MEMORY: _memory_in(disk)})
                 self._recall_loss(disk)
                 return disk.backlog()
@@ -83,13 +83,13 @@ class FallbackSpool:
         return self.use(lambda spool: spool.state(_MEMORY))
 
     def last_boot(self) -> Position | None:
-        return self._home.last_boot() if self._home else None
+        return self._folder.last_boot() if self._folder else None
 
     def note_boot(self, position: Position) -> None:
-        """After a commit. It records where to read the log from, should the state be lost."""
-        if self._on_disk and self._home and position.boot != self._boot_saved:
+        """Records where to read the log from if the state is lost. Call it after a commit."""
+        if self._on_disk and self._folder and position.boot != self._boot_saved:
             self._boot_saved = position.boot
-            self._home.save_last_boot(position)
+            self._folder.save_last_boot(position)
 
     def commit(self, windows: Iterable[Window], memory: bytes, uptime: float) -> None:
         if self._on_disk and self._path and not _is_file(self._path, self._inode):
@@ -105,10 +105,10 @@ class FallbackSpool:
             self._move_to_disk()
 
     def lacking(self, findings: list[Finding]) -> list[Finding]:
-        """Of these open findings, those to send again now because their last window was lost.
+        """Returns those of these open findings whose last window was lost, and that are due again.
 
-        One that drains is due at once. The others wait for an empty backlog, and then go a few at a time,
-        or a full spool would drop them again.
+        A finding that drains is due at once. The others wait for an empty backlog and then go a few at a
+        time, because a full spool would drop them again.
         """
         lost = self.use(lambda spool: [one for one in findings if not spool.holds(one.id)])
         if draining := [one for one in lost if one.verdict.drain]:
@@ -160,7 +160,7 @@ class FallbackSpool:
         with suppress(sqlite3.Error):
             self._spool.put((), {_MEMORY: _memory_in(disk)})
             self._dropped_on_disk = disk.dropped()
-        # What does not fit is not lost: it is still on the disk.
+        # Windows that do not fit in memory stay on the disk.
         self._spool.put(disk.salvage(_CAP_IN_MEMORY // 2), {})
 
     def _move_to_disk(self) -> None:
@@ -193,17 +193,17 @@ class FallbackSpool:
     def _create(self, path: Path, memory: bytes) -> None:
         draft = path.with_name("draft.db")
         _delete_journals(draft)
-        # It names users and their jobs. SQLite gives its other files the same mode.
+        # The file is private because it names users and jobs. SQLite gives its journals the same mode.
         os.close(os.open(draft, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600))
         with closing(Spool(draft)) as spool:
             spool.put((), self._state(memory))
             spool.checkpoint()
-        # The journal of a deleted file would be played into the new one.
+        # Otherwise SQLite would replay the journal of a deleted file into the new one.
         _delete_journals(path)
         draft.replace(path)
 
     def _note(self, error: Exception) -> None:
-        """A damaged file is set aside, and the next commit begins a new one."""
+        """Logs a disk error. A damaged file is renamed, and the next commit creates a new one."""
         if self._path and _is_damage(error):
             with suppress(OSError):
                 _delete_journals(self._path)
@@ -216,7 +216,7 @@ class FallbackSpool:
         self._problem = str(error)
 
 
-def _open_to_look(path: Path) -> Spool:
+def _open_read_only(path: Path) -> Spool:
     if not path.exists():
         raise StateLost(_MISSING)
     try:

@@ -13,13 +13,14 @@ from sentinel_agent.delivery.spool import Spool
 from sentinel_agent.delivery.spool_fallback import FallbackSpool
 from sentinel_agent.sources.clock import Moment
 from sentinel_shared import wire
+from sentinel_shared.backoff import Backoff
 from sentinel_shared.credentials import Credentials, read_credentials
 from sentinel_shared.errors import Refusal
 from sentinel_shared.heartbeat import Heartbeat
 from sentinel_shared.terminal import explain
 
 TIMEOUT = 10.0
-FIRST_BACKOFF, LONGEST_BACKOFF = 1.0, 30.0
+BACKOFF = Backoff(1.0, 30.0)
 NOT_ENROLLED = "not enrolled; `sentinel-agent enroll` joins an aggregator"
 
 
@@ -32,13 +33,13 @@ class Uplink:
         self._channel: Channel | None = None
         self._connected, self._detail = False, NOT_ENROLLED
         self._bad, self._last_bad = 0, ""
-        # Since when we have been trying to get a request through, and whether it has left.
+        # The uptime at which the current request was first tried, and whether it has been sent.
         self._trying: float | None = None
         self._in_flight = False
-        # The windows in flight, and their spool: positions mean nothing in another.
+        # The positions of the windows in flight, with their spool, since the spool can be replaced.
         self._batch: tuple[Spool, list[int]] | None = None
         self._last_was_beat = False
-        self._resting_until, self._backoff = 0.0, FIRST_BACKOFF
+        self._retry_at, self._retries = 0.0, 0
         self.windows_wait = True
         self.beat_due: float | None = None
 
@@ -53,7 +54,7 @@ class Uplink:
         return not self._connected or not (self._in_flight or self.windows_wait or self.beat_due is not None)
 
     def route(self) -> Credentials | None:
-        """The way to the aggregator, while it answers. Any thread may ask."""
+        """Credentials for the endpoint in use, or None if it is not answering. This is thread-safe."""
         channel = self._channel
         return channel.route if channel and self._connected else None
 
@@ -62,7 +63,7 @@ class Uplink:
         return UplinkStatus(self._connected, self._detail, backlog, dropped, self._bad, self._last_bad)
 
     def check_key(self, uptime: float) -> None:
-        """Takes up a key that `enroll` has written since the last call."""
+        """Loads the node's key if `enroll` has changed it since the last call."""
         try:
             stat = self._key.stat()
             seen: object = (stat.st_ino, stat.st_ctime_ns)
@@ -71,12 +72,12 @@ class Uplink:
         if seen == self._key_seen:
             return
         self.close()
-        self._key_seen, self._resting_until = seen, 0.0
+        self._key_seen, self._retry_at = seen, 0.0
         try:
             credentials = read_credentials(self._key)
             if credentials.name != self._node:
                 raise Refusal(
-                    f"the key speaks for {credentials.name}, and this is {self._node};"
+                    f"the key belongs to {credentials.name}, and this is {self._node};"
                     " set `node` in the settings, or run `sentinel-agent enroll --new-key`"
                 )
             self._channel = Channel(credentials)
@@ -86,25 +87,25 @@ class Uplink:
             self._set(False, explain(error) if seen else NOT_ENROLLED)
 
     def step(self, now: Moment, heartbeat: Callable[[], Heartbeat | None]) -> list[wire.Ack]:
-        """Returns the answers that tell the agent something. `heartbeat` may say that it has none yet."""
+        """Sends and receives, and returns the acks to act on. `heartbeat` returns None if none is ready."""
         channel = self._channel
-        if channel is None or now.uptime < self._resting_until:
+        if channel is None or now.uptime < self._retry_at:
             return []
-        told: list[wire.Ack] = []
-        # The descriptor signals changes only, so after a send we must look for the reply before sleeping.
+        acks: list[wire.Ack] = []
+        # ZeroMQ's descriptor is edge-triggered, so check for the reply after each send, before sleeping.
         while (self._in_flight or self._send(channel, now, heartbeat)) and (reply := channel.reply()):
             self._trying, self._in_flight = None, False
             if isinstance(reply, wire.Refused):
-                self._rest(now, f"refused by {channel.endpoint}: {reply.reason}")
+                self._back_off(now, f"refused by {channel.endpoint}: {reply.reason}")
                 break
             self._acknowledged(reply, now)
             self._set(True, f"connected to {channel.endpoint}")
             if reply.resolved or reply.expected:
-                told.append(reply)
+                acks.append(reply)
         if self._trying is not None and now.uptime - self._trying > TIMEOUT:
-            self._rest(now, f"no answer from {channel.endpoint}: it is down, or does not know this key")
+            self._back_off(now, f"no answer from {channel.endpoint}: it is down, or does not know this key")
             channel.reconnect()
-        return told
+        return acks
 
     def close(self) -> None:
         if self._channel:
@@ -146,17 +147,17 @@ class Uplink:
                 spool.acknowledge(self._batch[1], now.wall)
 
         self._fallback_spool.use(record)
-        self.windows_wait, self._backoff = True, FIRST_BACKOFF
+        self.windows_wait, self._retries = True, 0
         for reason in ack.bad:
             self._bad, self._last_bad = self._bad + 1, reason
             self._say(f"uplink: the aggregator cannot store a window: {reason}")
 
-    def _rest(self, now: Moment, why: str) -> None:
-        """A whole fleet loses its aggregator at once, and must not come back at once."""
+    def _back_off(self, now: Moment, why: str) -> None:
+        """Waits a random share of the pause, so that a whole fleet does not reconnect at once."""
         self._set(False, why)
         self._trying, self._in_flight = None, False
-        self._resting_until = now.uptime + self._backoff * random.uniform(0.5, 1)
-        self._backoff = min(2 * self._backoff, LONGEST_BACKOFF)
+        self._retry_at = now.uptime + BACKOFF.pause(self._retries) * random.uniform(0.5, 1)
+        self._retries += 1
         if self.beat_due is None:
             self.beat_due = now.uptime
 

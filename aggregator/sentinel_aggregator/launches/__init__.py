@@ -1,1 +1,1 @@
-"""What launches teach: their records, what to know before the next, and the model's hypotheses."""
+"""Stores launch records, answers preflight questions from them, and asks the model about new failures."""

@@ -1,4 +1,4 @@
-"""What the model is asked about a new failure, and the contract that its one hypothesis must keep. No I/O."""
+"""Builds the model's prompt for an unknown launch failure, and validates its hypothesis. No I/O."""
 
 from collections.abc import Collection
 from functools import partial
@@ -32,15 +32,15 @@ class _Form(Struct, forbid_unknown_fields=True):
 
 
 def question(
-    puzzle: UnknownFailure, tried: Collection[str], mask: Mask, model: Model
+    unknown: UnknownFailure, tried: Collection[str], mask: Mask, model: Model
 ) -> prompt.ModelQuestion:
-    """What matters most comes first, since what does not fit the budget is left out."""
-    free = {name: pattern for name, pattern in SETTABLE.items() if not decided(name, puzzle.options)}
+    """The most important facts come first, because facts beyond the token budget are dropped."""
+    free = {name: pattern for name, pattern in SETTABLE.items() if not decided(name, unknown.options)}
     quoted = [
-        f"Error: {puzzle.failure.message}",
-        f"Launched {spoken_context(context_of(puzzle.target))}. Options: {spelt(puzzle.options) or 'none'}",
+        f"Error: {unknown.failure.message}",
+        f"Launched {spoken_context(context_of(unknown.target))}. Options: {spelt(unknown.options) or 'none'}",
         *([f"Tried before, without a cure: {'; '.join(tried)}"] if tried else []),
-        *(f"Frame {one.place}: {one.source or 'its source was not read'}" for one in puzzle.excerpts),
+        *(f"Frame {one.place}: {one.source or 'its source was not read'}" for one in unknown.excerpts),
     ]
     system = _INSTRUCTIONS + "\n".join(f"{name} {pattern}".strip() for name, pattern in free.items())
     schema = partial(contract.schema_of, _Form, "option", [*free, _NONE])
@@ -52,7 +52,7 @@ def question(
 def judge(
     reply: Reply,
     asked: prompt.ModelQuestion,
-    puzzle: UnknownFailure,
+    unknown: UnknownFailure,
     tried: Collection[str],
     mask: Mask,
     gate: float,
@@ -68,16 +68,16 @@ def judge(
         return _rejected(f"it names {min(invented)[:60]}, which the evidence does not")
     if form.option == _NONE:
         return Suggestion(f"The model knows no option that would help. It says: {cause} [model]")
-    if why := objection(fix, puzzle.options):
+    if why := objection(fix, unknown.options):
         return _rejected(why)
-    if fix.items() <= puzzle.options.items() or spelt(fix) in tried:
+    if fix.items() <= unknown.options.items() or spelt(fix) in tried:
         return _rejected(f"{spelt(fix)} has been tried")
     if form.confidence < gate:
         doubt = f"its confidence of {form.confidence:.2f} is under {gate:.2f}"
         return Suggestion(f"The model leans to {spelt(fix)}, but {doubt}.")
     return Suggestion(
         f"{cause} [model; confidence {form.confidence:.2f}]",
-        LaunchRemedy(puzzle.failure.name, fix, Source.MODEL),
+        LaunchRemedy(unknown.failure.name, fix, Source.MODEL),
     )
 
 

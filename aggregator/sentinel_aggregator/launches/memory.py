@@ -1,4 +1,4 @@
-"""Decides what boots say about an execution's memory: a measurement, a prediction, or nothing. No I/O."""
+"""Finds a launch's GPU memory use in past launches: measured, predicted or unknown. No I/O."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
@@ -8,29 +8,29 @@ from msgspec import Struct
 from sentinel_shared.launch.memory import PARTS, Figures, Measurement, Prediction, Profile, Spread
 from sentinel_shared.launch.records import LaunchRecord
 
-MAX_BOOTS = 20
-# One GPU's share of another layout or quantization says nothing about this one's.
+MAX_LAUNCHES = 20
+# Figures from a different model, layout or quantization cannot predict this launch's.
 _MUST_AGREE = {"artifact", "layout", "quantization"}
 _RANK = frozenset({"rank"})
 
 
 class _Example(Struct, frozen=True):
-    boot: int
+    record_id: int
     profile: Profile
     differ: frozenset[str]
     unknown: frozenset[str]
 
 
-def look_up(wanted: Mapping[str, str], boots: Sequence[LaunchRecord]) -> Measurement | Prediction | None:
-    examples = sorted(_examples(wanted, boots), key=lambda one: -one.boot)
+def look_up(wanted: Mapping[str, str], records: Sequence[LaunchRecord]) -> Measurement | Prediction | None:
+    examples = sorted(_examples(wanted, records), key=lambda one: -one.record_id)
     for one in examples:
         if not one.differ and not one.unknown:
-            return Measurement(one.boot, one.profile)
+            return Measurement(one.record_id, one.profile)
     examples = [one for one in examples if not one.differ & _MUST_AGREE]
     fewest = min((len(one.differ) for one in examples), default=0)
     nearest = [one for one in examples if len(one.differ) == fewest]
-    sources = list(dict.fromkeys(one.boot for one in nearest))[:MAX_BOOTS]
-    nearest = [one for one in nearest if one.boot in sources]
+    sources = list(dict.fromkeys(one.record_id for one in nearest))[:MAX_LAUNCHES]
+    nearest = [one for one in nearest if one.record_id in sources]
     figures = {name: spread for name in Figures.__struct_fields__ if (spread := _spread(name, nearest))}
     if not figures:
         return None
@@ -39,23 +39,23 @@ def look_up(wanted: Mapping[str, str], boots: Sequence[LaunchRecord]) -> Measure
     return Prediction(figures, sources, differ, unknown)
 
 
-def _examples(wanted: Mapping[str, str], boots: Sequence[LaunchRecord]) -> Iterator[_Example]:
-    """A boot that never became ready has figures that were not final."""
-    for boot in filter(lambda one: one.launch.attempts[-1].ready, boots):
-        seen = boot.launch.execution
+def _examples(wanted: Mapping[str, str], records: Sequence[LaunchRecord]) -> Iterator[_Example]:
+    """Skips launches that never became ready, because their figures are not final."""
+    for record in filter(lambda one: one.launch.attempts[-1].ready, records):
+        seen = record.launch.execution
         known = (wanted.keys() & seen.keys()) - _RANK
         differ = frozenset(part for part in known if wanted[part] != seen[part])
         unknown = frozenset(PARTS) - known
-        for profile in boot.launch.profiles:
+        for profile in record.launch.profiles:
             if profile.rank and "rank" in wanted:
                 other = frozenset() if profile.rank == wanted["rank"] else _RANK
-                yield _Example(boot.id, profile, differ | other, unknown - _RANK)
+                yield _Example(record.id, profile, differ | other, unknown - _RANK)
             else:
-                yield _Example(boot.id, profile, differ, unknown)
+                yield _Example(record.id, profile, differ, unknown)
 
 
 def _spread(name: str, examples: Sequence[_Example]) -> Spread | None:
-    # The cache takes what is left, so it does not carry over to a GPU of another size.
+    # The KV cache takes whatever memory is left, so its size does not carry over to another GPU.
     usable = [one for one in examples if name != "kv_cache" or not one.differ & {"gpu_model", "gpu_memory"}]
     values = [value for one in usable if (value := getattr(one.profile.used, name)) is not None]
     return Spread(round(median(values), 2), min(values), max(values), len(values)) if values else None

@@ -1,4 +1,4 @@
-"""All that is known about a launch before it is made, and the fixes to apply to it at once."""
+"""Answers a preflight question: the failures to expect from a launch, and the fixes to apply."""
 
 import re
 from collections import Counter
@@ -14,10 +14,10 @@ from sentinel_aggregator.knowledge.candidates import name_of
 from sentinel_aggregator.knowledge.questions import Subject
 from sentinel_aggregator.launches import logbook, memory
 from sentinel_aggregator.launches.cases import context_of
-from sentinel_aggregator.launches.experience import Experience, counted_failures, is_same
+from sentinel_aggregator.launches.history import TargetHistory, counted_failures, is_same
 from sentinel_aggregator.store import tables
 from sentinel_shared.knowledge import LAUNCH_PREFIX, Candidate, CandidateState
-from sentinel_shared.launch.kinds import REQUIREMENTS, Advised, corrections_of, rule_of, title_of
+from sentinel_shared.launch.kinds import Advised, corrections_of, effects_of, rule_of, title_of
 from sentinel_shared.launch.options import decided, objection, spelt
 from sentinel_shared.launch.questions import Beside, Elsewhere, KnownFailure, KnownFix, Preflight, Question
 from sentinel_shared.launch.records import (
@@ -38,42 +38,44 @@ MAX_FAILURES, MAX_LISTED = 20, 8
 def preflight(
     core: CoreReader, settings: Knowledge, origin: Origin, asked: Question, user: str | None
 ) -> Preflight:
-    """`user` is None for a person at the API, who may leave a part out or name it by words of it."""
+    """`user` is None for an API caller, who may omit parts of the target or give partial names."""
     store, book, target = core.store, core.rules.book, asked.target
-    boots = logbook.history(store, origin, target) if target.artifact else []
-    here = {boot.id: boot for boot in boots if user and is_same(target, boot.launch.target)}
-    # A launch that does not know its GPU or engine is still told all, and is given nothing.
+    records = logbook.history(store, origin, target) if target.artifact else []
+    here = {record.id: record for record in records if user and is_same(target, record.launch.target)}
+    # A launch with an unknown GPU or engine is shown the known failures, but gets no fixes to apply.
     plans = bool(here) or not user
     if not here and not (user and target.gpu_model and target.engine_version):
-        here = {boot.id: boot for boot in boots if _is_like(target, boot.launch.target)}
-    counsel = _Counsel(core, settings, Experience(here.values(), book), asked.options, user)
-    chain = counsel.follow(lambda one: one.rate.held > one.rate.failed)
-    applied = counsel.follow(lambda one: not one.withheld) if plans else {}
+        here = {record.id: record for record in records if _is_like(target, record.launch.target)}
+    advisor = _FixAdvisor(core, settings, TargetHistory(here.values(), book), asked.options, user)
+    chain = advisor.follow(lambda one: one.rate.held > one.rate.failed)
+    applied = advisor.follow(lambda one: not one.withheld) if plans else {}
     expected = [*chain, *(name for name in applied if name not in chain)]
-    rest = sorted(counsel.listed.keys() - expected, key=list(counsel.listed).index)
-    others = [boot for boot in boots if boot.id not in here] + logbook.relatives(store, origin, target)
+    rest = sorted(advisor.listed.keys() - expected, key=list(advisor.listed).index)
+    others = [record for record in records if record.id not in here] + logbook.relatives(
+        store, origin, target
+    )
     execution = {"artifact": target.artifact, "layout": Topology.of(asked.options).layout} | asked.execution
     return Preflight(
         origin,
         target,
         len(here),
-        sum(boot.launch.attempts[-1].ready for boot in here.values()),
-        _requirements(target, boots, book),
-        [counsel.failure(name, name in expected) for name in (*expected, *rest)],
-        [one for one in _elsewhere(target, others, book) if one.name not in counsel.listed][:MAX_LISTED],
+        sum(record.launch.attempts[-1].ready for record in here.values()),
+        _requirements(target, records, book),
+        [advisor.failure(name, name in expected) for name in (*expected, *rest)],
+        [one for one in _elsewhere(target, others, book) if one.name not in advisor.listed][:MAX_LISTED],
         [fix for fix in chain.values() if fix],
         [LaunchRemedy(name, fix, Source.GRAPH) for name, fix in applied.items() if fix][: MAX_FIXES - 1],
-        asked.provider if logbook.is_down(store, origin, asked.provider) else None,
-        memory.look_up(execution, boots if asked.execution else list(here.values()) or boots),
+        asked.provider if logbook.is_down(store, origin, asked.provider, book) else None,
+        memory.look_up(execution, records if asked.execution else list(here.values()) or records),
     )
 
 
-class _Counsel:
+class _FixAdvisor:
     def __init__(
         self,
         core: CoreReader,
         settings: Knowledge,
-        past: Experience,
+        past: TargetHistory,
         options: Mapping[str, str],
         user: str | None,
     ) -> None:
@@ -83,7 +85,7 @@ class _Counsel:
         self.listed = {name: self._fixes(name) for name in names[:MAX_FAILURES]}
 
     def follow(self, usable: Callable[[KnownFix], bool]) -> dict[str, dict[str, str] | None]:
-        """The failures to expect, in order, each with the best such fix, which may uncover the next."""
+        """The failures to expect, in order, each with its best usable fix. A fix may expose the next."""
         chain: dict[str, dict[str, str] | None] = {}
         options = dict(self._options)
         while due := [
@@ -119,13 +121,13 @@ class _Counsel:
         )
 
     def _fixes(self, name: str) -> list[KnownFix]:
-        """The best record first, and then the rule's own order."""
+        """Sorted by success rate, and then in the rule's own order."""
         ruled = corrections_of(self._past.latest(name).failure, self._past.book)
         advised = {spelt(one.fix): one for one in ruled}
         fixes = [self._fix(name, fix, advised.get(spelt(fix))) for fix in self._past.fixes(name)]
         fixes = sorted(fixes, key=lambda one: (-one.rate.low, -one.rate.high))[:MAX_LISTED]
         untried = rates.rate(0, 0)
-        # Advice in words is for as long as nothing is known to work.
+        # The rule's general advice is shown only until a fix is known to work.
         cured = any(one.rate.held and not one.rate.failed for one in fixes)
         words = [one.text for one in ruled if not cured and one.fix not in self._past.fixes(name)]
         return fixes + [KnownFix({}, Source.RULE, text, untried, withheld="it is advice") for text in words]
@@ -133,30 +135,30 @@ class _Counsel:
     def _fix(self, name: str, fix: dict[str, str], ruled: Advised | None) -> KnownFix:
         trials = self._past.trials[name].get(spelt(fix), [])
         results = Counter(trial.result for _, trial in trials)
-        held = [(boot, trial) for boot, trial in trials if trial.result is LaunchResult.HELD]
+        held = [(record, trial) for record, trial in trials if trial.result is LaunchResult.HELD]
         known = KnownFix(
             fix,
             Source.RULE if ruled else trials[0][1].remedy.source,
             ruled.text if ruled else "",
             rates.rate(len(held), results[LaunchResult.FAILED]),
             results[LaunchResult.UNMET],
-            len({boot.node for boot, _ in held}),
+            len({record.node for record, _ in held}),
             round(mean(trial.seconds for _, trial in held), 1) if held else None,
-            round(mean(one.seconds * boot.launch.topology.gpus for boot, one in held) / 3600, 3)
+            round(mean(one.seconds * record.launch.topology.gpus for record, one in held) / 3600, 3)
             if held
             else None,
         )
         left = "its rule leaves it to a person" if ruled and ruled.needs_person else None
-        doubt = self._doubt(name, known, [boot for boot, _ in held])
+        doubt = self._weak_evidence(name, known, [record for record, _ in held])
         return replace(known, withheld=objection(fix, self._options) or left or doubt)
 
-    def _doubt(self, name: str, known: KnownFix, proofs: Sequence[LaunchRecord]) -> str | None:
-        """One user's word is not enough for another's launch, since anyone can report anything."""
+    def _weak_evidence(self, name: str, known: KnownFix, proofs: Sequence[LaunchRecord]) -> str | None:
+        """Why the evidence is too weak to apply a fix. One other user's report could be false."""
         if known.rate.failed:
             return "it has failed here"
         if not proofs:
-            return "it booted only by giving up what was asked" if known.unmet else "it has not held here yet"
-        users, needed = {boot.user for boot in proofs}, self._settings.apply_users
+            return "it gave up what was asked" if known.unmet else "it has not held here yet"
+        users, needed = {record.user for record in proofs}, self._settings.apply_users
         if self._user in users or len(users) >= needed or self._is_accepted(name, known.fix, proofs[-1]):
             return None
         whom = counted(len(users), "other user" if self._user else "user")
@@ -180,20 +182,20 @@ def _is_like(asked: LaunchTarget, seen: LaunchTarget) -> bool:
     )
 
 
-def _requirements(target: LaunchTarget, boots: Sequence[LaunchRecord], book: Rulebook) -> list[str]:
-    names = {
-        failure.name
-        for boot in boots
-        if boot.launch.target.revision.startswith(target.revision) or not boot.launch.target.revision
-        for _, failure in counted_failures(boot.launch, book)
-    }
-    return [needs for name, needs in REQUIREMENTS.items() if name in names]
+def _requirements(target: LaunchTarget, records: Sequence[LaunchRecord], book: Rulebook) -> list[str]:
+    needs = (
+        effects_of(failure, book).requires
+        for record in records
+        if record.launch.target.revision.startswith(target.revision) or not record.launch.target.revision
+        for _, failure in counted_failures(record.launch, book)
+    )
+    return list(dict.fromkeys(filter(None, needs)))
 
 
-def _elsewhere(target: LaunchTarget, boots: Sequence[LaunchRecord], book: Rulebook) -> Iterator[Elsewhere]:
+def _elsewhere(target: LaunchTarget, records: Sequence[LaunchRecord], book: Rulebook) -> Iterator[Elsewhere]:
     counts: Counter[tuple[str, str]] = Counter()
-    for boot in boots:
-        seen = boot.launch.target
+    for record in records:
+        seen = record.launch.target
         if seen.artifact == target.artifact:
             parts = [
                 value or f"no known {name}"
@@ -203,13 +205,8 @@ def _elsewhere(target: LaunchTarget, boots: Sequence[LaunchRecord], book: Rulebo
             where = f"this model with {', '.join(parts)}"
         else:
             where = f"other {target.family} models on this GPU and engine"
-        counts.update(
-            {
-                (one.name, where)
-                for _, one in counted_failures(boot.launch, book)
-                if one.name not in REQUIREMENTS
-            }
-        )
+        failures = (one for _, one in counted_failures(record.launch, book))
+        counts.update({(one.name, where) for one in failures if not effects_of(one, book).requires})
     return (
         Elsewhere(name, where, count)
         for (name, where), count in sorted(counts.items(), key=lambda one: (-one[1], one[0]))

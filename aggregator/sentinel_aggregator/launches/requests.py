@@ -1,4 +1,4 @@
-"""Answers what launches send through their agents. It is to them what the core's `receive` is to windows."""
+"""Answers the requests that `sentinel-launch` sends through its node's agent."""
 
 import logging
 
@@ -22,56 +22,56 @@ from sentinel_shared.secrets.records import masked
 
 log = logging.getLogger(__name__)
 
-# For one node, in units of `wire.errand_cost`: four of its users at their own limit.
+# The rate limit for one node, in units of a launch request's cost: four times the limit for one user.
 RATE, BURST = 1.0, 1600.0
 
 _MESSAGES: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
 
 
 class LaunchRequests:
-    """For one thread. Nothing that comes here makes or changes a finding, an incident or a node."""
+    """Not thread-safe. A launch request never changes a finding, an incident or a node."""
 
     def __init__(self, core: CoreReader, settings: Knowledge, unknown_failures: UnknownFailures) -> None:
         self._core, self._settings, self._unknown_failures = core, settings, unknown_failures
         self._allowance: Allowance[str] = Allowance(RATE, BURST)
 
     def receive(self, sender: str, data: bytes, now: float) -> bytes:
-        """An acknowledgement that lists it as bad tells the agent not to send it again."""
-        core, request = self._core, 0
+        """Returns the encoded reply. An ack with `bad` set tells the agent not to send the request again."""
+        core, request_id = self._core, 0
         try:
-            errand = wire.decode_errand(data)
-            request = errand.request
-            answer = self._answer(self._admit(sender, len(data), now), errand, now)
+            request = wire.decode_errand(data)
+            request_id = request.request
+            answer = self._answer(self._admit(sender, len(data), now), request, now)
         except (wire.Unreadable, Refusal) as error:
             core.counts["refused errand"] += 1
-            return wire.encode(wire.Refused(request=request, reason=str(error)))
+            return wire.encode(wire.Refused(request=request_id, reason=str(error)))
         except (SQLAlchemyError, Unwritable, OSError) as error:
             core.counts["refused not-stored"] += 1
             log.error("The store failed a launch: %s", type(error).__name__)
-            return wire.encode(wire.Refused(request=request, reason="the aggregator's store failed"))
+            return wire.encode(wire.Refused(request=request_id, reason="the aggregator's store failed"))
         except Exception as error:
             core.counts["errands bad"] += 1
             if not isinstance(error, wire.DECODE_ERRORS):
                 log.exception("A launch's message could not be used")
             why = f"the aggregator cannot use that: {str(error)[:200]}"
-            return wire.encode(wire.Ack(request=request, epoch=core.epoch, bad=(why,)))
+            return wire.encode(wire.Ack(request=request_id, epoch=core.epoch, bad=(why,)))
         core.counts["errands"] += 1
-        return wire.encode(wire.Ack(request=request, epoch=core.epoch, answer=wire.encode(answer)))
+        return wire.encode(wire.Ack(request=request_id, epoch=core.epoch, answer=wire.encode(answer)))
 
     def _admit(self, sender: str, size: int, now: float) -> Key:
         key = self._core.store.record(tables.keys, Key, sender)
         if key is None or key.revoked or key.importer:
-            raise Refusal("only an enrolled node's key can speak for launches")
+            raise Refusal("only an enrolled node's key may send launch requests")
         if not self._allowance.spend(key.name, wire.errand_cost(size), now):
-            raise Refusal("this node has launched too often; it passes in a minute")
+            raise Refusal("this node has launched too often; try again in a minute")
         return key
 
-    def _answer(self, key: Key, errand: wire.LaunchRequest, now: float) -> object:
-        # An older launcher knows fewer shapes of secrets.
-        message, origin = masked(_MESSAGES.decode(errand.body)), key.origins[0]
+    def _answer(self, key: Key, request: wire.LaunchRequest, now: float) -> object:
+        # Masked again here, because an older launcher recognises fewer kinds of secrets.
+        message, origin = masked(_MESSAGES.decode(request.body)), key.origins[0]
         if isinstance(message, Launch):
-            logbook.record(self._core, key, errand.user, message, now)
+            logbook.save(self._core, key, request.user, message, now)
             return None
         if isinstance(message, Question):
-            return preflight(self._core, self._settings, origin, message, errand.user)
-        return self._unknown_failures.ask(origin, key.name, errand.user, message, now)
+            return preflight(self._core, self._settings, origin, message, request.user)
+        return self._unknown_failures.ask(origin, key.name, request.user, message, now)

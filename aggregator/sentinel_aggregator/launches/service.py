@@ -1,4 +1,4 @@
-"""Runs launches' errands on a thread of their own, which leaves most of the interpreter to ingest."""
+"""Serves launch requests on a throttled thread of their own, so that they cannot slow ingest."""
 
 import threading
 import time
@@ -16,7 +16,7 @@ from sentinel_aggregator.synthesis.service import Aside
 from sentinel_shared import wire
 
 MAX_QUEUED = 256
-# By then its agent has stopped waiting. A record is sent again, and a launch goes on without its answer.
+# After this many seconds the agent has stopped waiting, so a queued request is refused unread.
 _STALE_AFTER = 2.0
 # Seconds of rest for each second of work, outside a storm.
 _REST = 2.0
@@ -26,15 +26,15 @@ _BUSY = wire.encode(wire.Refused(reason="the aggregator is too busy for launches
 
 @contextmanager
 def running(core: CoreWriter, settings: AggregatorSettings, listener: Listener) -> Iterator[Aside]:
-    """Gives the work that launches have for the model's thread."""
+    """Starts the thread, and yields the task that the model's thread must run for launches."""
     unknown_failures = UnknownFailures(core, settings.model, core.now)
-    errands = LaunchRequests(core, settings.knowledge, unknown_failures)
+    requests = LaunchRequests(core, settings.knowledge, unknown_failures)
     queue: Queue[tuple[float, str, bytes, Callable[[bytes], None]]] = Queue(MAX_QUEUED)
     stop = threading.Event()
 
     def take(sender: str, data: bytes, reply: Callable[[bytes], None]) -> None:
         try:
-            # Cut, it is refused as malformed.
+            # An oversized request is truncated to bound memory, and is then refused as malformed.
             queue.put_nowait((time.monotonic(), sender, data[: wire.MAX_ERRAND + 1024], reply))
         except Full:
             core.counts["refused errand"] += 1
@@ -46,7 +46,7 @@ def running(core: CoreWriter, settings: AggregatorSettings, listener: Listener) 
                 came, sender, data, reply = queue.get(timeout=0.5)
                 began = time.thread_time()
                 stale = time.monotonic() - came > _STALE_AFTER
-                reply(_BUSY if stale else errands.receive(sender, data, core.now()))
+                reply(_BUSY if stale else requests.receive(sender, data, core.now()))
                 stop.wait(max(_REST * (time.thread_time() - began), rest_in_a_storm(core, began)))
 
     thread = threading.Thread(target=work, name="launches", daemon=True)

@@ -1,22 +1,22 @@
-"""Decides which fixes a launch put to the test, whoever applied them, and how each fared. No I/O."""
+"""Works out which fixes a launch tested, whoever applied them, and the result of each. No I/O."""
 
 from collections.abc import Iterator, Mapping
 
-from sentinel_aggregator.launches.experience import Experience, counted_failures
+from sentinel_aggregator.launches.history import TargetHistory, counted_failures
 from sentinel_shared.launch.options import is_plain, spelt
 from sentinel_shared.launch.records import Launch, LaunchAttempt, LaunchRemedy, LaunchResult, Trial
 from sentinel_shared.vocabulary import Source
 
 MAX_TRIALS = 16
-# A launch this soon after the same user's failed one is taken for an answer to it.
+# A launch within this many seconds of the same user's failed launch counts as an attempt to fix it.
 ANSWERS_WITHIN = 86400.0
 
 
-def trials_of(launch: Launch, user: str, at: float, past: Experience) -> tuple[Trial, ...]:
-    """`past` holds the earlier boots of its target."""
+def trials_of(launch: Launch, user: str, at: float, past: TargetHistory) -> tuple[Trial, ...]:
+    """`past` holds the earlier launches of the same target."""
     remedies = [one for attempt in launch.attempts for one in attempt.applied]
-    changed, overrides = _by_hand(launch, user, at, past)
-    remedies += [*changed, *_carried(launch, past)]
+    changed, overrides = _manual_fixes(launch, user, at, past)
+    remedies += [*changed, *_typed_fixes(launch, past)]
     trials: dict[tuple[str, str], Trial] = {}
     for remedy in filter(lambda one: is_plain(one.fix), remedies):
         carrying = [one for one in launch.attempts if _within(remedy.fix, launch.options_of(one))]
@@ -32,30 +32,34 @@ def _within(fix: Mapping[str, str], options: Mapping[str, str]) -> bool:
     return fix.items() <= options.items()
 
 
-def _by_hand(launch: Launch, user: str, at: float, past: Experience) -> tuple[list[LaunchRemedy], bool]:
-    """What the user added since first meeting a failure, and whether that gave up what they had asked."""
+def _manual_fixes(
+    launch: Launch, user: str, at: float, past: TargetHistory
+) -> tuple[list[LaunchRemedy], bool]:
+    """The options that the user added since a failure began, and whether they replaced any earlier ones."""
     name, first = None, None
-    for boot in reversed([one for one in past.boots if one.user == user and at - one.at <= ANSWERS_WITHIN]):
-        last = dict(counted_failures(boot.launch, past.book)).get(len(boot.launch.attempts) - 1)
-        if last is None and not boot.launch.attempts[-1].ready:
-            continue  # an outage or a stop says nothing either way
+    for record in reversed(
+        [one for one in past.records if one.user == user and at - one.at <= ANSWERS_WITHIN]
+    ):
+        last = dict(counted_failures(record.launch, past.book)).get(len(record.launch.attempts) - 1)
+        if last is None and not record.launch.attempts[-1].ready:
+            continue  # an outage or a stop is no evidence either way
         if last is None or name not in (None, last.name):
             break
         name = last.name
-        if boot.launch.options.keys() <= launch.options.keys():
-            first = boot.launch
+        if record.launch.options.keys() <= launch.options.keys():
+            first = record.launch
     if name is None or first is None:
         return [], False
     before = first.options_of(first.attempts[-1])
     added = {option: value for option, value in launch.options.items() if before.get(option) != value}
     overrides = not added.keys().isdisjoint(first.options)
-    # Beside a fix that is known already, what else was added is not shown to matter.
+    # If the added options include a known fix, only that fix gets the credit.
     fix = next((one for one in past.fixes(name) if _within(one, added)), added)
     return [LaunchRemedy(name, fix, Source.HUMAN)] if fix else [], overrides
 
 
-def _carried(launch: Launch, past: Experience) -> Iterator[LaunchRemedy]:
-    """Known fixes that the user typed. They count if the failure came anyway, or would have without them."""
+def _typed_fixes(launch: Launch, past: TargetHistory) -> Iterator[LaunchRemedy]:
+    """Known fixes that the user typed. Each counts if its failure occurred, or was expected without it."""
     met = {failure.name for _, failure in counted_failures(launch, past.book)}
     for name in past.sightings:
         for fix in filter(lambda one: _within(one, launch.options), past.fixes(name)):
@@ -65,12 +69,12 @@ def _carried(launch: Launch, past: Experience) -> Iterator[LaunchRemedy]:
 
 
 def _result(
-    remedy: LaunchRemedy, carrying: list[LaunchAttempt], past: Experience, overrides: bool
+    remedy: LaunchRemedy, carrying: list[LaunchAttempt], past: TargetHistory, overrides: bool
 ) -> LaunchResult:
     if any(one.failure and one.failure.name == remedy.failure for one in carrying):
         return LaunchResult.FAILED
-    last, takes = carrying[-1], past.takes(remedy.failure)
-    # A failure that comes while serving is cured only by serving for longer than it ever took.
-    if not last.ready or (takes is not None and last.served <= takes):
+    last, time_to_failure = carrying[-1], past.time_to_failure(remedy.failure)
+    # For a failure that occurs while serving, a fix must outlast the longest time that it took to occur.
+    if not last.ready or (time_to_failure is not None and last.served <= time_to_failure):
         return LaunchResult.OPEN
     return LaunchResult.UNMET if last.unmet or overrides else LaunchResult.HELD

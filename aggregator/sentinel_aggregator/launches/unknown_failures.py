@@ -1,4 +1,4 @@
-"""Takes new failures to the model when a person asks: one hypothesis for each user, target and failure."""
+"""Asks the model about unknown failures on request: one hypothesis for each user, target and failure."""
 
 import time
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from msgspec import Struct
 from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.launches import hypothesis, logbook
-from sentinel_aggregator.launches.experience import Experience, is_same
+from sentinel_aggregator.launches.history import TargetHistory
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import pack
 from sentinel_aggregator.synthesis.consultation import ModelCall
@@ -22,7 +22,7 @@ from sentinel_shared.launch.records import LaunchResult
 from sentinel_shared.vocabulary import Origin
 
 MAX_WAITING, CALLS_A_DAY = 32, 20
-# A launch asks again every few seconds. One that has not for this long has gone.
+# A waiting launch polls every few seconds. Its request is dropped after this many without a poll.
 _GONE_AFTER = 30.0
 
 
@@ -30,42 +30,42 @@ class _Waiting(Struct):
     origin: Origin
     node: str
     user: str
-    puzzle: UnknownFailure
+    unknown: UnknownFailure
     asked: float
-    # Set once it has had its turn: what to say if that left no answer in the store.
-    setback: Suggestion | None = None
+    # Set after the model call. It is the reply to give if the call stored no answer.
+    fallback: Suggestion | None = None
 
 
 class UnknownFailures:
-    """One thread may `ask`, and the model's may `work`."""
+    """The launch thread calls `ask`, and the model's thread calls `work`."""
 
     def __init__(self, core: CoreWriter, model: Model, clock: Callable[[], float] = time.time) -> None:
         self._core, self._model, self._clock = core, model, clock
         self._waiting: dict[str, _Waiting] = {}
         self._allowance: Allowance[str] = Allowance(CALLS_A_DAY / 86400, CALLS_A_DAY, remembered=10_000)
 
-    def ask(self, origin: Origin, node: str, user: str, puzzle: UnknownFailure, now: float) -> Suggestion:
+    def ask(self, origin: Origin, node: str, user: str, unknown: UnknownFailure, now: float) -> Suggestion:
         if not self._model.enabled or origin not in self._model.origins:
             return Suggestion("No model is set up for this at the aggregator.")
-        if puzzle.failure.rule or puzzle.failure.cause_missing:
+        if unknown.failure.rule or unknown.failure.cause_missing:
             return Suggestion(
                 "The model is asked only about a failure that is new, and whose cause was logged."
             )
-        # By user, so that nobody can prepare the hypothesis that another will be given.
-        name = logbook.key_of(origin, user, repr(puzzle.target), puzzle.failure.name)
+        # The key includes the user, so that nobody can prepare the hypothesis that another user gets.
+        name = logbook.key_of(origin, user, repr(unknown.target), unknown.failure.name)
         self._waiting = {key: one for key, one in self._waiting.items() if now - one.asked < _GONE_AFTER}
         waiting = self._waiting.get(name)
-        # Read before the store, which the model's thread writes first.
-        setback = waiting and waiting.setback
+        # Read this before the store: the model's thread writes the store first, so no answer is missed.
+        fallback = waiting and waiting.fallback
         last = self._core.store.records(
             tables.hypotheses, Hypothesis, tables.hypotheses.c.puzzle == name, newest=1
         )
-        if setback:
+        if fallback:
             del self._waiting[name]
         if last and last[0].answered:
-            return self._again(last[0].suggestion, origin, puzzle)
-        if setback:
-            return setback
+            return self._again(last[0].suggestion, origin, unknown)
+        if fallback:
+            return fallback
         if waiting:
             waiting.asked = now
         elif len(self._waiting) >= MAX_WAITING:
@@ -73,36 +73,36 @@ class UnknownFailures:
         elif not self._allowance.spend(user, 1, now):
             return Suggestion(f"A user may ask the model {CALLS_A_DAY} times a day.")
         else:
-            self._waiting[name] = _Waiting(origin, node, user, puzzle, now)
+            self._waiting[name] = _Waiting(origin, node, user, unknown, now)
         return Suggestion("The model has not answered yet.", pending=True)
 
     def work(self, call: Callable[[ModelQuestion], ModelCall]) -> bool:
-        """Makes one call, if a puzzle waits. True if one did."""
+        """Calls the model for one waiting failure. Returns False if none was waiting."""
         name, waiting = next(
-            ((key, one) for key, one in self._waiting.copy().items() if not one.setback), ("", None)
+            ((key, one) for key, one in self._waiting.copy().items() if not one.fallback), ("", None)
         )
         if waiting is None:
             return False
-        # A provider's own errors can name its address and account, so they are for operators.
-        setback = "The model gave no answer. `sentinel kb hypotheses` shows why."
+        # The provider's error is shown only to operators, because it can name an address or an account.
+        fallback = "The model gave no answer. `sentinel kb hypotheses` shows why."
         try:
             self._consult(name, waiting, call)
         except Refusal as error:
-            setback = f"The model was not asked: {error}."
+            fallback = f"The model was not asked: {error}."
         finally:
-            waiting.setback = Suggestion(setback)
+            waiting.fallback = Suggestion(fallback)
         return True
 
     def _consult(self, name: str, waiting: _Waiting, call: Callable[[ModelQuestion], ModelCall]) -> None:
-        model, store, puzzle = self._model, self._core.store, waiting.puzzle
+        model, store, unknown = self._model, self._core.store, waiting.unknown
         with self._core.reading(self._clock()) as fleet:
             hosts = [waiting.node, *(node for _, node in fleet.nodes)]
-        mask = mask_for(model, hosts, [waiting.user], [repr(puzzle)])
-        tried = self._tried(waiting.origin, puzzle)
-        asked = hypothesis.question(puzzle, tried, mask, model)
+        mask = mask_for(model, hosts, [waiting.user], [repr(unknown)])
+        tried = self._tried(waiting.origin, unknown)
+        asked = hypothesis.question(unknown, tried, mask, model)
         made = call(asked)
         if made.error is None:
-            suggestion = hypothesis.judge(made.reply, asked, puzzle, tried, mask, model.min_confidence)
+            suggestion = hypothesis.judge(made.reply, asked, unknown, tried, mask, model.min_confidence)
         else:
             suggestion = Suggestion(f"The model failed: {made.error}.")
         record = Hypothesis(
@@ -111,8 +111,8 @@ class UnknownFailures:
             user=waiting.user,
             at=self._clock(),
             model=model.label,
-            target=puzzle.target,
-            failure=puzzle.failure.name,
+            target=unknown.target,
+            failure=unknown.failure.name,
             suggestion=suggestion,
             answered=made.error is None,
             prompt=asked.prompt,
@@ -126,22 +126,20 @@ class UnknownFailures:
                 tables.hypotheses, id=store.highest(tables.hypotheses) + 1, puzzle=name, record=pack(record)
             )
 
-    def _again(self, suggestion: Suggestion, origin: Origin, puzzle: UnknownFailure) -> Suggestion:
-        if suggestion.remedy and (fix := spelt(suggestion.remedy.fix)) in self._tried(origin, puzzle):
+    def _again(self, suggestion: Suggestion, origin: Origin, unknown: UnknownFailure) -> Suggestion:
+        if suggestion.remedy and (fix := spelt(suggestion.remedy.fix)) in self._tried(origin, unknown):
             return Suggestion(
                 f"The model's hypothesis, {fix}, was tried without a cure, and is not tried again."
             )
         return suggestion
 
-    def _tried(self, origin: Origin, puzzle: UnknownFailure) -> list[str]:
-        """The fixes that anyone has tried for it here, unless they held and never failed."""
-        boots = logbook.history(self._core.store, origin, puzzle.target)
-        past = Experience(
-            (one for one in boots if is_same(puzzle.target, one.launch.target)), self._core.rules.book
-        )
+    def _tried(self, origin: Origin, unknown: UnknownFailure) -> list[str]:
+        """The fixes that anyone has tried for this failure and target, except those that always held."""
+        records = logbook.same_target(self._core.store, origin, unknown.target)
+        past = TargetHistory(records, self._core.rules.book)
         results = {
             fix: {trial.result for _, trial in trials}
-            for fix, trials in past.trials[puzzle.failure.name].items()
+            for fix, trials in past.trials[unknown.failure.name].items()
         }
         return [
             fix

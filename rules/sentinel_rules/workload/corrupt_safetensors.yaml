@@ -6,6 +6,7 @@ rules:
     layer: 2
     output:
       phrases: [Error while deserializing header]
+      launch: {provider: bad_download}
     corrections:
       - {text: "Download the weights again. If they were cloned with git, run `git lfs pull`."}
     action: RESTART_JOB

@@ -6,6 +6,7 @@ rules:
     layer: 2
     output:
       phrases: [GatedRepoError, gated repo]
+      launch: {provider: refused, requires: access to a gated repository}
     corrections:
       - {text: "Set HF_TOKEN to the token of an account that has accepted the model's terms.", needs_person: true}
     action: CHECK_APPLICATION
@@ -23,6 +24,7 @@ rules:
     output:
       phrases: [GatedRepoError, gated repo]
       beside: [403 Client Error, not in the authorized list, awaiting a review]
+      launch: {provider: refused, requires: access to a gated repository}
     corrections:
       - {text: "Ask for access on the model's page, and let the token read gated repositories.", needs_person: true}
     action: CHECK_APPLICATION

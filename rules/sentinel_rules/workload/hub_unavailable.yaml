@@ -16,6 +16,7 @@ rules:
       beside: [huggingface, hf.co, hf-mirror, HfHubHTTPError, modelscope]
       # The client is still trying; or the cause is this host's certificates or proxy, which will not pass.
       unless: [", retrying", Retrying in, thrown while requesting, Trying to resume, SSLCertVerificationError, ProxyError]
+      launch: {provider: outage}
     corrections:
       - {text: "Try again. If the model is already in the cache, HF_HUB_OFFLINE=1 does without the hub."}
     action: RESTART_JOB
@@ -36,6 +37,7 @@ rules:
     output:
       phrases: [couldn't connect to 'http]
       role: symptom
+      launch: {provider: outage}
     corrections:
       - {text: "Try again, and see that HF_HUB_OFFLINE is not set and that the node can reach the hub."}
     action: RESTART_JOB

@@ -10,6 +10,7 @@ rules:
         - 'Min(?:imum)? capability: (?P<needed>\d+)\.'
         - 'Current capability: (?P<current>\d+)\.'
       derive: {needs: tenth(needed), has: tenth(current)}
+      launch: {incompatible_with: gpu}
     corrections:
       - {text: "Run on a GPU of compute capability {needs} or more; this one has {has}.", needs_person: true}
       - {text: Use the model in another quantization., needs_person: true}

@@ -6,6 +6,7 @@ rules:
     layer: 2
     output:
       phrases: [Failed to load the model config, contains custom code, requires you to execute]
+      launch: {requires: trust_remote_code}
     corrections:
       - text: Read the code in the model's repository. If you trust it, pin its revision and add --trust-remote-code.
         flags: {--trust-remote-code: null}

@@ -8,6 +8,7 @@ rules:
       phrases: [are not supported for now, does not recognize this architecture, was supported in vLLM until]
       beside: [architecture]
       versions: {at_least: "0.6.4"}
+      launch: {incompatible_with: engine_version}
     corrections:
       - {text: Install a release of vLLM and transformers that has this architecture., needs_person: true}
     action: CHECK_APPLICATION
@@ -28,6 +29,7 @@ rules:
       beside: [architecture]
       versions: {at_most: "0.6.3"}
       role: symptom
+      launch: {incompatible_with: engine_version}
     corrections:
       - {text: "If the message lists it as supported, look further up for a failed import. If not, upgrade vLLM.", needs_person: true}
     action: CHECK_APPLICATION

@@ -1,1 +1,1 @@
-"""What `sentinel-launch`, the aggregator and `sentinel kb` say to each other about launches."""
+"""The launch records and messages that `sentinel-launch`, the aggregator and `sentinel kb` share."""

@@ -1,19 +1,13 @@
-"""What the rules make of a boot's failure, and the classes that a launch treats apart."""
+"""Looks up what the rules say about a launch's failure: its title, fixes and consequences."""
 
 from msgspec import Struct
 
 from sentinel_shared import numbers
-from sentinel_shared.failures import Layer
+from sentinel_shared.failures import LaunchEffects, Layer
 from sentinel_shared.launch.records import LaunchFailure
 from sentinel_shared.rule_schema import Rule
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import Action
-
-OUTAGE, GATED = "hub_unavailable", "gated_repo"
-# However often they come, they say nothing about the model.
-PROVIDERS_FAULT = frozenset({OUTAGE, "corrupt_safetensors"})
-# What a class shows that an artifact needs.
-REQUIREMENTS = {"trust_remote_code": "trust_remote_code", GATED: "access to a gated repository"}
 
 _MAX_TITLE = 200
 
@@ -27,9 +21,16 @@ class Advised(Struct, frozen=True):
 
 
 def rule_of(failure: LaunchFailure, book: Rulebook) -> Rule | None:
-    """The rule that it names, or one that has been written for its fingerprint since."""
+    """A rule written for the failure's fingerprint, or else the rule that the launch matched."""
     rules = [rule for rule in book.outputs if rule.output and failure.fingerprint in rule.output.fingerprints]
     return next(iter(rules), None) or next((rule for rule in book.outputs if rule.id == failure.rule), None)
+
+
+def effects_of(failure: LaunchFailure, book: Rulebook) -> LaunchEffects:
+    """The `output.launch` of the failure's rule, or else of another rule of its class."""
+    rules = (rule_of(failure, book), *(one for one in book.outputs if one.failure_class == failure.name))
+    stated = (one.output.launch for one in rules if one and one.output)
+    return next(filter(None, stated), LaunchEffects())
 
 
 def is_transient(failure: LaunchFailure, book: Rulebook) -> bool:
@@ -43,7 +44,7 @@ def title_of(failure: LaunchFailure, book: Rulebook) -> str:
 
 
 def corrections_of(failure: LaunchFailure, book: Rulebook) -> list[Advised]:
-    """The words are the reader's own rules'. Only numbers come from the launch that failed."""
+    """The text comes from the local rules. Only numbers are taken from the untrusted launch record."""
     rule = rule_of(failure, book)
     if not rule or not rule.output:
         return []

@@ -1,10 +1,10 @@
-"""A boot's memory figures, the fingerprint that keys them, and what can be said from them of another."""
+"""A launch's GPU memory figures, the execution fingerprint that keys them, and predictions from them."""
 
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
-# All that a figure depends on. A part that is not known is left out, and then nothing matches exactly.
+# The parts of an execution fingerprint. An unknown part is left out, which rules out an exact match.
 PARTS = (
     "artifact",
     "revision",
@@ -35,21 +35,21 @@ GiB = Annotated[float, Meta(gt=-1e6, lt=1e6)]
 
 
 class Figures(Struct, frozen=True, omit_defaults=True):
-    """GiB on one GPU. No byte is in two of them, and one that the log did not give is null."""
+    """Memory use on one GPU, in GiB. The figures do not overlap, and each is null if it was not logged."""
 
     weights: GiB | None = None
     non_torch: GiB | None = None
-    # Where vLLM prints "consumed memory": that less the weights, or all of it if they are not known.
+    # vLLM's "consumed memory" minus the weights, or the whole figure if the weights are not known.
     consumed_beyond_weights: GiB | None = None
     consumed_with_weights: GiB | None = None
-    # Never with the graph estimate in it.
+    # Excludes the CUDA graph estimate.
     activation: GiB | None = None
     graphs: GiB | None = None
     kv_cache: GiB | None = None
 
 
 class Profile(Struct, frozen=True, omit_defaults=True):
-    """Of one rank, written like `dp0 pp0 tp1`. The figures beside `used` overlap it, and are never summed."""
+    """The memory of one rank, such as `dp0 pp0 tp1`. The other figures overlap `used`; never add them."""
 
     rank: _Part | None
     used: Figures
@@ -60,7 +60,7 @@ class Profile(Struct, frozen=True, omit_defaults=True):
 
 
 class Measurement(Struct, frozen=True, tag="measurement", tag_field="kind"):
-    """From the newest boot whose fingerprint is complete, and equal in every part."""
+    """Figures from the newest launch whose fingerprint is complete and equal in every part."""
 
     boot: int
     profile: Profile
@@ -74,7 +74,7 @@ class Spread(Struct, frozen=True):
 
 
 class Prediction(Struct, frozen=True, tag="prediction", tag_field="kind"):
-    """From calibration examples, which `differ` in some parts, or in which some parts are `unknown`."""
+    """Figures from similar launches. `differ` and `unknown` name the parts that did not match."""
 
     figures: dict[str, Spread]
     boots: list[int]

@@ -1,4 +1,4 @@
-"""An engine's flags and environment as one mapping, and the few of them that a program may set."""
+"""An engine's flags and environment as one mapping, and the few of them that may be set automatically."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ MAX_OPTIONS, MAX_VALUE, MAX_IN_FIX = 128, 200, 4
 
 _Name = Annotated[str, Meta(pattern=NAME)]
 _Value = Annotated[str, Meta(max_length=MAX_VALUE)]
-# By a flag's long name, or a variable's. A flag that takes no value has "".
+# Keyed by a flag's long name or a variable's name. A flag without a value maps to "".
 Options = Annotated[dict[_Name, _Value], Meta(max_length=MAX_OPTIONS)]
 Fix = Annotated[dict[_Name, _Value], Meta(min_length=1, max_length=MAX_IN_FIX)]
 
@@ -19,8 +19,8 @@ REMOTE_CODE = "--trust-remote-code"
 LAYOUT = ("--tensor-parallel-size", "--pipeline-parallel-size", "--data-parallel-size")
 
 _COUNT, _SWITCH, _WORD = r"[1-9][0-9]{0,8}", "0|1", r"[A-Za-z][A-Za-z0-9_]{0,39}"
-# Fixes come from other users' launches, and from a model. None of these can name a path, a host or a module,
-# widen access, or take more GPUs, and that is the test for adding one.
+# Fixes come from other users' launches and from a model. List an option here only if it cannot name a path, a
+# host or a module, widen access, or take more GPUs.
 SETTABLE = {
     "--max-model-len": _COUNT,
     "--max-num-seqs": _COUNT,
@@ -50,8 +50,8 @@ SETTABLE = {
     "NCCL_SHM_DISABLE": _SWITCH,
     "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:(?:True|False)",
 }
-# Whoever gave one option of a group has decided the matter for all of them.
-_SAME_MATTER = (
+# Each group controls one behaviour. If the user set any option of a group, no other is added.
+_CONFLICT_GROUPS = (
     ("--enforce-eager", "--max-cudagraph-capture-size", "--cudagraph-capture-sizes", "--cuda-graph-sizes",
      "--compilation-config", "--optimization-level"),
     ("--gpu-memory-utilization", "--kv-cache-memory-bytes", "--num-gpu-blocks-override"),
@@ -64,23 +64,23 @@ _PLAIN = re.compile(r"(?:\w[\w.:+,-]{0,59})?", re.ASCII)
 
 
 def spelt(fix: Mapping[str, str]) -> str:
-    """As it is typed, variables first: `NCCL_P2P_DISABLE=1 --max-num-seqs=64 --enforce-eager`."""
+    """Formats a fix, variables first: `NCCL_P2P_DISABLE=1 --max-num-seqs=64 --enforce-eager`."""
     names = sorted(fix, key=lambda name: (name.startswith("-"), name))
     return " ".join(f"{name}={fix[name]}" if fix[name] or name[0] != "-" else name for name in names)
 
 
 def read_fix(text: str) -> dict[str, str]:
-    """The reverse of `spelt`, for a plain fix."""
+    """Parses a plain fix that was formatted as text."""
     return {name: value for name, _, value in (word.partition("=") for word in text.split())}
 
 
 def is_plain(fix: Mapping[str, str]) -> bool:
-    """Fit to show to other users: short, with no path or address, and nothing that a shell would obey."""
+    """True if the fix is safe to show to other users: short, with no path, address or shell syntax."""
     return 0 < len(fix) <= MAX_IN_FIX and all(map(_PLAIN.fullmatch, fix.values()))
 
 
 def objection(fix: Mapping[str, str], asked: Mapping[str, str]) -> str | None:
-    """Why no program may add this fix to what a user asked for, or None if one may."""
+    """Why this fix must not be added automatically to the user's options, or None if it may be."""
     for name, value in fix.items():
         if name == REMOTE_CODE:
             return "it runs the model's own code, which only you can allow"
@@ -92,11 +92,13 @@ def objection(fix: Mapping[str, str], asked: Mapping[str, str]) -> str | None:
 
 
 def decided(name: str, asked: Mapping[str, str]) -> str | None:
-    """The option by which a user has settled this one. vLLM takes any beginning of a flag for the flag."""
-    matter = {_stem(name)}.union(*(group for group in _SAME_MATTER if name in group))
+    """The user's option that conflicts with `name`, if any. vLLM accepts any prefix of a flag's name."""
+    conflicting = {_stem(name)}.union(*(group for group in _CONFLICT_GROUPS if name in group))
     for own in asked:
         stem = _stem(own)
-        if stem in matter or (stem.startswith("--") and any(one.startswith(stem) for one in matter)):
+        if stem in conflicting or (
+            stem.startswith("--") and any(one.startswith(stem) for one in conflicting)
+        ):
             return own
     return None
 

@@ -16,7 +16,7 @@ MAX_EXCERPTS, MAX_EXCERPT = 6, 900
 
 
 class Question(Struct, frozen=True, tag="question"):
-    """What is known of this launch, before it is made?"""
+    """A preflight question: what is known about this launch before it starts?"""
 
     target: LaunchTarget
     options: Options = {}
@@ -25,7 +25,7 @@ class Question(Struct, frozen=True, tag="question"):
 
 
 class KnownFix(Struct, frozen=True):
-    """`fix` is empty for advice in words alone. `seconds` and `gpu_hours` are means for one boot with it."""
+    """`fix` is empty for general advice. `seconds` and `gpu_hours` are the mean cost of a start with it."""
 
     fix: dict[str, str]
     source: Source
@@ -40,7 +40,7 @@ class KnownFix(Struct, frozen=True):
 
 
 class Beside(Struct, frozen=True):
-    """Of the launches that met a failure or carried its fix, the share that also had this one."""
+    """Another failure, and the share of this failure's launches that also hit it or had a fix for it."""
 
     name: str
     launches: int
@@ -55,14 +55,14 @@ class KnownFailure(Struct, frozen=True):
     rule: str | None
     layer: Layer
     launches: int
-    # It was seen with options like these, and they have not booted since.
+    # It was seen with options like these, and no launch with them has worked since.
     expected: bool
     fixes: list[KnownFix]
     beside: list[Beside]
 
 
 class Elsewhere(Struct, frozen=True):
-    """A failure that was seen only on another target. It suggests, and nothing is applied for it."""
+    """A failure that was seen only on another target. It is shown as a hint, and no fix is applied."""
 
     name: str
     where: str
@@ -74,11 +74,11 @@ class Preflight(Struct, frozen=True):
     target: LaunchTarget
     launches: int = 0
     booted: int = 0
-    # Of this very artifact, on any GPU and engine.
+    # What this model needs on any GPU and engine.
     requirements: list[str] = []
     failures: list[KnownFailure] = []
     elsewhere: list[Elsewhere] = []
-    # The best fix for each failure to expect, all at once, and those that `--apply-fixes` adds.
+    # `fixes` has the best fix for each expected failure, and `plan` those that `--apply-fixes` adds.
     fixes: list[dict[str, str]] = []
     plan: list[LaunchRemedy] = []
     # The provider, if it has had so many outages in a row that launches are not retried.
@@ -103,7 +103,7 @@ class UnknownFailure(Struct, frozen=True, tag="puzzle"):
 
 
 class Suggestion(Struct, frozen=True):
-    """The answer to a puzzle. While it is `pending`, ask again. With no `remedy`, `text` says why not."""
+    """The reply to an `UnknownFailure`. Ask again while `pending`. With no `remedy`, `text` says why."""
 
     text: str
     remedy: LaunchRemedy | None = None
@@ -111,7 +111,7 @@ class Suggestion(Struct, frozen=True):
 
 
 class Hypothesis(Struct, frozen=True, kw_only=True):
-    """One call to the model about a puzzle, kept for audit. `prompt` and `reply` are exact, so masked."""
+    """The audit record of one model call. `prompt` and `reply` are exactly as exchanged, so masked."""
 
     origin: Origin
     node: str

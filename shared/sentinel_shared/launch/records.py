@@ -1,4 +1,4 @@
-"""The record of a launch. All but what `Boot` adds is the word of the user who launched, and untrusted."""
+"""The record of a launch. Only what `LaunchRecord` adds is trusted; the user supplies the rest."""
 
 import re
 from collections.abc import Mapping
@@ -69,7 +69,7 @@ class LaunchFailure(Struct, frozen=True, omit_defaults=True):
 
 
 class LaunchRemedy(Struct, frozen=True):
-    """A fix, the name of the failure that it is for, and who put it forward."""
+    """A fix, the name of the failure that it is for, and who proposed it."""
 
     failure: Name
     fix: Fix
@@ -77,36 +77,36 @@ class LaunchRemedy(Struct, frozen=True):
 
 
 class LaunchEnding(StrEnum):
-    SERVING = "serving"  # it is ready, and has not been heard to end
+    SERVING = "serving"  # the engine is ready, and no exit has been reported
     FINISHED = "finished"
     STOPPED = "stopped"  # by a signal to the launch
     FAILED = "failed"
 
 
 class LaunchAttempt(Struct, frozen=True, omit_defaults=True):
-    """One start of the engine. `seconds` is until it was ready or had ended, and `served` is from then on."""
+    """One start of the engine. `seconds` is the time until ready or exit; `served` is the time after."""
 
     ending: LaunchEnding
     ready: bool
     seconds: Time
     served: Time = 0.0
-    # As a shell gives it: 128 and the number for a signal.
+    # The exit status as a shell reports it: 128 plus the signal's number if a signal ended it.
     status: Annotated[int, Meta(ge=0, le=255)] | None = None
     applied: Annotated[tuple[LaunchRemedy, ...], Meta(max_length=MAX_FIXES)] = ()
     failure: LaunchFailure | None = None
-    # Each way in which the engine that came up is not what was asked for.
+    # Each way in which the running engine differs from what was asked for.
     unmet: Annotated[tuple[Line, ...], Meta(max_length=16)] = ()
 
 
 class Concurrency(Struct, frozen=True):
-    """As the engine reported it: so many `requests` at once, of so many `tokens` each."""
+    """The engine's reported capacity: `requests` at once, each of `tokens` tokens."""
 
     requests: Amount
     tokens: Annotated[int, Meta(ge=0, lt=10**12)]
 
 
 class Launch(Struct, frozen=True, omit_defaults=True, tag="launch"):
-    """Sent when an attempt is ready and when it ends. The one with the highest `sequence` stands."""
+    """Sent when an attempt becomes ready and when it ends. The highest `sequence` replaces the others."""
 
     id: LaunchId
     sequence: Size
@@ -118,7 +118,7 @@ class Launch(Struct, frozen=True, omit_defaults=True, tag="launch"):
     # The host that the model comes from, and whether it was seen to answer.
     provider: Word = ""
     provider_answered: bool = False
-    # These three are of the last attempt. With a profile's rank, `execution` is that profile's fingerprint.
+    # These three describe the last attempt. `execution` plus a profile's rank is that profile's fingerprint.
     concurrency: Concurrency | None = None
     execution: Execution = {}
     profiles: Annotated[tuple[Profile, ...], Meta(max_length=MAX_RANKS)] = ()
@@ -130,12 +130,12 @@ class Launch(Struct, frozen=True, omit_defaults=True, tag="launch"):
 class LaunchResult(StrEnum):
     HELD = "held"
     FAILED = "failed"  # the same failure came again
-    UNMET = "unmet"  # it booted, but not as was asked
+    UNMET = "unmet"  # the engine started, but not as was asked
     OPEN = "open"  # something else ended the attempt, or it has not served for long enough to tell
 
 
 class Trial(Struct, frozen=True):
-    """What a launch showed about a fix. `seconds` is what its boot took."""
+    """The result of one fix in one launch. `seconds` is how long the engine took to start or fail."""
 
     remedy: LaunchRemedy
     result: LaunchResult
@@ -143,7 +143,7 @@ class Trial(Struct, frozen=True):
 
 
 class Cost(Struct, frozen=True):
-    """Of all attempts, until each was ready or had ended. `money` is null without a price."""
+    """The startup time of all attempts together. `money` is null if no price is set."""
 
     seconds: float
     gpu_hours: float
@@ -152,7 +152,7 @@ class Cost(Struct, frozen=True):
 
 
 class LaunchRecord(Struct, frozen=True):
-    """A launch as the aggregator keeps it. The agent vouches for `user`, and its key for `node`."""
+    """A launch as the aggregator stores it. The agent supplies `user`, and the agent's key gives `node`."""
 
     id: int
     origin: Origin

@@ -1,4 +1,4 @@
-"""What is known of a launch as plain text, the same from `sentinel-launch` and from `sentinel kb`."""
+"""Formats preflight answers and memory figures, for both `sentinel-launch` and `sentinel kb`."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from sentinel_shared.terminal import counted
 from sentinel_shared.vocabulary import Origin
 
 _FIGURES = {"non_torch": "non-torch", "kv_cache": "KV cache"}
-_SOURCES = 8  # boots that a prediction names
+_SOURCES = 8  # the most launches that a prediction lists
 
 
 def spoken_target(target: LaunchTarget) -> str:
@@ -29,14 +29,14 @@ def spoken_target(target: LaunchTarget) -> str:
 
 def preflight(known: Preflight) -> Iterator[str]:
     mark = "SIMULATED: " if known.origin is Origin.SIMULATED else ""
-    record = f"{known.booted:,} of {known.launches:,} booted" if known.launches else "no launch is on record"
+    record = f"{known.booted:,} of {known.launches:,} started" if known.launches else "no launch is on record"
     yield f"{mark}{spoken_target(known.target)}: {record}."
     if known.provider_down:
         warning = "The last three launches from it ended in an outage, so none is retried until it answers."
         yield from labelled("Warning", f"{known.provider_down} seems to be down. {warning}")
     for needs in known.requirements:
         yield from labelled(
-            "Needs", f"{needs}, going by launches of this very model. Only you can decide to give it."
+            "Needs", f"{needs}, as earlier launches of this model show. Only you can grant it."
         )
     for failure in known.failures:
         yield from known_failure(failure)
@@ -66,10 +66,10 @@ def _fix(one: KnownFix) -> str:
     record = [f"It {one.rate.spoken}" if one.rate.held or one.rate.failed else "It has no record"]
     if one.rate.held:
         record.append(
-            f", on {counted(one.nodes, 'node')}; a boot took {one.seconds:g} s, {one.gpu_hours:g} GPU-hours"
+            f", on {counted(one.nodes, 'node')}; a start took {one.seconds:g} s, {one.gpu_hours:g} GPU-hours"
         )
     if one.unmet:
-        record.append(f"; {counted(one.unmet, 'boot')} with it did not meet the request")
+        record.append(f"; {counted(one.unmet, 'start')} with it did not meet the request")
     withheld = f" Not applied: {one.withheld}." if one.withheld else ""
     return f"{spelt(one.fix)} [{one.source}]: {one.text} {''.join(record)}.{withheld}".replace(":  ", ": ")
 
@@ -77,7 +77,7 @@ def _fix(one: KnownFix) -> str:
 def memory(found: Measurement | Prediction) -> Iterator[str]:
     if isinstance(found, Measurement):
         yield from labelled(
-            "Measured", f"{figures(found.profile)}, in boot {found.boot} with this exact fingerprint."
+            "Measured", f"{figures(found.profile)}, in launch {found.boot} with this exact fingerprint."
         )
         return
     spreads = (
@@ -90,7 +90,7 @@ def memory(found: Measurement | Prediction) -> Iterator[str]:
     yield from labelled("Predicted", f"GiB on each GPU: {', '.join(spreads)}.")
     yield from labelled(
         "",
-        f"From boot{'s' * (len(found.boots) > 1)} {boots}."
+        f"From launch{'es' * (len(found.boots) > 1)} {boots}."
         + (f" They differ from this in {', '.join(found.differ)}." if found.differ else "")
         + (f" Not compared: {', '.join(found.unknown)}." if found.unknown else ""),
     )

@@ -29,7 +29,7 @@ _HARMLESS = re.compile(
     r"|(?:cache|hash|sort|primary|foreign|partition|public|missing|unexpected|dispatch|p) ?keys?"
     r"|(?:forward|backward) pass|no ?(?:password|token|auth)|(?:secret|token) (?:name|ids?|file|path))"
 )
-# What is printed in place of a secret that is absent, and the values of a switch.
+# Placeholders for an absent secret, and the values of an on/off switch.
 _ABSENT = re.compile(
     r"(?i:none|null|nil|true|false|yes|no|not|unset|missing|invalid|required|str|[01]|\*+|\.+|\[\])"
     r"|\$\{?[A-Z_]+\}?|<[^<>]*>|"

@@ -14,20 +14,20 @@ from sentinel_shared.secrets.text import MASK, find_secrets, hide_secrets
 
 T = TypeVar("T")
 
-# Fields by which records are found, and the commands and links that the site's own settings and rules give.
-# None holds a job's output, and masking one would change what is matched, run or opened.
+# These fields are never masked: identifiers, and commands and links from the site's settings and rules. None
+# holds a job's output, and masking one would change what is matched, run or opened.
 _EXACT = frozenset(
     {"id", "key", "node", "nodes", "cluster", "labels", "job", "jobs", "subject", "fingerprint", "signal"}
     | {"device", "uuid", "serial", "boot", "rule", "basis", "schema"}
     | {"command", "kept", "ticket", "runbook", "reference"}
 )
-# What a model wrote. It can repeat a secret from its prompt without the name that gave the secret away.
+# Fields that a model wrote. A model can repeat a secret from its prompt without the name that marked it.
 _FROM_MODEL = ("reply", "answer", "suggestion", "why")
 _SHORTEST_REPEATED = 6
 
 
 def masked(record: T) -> T:
-    """The record itself if it holds no secret, and otherwise a copy that is still valid for its type."""
+    """Returns the same record if it holds no secret, and otherwise a masked copy that is still valid."""
     result: T = _masked(record, None, ())
     return result
 
@@ -90,7 +90,7 @@ def _rule_file(text: str) -> str:
 
 @cache
 def _text_fields(shape: type[Struct]) -> list[tuple[str, int | None]]:
-    """The fields that can hold text, each with its greatest length, since a mask can outgrow its secret."""
+    """The fields that can hold text, each with its maximum length, since a mask can outgrow its secret."""
     described = inspect.type_info(shape)
     assert isinstance(described, inspect.StructType)
     limits = {one.name: list(_limits(one.type)) for one in described.fields if one.name not in _EXACT}
@@ -98,7 +98,7 @@ def _text_fields(shape: type[Struct]) -> list[tuple[str, int | None]]:
 
 
 def _limits(kind: inspect.Type) -> Iterator[int | None]:
-    """One for each place in this type where there can be text."""
+    """Yields the maximum length, or None, of each place in this type that can hold text."""
     match kind:
         # A name of a fixed form would be invalid with a mask in it.
         case inspect.StrType(max_length=most, pattern=form) if not form or re.search(form, MASK):

@@ -1,7 +1,7 @@
 """Finds secrets in text, by their shape or by the name before them.
 
-A job's user writes this text, so every pattern takes linear time: each starts at a literal or at the start of
-a word, and what can fail after reading on is bounded.
+A job's user writes this text, so every pattern must take linear time. Each starts at a literal or at the
+start of a word, and any part that can backtrack is bounded.
 """
 
 import re
@@ -42,7 +42,7 @@ def _starts(prefixes: str) -> str:
 
 
 _TOKENS = "|".join(f"(?:{_starts(prefixes)}){rest}" for prefixes, rest in _PREFIXES.items())
-# Each pattern's first group is the secret. It is compiled and tried only where one of its hints is.
+# Pairs of keywords and a pattern, whose first group is the secret. It is tried only if a keyword is present.
 _SHAPES = [
     (" ".join(_PREFIXES).split(), rf"(?<![A-Za-z0-9])((?:{_TOKENS})(?:\.?[\w+=-])*+)"),
     (["eyJ"], r"(?<![\w-])(eyJ[\w-]{8,}+\.[\w.-]{8,})"),
@@ -111,7 +111,7 @@ _JUDGED = 300  # characters of a value that decide whether it is a secret
 
 
 def hide_secrets(text: str) -> str:
-    """Text that is already masked can be given again."""
+    """Replaces each secret with `MASK`. Masking text a second time is safe."""
     pieces, done = [], 0
     for start, end in sorted(find_secrets(text)):
         if start >= done:
@@ -121,7 +121,7 @@ def hide_secrets(text: str) -> str:
 
 
 def find_secrets(text: str) -> Iterator[Span]:
-    """The spans come in no order, and can overlap."""
+    """Yields the span of each secret. Spans are unordered, and can overlap."""
     lowered = text.lower() if text.isascii() else text.encode("ascii", "replace").decode().lower()
     for number in {_HINTS[hit][1] for hit, _, _ in _SEARCH.find_matches_as_indexes(lowered, True)}:
         if number == _NAMED:
@@ -191,5 +191,5 @@ def _queried(text: str) -> Iterator[Span]:
 
 
 def _is_base64(word: str) -> bool:
-    """A hash has one case, and a path has few capitals."""
+    """Tells a key from a hash, which has one case, and from a path, which has few capitals."""
     return sum(map(str.isupper, word)) >= 14 and sum(map(str.islower, word)) >= 14

@@ -1,4 +1,4 @@
-"""Reads one run's output line by line, and says what failed first. It has no I/O, and bounded memory."""
+"""Reads one run's output line by line, and finds the root cause of its failure. No I/O; bounded memory."""
 
 import re
 from collections.abc import Iterable
@@ -21,14 +21,14 @@ MAX_FRAMES = 60
 MAX_UNKNOWN = 32
 MAX_EVIDENCE = 6
 
-# Python's own form, then IPython's and rich's.
+# A traceback frame as Python prints it, or as IPython and rich do.
 _FRAME = re.compile(
     r'File "([^"]{1,400})", line (\d{1,9}),? in (\S{1,100})'
     r"|^(?:File )?(\S{1,400}\.py):(\d{1,9}),? in ([\w.<>]{1,100})"
 )
 _TYPE = r"(?:[A-Za-z_]\w*\.){0,8}(?:[A-Z]\w{0,60})?(?:Error|Exception)(?:\(\w+\))?"
 _OPENS_TYPED = re.compile(rf"(?!Error\b){_TYPE}(?::|$)")
-# At the end of a traceback it may stand behind a prefix that we do not know, and need not be called Error.
+# The exception that ends a traceback may follow an unknown prefix, and its name need not end in Error.
 _ENDS_TRACEBACK = re.compile(rf"(?<![\w.]){_TYPE}(?::|$)|^(?:[a-z_]\w*\.){{0,8}}[A-Z][a-z]\w*[a-z](?:: |$)")
 _SOURCE = re.compile(r"""(?:[-❱> ]*\d+ [ │]*)?(?:raise |except |assert |f?"|logger\.)|-*> \d+ |[~^ ]+$""")
 _NO_FAILURE = re.compile(r"(?:\w+\.)*(?:KeyboardInterrupt|SystemExit|CancelledError|GeneratorExit)\b")
@@ -37,11 +37,11 @@ _GPU_WORK = re.compile(r"vllm|torch|cuda|nccl|triton|EngineCore|transformers|hug
 
 
 class _Writer(Struct):
-    """One process. Their lines interleave, so each has its own traceback."""
+    """The parsing state of one process. Processes interleave their lines, so each has its own traceback."""
 
     frames: list[Frame] = []
     in_traceback: bool = False
-    # Of its last frame. What is indented further is source code.
+    # The indentation of the last frame. Lines indented further are source code.
     indent: int = MAX_LINE
     ignored: bool = False
     announced: bool = False
@@ -66,7 +66,7 @@ class Classifier:
         self._stamp = Stamp()
 
     def is_over(self, line: OutputLine) -> bool:
-        """True if this run has come up or failed, and the line is the first of another."""
+        """True if this run has become ready or failed, and the line starts a new run."""
         begins = any(banner in line.text[:80] for banner in progress.BANNERS)
         return begins and (self.ready or self.failure() is not None)
 
@@ -76,13 +76,13 @@ class Classifier:
                 self.take(line)
 
     def take(self, line: OutputLine, stamp: Stamp | None = None) -> None:
-        """For a caller that sieves and unpacks the lines itself, and may know their times."""
+        """Reads one line that the caller has already filtered and unpacked, with its time if known."""
         self._position += 1
         self._stamp = stamp or self._stamp
         self.gpu_work |= line.level is not None
         text, writer = line.text.strip(), self._writer(line)
         if line.level in ("INFO", "DEBUG"):
-            # These can quote a request, whose author could write any error into it.
+            # These levels are never read as errors, because they can quote a user's request.
             self._close(writer)
             self._note_progress(text)
         elif found := _FRAME.search(text):
@@ -100,7 +100,7 @@ class Classifier:
             self._read_message(writer, line, text)
 
     def failure(self) -> Failure | None:
-        """The root cause, by what has been read so far."""
+        """The root cause among the lines read so far."""
         return found[0] if (found := self.dated_failure()) else None
 
     def dated_failure(self) -> tuple[Failure, Stamp] | None:
@@ -118,7 +118,7 @@ class Classifier:
         root = _root(found)
         rest = root.error.texts[1:4] if root.error.typed or root.error.line.prefixed else []
         lines = [root.error.line.raw, *rest, *(one.error.line.raw for one in found if one is not root)]
-        # A line that went on from one message may have begun another.
+        # A line can appear both as a continuation and as an error of its own; keep the longer form.
         lines = [one for one in lines if not any(one != other and other.endswith(one) for other in lines)]
         return failure_of(root, list(dict.fromkeys(lines))[:MAX_EVIDENCE], self.version), root.error.stamp
 
@@ -143,7 +143,7 @@ class Classifier:
             self._matches = {name: one for name, one in self._matches.items() if not self._survived(one)}
 
     def _survived(self, found: Match) -> bool:
-        """The engine has come further, so the hub did answer; or all the way, so nothing stopped it."""
+        """True if the engine got past the error: any progress for a transient one, or ready if unknown."""
         if found.rule:
             return found.rule.layer is Layer.TRANSIENT
         return self.ready and found.role is Role.UNKNOWN and not found.error.announced
@@ -160,7 +160,7 @@ class Classifier:
         ends = writer.in_traceback and _ENDS_TRACEBACK.search(text)
         typed, before = ends or _OPENS_TYPED.match(text), writer.error
         phrase = self._matcher.has_phrase(text)
-        if before and not typed and self._goes_on(before, line, phrase):
+        if before and not typed and self._continues(before, line, phrase):
             before.texts.append(line.text)
             if not phrase:
                 return
@@ -183,7 +183,7 @@ class Classifier:
             [text], line, bool(typed), frames, layer, self._position, self._stamp, writer.announced, handled
         )
 
-    def _goes_on(self, error: Error, line: OutputLine, phrase: bool) -> bool:
+    def _continues(self, error: Error, line: OutputLine, phrase: bool) -> bool:
         near = self._position - error.position <= FOLLOWING and sum(map(len, error.texts)) < MAX_LINE
         if not line.prefixed:
             return near and (error.typed or not phrase)
@@ -198,18 +198,18 @@ class Classifier:
             writer.error = None
 
     def _keep(self, matches: dict[str, Match], found: Match | None) -> None:
-        """Of each failure its first telling, unless a later one has the traceback that this lacks."""
+        """Keeps the first occurrence of each failure, unless a later one adds a traceback."""
         if found is None:
             return
         name = found.rule.id if found.rule else found.fingerprint
         first = matches.get(name)
-        if first and _fullness(found) > _fullness(first):
+        if first and _completeness(found) > _completeness(first):
             found.error.position, found.error.stamp = first.error.position, first.error.stamp
         elif first:
             return
         elif not found.rule and sum(not one.rule for one in matches.values()) >= MAX_UNKNOWN:
-            # A server outlives any number of bad requests, and they must not crowd out what ends it.
-            spare = next((key for key, one in matches.items() if not one.rule and _is_spare(one)), None)
+            # Evict an error from a bad request, so that those cannot crowd out the fatal error.
+            spare = next((key for key, one in matches.items() if not one.rule and _is_evictable(one)), None)
             if spare is None:
                 return
             del matches[spare]
@@ -227,16 +227,16 @@ def _indent(line: OutputLine) -> int:
     return len(line.text) - len(line.text.lstrip())
 
 
-def _is_spare(found: Match) -> bool:
+def _is_evictable(found: Match) -> bool:
     return found.role is Role.UNKNOWN and not found.error.announced and found.error.handled
 
 
-def _fullness(found: Match) -> tuple[bool, bool, bool]:
+def _completeness(found: Match) -> tuple[bool, bool, bool]:
     return found.error.announced and not found.rule, bool(found.error.frames), found.error.typed
 
 
 def _root(found: list[Match]) -> Match:
-    """They come in order, and `max` takes the first of equals."""
+    """Picks the root cause. `found` is in log order, and `max` returns the first of equal items."""
     causes, symptoms, unknown = (
         [one for one in found if one.role is role] for role in (Role.CAUSE, Role.SYMPTOM, Role.UNKNOWN)
     )

@@ -1,4 +1,4 @@
-"""Names an error by what stays the same each time that it comes. Site rules rely on exactly how."""
+"""Hashes the parts of an error that do not vary. Site rules name these hashes, so they must not change."""
 
 import hashlib
 import re
@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from sentinel_shared.failures import Frame
 
-# Beyond this, messages go on to advice and lists, which change from one release to the next.
+# Only this many words count. Longer messages go on to advice that changes between releases.
 _WORDS = 20
-# `KeyError: 'weight'` could come from anywhere, so a message this short is named by its place too.
+# A shorter message, such as `KeyError: 'weight'`, is ambiguous, so its type and function are hashed too.
 _FEW = 4
 
 _TYPE = re.compile(r"(?:\w+\.)*(\w+)(?:\(\w+\))?(?::|$) *")
@@ -31,7 +31,7 @@ _CREDENTIALS = re.compile(
     r"|(?P<scheme>\b(?:Bearer|Basic) +)[\w.~+/=-]{8,}"
     # a URL's user and password, and its query, where signed URLs keep their signature
     r"|(?P<url>://)[^\s/]+(?=@)|(?P<query>(?<=[\w/])\?)[\w.%-]+=[^\s'\"]*"
-    # tokens that tell their kind
+    # tokens with a known prefix
     r"|(?<![a-z0-9])(?:hf_[a-z0-9]{16,}|sk-[\w-]{16,}|gh[opsur]_\w{16,}|github_pat_\w{16,}|glpat-[\w-]{16,}"
     r"|xox[abprs]-[\w-]{10,}|nvapi-[\w-]{16,}|(?-i:A[KS]IA[A-Z0-9]{12,}|AIza[\w-]{20,}|eyJ[\w-]{8,}\.[\w.-]{8,}))"
     r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----.*",
@@ -40,7 +40,7 @@ _CREDENTIALS = re.compile(
 
 
 def fingerprint(message: str, frames: Sequence[Frame], typed: bool) -> str:
-    """`typed` says that the message opens with its exception's type, which a wrapper would have dropped."""
+    """`typed` is True if the message starts with its exception type. Wrappers drop it, so it is skipped."""
     message = _CREDENTIALS.sub(lambda one: "".join(filter(None, one.groups())) + "[secret]", message)
     found = _TYPE.match(message) if typed else None
     words = _words(message[found.end() :] if found else message)[:_WORDS]

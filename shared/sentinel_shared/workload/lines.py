@@ -1,4 +1,4 @@
-"""Takes off what stands around a line of a job's output: colours, JSON, and the prefixes of launchers."""
+"""Strips colours, JSON wrapping and launchers' prefixes from the lines of a job's output."""
 
 import html
 import re
@@ -54,9 +54,9 @@ class OutputLine(Struct, frozen=True):
 
     text: str
     raw: str
-    # The tags that tell its process from the others in the same log.
+    # The prefixes that identify the process that wrote the line.
     writer: str = ""
-    # vLLM's own level. That of an outer logger says nothing: many file all of stderr under one.
+    # vLLM's own level. An outer logger's is ignored, since many give all of stderr one level.
     level: str | None = None
     # The outermost time, as written.
     time: str | None = None
@@ -67,7 +67,7 @@ class OutputLine(Struct, frozen=True):
 
 
 def unpack(record: str) -> Iterator[OutputLine]:
-    """The lines in one record of a log, which may be JSON, or hold a progress bar's many."""
+    """Splits one log record into lines. The record may be JSON, or hold many progress bar updates."""
     fields = _json(record)
     if fields is None:
         yield from map(strip, _BREAKS.split(record.rstrip("\r\n")))
@@ -97,7 +97,7 @@ def strip(line: str) -> OutputLine:
     for _ in range(_MAX_PREFIXES):
         found = _PREFIX.match(raw, at)
         if not found:
-            # Behind a prefix that we do not know, or a progress bar that did not end its line.
+            # vLLM's prefix may follow an unknown prefix, or a progress bar that did not end its line.
             further = None if level else _VLLM_FURTHER_ON.search(raw, at, at + 400)
             if not further:
                 break

@@ -1,4 +1,4 @@
-"""Finds the rule for one error, and makes a failure of the two."""
+"""Matches one error against the workload rules, and builds a `Failure` from the match."""
 
 import re
 from collections.abc import Iterable
@@ -21,19 +21,19 @@ MAX_TEXT = 600  # characters of a line that are kept
 
 _KNOWN = (Role.SYMPTOM, Role.CAUSE)
 _ROLES = (Role.WRAPPER, Role.UNKNOWN, *_KNOWN)
-# These carry the cause inside them.
+# Wrapper messages that quote their cause.
 _CARRIED = re.compile(
     r".*?(?:Worker failed with error '(.*?)(?:', please check the.*)?$"
     r"|thread terminated with exception: (.*))"
 )
-# These leave what went wrong to their next lines.
+# Endings of a first line whose details follow on the next lines.
 _HEADING = re.compile(r"(?:validation errors? for \w+|:|\bat \d+:\d+)$")
 
 
 class Error(Struct):
     """One message of one process, with the traceback that led to it."""
 
-    # Its first line from the exception's type on, if it has one, then the lines that went on from it.
+    # The first line, starting at the exception type if there is one, and then its continuation lines.
     texts: list[str]
     line: OutputLine
     typed: bool
@@ -43,7 +43,7 @@ class Error(Struct):
     stamp: Stamp
     # A wrapper said beforehand that this process was failing.
     announced: bool
-    # It was logged while serving, as a bad request's error is, and need not have ended anything.
+    # The error was logged while serving, as for a bad request, so it may not be fatal.
     handled: bool
 
 
@@ -51,7 +51,7 @@ class Match(Struct, frozen=True):
     error: Error
     role: Role
     rule: Rule | None
-    # As it was logged, secrets and all.
+    # The message as logged, with secrets not yet masked.
     message: str
     fingerprint: str
 
@@ -67,7 +67,7 @@ class Matcher:
         return bool(self._search.find_matches_as_indexes(_packed(text)))
 
     def match(self, error: Error, version: str | None) -> Match | None:
-        """None for a line that turns out to be no error."""
+        """Returns None if the line turns out not to be an error."""
         message, typed = _message(error)
         name = fingerprint(message, error.frames, typed)
         text = _packed("".join(error.texts))
@@ -81,7 +81,7 @@ class Matcher:
         return Match(error, Role.UNKNOWN, None, message, name) if error.typed and not warning else None
 
     def _phrased(self, text: str, first_line: int) -> list[tuple[Rule, Output]]:
-        """The later lines of an error can say what it was, but not make a wrapper of it, or in one."""
+        """Rules whose phrase is in the text. Later lines add only causes and symptoms, never to a wrapper."""
         hits = self._search.find_matches_as_indexes(text, overlapping=True)
         first = [self._owners[index] for index, start, _ in hits if start < first_line]
         if any(output.role is Role.WRAPPER for _, output in first):
@@ -97,7 +97,7 @@ def failure_of(found: Match, evidence: Iterable[str], version: str | None) -> Fa
     error, rule = found.error, found.rule
     values: dict[str, numbers.Number | str] = {}
     if rule and rule.output:
-        # Where a pasted line was wrapped, we cannot tell whether a space was lost.
+        # A space may have been lost where a pasted line was wrapped, so try with and without one.
         read = numbers.read_numbers(rule.output.numbers, [" ".join(error.texts), "".join(error.texts)])
         values = numbers.derive(rule.output.derive, read)
     layer = rule.layer if rule and rule.layer else error.layer
@@ -119,7 +119,7 @@ def failure_of(found: Match, evidence: Iterable[str], version: str | None) -> Fa
 
 
 def _packed(text: str) -> str:
-    """Without its spaces, a phrase is found however the line was wrapped."""
+    """Removes all whitespace, so that a phrase is found however the line was wrapped."""
     return "".join(plain(text).split()).encode(errors="replace").decode()
 
 
@@ -131,7 +131,7 @@ def _message(error: Error) -> tuple[str, bool]:
 
 
 def _holds(rule: Rule, output: Output, error: Error, text: str, version: str | None) -> bool:
-    # The engine goes on after a warning. It is still worth knowing if it speaks of the node.
+    # The engine survives a warning, so a warning counts only if its rule blames the node.
     if error.line.level == "WARNING" and rule.blame not in (Blame.HARDWARE, Blame.HOST_SOFTWARE):
         return False
     around = text + "".join(frame.file + frame.function for frame in error.frames)

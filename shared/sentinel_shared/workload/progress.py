@@ -1,11 +1,11 @@
-"""How far an engine has come, by its log's milestones and by the functions in a traceback."""
+"""Tells how far an engine's startup got, from milestones in its log and the functions in a traceback."""
 
 import re
 from collections.abc import Sequence
 
 from sentinel_shared.failures import Frame, Layer
 
-# The API server prints one of these first, so they part one launch from the next.
+# The API server prints one of these first, so they separate one launch from the next.
 BANNERS = ("vLLM API server version", "vLLM server version", "█  version ", "non-default args")
 _MILESTONES = {
     "Starting to load model": Layer.LOAD,
@@ -15,9 +15,9 @@ _MILESTONES = {
     "Capturing CUDA graph": Layer.INIT,
     "init engine (profile": Layer.RUNTIME,
 }
-# uvicorn's. A program that embeds vLLM prints it before its engine has even begun.
+# uvicorn prints this. In a program that embeds vLLM, it can come before the engine starts.
 SERVER_READY = "Application startup complete"
-# Any line that says something here holds one of these.
+# Every line that this module can read contains one of these.
 PROGRESS_WORDS = (*BANNERS, *_MILESTONES, SERVER_READY, "LLM engine (v", "█\x1b[0m  version ")
 
 _VERSION = re.compile(r"(?:vLLM (?:API )?server version |LLM engine \(v|█ +version )(\d[\w.+-]{0,60})")
@@ -45,7 +45,7 @@ def milestone_in(text: str) -> Layer | None:
 
 
 def layer_of(frames: Sequence[Frame], reached: Layer | None) -> Layer | None:
-    """An engine that is serving also makes dummy runs, so then the frames say nothing."""
+    """The layer of an error. Startup frames are ignored once serving, when dummy runs also occur."""
     shown = [_LAYER_OF[frame.function] for frame in frames if frame.function in _LAYER_OF]
     if any(frame.function in _SERVER_START for frame in frames):
         return Layer.INIT

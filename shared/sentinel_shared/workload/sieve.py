@@ -1,4 +1,4 @@
-"""Finds the few lines of a job's output that the classifier needs, at the speed of a search."""
+"""Filters a job's output by keyword, so that the classifier parses only the few lines that matter."""
 
 import string
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from sentinel_shared.output_schema import plain
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.workload.progress import PROGRESS_WORDS
 
-# The lines after one with a keyword may go on with its message.
+# This many lines are kept after a keyword, since they may continue its message.
 FOLLOWING = 6
 
 # These count only at the end of a longer word: the kernel and most daemons have errors too.
@@ -29,7 +29,7 @@ def _search(book: Rulebook) -> BytesAhoCorasick:
 
 
 def _opens_message(before: bytes) -> bool:
-    """`ValueError: ` may follow a prefix, but not a word: then it is only mentioned."""
+    """True if an exception name starts its message. After an ordinary word, it is only being mentioned."""
     rest = before.rstrip(_NAME)
     return rest != before and not (rest.endswith(b" ") and rest[-2:-1].islower())
 
@@ -37,7 +37,7 @@ def _opens_message(before: bytes) -> bool:
 class Sieve:
     def __init__(self, book: Rulebook) -> None:
         self._search = _search(book)
-        # How many more lines it will let through, whatever they hold.
+        # How many more lines pass without a keyword.
         self.following = 0
 
     def passes(self, record: str) -> bool:
@@ -47,7 +47,7 @@ class Sieve:
         return passes
 
     def sift(self, data: bytes) -> Iterator[str]:
-        """The same for many whole lines at once."""
+        """Yields the lines that pass, from a block of whole lines."""
         done = 0
         for hit in (*self._hits(data), len(data)):
             if hit < done:

@@ -154,6 +154,6 @@ def test_a_second_daemon_is_refused_and_a_stalled_caller_holds_nobody_up(host, m
         (["enroll", "nsj1.cut"], "not a whole join token"),
     ],
 )
-def test_a_wrong_order_is_refused_with_its_cause(host, arguments, named):
+def test_a_bad_request_is_refused_with_its_cause(host, arguments, named):
     result = host.run(*arguments)
     assert (result.returncode, named in result.stderr) == (2, True)

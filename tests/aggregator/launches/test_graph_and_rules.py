@@ -10,8 +10,8 @@ from sentinel_aggregator.knowledge.learning import Learner
 from sentinel_shared.failures import Layer
 from sentinel_shared.knowledge import CandidateState, Relation
 from sentinel_shared.launch.records import LaunchFailure
-from sentinel_shared.workload.classifier import classify
 from support.launching import CACHE, EAGER, NEW, SHORT, Desk, attempt
+from support.outputs import classify
 
 LINE = "RuntimeError: the {fused} kernel refused: # stream capture at 0x7f00"
 

@@ -12,7 +12,7 @@ from sentinel_shared.launch import wording
 from sentinel_shared.launch.questions import Question
 from sentinel_shared.launch.records import Launch, LaunchEnding, LaunchFailure, LaunchResult, LaunchTarget
 from sentinel_shared.vocabulary import Origin
-from support.launching import CACHE, EAGER, NEW, OUTAGE, SHORT, TARGET, Desk, attempt
+from support.launching import CACHE, EAGER, NEW, OUTAGE, SHORT, TARGET, Desk, attempt, with_site_rule
 
 REMOTE = LaunchFailure("trust_remote_code", "custom code", Layer.LOAD, rule="trust-remote-code")
 
@@ -26,7 +26,7 @@ def results(boot):
     return {one.remedy.failure: one.result for one in boot.trials}
 
 
-def test_fixes_found_one_failed_boot_at_a_time_are_given_all_at_once(desk):
+def test_fixes_found_one_failed_launch_at_a_time_are_given_all_at_once(desk):
     desk.launch(attempt(NEW))
     assert results(desk.launch(attempt(CACHE), options=EAGER)) == {NEW.name: LaunchResult.OPEN}
     assert desk.plan() == []
@@ -116,7 +116,7 @@ def test_a_failure_while_serving_is_cured_only_by_serving_longer(desk):
     }
 
 
-def test_one_users_word_is_not_put_into_anothers_launch(desk):
+def test_one_users_fix_is_not_applied_to_anothers_launch(desk):
     for node in ("node-0", "node-1", "node-2"):
         cured(desk, user="mallory", node=node)
     assert (desk.plan(user="mallory"), desk.plan()) == ([EAGER], [])
@@ -169,8 +169,8 @@ def test_what_is_not_the_models_fault_is_recorded_and_never_counts(desk, failure
     assert desk.preflight().failures == [] and not desk.core.store.highest(tables.cases)
 
 
-def test_a_transient_failure_is_a_case_only_if_it_persists(desk):
-    flaky = replace(OUTAGE, name="flaky_mount")
+def test_a_transient_failure_is_a_case_only_if_it_persists(tmp_path):
+    desk, flaky = with_site_rule(tmp_path, "flaky_mount", action="RESTART_JOB")
     desk.launch(attempt(flaky), attempt())
     assert not desk.core.store.highest(tables.cases)
     desk.launch(attempt(flaky), attempt(flaky))
@@ -193,7 +193,7 @@ def test_three_outages_in_a_row_warn_every_model_of_that_provider_until_it_answe
     assert down() is None
 
 
-def test_good_boots_do_not_push_a_failure_out_of_view(desk, monkeypatch):
+def test_good_launches_do_not_push_a_failure_out_of_view(desk, monkeypatch):
     monkeypatch.setattr(logbook, "NEWEST", 3)
     cured(desk)
     for _ in range(5):
@@ -217,7 +217,7 @@ def test_simulated_launches_are_kept_apart(desk):
     assert next(wording.preflight(desk.preflight(node="twin"))).startswith("SIMULATED")
 
 
-def test_a_person_may_ask_by_words_and_is_shown_the_price(core):
+def test_a_person_may_ask_by_partial_names_and_is_shown_the_price(core):
     desk = Desk(core, gpu_hour_price=4.0)
     assert cured(desk).cost.money == 0.1
     for gpu, version, launches in (("h100", "0.25", 2), ("", "", 2), ("H10", "", 0), ("", "0.2", 0)):
@@ -225,7 +225,7 @@ def test_a_person_may_ask_by_words_and_is_shown_the_price(core):
         assert preflight(core, desk.settings, Origin.LIVE, asked, None).launches == launches
 
 
-def test_bad_errands_cost_only_themselves_and_no_errand_touches_the_fleet(desk):
+def test_bad_requests_cost_only_themselves_and_no_request_touches_the_fleet(desk):
     good = Launch("0" * 32, 1, TARGET, {}, (attempt(NEW),))
     for body in (
         b"",

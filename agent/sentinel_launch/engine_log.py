@@ -1,4 +1,4 @@
-"""Follows one attempt's output: what failed, whether it is ready, and what the engine said of itself."""
+"""Parses one attempt's output for its failure, its readiness and the engine's reported configuration."""
 
 import re
 from collections.abc import Iterator
@@ -30,12 +30,12 @@ _TROUBLE = re.compile(r"error|timed out|retrying|couldn't", re.IGNORECASE)
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[(\[{]|[)\]}]|, (?=\w+=)""")
 
 
-class BootLog:
+class EngineLog:
     def __init__(self, book: Rulebook, secrets: Secrets, version: str, provider: str) -> None:
         self.classifier, self.memory = Classifier(book, version or None), MemoryLog()
         self._secrets, self._provider = secrets, provider
         self.reached = Layer.CONFIG
-        # The engine's own account of its configuration, each value as it printed it.
+        # The configuration that the engine logged, with each value as printed.
         self.config: dict[str, str] = {}
         self.architecture = self.batch = ""
         self.backends: set[str] = set()
@@ -44,12 +44,12 @@ class BootLog:
 
     @property
     def provider_answered(self) -> bool:
-        """A model that is in the cache loads even while its hub is down, but not without a complaint."""
+        """True once the model has loaded with no error from the hub. A cached model logs one in an outage."""
         return self.reached >= Layer.INIT and not self._provider_failed
 
     def read(self, record: str) -> None:
         record = self._secrets.without_own(record)
-        # Once it serves, its lines can quote requests, and no figure is still to come.
+        # Once the engine serves, its lines can quote requests, and all figures have been logged.
         if not self.classifier.ready:
             if not self.config and "LLM engine" in record and _CONFIG in record:
                 self.config = dict(_pairs(record.partition(_CONFIG)[2].partition("\x1b")[0].rstrip()))
@@ -76,7 +76,7 @@ class BootLog:
 
 
 def _pairs(config: str) -> Iterator[tuple[str, str]]:
-    """Values nest, so only a comma outside all brackets and quotes ends one."""
+    """Splits `name=value` pairs. Values nest, so only a comma outside brackets and quotes ends one."""
     depth, start = 0, 0
     for found in _TOKEN.finditer(config + ", end="):
         depth += (found[0] in "([{") - (found[0] in ")]}")

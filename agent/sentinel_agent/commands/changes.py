@@ -30,16 +30,16 @@ _DELIVERY = 10.0
 
 def pause(arguments: Namespace) -> None:
     settings = read_settings(arguments.config)
-    span, patience = _span(arguments.span), _span(arguments.timeout)
+    span, timeout = _span(arguments.span), _span(arguments.timeout)
     if not 0 < span <= seconds(LONGEST_PAUSE):
         raise Refusal(f"a pause lasts more than 0s and at most {LONGEST_PAUSE}")
-    done = _give(settings, PauseFor(span, _who(), _reason(arguments.reason)))
-    if not StateFolder(settings.state).gpus_let_go(patience):
+    done = _send(settings, PauseFor(span, _who(), _reason(arguments.reason)))
+    if not StateFolder(settings.state).gpus_let_go(timeout):
         raise Refusal(
             f"{done.text} But after {arguments.timeout} the agent's reader still holds the GPUs:"
             " it is stuck in the driver. A reset would fail too, so reboot."
         )
-    _report(arguments, done, "The agent has let go of the GPUs.")
+    _report(arguments, done, "The agent has released the GPUs.")
 
 
 def resume(arguments: Namespace) -> None:
@@ -47,8 +47,8 @@ def resume(arguments: Namespace) -> None:
     devices = () if arguments.devices is None else tuple(map(str.strip, arguments.devices.split(",")))
     if devices and not arguments.after_reset:
         raise Refusal("-i names the GPUs that were reset, so it needs --after-reset")
-    done = _give(settings, Resume(_who(), arguments.after_reset, devices))
-    # So that a `check` on the next line judges the GPUs as they are now.
+    done = _send(settings, Resume(_who(), arguments.after_reset, devices))
+    # Wait for a poll, so that a `check` run next sees the GPUs as they are now.
     _await(settings, lambda status: status.polled, seconds(settings.deadline))
     _report(arguments, done)
 
@@ -56,15 +56,15 @@ def resume(arguments: Namespace) -> None:
 def resolve(arguments: Namespace) -> None:
     if not arguments.reason.strip() or not arguments.finding:
         raise Refusal("name the finding, and say with --reason what was done")
-    order = Resolve(arguments.finding[:64], _who(), _reason(arguments.reason))
-    _report(arguments, _give(read_settings(arguments.config), order))
+    request = Resolve(arguments.finding[:64], _who(), _reason(arguments.reason))
+    _report(arguments, _send(read_settings(arguments.config), request))
 
 
 def accept(arguments: Namespace) -> None:
     if not arguments.reason.strip():
         raise Refusal("say with --reason why the node is meant to have less")
-    order = Accept(_who(), _reason(arguments.reason), arguments.device and _valid(arguments.device)[:253])
-    _report(arguments, _give(read_settings(arguments.config), order))
+    request = Accept(_who(), _reason(arguments.reason), arguments.device and _valid(arguments.device)[:253])
+    _report(arguments, _send(read_settings(arguments.config), request))
 
 
 def drill(arguments: Namespace) -> int:
@@ -72,7 +72,7 @@ def drill(arguments: Namespace) -> int:
     before = _await(settings, lambda status: True, 0)
     if before is None:
         raise Refusal("the daemon is not running, so a real fault would reach nobody; start it first")
-    done = _give(settings, Drill(_who()))
+    done = _send(settings, Drill(_who()))
     enrolled = StateFolder(settings.state).key.exists()
     after = _await(settings, lambda status: not status.uplink.backlog, _DELIVERY if enrolled else 0) or before
     delivered = after is not before and not after.uplink.backlog and after.uplink.bad == before.uplink.bad
@@ -82,17 +82,17 @@ def drill(arguments: Namespace) -> int:
     return 0 if delivered else 1
 
 
-def _give(settings: AgentSettings, order: PauseFor | Resume | Resolve | Accept | Drill) -> Done:
-    if isinstance(answer := ask(StateFolder(settings.state).folder, order), Done):
+def _send(settings: AgentSettings, request: PauseFor | Resume | Resolve | Accept | Drill) -> Done:
+    if isinstance(answer := ask(StateFolder(settings.state).folder, request), Done):
         return answer
     from sentinel_agent.commands.without_daemon import change
 
-    return change(settings, order)
+    return change(settings, request)
 
 
-def _await(settings: AgentSettings, holds: Callable[[Status], bool], patience: float) -> Status | None:
-    """The daemon's status once this holds of it, or when patience ends. None if there is no daemon."""
-    deadline = time.monotonic() + patience
+def _await(settings: AgentSettings, holds: Callable[[Status], bool], timeout: float) -> Status | None:
+    """Polls the daemon's status until the condition holds or time runs out. None if there is no daemon."""
+    deadline = time.monotonic() + timeout
     while isinstance(status := ask(StateFolder(settings.state).folder, Report()), Status):
         if holds(status) or time.monotonic() >= deadline:
             return status
@@ -109,7 +109,7 @@ def _report(arguments: Namespace, done: Done, more: str = "", **facts: bool) -> 
 
 
 def _who() -> str:
-    """Only root and the agent's own user can give an order, so what they say of themselves is believed."""
+    """The name for the audit log. It is trusted, since only root and the agent's user make changes."""
     try:
         return _valid(os.environ.get("SUDO_USER") or getpass.getuser())[:64]
     except (KeyError, OSError):

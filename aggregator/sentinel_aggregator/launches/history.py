@@ -1,11 +1,11 @@
-"""Decides what the boots of one target show: which failures count, and which to expect. No I/O."""
+"""Works out from the past launches of one target which failures count, and which to expect. No I/O."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
-from sentinel_shared.launch.kinds import PROVIDERS_FAULT, corrections_of, is_transient, rule_of
+from sentinel_shared.launch.kinds import corrections_of, effects_of, is_transient, rule_of
 from sentinel_shared.launch.options import LAYOUT, is_plain, read_fix, spelt
 from sentinel_shared.launch.records import (
     Launch,
@@ -19,11 +19,11 @@ from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import Blame
 
 _Options = frozenset[tuple[str, str]]
-_NODES_FAULT = (Blame.HARDWARE, Blame.HOST_SOFTWARE)
+_NODE_BLAMES = (Blame.HARDWARE, Blame.HOST_SOFTWARE)
 
 
 class LaunchSighting(Struct, frozen=True):
-    """`order` is its boot's id and its attempt's place."""
+    """One occurrence of a failure. `order` is the launch record's id and the attempt's index."""
 
     order: tuple[int, int]
     attempt: LaunchAttempt
@@ -31,46 +31,46 @@ class LaunchSighting(Struct, frozen=True):
 
 
 def counted_failures(launch: Launch, book: Rulebook) -> Iterator[tuple[int, LaunchFailure]]:
-    """Those that say something about the model, each with its attempt's place."""
+    """Yields the failures that say something about the model, each with its attempt's index."""
     before = None
     for place, attempt in enumerate(launch.attempts):
         failure = attempt.failure
-        if failure and not failure.cause_missing and failure.name not in PROVIDERS_FAULT:
+        if failure and not failure.cause_missing and not effects_of(failure, book).blames_provider:
             rule = rule_of(failure, book)
-            passing = is_transient(failure, book) and failure.name != before
-            if not passing and not (rule and rule.blame in _NODES_FAULT):
+            transient = is_transient(failure, book) and failure.name != before
+            if not transient and not (rule and rule.blame in _NODE_BLAMES):
                 yield place, failure
         before = failure.name if failure else None
 
 
 def is_same(asked: LaunchTarget, seen: LaunchTarget) -> bool:
-    """Revision and quantization are known only once the model has been downloaded."""
+    """An empty revision or quantization matches any, since both are unknown until the download."""
     loose = ((asked.revision, seen.revision), (asked.quantization, seen.quantization))
     exact = [(one.artifact, one.engine_version, one.gpu_model) for one in (asked, seen)]
     return exact[0] == exact[1] and all(one == other or not (one and other) for one, other in loose)
 
 
-class Experience:
-    def __init__(self, boots: Iterable[LaunchRecord], book: Rulebook) -> None:
-        self.boots, self.book = sorted(boots, key=lambda boot: boot.id), book
+class TargetHistory:
+    def __init__(self, records: Iterable[LaunchRecord], book: Rulebook) -> None:
+        self.records, self.book = sorted(records, key=lambda record: record.id), book
         # By a failure's name: the newest sighting with each set of options, and the trials of each fix.
         self.sightings: dict[str, dict[_Options, LaunchSighting]] = {}
         self.trials: dict[str, dict[str, list[tuple[LaunchRecord, Trial]]]] = defaultdict(
             lambda: defaultdict(list)
         )
-        # The boots that met it, and those that met it or carried a fix for it.
+        # Record ids by failure: `met` has the launches that hit it, and `had` adds those with a fix for it.
         self.met: dict[str, set[int]] = defaultdict(set)
         self.had: dict[str, set[int]] = defaultdict(set)
         self._ready: dict[_Options, list[tuple[int, LaunchAttempt]]] = defaultdict(list)
         self._fixes: dict[str, list[dict[str, str]]] = {}
-        for boot in self.boots:
-            self._add(boot)
+        for record in self.records:
+            self._add(record)
 
     def latest(self, name: str) -> LaunchSighting:
         return max(self.sightings[name].values(), key=lambda one: one.order)
 
     def fixes(self, name: str) -> list[dict[str, str]]:
-        """All that have been tried for it, and all that its rule puts forward."""
+        """Every fix that has been tried for this failure, and every fix that its rule suggests."""
         if name not in self._fixes:
             ruled = [
                 spelt(one.fix)
@@ -81,36 +81,41 @@ class Experience:
         return self._fixes[name]
 
     def expects(self, name: str, options: Mapping[str, str]) -> bool:
-        """It came with these options or fewer, the rest are no answer to it, and none booted so since."""
+        """True if the failure was seen with these options or a subset of them.
+
+        The extra options must not be a fix for it, and no launch with these options may have worked since.
+        """
         answers = {option for fix in self.fixes(name) for option in fix}.union(LAYOUT)
         asked = frozenset(options.items())
         return any(
             seen <= asked
             and not any(option in answers for option, _ in asked - seen)
-            and not any(_outlives(boot, attempt, sighting) for boot, attempt in self._ready.get(asked, ()))
+            and not any(
+                _outlives(record, attempt, sighting) for record, attempt in self._ready.get(asked, ())
+            )
             for seen, sighting in self.sightings[name].items()
         )
 
-    def takes(self, name: str) -> float | None:
-        """The longest that an engine served before it failed so. None if it fails before it is ready."""
+    def time_to_failure(self, name: str) -> float | None:
+        """The longest that an engine served before this failure, or None if it only occurs at startup."""
         seen = [one.attempt for one in self.sightings.get(name, {}).values()]
         return max((one.served for one in seen if one.ready), default=None)
 
-    def _add(self, boot: LaunchRecord) -> None:
-        launch = boot.launch
+    def _add(self, record: LaunchRecord) -> None:
+        launch = record.launch
         options = [frozenset(launch.options_of(attempt).items()) for attempt in launch.attempts]
         for place, failure in counted_failures(launch, self.book):
-            sighting = LaunchSighting((boot.id, place), launch.attempts[place], failure)
+            sighting = LaunchSighting((record.id, place), launch.attempts[place], failure)
             self.sightings.setdefault(failure.name, {})[options[place]] = sighting
-            self.met[failure.name].add(boot.id)
-            self.had[failure.name].add(boot.id)
+            self.met[failure.name].add(record.id)
+            self.had[failure.name].add(record.id)
         for given, attempt in zip(options, launch.attempts, strict=True):
             if attempt.ready:
-                self._ready[given].append((boot.id, attempt))
-        for trial in boot.trials:
-            self.trials[trial.remedy.failure][spelt(trial.remedy.fix)].append((boot, trial))
-            self.had[trial.remedy.failure].add(boot.id)
+                self._ready[given].append((record.id, attempt))
+        for trial in record.trials:
+            self.trials[trial.remedy.failure][spelt(trial.remedy.fix)].append((record, trial))
+            self.had[trial.remedy.failure].add(record.id)
 
 
-def _outlives(boot: int, attempt: LaunchAttempt, sighting: LaunchSighting) -> bool:
-    return boot > sighting.order[0] and not attempt.failure and attempt.served >= sighting.attempt.served
+def _outlives(record_id: int, attempt: LaunchAttempt, sighting: LaunchSighting) -> bool:
+    return record_id > sighting.order[0] and not attempt.failure and attempt.served >= sighting.attempt.served
