@@ -38,7 +38,7 @@ class Problem(Struct, frozen=True):
 
 
 class Pattern(Struct, frozen=True):
-    """A failure class that keeps to one driver, VBIOS or GPU model."""
+    """A failure class that is concentrated on one driver, VBIOS or GPU model."""
 
     origin: Origin
     cluster: str
@@ -65,7 +65,7 @@ class Drift(Struct, frozen=True):
 
 class FleetSummary(Struct, frozen=True):
     now: float
-    # The origin that the counts are of: origins are never added up. Incidents of every origin are listed.
+    # The origin that the counts cover, since origins are never added up. Incidents of all origins are listed.
     origin: Origin
     origins: list[Origin]
     clusters: list[str]
@@ -76,7 +76,7 @@ class FleetSummary(Struct, frozen=True):
     gpu_hours_lost_month: float
     # Open, not snoozed, not in maintenance, and more than information; most urgent first.
     needs_person: Page[Incident]
-    # All other unfinished incidents, such as those in hand, on probation, imported or a job's own.
+    # All other unfinished incidents, such as acknowledged or imported ones, and those on probation.
     others: Page[Incident]
     patterns: list[Pattern]
     drift: list[Drift]
@@ -96,7 +96,7 @@ class NodeRow(Struct, frozen=True):
     driver: str | None
     agent_version: str | None
     heard: float | None
-    # Why it is not healthy, and the incident that says more.
+    # Why the node is not healthy, and the incident with the details.
     why: str | None
     incident: int | None
 
@@ -139,10 +139,10 @@ class Twin(Struct, frozen=True):
 class GpuDetail(Struct, frozen=True):
     origin: Origin
     gpu: Gpu
-    # Null if it is no longer in any node.
+    # Null if the GPU is no longer in any node.
     node: str | None
     faults: list[FleetFinding]
-    # Those of other GPUs that have been in its slot.
+    # The faults of other GPUs that have been in this slot.
     slot_faults: list[FleetFinding]
     timeline: list[Change]
     twins: list[Twin] = []
@@ -151,9 +151,9 @@ class GpuDetail(Struct, frozen=True):
 class IncidentDetail(Struct, frozen=True):
     incident: Incident
     verdict: Verdict | None
-    # Of the finding that speaks for the incident.
+    # The window of the incident's lead finding.
     window: Window | None
-    # Gravest first, each with its own node's verdict. `/findings` pages through all of them.
+    # Most severe first, each with its own node's verdict. `/findings` pages through all of them.
     findings: Page[FleetFinding]
     affected: str
     bystanders: str
@@ -200,12 +200,12 @@ class Handover(Struct, frozen=True):
     ended: Page[Incident]
     notes: list[Change]
     maintenance: list[Maintenance]
-    # That of the nodes in `out`. Incidents of every origin are listed, unless one was asked for.
+    # The origin of the nodes in `out`. Incidents of every origin are listed, unless one was requested.
     origin: Origin = Origin.LIVE
 
 
 class _Body(Struct, frozen=True, forbid_unknown_fields=True):
-    """What a request sends. A misspelt key is refused."""
+    """The body of a request. Unknown keys are refused, to catch misspellings."""
 
 
 class Remark(_Body, frozen=True):
@@ -217,7 +217,7 @@ class Assignment(_Body, frozen=True):
 
 
 class Snooze(_Body, frozen=True):
-    """Give one of the two."""
+    """Give either `until` or `duration`."""
 
     until: Time | None = None
     duration: Duration | None = None
@@ -229,7 +229,7 @@ class Resolving(_Body, frozen=True):
 
 
 class Approving(_Body, frozen=True):
-    """It names what the person was shown, so that what has changed meanwhile is not approved unseen."""
+    """An approval. It names what the person saw, so that anything that changed since is not approved."""
 
     action: Action
     note: Note = ""
@@ -254,7 +254,7 @@ class Rejecting(Declining, frozen=True):
 
 
 class Accepting(_Body, frozen=True):
-    """`levels` are shortfalls from the node's `health`, so that nothing is accepted unseen."""
+    """Accepts missing hardware. `levels` must be shortfalls from the node's `health`, as they were seen."""
 
     reason: Annotated[str, Meta(max_length=1000)]
     levels: Annotated[dict[LevelName, Level], Meta(max_length=MAX_LEVELS)]

@@ -1,7 +1,7 @@
-"""What a node should have, kept apart from what it reads now.
+"""The hardware that a node should have, kept apart from its current readings.
 
-The agent and the aggregator each keep a copy and merge the other's, so the expectation outlasts the loss of
-either. It rises with the best that the node has shown. Only a person's order lowers it.
+The agent and the aggregator each keep a copy and merge the other's, so the expectation survives the loss of
+either. Each level rises to the best that the node has shown, and only a person can lower it.
 """
 
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ Level = Annotated[float, Meta(ge=0, lt=2**53)]
 class Expected(Struct, frozen=True, omit_defaults=True):
     # `gpus`, and each slot's readings under names such as `0000:18:00 nvlinks_up`.
     levels: Annotated[dict[LevelName, Level], Meta(max_length=MAX_LEVELS)] = {}
-    # How often it has been lowered. The copy that has had more orders replaces the other.
+    # How many times a person has lowered the levels. In a merge, the copy with the higher count wins.
     orders: Count = 0
 
     @property

@@ -1,4 +1,4 @@
-"""The one answer to "is this node well?", for `status`, the fleet view and repair alike."""
+"""Decides whether a node is healthy, for `status`, the fleet view and repair alike."""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -13,7 +13,7 @@ _NAMED = 3
 
 class Health(Struct, frozen=True, omit_defaults=True):
     condition: Condition
-    # Those that show a fault come first.
+    # The reasons why the node is not clean. Those that show a fault come first.
     doubts: tuple[Doubt, ...] = ()
 
     @classmethod
@@ -35,9 +35,9 @@ class Health(Struct, frozen=True, omit_defaults=True):
         return bool(self.doubts) and all(one.needs_load for one in self.doubts)
 
     def shortfalls(self, device: str | None = None) -> dict[str, float]:
-        """What the node has, for each level that it falls short of. This is what a person can accept.
+        """Returns the current value of each level that is too low, for a person to accept.
 
-        A level that is only not measured is left out while any other is known to fall short.
+        Levels that were only not measured are left out if any other level is known to be too low.
         """
         short = [one for one in self.doubts if one.shortfall and device in (None, one.device)]
         return dict(one.shortfall for one in short if one.shortfall and one.condition is short[0].condition)
@@ -82,9 +82,9 @@ def _unread(beat: Heartbeat) -> Iterator[Doubt]:
 
 def _readings(beat: Heartbeat, expected: Expected) -> Iterator[Doubt]:
     if beat.expected is None:
-        yield from _without_reasons(beat, expected)
+        yield from _from_older_agent(beat, expected)
         return
-    # A shortfall that a person has just accepted is none, though the agent has yet to hear of that.
+    # Skip a shortfall that a person has just accepted, even if the agent has not been told yet.
     yield from (
         one
         for one in beat.doubts
@@ -94,8 +94,8 @@ def _readings(beat: Heartbeat, expected: Expected) -> Iterator[Doubt]:
         yield unmeasured("the agent has yet to compare its readings with what the node should have")
 
 
-def _without_reasons(beat: Heartbeat, expected: Expected) -> Iterator[Doubt]:
-    """Wire format 1 lets an agent say only whether it reads clean, and which GPUs it has."""
+def _from_older_agent(beat: Heartbeat, expected: Expected) -> Iterator[Doubt]:
+    """Judges a heartbeat from an older agent, which says only whether it is clean and which GPUs it has."""
     if not beat.reads_clean:
         condition = Condition.FAULTY if beat.open_findings else Condition.NOT_MEASURED
         yield Doubt(condition, "the agent does not read it as clean, and must be upgraded to say why")

@@ -1,4 +1,4 @@
-"""What a node says about itself between findings. The aggregator keeps only the last."""
+"""The heartbeat: a node's periodic report on itself. The aggregator keeps only the latest."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -17,7 +17,7 @@ Labels = Annotated[dict[Word, Word], Meta(max_length=32)]
 
 class SourceState(StrEnum):
     OK = "ok"
-    DEGRADED = "degraded"  # it reads, but has lost something, such as a stretch of the journal
+    DEGRADED = "degraded"  # works, but has lost data, such as part of the journal
     BLIND = "blind"
     PAUSED = "paused"
 
@@ -42,16 +42,16 @@ class Doubt(Struct, frozen=True, omit_defaults=True):
     condition: Condition
     text: Annotated[str, Meta(max_length=1000)]
     device: Word | None = None
-    # The rule that says so, if it is a rule.
+    # The id of the rule that raised the doubt, if a rule did.
     rule: Word | None = None
-    # If the node may have less than it should: the name of that level in `Expected`, and what it has.
+    # If the node may have less than expected: the level's name in `Expected`, and its current value.
     shortfall: tuple[LevelName, Level] | None = None
     # True if the reading can be judged only while the GPU is under load.
     needs_load: bool = False
 
 
 class Heartbeat(Struct, frozen=True, omit_defaults=True):
-    # The next one is due within this many seconds. An agent that is shutting down asks for longer.
+    # The next heartbeat is due within this many seconds. An agent that is shutting down gives a longer time.
     interval: Annotated[float, Meta(gt=0, le=86400)]
     agent_version: Word
     rules_hash: Word
@@ -69,8 +69,8 @@ class Heartbeat(Struct, frozen=True, omit_defaults=True):
     backlog: Count = 0
     dropped: Count = 0
     rejected: Count = 0
-    # Why it does not read clean, and what the readings were compared with. A released agent sends neither.
+    # Why the node is not clean, and the expected hardware that was used. Older agents send neither.
     doubts: Annotated[tuple[Doubt, ...], Meta(max_length=MAX_DOUBTS)] = ()
     expected: Expected | None = None
-    # It changes whenever the agent starts with no saved state, and so has forgotten its findings.
+    # Changes whenever the agent starts with no saved state, and so has forgotten its findings.
     state_id: Word | None = None

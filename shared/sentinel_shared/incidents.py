@@ -17,7 +17,7 @@ class IncidentState(StrEnum):
     PROBATION = "probation"
     RESOLVED = "resolved"
     RELAPSED = "relapsed"
-    MERGED = "merged"  # it turned out to share its cause with another, which goes on
+    MERGED = "merged"  # merged into another incident with the same cause
 
 
 ACTIVE = frozenset({IncidentState.OPEN, IncidentState.ACKNOWLEDGED, IncidentState.IN_REPAIR})
@@ -36,14 +36,14 @@ class Severity(StrEnum):
 
 
 class Closing(Struct, frozen=True):
-    """How a finding or an incident ended. `by` is the person, if it was one; `did` is what was done."""
+    """How a finding or an incident ended. `by` is the person who ended it, and `did` is the action taken."""
 
     at: float
     text: str
     by: str | None = None
     did: Action | None = None
     remedy: Remedy | None = None
-    # It was no fault of its own, but a consequence of another finding.
+    # True if the finding turned out to be a consequence of another finding.
     merged: bool = False
 
 
@@ -63,7 +63,7 @@ class Judgement(Struct, frozen=True, gc=False):
 
 
 class FleetFinding(Struct, frozen=True, gc=False):
-    """A finding as the aggregator holds it. Times are on the aggregator's clock."""
+    """A finding as the aggregator stores it. Times are on the aggregator's clock."""
 
     origin: Origin
     node: str
@@ -77,11 +77,11 @@ class FleetFinding(Struct, frozen=True, gc=False):
     device: str | None = None
     occurrences: int = 1
     symptom: bool = False
-    # It rests on a job's own output, which says nothing sure of the node.
+    # True if the only evidence is a job's output, which proves nothing about the node.
     from_job: bool = False
-    # True once it is part of a shared cause, which says nothing against its own node.
+    # True if the finding is part of a shared cause, and so does not count against its node.
     shared: bool = False
-    # False if its log gave no date, so that `at` is only when it arrived.
+    # False if the log gave no date. `at` is then the time of arrival.
     dated: bool = True
     boot: str | None = None
     jobs: tuple[str, ...] = ()
@@ -90,7 +90,7 @@ class FleetFinding(Struct, frozen=True, gc=False):
     model: str | None = None
     driver: str | None = None
     vbios: str | None = None
-    # Why its verdict is not the one that its node gave: the ladder, the graph or a person.
+    # Why the verdict differs from the agent's: the repair ladder, the graph or a person changed it.
     raised: Statement | None = None
     closing: Closing | None = None
     # Zero for a finding from before the agent's installation, which makes no incident.
@@ -105,7 +105,7 @@ class Suspect(Struct, frozen=True):
 
 
 class Proposal(Struct, frozen=True):
-    """What the graph or a model would do where the rules do not know. It does nothing until approved."""
+    """An action that the graph or a model suggests where no rule applies. Nothing happens until approval."""
 
     action: Action
     confidence: float
@@ -113,7 +113,7 @@ class Proposal(Struct, frozen=True):
 
 
 class Rejection(Struct, frozen=True):
-    """A person said no to a proposed action, so no source proposes it again for that incident."""
+    """A person's rejection of a proposed action. The action is not proposed again for that incident."""
 
     action: Action
     by: str
@@ -130,40 +130,40 @@ class Incident(Struct, frozen=True, gc=False):
     kind: Kind
     title: str
     judgement: Judgement
-    # When its first fault happened, and when we last had news of it.
+    # When the first fault happened, and when the incident last changed.
     began: float
     updated: float
     state: IncidentState = IncidentState.OPEN
     severity: Severity = Severity.INFO
-    # The job, or the label that its nodes share, such as `rack=r12`.
+    # The job, or the label that the nodes share, such as `rack=r12`.
     subject: str | None = None
-    # The finding whose verdict and evidence speak for it.
+    # The lead finding, whose verdict and evidence represent the incident.
     node: str = ""
     finding: str = ""
     device: str | None = None
     failure_class: str | None = None
     node_count: int = 1
-    # A Slurm-style list of its first hundred nodes. Bystanders, which only lost a job, are not among them.
+    # A Slurm-style list of the first hundred nodes, without bystanders (nodes that only lost a job).
     nodes: str = ""
     bystander_count: int = 0
     latest: float = 0.0
-    # What looking across nodes has added.
+    # The conclusions of correlation across nodes.
     statements: tuple[Statement, ...] = ()
     culprit: str | None = None
     suspects: tuple[Suspect, ...] = ()
     unseen: tuple[str, ...] = ()
-    # At most one from each source, and the verdict that a person made of one.
+    # At most one proposal from each source, and the verdict that resulted from approving one.
     proposals: tuple[Proposal, ...] = ()
     approved: Judgement | None = None
     assignee: str | None = None
     snoozed_until: float | None = None
     closing: Closing | None = None
-    # None on probation while automation still has one of its nodes out.
+    # Stays None during probation while automation still has one of the nodes drained.
     probation_until: float | None = None
     relapse_of: int | None = None
     merged_into: int | None = None
     rejected: tuple[Rejection, ...] = ()
-    # When a person began its repair, or was assigned it. They hold its nodes until they resolve it.
+    # When a person began the repair or was assigned. Automation then leaves the nodes alone until resolution.
     taken: float | None = None
 
     @property
@@ -172,7 +172,7 @@ class Incident(Struct, frozen=True, gc=False):
 
     @property
     def holder(self) -> str | None:
-        """The person who holds its nodes, so that automation leaves those alone."""
+        """The person who has taken over the incident's nodes from automation, if any."""
         if self.state not in ACTIVE or self.assignee == AUTOMATION:
             return None
         if self.state is IncidentState.IN_REPAIR or (self.taken and self.judgement.action not in PASSING):

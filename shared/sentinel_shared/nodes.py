@@ -32,23 +32,23 @@ class NodeRecord(Struct, frozen=True, gc=False):
     silent: bool = False
     boot: str | None = None
     booted: float | None = None
-    # When it was last heard in the boot before, which is about when it went down.
+    # The last heartbeat of the previous boot, which is about when the node went down.
     last_boot_heard: float | None = None
     # What to add to the node's clock to get the aggregator's.
     clock_offset: float = 0.0
     retired: bool = False
-    # What it should have, and how it compares with that.
+    # The expected hardware, and how the node compares with it.
     expected: Expected = field(default_factory=Expected)
     health: Health | None = None
-    # When a GPU was last seen in a slot that another had, and the GPUs that are now out of sight, by slot.
+    # When a GPU was last replaced, and the GPUs that the node has stopped reporting, by slot.
     swapped: float | None = None
     absent: dict[str, Gpu] = {}
-    # Since when its agent has had the state that it has now, and so knows how each finding ended.
+    # When the agent's saved state began. The agent knows how every later finding ended.
     remembers_since: float | None = None
 
 
 class Maintenance(Struct, frozen=True):
-    """Planned work. Its nodes raise no page, are not called silent, and join no group."""
+    """Planned work. The nodes raise no page, are not reported as silent, and join no shared cause."""
 
     id: int
     origin: Origin

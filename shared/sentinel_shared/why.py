@@ -1,4 +1,4 @@
-"""Was it the hardware? What is known of a job's runs, and the answer that follows from it. It has no I/O."""
+"""Decides whether hardware made a job fail, from what is known about the job's runs. There is no I/O here."""
 
 from enum import StrEnum
 
@@ -22,12 +22,12 @@ class WhyAnswer(StrEnum):
     YES = "yes"
     LIKELY = "likely"
     UNKNOWN = "unknown"
-    NO_SIGN = "no_sign"  # its nodes were watched and showed nothing, and nothing shows what it was instead
+    NO_SIGN = "no_sign"  # the nodes were watched and showed no fault, but no other cause is known
     NO = "no"
 
 
 class Whose(StrEnum):
-    """Who was on the GPU of a finding."""
+    """Which jobs were using the GPU that a finding is on."""
 
     THIS_JOB = "this_job"
     OTHER_JOBS = "other_jobs"
@@ -35,11 +35,11 @@ class Whose(StrEnum):
 
 
 class Sighting(Struct, frozen=True):
-    """A finding on one of a run's nodes, from its time or still standing then."""
+    """A finding on one of a run's nodes that began during the run, or was still open when the run began."""
 
     member: FleetFinding
     whose: Whose
-    # When it last showed, on the aggregator's clock.
+    # When the fault was last seen, on the aggregator's clock.
     last: float
     evidence: tuple[Evidence, ...] = ()
     workload: Failure | None = None
@@ -52,11 +52,11 @@ class Run(Struct, frozen=True):
     nodes: tuple[str, ...]
     start: float | None
     end: float | None
-    # The gravest, in order of time, and how many more there were.
+    # The most severe findings in order of time, and the number left out.
     sightings: tuple[Sighting, ...] = ()
     more: int = 0
     suspects: tuple[Suspect, ...] = ()
-    # Nodes that were not watched for all of it, each with why not.
+    # The nodes that were not watched for the whole run, each with the reason.
     unseen: tuple[Suspect, ...] = ()
     answer: WhyAnswer = WhyAnswer.UNKNOWN
     culprit: str | None = None
@@ -67,7 +67,7 @@ class Run(Struct, frozen=True):
 
 
 class Why(Struct, frozen=True):
-    """A job that was requeued has several runs. They come oldest first."""
+    """The answer for each run of a job, oldest first. A requeued job has several runs."""
 
     cluster: str
     origin: Origin
@@ -75,9 +75,9 @@ class Why(Struct, frozen=True):
 
 
 def conclude(book: Rulebook, run: Run, failure: Failure | None = None) -> Run:
-    """With no `failure` from its log, one that a node read in the job's output will do."""
-    told = (one.workload for one in run.sightings if one.whose is Whose.THIS_JOB)
-    failure = failure or next(filter(None, told), None)
+    """Answers for one run. Without a `failure` from the job's log, uses one that an agent saw."""
+    reported = (one.workload for one in run.sightings if one.whose is Whose.THIS_JOB)
+    failure = failure or next(filter(None, reported), None)
     run = replace(run, failure=failure, verdict=failure and verdict_on(book, failure))
     faults = [one for one in run.sightings if not one.workload and one.whose is not Whose.OTHER_JOBS]
     fatal = [one for one in faults if _could_end(book, one.member, None)]
@@ -86,15 +86,15 @@ def conclude(book: Rulebook, run: Run, failure: Failure | None = None) -> Run:
     )
     causes = [one for one in causes if one.member.judgement.blame is not Blame.APPLICATION]
     if run.start is None:
-        answer, texts = WhyAnswer.NO, [f"It never ran on a node: the scheduler has it as {run.state}."]
+        answer, texts = WhyAnswer.NO, [f"The job never ran on a node: the scheduler has it as {run.state}."]
     elif run.state in SUCCEEDED and not failure:
-        answer, texts = WhyAnswer.NO, [f"It did not fail: the scheduler has it as {run.state}."]
-        texts += [f"Even so, {_told(run, one)}. Check its results." for one in fatal[:1]]
+        answer, texts = WhyAnswer.NO, [f"The job did not fail: the scheduler has it as {run.state}."]
+        texts += [f"Even so, {_describe(run, one)}. Check its results." for one in fatal[:1]]
     elif causes:
         return _blame(book, run, causes)
     else:
         answer, texts = _without_cause(run, faults)
-        texts += [f"{_told(run, one)}, which would not give this error." for one in fatal[:1]]
+        texts += [f"{_describe(run, one)}, which would not give this error." for one in fatal[:1]]
     return _answered(run, answer, texts)
 
 
@@ -108,14 +108,14 @@ def _could_end(book: Rulebook, member: FleetFinding, failure: Failure | None) ->
 
 def _blame(book: Rulebook, run: Run, causes: list[Sighting]) -> Run:
     start, reach = run.start or 0, seconds(book.policy.job_error_after)
-    # A fault on a GPU that we cannot tie to the job needs the job to have ended soon after it.
+    # A fault that cannot be tied to the job counts only if the job ended soon after it.
     near = [one for one in causes if run.end is None or run.end - one.last <= reach or one.member.at < start]
     own = [one for one in causes if one.whose is Whose.THIS_JOB and one.last >= start]
     during = [one for one in near if one.member.at >= start]
     first = min(own or during or near or causes, key=lambda one: one.member.at)
-    member, texts = first.member, [f"{_told(run, first)}."]
+    member, texts = first.member, [f"{_describe(run, first)}."]
     if later := {one.member.node for one in causes if one.member.at > member.at} - {member.node}:
-        texts.append(f"It came first; {compress(later)} faulted later.")
+        texts.append(f"That fault came first; {compress(later)} faulted later.")
     if member.judgement.blame is Blame.HOST_SOFTWARE:
         answer = WhyAnswer.NO
         texts.append(
@@ -153,13 +153,13 @@ def _without_cause(run: Run, faults: list[Sighting]) -> tuple[WhyAnswer, list[st
     if doubts:
         return WhyAnswer.UNKNOWN, ["No node reported a fault that explains it.", *doubts]
     if own:
-        return WhyAnswer.NO, [f"{_told(run, own[0])}, which is the job's own doing."]
+        return WhyAnswer.NO, [f"{_describe(run, own[0])}, which is the job's own doing."]
     return WhyAnswer.NO_SIGN, [
         "Its nodes were watched throughout, and none reported a fault that explains it."
     ]
 
 
-def _told(run: Run, sighting: Sighting) -> str:
+def _describe(run: Run, sighting: Sighting) -> str:
     member = sighting.member
     if member.at < (run.start or 0):
         when = f"since {spoken((run.start or 0) - member.at)} before the job began"

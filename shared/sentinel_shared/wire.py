@@ -37,7 +37,7 @@ class _Message(Struct, frozen=True, kw_only=True, tag_field="kind"):
 
 
 class Windows(_Message, frozen=True, kw_only=True, tag="windows"):
-    """Each window is decoded by itself, so that a bad one costs only itself."""
+    """A batch of windows. Each is decoded separately, so that a bad window does not affect the others."""
 
     sent: Stamp
     windows: Annotated[list[Raw], Meta(max_length=MAX_WINDOWS)]
@@ -49,41 +49,41 @@ class Beat(_Message, frozen=True, kw_only=True, tag="heartbeat"):
 
 
 class Join(_Message, frozen=True, kw_only=True, tag="join"):
-    """Asks that the key of this connection speak for a node."""
+    """Asks to enrol the key of this connection for a node."""
 
     node: NodeName
     token: Annotated[str, Meta(max_length=200)]
 
 
 class LaunchRequest(_Message, frozen=True, kw_only=True, tag="errand"):
-    """From `sentinel-launch`. The agent says whose it is, and passes it on unread."""
+    """A request from `sentinel-launch`. The agent adds the user's name, and forwards the body unread."""
 
     user: Annotated[str, Meta(min_length=1, max_length=253)]
     body: Annotated[bytes, Meta(max_length=MAX_ERRAND)]
 
 
 class Resolution(Struct, frozen=True):
-    """A person resolved this finding at the centre, and the node still lists it as open."""
+    """Tells the agent that a person has resolved a finding which the node still lists as open."""
 
     finding: FindingId
     by: str
     text: str
-    # How often the fault had come by then. If it has come again since, the finding stays open.
+    # The occurrences at the time of resolution. If the fault has recurred since, the finding stays open.
     occurrences: Count | None = None
 
 
 class Ack(_Message, frozen=True, kw_only=True, tag="ack"):
     """Sent after the commit. Nothing in the request needs sending again, bad windows included."""
 
-    # New at each start of the aggregator, whose store may then be older than what it once acknowledged.
+    # Changes at each start of the aggregator, whose store may have been restored and lost acknowledged data.
     epoch: str
     stored: Count = 0
-    # Why each window that can never be stored was not.
+    # The reason for each window that was rejected for good.
     bad: tuple[str, ...] = ()
     resolved: tuple[Resolution, ...] = ()
-    # What the node should have, if its heartbeat said otherwise.
+    # The node's expected hardware, if the heartbeat reported a different one.
     expected: Expected | None = None
-    # To an errand.
+    # The answer to a `LaunchRequest`.
     answer: bytes = b""
 
 
@@ -105,7 +105,7 @@ class _Envelope(Struct):
 _ENVELOPES = msgspec.msgpack.Decoder(_Envelope)
 _REQUESTS: msgspec.msgpack.Decoder[Request] = msgspec.msgpack.Decoder(Request)
 _REPLIES: msgspec.msgpack.Decoder[Reply] = msgspec.msgpack.Decoder(Reply)
-_ERRANDS = msgspec.msgpack.Decoder(LaunchRequest)
+_LAUNCH_REQUESTS = msgspec.msgpack.Decoder(LaunchRequest)
 # msgspec raises RecursionError for deep nesting, and UnicodeDecodeError for a string that is not UTF-8.
 DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 
@@ -116,22 +116,22 @@ def decode_request(data: bytes) -> Request:
     return _decode(_REQUESTS, data)
 
 
-def is_errand(data: bytes) -> bool:
-    """By its first field, after the one byte that opens a map. Errands go around the core, undecoded."""
+def is_launch_request(data: bytes) -> bool:
+    """Checks only the first field, after the map's one-byte header, since launch requests bypass the core."""
     return data.startswith(b"\xa4kind\xa6errand", 1)
 
 
 def decode_errand(data: bytes) -> LaunchRequest:
-    return _decode(_ERRANDS, data)
+    return _decode(_LAUNCH_REQUESTS, data)
 
 
 def errand_cost(size: int) -> float:
-    """What counts against a rate: one for asking, and one for each 8 KiB."""
+    """A launch request's cost against a rate limit: one, plus one for each 8 KiB."""
     return 1 + size / 8192
 
 
 def decode_reply(data: bytes) -> Reply:
-    """Of any version: a newer aggregator answers an older agent in terms that it knows."""
+    """Decodes a reply of any version, because a newer aggregator answers in the agent's own format."""
     try:
         return _REPLIES.decode(data)
     except DECODE_ERRORS as error:

@@ -52,7 +52,7 @@ class Centre:
         )
 
     def wait(self, span):
-        """With every node heard from meanwhile."""
+        """Advances the clock, with a heartbeat from every node."""
         self.now += span
         self.crowd.enrol(self.core, self.now)
         self.core.tick(self.now)

@@ -32,7 +32,7 @@ rules = cache(FleetRules)
 
 
 def windows(node, lines, at, origin=Origin.LIVE, revision=1, **corroboration):
-    """As if its first line had been written at `at`."""
+    """Dates the finding as if its first line had been written at `at`."""
     found = logs.triage([logs.at(second, line, node) for second, line in enumerate(lines)]).findings
     return [
         Window(replace(one, first=Stamp(at), last=Stamp(at)), revision, origin, **corroboration)
@@ -55,7 +55,7 @@ class Centre:
         self.core = Core(self.core.store, self.core.rules, {}, self.now)
 
     def move(self):
-        """To another store, by export and import."""
+        """Moves the records to another store, by export and import."""
         store = Store(None)
         backup.import_rows(store, [line.encode() for line in backup.export(self.core.store)], "export")
         self.core = Core(store, self.core.rules, {}, self.now)

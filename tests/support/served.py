@@ -192,5 +192,5 @@ def series_until(now):
 
 
 def words(page):
-    """A page as it is read out."""
+    """Returns a page's text, as a screen reader would read it."""
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())

@@ -34,7 +34,7 @@ def asking(tmp_path, monkeypatch):
 
 
 def update(page):
-    """Coming back to a tab updates it at once, which saves waiting for its turn."""
+    """Coming back to a tab updates it at once, so the test need not wait for the timer."""
     page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
@@ -146,7 +146,7 @@ def test_an_update_keeps_typing_selection_and_what_was_opened(site, visit):
     expect(note).to_have_value("reseated the riser")
 
 
-def test_a_lost_aggregator_and_a_lost_login_are_loud(tmp_path, visit):
+def test_a_lost_aggregator_and_a_lost_login_are_shown_prominently(tmp_path, visit):
     with served(tmp_path) as site:
         site.fault()
         page = visit(

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.system
 
 
 class Desk:
-    """The aggregator's pages, with the aggregator's own word used only to know when it has decided."""
+    """The aggregator's pages, with the API used only to wait for its decisions."""
 
     def __init__(self, page, loop):
         self.page, self._loop = page, loop

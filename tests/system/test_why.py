@@ -17,7 +17,7 @@ from support.outputs import ILLEGAL, KV
 pytestmark = pytest.mark.system
 
 
-def test_one_job_fails_of_its_own_mistake_and_the_next_of_a_lost_gpu(make_host, tmp_path):
+def test_one_job_fails_by_its_own_mistake_and_the_next_by_a_lost_gpu(make_host, tmp_path):
     host = make_host(heartbeat="1s")
     with (
         tempfile.TemporaryDirectory() as folder,

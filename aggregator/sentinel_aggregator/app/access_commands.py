@@ -20,7 +20,7 @@ from sentinel_shared.durations import seconds, utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.terminal import Commands, aligned, counted, show_json
 
-# A join token has to last through a rollout, and a login token between two reviews of who has access.
+# A join token must last through a rollout, and a login token from one access review to the next.
 _JOIN_LIFETIME, _LOGIN_LIFETIME = "7d", "90d"
 
 
@@ -47,7 +47,7 @@ def register(commands: Commands) -> None:
     add_command(tokens, "list", "list the tokens", _list_tokens)
     add_command(tokens, "revoke", "stop a token from working", _revoke_token).add_argument("name")
 
-    keys = commands.group("keys", "the keys that nodes and importers send under")
+    keys = commands.group("keys", "the keys of nodes and importers")
     add_command(keys, "list", "list the keys", _list_keys)
     add_command(keys, "revoke", "stop keys at once", _revoke_keys).add_argument("names", metavar="HOSTLIST")
     importer = add_command(
@@ -66,7 +66,7 @@ def _lifetime(text: str) -> float:
 
 def _create_token(arguments: Namespace) -> None:
     if arguments.role and not arguments.name:
-        raise Refusal("a login token needs --name, which is who its changes are put down to")
+        raise Refusal("a login token needs --name, which the audit trail shows for its changes")
     purpose = Purpose(arguments.role or (Purpose.REJOIN if arguments.rejoin else Purpose.JOIN))
     name = hostlist.node_name(arguments.name or f"{purpose}-{secrets.token_hex(3)}")
     config, opened = open_state(arguments)
@@ -82,7 +82,7 @@ def _create_token(arguments: Namespace) -> None:
         text = JoinToken(enrolment.endpoints(config), enrolment.server_keys(config)[0], text).text()
     report(arguments, {"token": text, **msgspec.structs.asdict(token)}, text)
     if expires and arguments.expires is None and not arguments.json:
-        print(f"It expires at {utc(expires)}. For another lifetime, pass --expires.", file=sys.stderr)
+        print(f"The token expires at {utc(expires)}. For another lifetime, pass --expires.", file=sys.stderr)
 
 
 def _list_tokens(arguments: Namespace) -> None:

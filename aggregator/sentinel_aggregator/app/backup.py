@@ -54,7 +54,7 @@ Row = tuple[Table, dict[str, Any]]
 
 
 def back_up(store: Store, folder: Path) -> None:
-    """A consistent copy, taken while the aggregator runs. It is SQLite, whatever the store is."""
+    """Copies the store while the aggregator runs. The copy is SQLite, even if the store is PostgreSQL."""
     if folder.exists() and any(folder.iterdir()):
         raise Refusal(f"{folder} is not empty; a backup goes into a new folder")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -71,7 +71,7 @@ def copy(source: Store, target: Store) -> int:
 
 
 def export(store: Store) -> Iterator[str]:
-    """A first line with the format, a line for each row, and a last line with their count."""
+    """Yields a line with the format, a line for each row, and a last line with the number of rows."""
     yield json.dumps({"node_sentinel_export": FORMAT})
     count = 0
     for table, row in _all_rows(store):
@@ -83,7 +83,7 @@ def export(store: Store) -> Iterator[str]:
 
 
 def rows(lines: Iterable[bytes], name: str) -> Iterator[Row]:
-    """The rows of an export, each with its record typed. An export that is cut short is an error."""
+    """Yields the rows of an export, each with its record decoded. Refuses a truncated export."""
     count, begun, ended = 0, False, False
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -132,7 +132,7 @@ def _mark(connection: Connection) -> None:
 
 
 def _without_secrets(table: Table, record: object) -> object:
-    """A key or token is kept exact, as it is found by its name and holds no job's text."""
+    """Masks secrets. Keys and tokens are left alone: they are looked up by name and hold no job output."""
     return record if table in (tables.keys, tables.tokens) else masked(record)
 
 
@@ -145,7 +145,7 @@ def _all_rows(store: Store) -> Iterator[Row]:
 
 
 def _fill(store: Store, given: Iterable[Row], name: str) -> int:
-    """All or nothing, and only into an empty store: two histories cannot be spliced."""
+    """Copies all rows or none. The store must be empty, because two histories cannot be merged."""
     count = 0
     try:
         with store.engine.begin() as connection:

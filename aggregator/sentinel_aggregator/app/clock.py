@@ -1,6 +1,6 @@
-"""The aggregator's steady clock. It follows a jump of the system's clock only when the jump lasts.
+"""The aggregator's steady clock, which follows a jump of the system clock only if the jump lasts.
 
-It counts the seconds since boot, which nobody can set, and adds an offset that gives the date.
+The clock counts the seconds since boot, which nobody can set, and adds an offset to get the date.
 """
 
 import logging
@@ -15,9 +15,9 @@ from sentinel_shared.credentials import write_secret
 
 log = logging.getLogger(__name__)
 
-# A difference of up to this many seconds harms nothing, and is followed at once.
+# A difference of up to this many seconds is harmless, and is followed at once.
 SMALL = 2.0
-# A larger one is a correction when it has lasted this long. NTP takes a wrong step back sooner.
+# A larger difference is followed once it has lasted this long. NTP reverts a wrong step sooner.
 LASTING = 15 * 60.0
 _NOISE = 0.05
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -28,7 +28,7 @@ def _uptime() -> float:
 
 
 class SteadyClock:
-    """The offset is kept in the state folder, so that a restart during a jump does not follow it."""
+    """Saves its offset in the state folder, so that a restart during a jump does not follow the jump."""
 
     def __init__(
         self, home: Path, wall: Callable[[], float] = time.time, uptime: Callable[[], float] = _uptime
@@ -40,14 +40,14 @@ class SteadyClock:
             boot, offset = msgspec.json.decode(self._file.read_bytes(), type=tuple[str, float])
             if boot == self._boot and abs(offset - self._offset) > SMALL:
                 self._offset = offset
-        # The offset of the system's clock, and the uptime since which it has had it.
+        # The last offset measured for the system clock, and the uptime at which that offset began.
         self._seen, self._since = self._offset, uptime()
 
     def now(self) -> float:
         return self._uptime() + self._offset
 
     def compare(self, on_jump: Callable[[], None], on_correction: Callable[[], None]) -> None:
-        """`on_jump` is called when the system's clock was set, and `on_correction` when this one follows."""
+        """Calls `on_jump` if the system clock was set, and `on_correction` if this clock follows it."""
         offset = self._measure()
         if abs(offset - self._seen) > SMALL:
             log.warning(
@@ -62,7 +62,7 @@ class SteadyClock:
             self._seen = self._offset = offset
             self.save()
             if abs(step) > SMALL:
-                log.warning("The system's clock has stayed %+.0f s from ours, so ours follows it", step)
+                log.warning("The system's clock has stayed %+.0f s off, so the aggregator follows it", step)
                 on_correction()
 
     def save(self) -> None:
@@ -70,7 +70,7 @@ class SteadyClock:
             write_secret(self._file, msgspec.json.encode((self._boot, self._offset)))
 
     def _measure(self) -> float:
-        """Reads again if the thread was interrupted between the two clocks."""
+        """Returns the system clock's offset. Retries if the thread was paused between the two readings."""
         while True:
             before, wall = self._uptime(), self._wall()
             if self._uptime() - before < _NOISE:

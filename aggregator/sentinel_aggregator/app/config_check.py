@@ -1,4 +1,4 @@
-"""What `config check` verifies beyond the settings' types, and what `serve` warns of when it starts."""
+"""The checks of `config check` beyond the settings' types, and the warnings that `serve` logs at start."""
 
 import logging
 import os
@@ -40,7 +40,7 @@ def check_files(settings: AggregatorSettings, rules: FleetRules) -> None:
 
 
 def check_state(settings: AggregatorSettings) -> None:
-    """Finds a used state folder whose server key is missing, or whose SQLite store is gone or empty."""
+    """Refuses a used state folder whose server key is missing, or whose SQLite store is gone or empty."""
     if not os.access(settings.home / LOCAL_IMPORTER, os.R_OK):
         return
     if not (settings.home / "server.key").exists():

@@ -45,23 +45,23 @@ def lost_key(loss: str, settings: AggregatorSettings) -> StoreRefusal:
 
 
 def check(store: Store, settings: AggregatorSettings) -> None:
-    """Call it before anything that would make a missing server key."""
+    """Refuses lost state. Call this before `server_keys`, which would replace a missing key."""
     check_store(store, settings)
     if loss := _key_loss(store, settings):
         raise lost_key(loss, settings)
 
 
 def remember(store: Store, settings: AggregatorSettings) -> None:
-    """The store names its key, so that a copy of it does too."""
+    """Records the server's public key in the store, so that every backup names the key that it needs."""
     identity = _Identity(enrolment.server_keys(settings)[0])
     if store.record(tables.followers, _Identity, _ROW) != identity:
         store.put(tables.followers, key=_ROW, record=pack(identity))
 
 
 def start_afresh(store: Store, settings: AggregatorSettings, now: float) -> str:
-    """Accepts what was lost, keeps the rest, and says what it did."""
+    """Accepts the loss of the store or the server key, keeps the rest, and returns a message for the user."""
     if _store_is_lost(store, settings):
-        # The store that was lost may have had a stop, or nodes in repair.
+        # Stop automation, because the lost store may have recorded a stop, or nodes in repair.
         backup.mark_restored(store)
         said = "The store is empty, and automation is stopped. Make new tokens, and enrol every node again."
     elif _key_loss(store, settings):
@@ -88,7 +88,7 @@ def _key_file(settings: AggregatorSettings) -> Path:
 
 
 def _store_is_lost(store: Store, settings: AggregatorSettings) -> bool:
-    """The first start puts the local importer's key in both places, and no key ever leaves a store."""
+    """The first start puts the local importer's key in the folder and the store, which never deletes keys."""
     return (settings.home / LOCAL_IMPORTER).exists() and not store.records(tables.keys, Key, newest=1)
 
 
@@ -103,7 +103,7 @@ def _key_loss(store: Store, settings: AggregatorSettings) -> str | None:
 
 
 def _pinned(store: Store, settings: AggregatorSettings) -> str | None:
-    """If the store does not name its key, the lease or the local importer's key file does."""
+    """Returns the key that agents trust: from the store, else the lease, else the importer's key file."""
     if identity := store.record(tables.followers, _Identity, _ROW):
         return identity.server_key
     with store.engine.connect() as connection:

@@ -1,4 +1,4 @@
-"""After a restore: revokes again what the replaced store had revoked, and names what still works."""
+"""After a restore, revokes again what the replaced store had revoked, and lists what still works."""
 
 from contextlib import closing
 from pathlib import Path
@@ -17,7 +17,7 @@ from sentinel_shared.errors import Refusal
 
 
 class AccessRecords(Struct, frozen=True):
-    """What a store says of keys and tokens. It deletes a revoked token, so the working ones are listed."""
+    """A store's revocations. Working tokens are listed instead of revoked ones, which a store deletes."""
 
     revoked_keys: dict[str, float]
     working_tokens: set[str]

@@ -36,14 +36,14 @@ def periodic_jobs(
             core.parts[STANDBY] = election.standby
         else:
             core.parts.pop(STANDBY, None)
-        # A store that fails is reported by the core, and a restart would not mend it.
+        # The core reports a store outage. Keep feeding the watchdog, because a restart would not help.
         with suppress(*OUTAGES):
             core.tick(core.now())
             if election:
                 core.pending.take_over(core.store)
         systemd.feed_watchdog(time.monotonic())
 
-    # By default a job that is a second late is skipped, and under load many are.
+    # By default APScheduler skips a job that is a second late, which under load is common.
     scheduler = BackgroundScheduler(
         timezone="UTC", job_defaults={"misfire_grace_time": None, "coalesce": True}
     )

@@ -59,7 +59,7 @@ def open_store(settings: AggregatorSettings) -> Store:
 
 @contextmanager
 def store_errors(settings: AggregatorSettings) -> Iterator[None]:
-    """Makes one line of a store that fails."""
+    """Turns a store outage into a one-line refusal."""
     name = settings.postgres or settings.home / FILE_NAME
     try:
         yield
@@ -91,8 +91,8 @@ def serve(settings: AggregatorSettings) -> None:
 
 @contextmanager
 def started(settings: AggregatorSettings) -> Iterator[tuple[Core, Listener, threading.Event]]:
-    """All runs but the listener. The event is set by a signal to stop."""
-    site_files(settings)  # so that a standby refuses bad ones now, not when it is needed
+    """Starts every part except the listener's loop. SIGINT and SIGTERM set the yielded event."""
+    site_files(settings)  # a standby must refuse bad files now, and not at a takeover
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     stop, systemd = threading.Event(), Notifier()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -120,7 +120,7 @@ def started(settings: AggregatorSettings) -> Iterator[tuple[Core, Listener, thre
             core = Core(store, rules, inventory, clock.now(), clock.now, pending)
         except msgspec.DecodeError as error:
             raise Damaged(None, None, error) from None
-        # A stop that waits is tried first, so that a full disk does not fail the parts that start below.
+        # Store a pending stop first, so that a full disk is noticed before the parts below start.
         core.store_stop()
         _check_file_limit(core)
         enrolment.keep_local_importer(store, settings, core.now())
@@ -137,7 +137,7 @@ def started(settings: AggregatorSettings) -> Iterator[tuple[Core, Listener, thre
         signal.signal(
             signal.SIGHUP, lambda *_: threading.Thread(target=_reload, args=(core, settings)).start()
         )
-        # Most of what lives now lives for good. Collections that walk it all would stall ingest.
+        # Most objects that exist now are permanent. Garbage collections that walked them would stall ingest.
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
         systemd.send("READY=1\nSTATUS=Active")
@@ -146,7 +146,7 @@ def started(settings: AggregatorSettings) -> Iterator[tuple[Core, Listener, thre
 
 @contextmanager
 def _paging_store_failures(settings: AggregatorSettings, clock: SteadyClock) -> Iterator[Alarm]:
-    """Pages while the store fails, and before the aggregator exits for that reason."""
+    """Pages while the store fails, and before the aggregator exits because of a store failure."""
     alarm = Alarm(settings, clock.now)
     for handler in logging.getLogger().handlers:
         handler.addFilter(_is_not_outage)
@@ -162,7 +162,7 @@ def _paging_store_failures(settings: AggregatorSettings, clock: SteadyClock) -> 
 
 
 def _is_not_outage(record: logging.LogRecord) -> bool:
-    """The core logs an outage once. Every other part meets it too, and would log a traceback at each try."""
+    """Drops tracebacks of store outages. The core logs an outage once; others would at each retry."""
     return not (record.exc_info and isinstance(record.exc_info[1], OUTAGES))
 
 
@@ -170,7 +170,7 @@ def _is_not_outage(record: logging.LogRecord) -> bool:
 def _elected(
     store: Store, settings: AggregatorSettings, stop: threading.Event, systemd: Notifier, pending: PendingStop
 ) -> Iterator[LeaderElection | None]:
-    """Stands by until the store is ours to write. SQLite is never shared, so there it always is."""
+    """Stands by until this aggregator holds the lease. A SQLite store is never shared, and needs no lease."""
     if not settings.postgres:
         yield None
         return

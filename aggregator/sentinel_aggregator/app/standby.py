@@ -1,4 +1,4 @@
-"""Who is active: waits for the lease of a shared store, and then keeps it."""
+"""Leader election between two aggregators that share a PostgreSQL store."""
 
 import logging
 import socket
@@ -23,11 +23,11 @@ from sentinel_shared.periodic import every
 
 log = logging.getLogger(__name__)
 
-_POLLS = 16  # in the span of one lease
+_POLLS = 16  # per lease period
 
 
 class LeaseTimer:
-    """How long a row of the lease has stood still, by our own clock and only while we could see it."""
+    """Measures how long a lease row has stayed unchanged, on the local clock and while it was readable."""
 
     def __init__(self) -> None:
         self._seen: Holder | None = None
@@ -40,7 +40,7 @@ class LeaseTimer:
 
 
 class LeaderElection:
-    """This aggregator's place at a shared store. `stop` is set when it must give that up."""
+    """Waits for the lease and then renews it. Sets `stop` when the lease is lost."""
 
     def __init__(
         self,
@@ -54,14 +54,14 @@ class LeaderElection:
         self._pending = pending
         self._store, self._home, self._span, self._stop = store, home, span, stop
         self._lease = Lease(store, f"{socket.gethostname()}:{home}", server_key)
-        # Outside the database, so that it tells when the database has gone back in time.
+        # The highest lease count seen. Kept outside the database, so that a restored database is noticed.
         self._highest = home / "lease-count"
         self.standby: SourceHealth | None = None
         self.lost: str | None = None
         self._taken_over = False
 
     def wait(self, report: Callable[[str], None]) -> bool:
-        """Until the lease is ours, or we are told to stop. `report` is told how things are at each look."""
+        """Returns True once the lease is taken, or False if stopped. Calls `report` at each poll."""
         timer, logged = LeaseTimer(), ""
         with self._projecting():
             while not self._stop.is_set():
@@ -94,13 +94,13 @@ class LeaderElection:
         finally:
             with suppress(OperationalError):
                 self._lease.release()
-        if self._taken_over:  # the store works, and another aggregator has it
+        if self._taken_over:  # the store works, so do not page about it
             self._store.failure = None
         if self.lost:
-            raise Refusal(f"stopped being the active aggregator: {self.lost}. Started again, it stands by")
+            raise Refusal(f"stopped being the active aggregator: {self.lost}. Restart it to stand by")
 
     def _expired(self, holder: Holder | None, timer: LeaseTimer) -> bool:
-        # Under our own name it is our predecessor's, which is dead: we hold its state folder.
+        # A lease in our own name belongs to a dead process, because we hold the lock on its state folder.
         if holder is None or holder.name == self._lease.name:
             return True
         if holder.server_key != self._lease.server_key:
@@ -110,7 +110,7 @@ class LeaderElection:
     def _detect_restore(self, count: int) -> None:
         remembered = self._highest.read_text() if self._highest.exists() else ""
         if remembered.isdecimal() and int(remembered) > count:
-            log.warning("The database is older than it was; taking it to be restored from a backup")
+            log.warning("The lease count went down, so the database is treated as restored from a backup")
             backup.mark_restored(self._store)
         self._remember(count)
 

@@ -1,4 +1,4 @@
-"""Who may send: keys, the join tokens that make them, and the aggregator's own key."""
+"""Enrolment: the keys of nodes and importers, join and login tokens, and the aggregator's own key."""
 
 import hashlib
 import secrets
@@ -20,12 +20,12 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.vocabulary import Origin
 
 DEFAULT_CLUSTER = "default"
-# Secrets are masked by this prefix, wherever a login token is printed.
+# Secret masking recognises login tokens by this prefix.
 _LOGIN_PREFIX = "nsl1."
 
 
 class Key(Struct, frozen=True):
-    """A node's key speaks for that node alone. An importer's names any node, and is never live."""
+    """A node's key may report only for that node. An importer's may name any node, but never as live."""
 
     public_key: str
     name: str
@@ -37,7 +37,7 @@ class Key(Struct, frozen=True):
 
     @property
     def origins(self) -> tuple[Origin, ...]:
-        """Those that it may send. A node's heartbeats have the first."""
+        """The origins that this key may send. A node's heartbeats have the first of them."""
         if self.importer:
             return Origin.IMPORTED, Origin.SIMULATED
         return (Origin.SIMULATED,) if self.simulated else (Origin.LIVE, Origin.DRILL)
@@ -45,21 +45,21 @@ class Key(Struct, frozen=True):
 
 class Purpose(StrEnum):
     JOIN = "join"
-    # Also takes over a name that another key holds: for re-imaged and diskless nodes.
+    # Can also take over a name that another key has, for re-imaged and diskless nodes.
     REJOIN = "rejoin"
     VIEWER = "viewer"
     OPERATOR = "operator"
 
 
 class Token(Struct, frozen=True):
-    """Only the hash of its secret is kept."""
+    """A join or login token. The store keeps only the hash of its secret."""
 
     name: str
     purpose: Purpose
     created: float
     expires: float | None = None
     cluster: str = DEFAULT_CLUSTER
-    # The aggregator made it for the administrators of its own host, who share it.
+    # True for the token that the aggregator creates for its own host's administrators to share.
     local: bool = False
 
     @property
@@ -108,7 +108,7 @@ def revoke_token(store: Store, name: str) -> Token:
         raise Refusal(f"there is no token named {name}; `sentinel-aggregator tokens list` shows them")
     for key, token in named.items():
         if token.local:
-            # Its record stays, so that the next start does not take it for lost and make another.
+            # Keep the record, or the next start would think that the token was lost and create another.
             store.put(tables.tokens, key=key, record=pack(replace(token, expires=0.0)))
         else:
             store.delete(tables.tokens, key)
@@ -122,11 +122,11 @@ def tokens_by_digest(store: Store) -> dict[str, Token]:
 
 
 def keep_local_token(store: Store, settings: AggregatorSettings, now: float) -> None:
-    """Leaves an operator's token in the state folder, unless the store knows the one that is there."""
+    """Writes an operator token to the state folder, unless the store knows the token that is there."""
     path = settings.home / local_login.TOKEN_FILE
     saved = path.read_text(errors="replace").strip() if path.exists() else ""
     if store.record(tables.tokens, Token, digest(saved)) is None:
-        # Each host of a standby pair has its own, and a restored store may hold an earlier one.
+        # The name is unique, since both hosts of a pair have a token and a restored store may have old ones.
         name = f"local-{socket.gethostname().partition('.')[0]}-{secrets.token_hex(2)}"
         secret = create_token(store, Token(name, Purpose.OPERATOR, now, local=True))
         write_secret(path, f"{secret}\n".encode())
@@ -146,11 +146,11 @@ def keep_local_importer(store: Store, settings: AggregatorSettings, now: float) 
 
 
 def join(store: Store, public_key: str, known: Key | None, node: str, secret: str, now: float) -> Key | None:
-    """The new key, or None if this one already speaks for the node."""
+    """Enrols a node. Returns the new key, or None if this key is already enrolled for the node."""
     if known and not known.revoked and not known.importer and known.name == node:
         return None
     if known:
-        raise Refusal("this key was revoked, or speaks for another name; enrol with a new one")
+        raise Refusal("this key was revoked, or belongs to another name; enrol with a new one")
     token = find_token(store, secret, now)
     if token is None or token.purpose not in (Purpose.JOIN, Purpose.REJOIN):
         raise Refusal(
@@ -158,7 +158,9 @@ def join(store: Store, public_key: str, known: Key | None, node: str, secret: st
         )
     holders = keys_of(store, node)
     if holders and token.purpose is not Purpose.REJOIN:
-        raise Refusal(f"another key speaks for {node}; revoke it, or use a token that was made with --rejoin")
+        raise Refusal(
+            f"another key is enrolled for {node}; revoke it, or use a token that was made with --rejoin"
+        )
     if any(holder.importer or holder.cluster != token.cluster for holder in holders):
         raise Refusal(f"{node} belongs to another cluster, or is an importer's name; revoke its key first")
     key = Key(public_key, node, token.cluster, now)
@@ -177,7 +179,7 @@ def new_importer(
 
 
 def server_keys(settings: AggregatorSettings) -> tuple[str, str]:
-    """Public and secret. Every agent pins the public one, so the file belongs in each backup."""
+    """Returns the public and the secret key. Every agent pins the public key, so backups must include it."""
     path = settings.home / "server.key"
     if not path.exists():
         write_secret(path, zmq.curve_keypair()[1])

@@ -1,1 +1,1 @@
-"""Fleet rules: what only shows across nodes. Their thresholds are YAML, in the rules package."""
+"""Fleet rules, which find what shows only across nodes. Their thresholds are YAML in the rules package."""

@@ -1,10 +1,10 @@
-"""How unlikely a count is, if faults come independently."""
+"""Tail probabilities: how unlikely a count of faults is if faults are independent."""
 
 import math
 
 
 def log_poisson_tail(count: int, expected: float) -> float:
-    """The log of an upper bound on the chance of `count` or more. It is tight where that chance is small."""
+    """The log of an upper bound on the chance of `count` or more. The bound is tight for small chances."""
     if count <= expected:
         return 0.0
     exactly = count * math.log(expected) - expected - math.lgamma(count + 1)

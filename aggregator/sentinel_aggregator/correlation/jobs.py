@@ -1,4 +1,4 @@
-"""One job fails on many nodes: was it a node, the job, or do we not know?"""
+"""Decides whether a job that failed on many nodes failed because of a node, itself, or something unknown."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -24,14 +24,16 @@ _UNKNOWN = Judgement(Action.NEEDS_HUMAN_REVIEW, False, Blame.UNKNOWN, 0, Source.
 
 
 def failed_job(fleet: FleetView, member: FleetFinding) -> str | None:
-    """The job, if this finding shows no more than that a job failed."""
+    """Returns the job's id if the finding shows only that a job failed, and otherwise None."""
     verdict = member.judgement
     if member.from_job and len(member.jobs) == 1 and not verdict.drain:
         return member.jobs[0]
     if len(member.jobs) != 1 or verdict.drain or verdict.blame is Blame.HARDWARE:
         return None
-    shows_it = verdict.action in _JOB_ACTIONS or member.failure_class in fleet.rules.job_failure.classes
-    return member.jobs[0] if shows_it else None
+    only_job_failed = (
+        verdict.action in _JOB_ACTIONS or member.failure_class in fleet.rules.job_failure.classes
+    )
+    return member.jobs[0] if only_job_failed else None
 
 
 def incident_of(fleet: FleetView, member: FleetFinding, job: str) -> Incident | None:
@@ -43,13 +45,13 @@ def incident_of(fleet: FleetView, member: FleetFinding, job: str) -> Incident | 
 
 
 def culprits(fleet: FleetView, job: JobId) -> Iterator[tuple[Incident, FleetFinding]]:
-    """Each incident of this job's that a hardware fault explains, with the earliest such fault."""
+    """Yields each incident of the job that a hardware fault explains, with the earliest such fault."""
     rule = fleet.rules.job_failure
     began: dict[int, float] = defaultdict(lambda: float("inf"))
     faults = []
     for member in fleet.of_job.get(job, {}).values():
         if fleet.incidents[member.incident].kind is Kind.JOB:
-            if _could_follow(fleet, member):
+            if _could_be_caused_by_node(fleet, member):
                 began[member.incident] = min(began[member.incident], member.at)
         elif _ends_jobs(member):
             faults.append(member)
@@ -85,7 +87,7 @@ def name_culprit(
 
 
 def assess(fleet: FleetView, incident: Incident, members: list[FleetFinding]) -> Incident:
-    """A job's failure with no culprit. It never drains anything."""
+    """Gives the verdict on a job's failure that has no culprit node. The verdict never drains."""
     job = incident.subject or ""
     suspects = tuple(_suspects(fleet, incident, job))
     unseen = tuple(_unwatched_nodes(fleet, incident, job))
@@ -135,8 +137,8 @@ def _ends_jobs(member: FleetFinding) -> bool:
     )
 
 
-def _could_follow(fleet: FleetView, member: FleetFinding) -> bool:
-    """No fault makes a launch ask for a length that its model does not have."""
+def _could_be_caused_by_node(fleet: FleetView, member: FleetFinding) -> bool:
+    """Whether a node's fault could have caused this error. A mistake in a job's options has no such cause."""
     return not member.from_job or bool(fleet.rules.book.causes_of(member.failure_class))
 
 
@@ -147,13 +149,13 @@ def _nodes(fleet: FleetView, incident: Incident, job: str) -> list[str]:
 
 
 def _suspects(fleet: FleetView, incident: Incident, job: str) -> list[Suspect]:
-    """Silence outranks a reboot, a lost link and any other fault; then the earlier event comes first."""
+    """Ranks suspects: silence first, then a reboot, a lost link and any other fault; then by time."""
     rule, first = fleet.rules.job_failure, incident.began
     earliest, latest = first - seconds(rule.span), first + seconds(rule.tolerance)
     found: list[tuple[int, float, str, str]] = []
     for node in _nodes(fleet, incident, job):
         record = fleet.nodes[incident.origin, node]
-        # A node boots minutes after it went down, so what counts is that it came up around the failure.
+        # A node boots minutes after it went down, so also check when it was last heard before the boot.
         if (
             record.booted
             and earliest <= record.booted <= first + seconds(rule.span)
@@ -177,7 +179,7 @@ def _suspects(fleet: FleetView, incident: Incident, job: str) -> list[Suspect]:
     for _, at, node, what in sorted(found):
         when = f"{spoken(abs(first - at))} {'before' if at <= first else 'after'}"
         ranked.setdefault(node, Suspect(node, f"{what}, about {when} the job's first error"))
-    # What we once knew stands: the job's nodes are forgotten after a while, and at a restart.
+    # Keep earlier suspects, because the job's list of nodes is forgotten after a while and at a restart.
     kept = [suspect for suspect in incident.suspects if suspect.node not in ranked]
     return [*ranked.values(), *kept][:MAX_SUSPECTS]
 

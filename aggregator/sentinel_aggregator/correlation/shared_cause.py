@@ -23,7 +23,7 @@ class Group(Struct, frozen=True):
 
 
 def group_for(fleet: FleetView, member: FleetFinding) -> Incident | None:
-    """A group that is already known, and that this finding is one more of."""
+    """Returns the existing shared-cause incident that this finding belongs to, if any."""
     if not _can_group(fleet, member):
         return None
     span = seconds(fleet.rules.shared_cause.span)
@@ -40,18 +40,20 @@ def group_for(fleet: FleetView, member: FleetFinding) -> Incident | None:
 
 
 def find_groups(fleet: FleetView, scope: Scope, family: str) -> Iterator[Group]:
-    """Groups that share no incident, least likely first. One can widen a group that is already known.
+    """Yields groups that share no incident, least likely first. A group may extend an existing one.
 
-    It counts incidents rather than nodes, so a rack that is one incident does not by itself make the
-    whole cluster look struck. It goes by when faults happened, never by when they arrived.
+    The test counts incidents and not nodes, so that one failed rack does not make the whole cluster look
+    affected. It uses the times when faults happened, and never the times when they arrived.
     """
     if len(fleet.of_family[scope, family]) < 2:
         return
-    loose = [fleet.incidents[number] for number in fleet.of_family[scope, family]]
-    loose = sorted((one for one in loose if _can_merge(fleet, one)), key=lambda one: (_time(one), one.id))
-    times = [_time(incident) for incident in loose]
+    mergeable = [fleet.incidents[number] for number in fleet.of_family[scope, family]]
+    mergeable = sorted(
+        (one for one in mergeable if _can_merge(fleet, one)), key=lambda one: (_time(one), one.id)
+    )
+    times = [_time(incident) for incident in mergeable]
     by_label: dict[tuple[str, str], list[Incident]] = defaultdict(list)
-    for incident in loose:
+    for incident in mergeable:
         for label in _common_labels(fleet, incident):
             by_label[label].append(incident)
     kinds = Counter(name for (name, _), size in fleet.label_sizes[scope].items() if size)
@@ -61,7 +63,7 @@ def find_groups(fleet: FleetView, scope: Scope, family: str) -> Iterator[Group]:
         if len(listed) > 1
     ]
     taken: set[int] = set()
-    # Where a label and the cluster hold the same nodes, the label says more.
+    # If a label and the cluster cover the same nodes, prefer the label, which is more specific.
     for group in sorted(
         filter(None, candidates),
         key=lambda one: (one.log_chance, one.subject.startswith(f"{CLUSTER}="), one.subject),
@@ -100,13 +102,13 @@ def _densest(
     together = listed[start : bisect_right(times, times[start] + span)]
     count = len({incident.node for incident in together})
     if any(incident.kind is Kind.SHARED for incident in together):
-        # That group is given. What chance must explain is only that the others came beside it.
+        # The existing group is taken as given. Test only whether the others could have joined it by chance.
         count, tries = len(together) - 1, 1.0
     elif count < rule.at_least:
         return None
     else:
-        # Any of its nodes' faults could have begun such a span, in any group of this kind. That is `count`
-        # times as many tries as there are spans in a day.
+        # Correct for multiple comparisons: a span could start at any of the `count` faults, in any group with
+        # this kind of label, in any span of the day.
         tries = max(peers, 1) * count * _DAY / span
     sizes, before = fleet.label_sizes[scope], times[start] - span
     day_before = bisect_right(all_times, before) - bisect_right(all_times, before - _DAY)
@@ -122,7 +124,7 @@ def _can_group(fleet: FleetView, member: FleetFinding) -> bool:
 
 
 def _can_merge(fleet: FleetView, incident: Incident) -> bool:
-    """What a person has taken in hand stays as they know it."""
+    """An incident that a person has taken over or closed is never merged, so that they can find it."""
     if (
         incident.holder
         or incident.state is IncidentState.RELAPSED

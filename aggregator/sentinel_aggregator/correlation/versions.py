@@ -1,4 +1,4 @@
-"""Finds a fault that keeps to one driver, VBIOS or GPU model, far beyond that one's share of the fleet."""
+"""Finds faults that are concentrated on one driver, VBIOS or GPU model, far beyond its share of the fleet."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -19,21 +19,21 @@ _NAMES = {"driver": "driver", "vbios": "VBIOS", "model": "GPU model"}
 def patterns(
     rule: VersionPattern, nodes: Iterable[NodeRecord], faults: Iterable[FleetFinding], now: float
 ) -> list[Pattern]:
-    """Counts nodes, not faults, so that one lemon cannot condemn a version."""
+    """Counts nodes and not faults, so that one bad node cannot put the blame on a version."""
     members: dict[Scope, dict[str, NodeRecord]] = defaultdict(dict)
     clusters = {}
     for node in nodes:
         if node.heartbeat and not node.retired:
             members[node.origin, node.cluster][node.name] = node
             clusters[node.origin, node.name] = node.cluster
-    struck: dict[Scope, dict[str, dict[str, FleetFinding]]] = defaultdict(lambda: defaultdict(dict))
+    affected: dict[Scope, dict[str, dict[str, FleetFinding]]] = defaultdict(lambda: defaultdict(dict))
     for fault in faults:
         cluster = clusters.get((fault.origin, fault.node))
         if cluster and fault.failure_class and fault.at >= now - seconds(rule.span):
-            struck[fault.origin, cluster][fault.failure_class].setdefault(fault.node, fault)
+            affected[fault.origin, cluster][fault.failure_class].setdefault(fault.node, fault)
     return [
         pattern
-        for scope, classes in struck.items()
+        for scope, classes in affected.items()
         for pattern in _in_scope(rule, scope, members[scope], classes)
     ]
 
@@ -44,11 +44,11 @@ def _in_scope(
     nodes: dict[str, NodeRecord],
     classes: dict[str, dict[str, FleetFinding]],
 ) -> Iterator[Pattern]:
-    for attribute, spoken_name in _NAMES.items():
+    for attribute, display_name in _NAMES.items():
         current = {name: _value(node, attribute) for name, node in nodes.items()}
         fleet = Counter(current.values())
         for failure_class, faults in classes.items():
-            # A struck node counts under the version that it had then, even if it has been rolled back.
+            # An affected node counts under the version that it had at the fault, even after a rollback.
             had = {name: getattr(fault, attribute) or current[name] for name, fault in faults.items()}
             hit = Counter(had.values())
             shares = fleet - Counter(current[name] for name in had) + hit
@@ -67,11 +67,19 @@ def _in_scope(
                 text = (
                     f"{hits} of the {len(had)} nodes with "
                     f"{failure_class.replace('_', ' ')} in the last {rule.span} "
-                    f"have {spoken_name} {value}, which only {shares[value]:,} of {len(nodes):,} nodes have."
+                    f"have {display_name} {value}, which only {shares[value]:,} of {len(nodes):,} nodes have."
                 )
-                said = Statement(text, Source.RULE, "version-pattern")
+                statement = Statement(text, Source.RULE, "version-pattern")
                 yield Pattern(
-                    *scope, failure_class, attribute, value, hits, len(had), shares[value], len(nodes), said
+                    *scope,
+                    failure_class,
+                    attribute,
+                    value,
+                    hits,
+                    len(had),
+                    shares[value],
+                    len(nodes),
+                    statement,
                 )
 
 

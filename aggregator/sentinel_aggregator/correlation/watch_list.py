@@ -1,4 +1,4 @@
-"""Scores a node by its recent episodes. The score only ranks: history alone never drains."""
+"""Scores a node by its recent outages. The score only ranks nodes, and never drains one."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,7 @@ from sentinel_shared.durations import seconds
 
 
 def episodes(rule: WatchList, outages: Iterable[tuple[float, float]]) -> list[float]:
-    """When each episode ended, given the start and end of each outage. A relapse extends its episode."""
+    """Returns when each episode ended, given each outage's start and end. A relapse extends its episode."""
     ends: list[float] = []
     for start, end in sorted(outages):
         if ends and start <= ends[-1] + seconds(rule.episode_gap):

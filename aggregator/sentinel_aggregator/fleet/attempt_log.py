@@ -7,7 +7,7 @@ KIND = "attempt"
 
 
 def put(fleet: Fleet, attempt: Attempt) -> Attempt:
-    """One that has ended with nothing done counts for nothing."""
+    """Saves an attempt. An attempt that ended without doing anything is dropped from memory."""
     counts = not attempt.result or bool(attempt.deeds or attempt.follows or attempt.declined)
     return fleet.ledger.put(fleet.batch, attempt, counts)
 

@@ -1,7 +1,7 @@
-"""The state of the fleet in memory: what is current, its indexes, and what has changed since the last commit.
+"""The state of the fleet in memory: the current records, their indexes, and the uncommitted changes.
 
-It holds every node, the incidents that are unfinished or can still be regrouped, and a year of faults.
-So its size follows the fleet, not the age of the store.
+Memory holds every node, the incidents that are unfinished or can still be regrouped, and a year of faults.
+Its size therefore depends on the size of the fleet, and not on the age of the store.
 """
 
 from collections import Counter, defaultdict
@@ -33,29 +33,29 @@ class Fleet(FleetView):
         self.rules, self._inventory, self.now = rules, inventory, now
         self.nodes: dict[NodeId, NodeRecord] = {}
         self.labels: dict[NodeId, Mapping[str, str]] = {}
-        # How many nodes carry each label, such as ("rack", "r12"). The cluster counts as one.
+        # How many nodes have each label, such as ("rack", "r12"). The cluster is treated as a label.
         self.label_sizes: dict[Scope, Counter[tuple[str, str]]] = defaultdict(Counter)
         # When each node's next heartbeat is overdue, and when each job was last seen on each of its nodes.
         self.due: dict[NodeId, float] = {}
         self.job_nodes: dict[JobId, dict[str, float]] = defaultdict(dict)
         self.node_jobs: dict[NodeId, set[str]] = defaultdict(set)
         self.maintenance: dict[int, Maintenance] = {}
-        self.resting: set[NodeId] = set()  # whose state is maintenance
+        self.maintenance_nodes: set[NodeId] = set()  # the nodes in maintenance
         self.incidents: dict[int, Incident] = {}
         self.members: dict[int, dict[tuple[str, str], FleetFinding]] = defaultdict(dict)
         self.on_node: dict[NodeId, dict[str, FleetFinding]] = defaultdict(dict)
         self.of_job: dict[JobId, dict[tuple[str, str], FleetFinding]] = defaultdict(dict)
         self.of_family: dict[tuple[Scope, str], set[int]] = defaultdict(set)
-        self.groups: dict[tuple[Scope, str], set[int]] = defaultdict(set)  # those of them that are shared
+        self.groups: dict[tuple[Scope, str], set[int]] = defaultdict(set)  # only shared-cause incidents
         self.faults: dict[NodeId, dict[str, FleetFinding]] = defaultdict(dict)
         self.faulted_in: dict[tuple[Origin, str], set[str]] = defaultdict(set)  # by GPU UUID
         self._family_of: dict[int, tuple[Scope, str]] = {}
-        # What must be looked at again before the next commit.
+        # The records that must be recomputed before the next commit.
         self.stale_nodes: set[NodeId] = set()
         self.stale_incidents: set[int] = set()
         self.stale_jobs: set[JobId] = set()
         self.stale_families: set[tuple[Scope, str]] = set()
-        # Incidents whose summary can wait for a tick, longest waiting first, and whether we are in a storm.
+        # Incidents whose summary is deferred to a tick, oldest first, and whether windows arrive in a storm.
         self.deferred: dict[int, None] = {}
         self.hurried = False
         self.ledger: Ledger = Ledger(store)
@@ -73,16 +73,16 @@ class Fleet(FleetView):
         return self._last[table]
 
     def keep_deadlines(self, earlier: "Fleet") -> None:
-        """For a fleet that was read back while nodes could be heard. Their silences go on counting."""
+        """Copies heartbeat deadlines from before a reload, so that the reload does not hide a silent node."""
         for name in self.due.keys() & earlier.nodes.keys():
             node, was = self.nodes[name], earlier.nodes[name]
-            # A silence that was noted and not stored is still overdue.
+            # A node that was marked silent in a commit that failed is still overdue.
             self.due[name] = earlier.due.get(name, self.now if was.silent else self.due[name])
             if (was.heartbeat, was.boot) == (node.heartbeat, node.boot):
                 self.nodes[name] = replace(node, heard=was.heard)
 
     def pull_back_dates(self) -> None:
-        """After the clock was corrected backwards, so that nothing which has happened lies in the future."""
+        """After the clock was corrected backwards, moves future dates to the present."""
         now = self.now
         for node in [one for one in self.nodes.values() if max(one.since, one.booted or 0) > now]:
             self.put_node(
@@ -139,14 +139,17 @@ class Fleet(FleetView):
         self.batch.members[finding_key(member.origin, member.node, member.finding)] = member
         self.stale_nodes.add((member.origin, member.node))
         if incident:
-            graver = member.judgement.gravity > incident.judgement.gravity
-            at_once = self.reconsider(incident.id, urgent=graver or not incident.finding)
+            more_severe = member.judgement.gravity > incident.judgement.gravity
+            at_once = self.reconsider(incident.id, urgent=more_severe or not incident.finding)
             if at_once or member.judgement.action not in PASSING:
                 self.stale_jobs.update((self.scope(member.origin, member.node), job) for job in member.jobs)
 
     def reconsider(self, number: int, urgent: bool = False) -> bool:
-        """Summing up costs as much as an incident is large. Unless its verdict is at stake, that waits
-        for a tick in a storm, and always for a large one. True if it will be done before the commit."""
+        """Schedules the incident's summary, and returns True if it will be recomputed before this commit.
+
+        A summary's cost grows with the incident. So in a storm, and for a large incident, it waits for the
+        next tick, unless `urgent` says that the verdict may change.
+        """
         if urgent or not (self.hurried or len(self.members[number]) > _LARGE):
             self.stale_incidents.add(number)
             return True
@@ -158,7 +161,7 @@ class Fleet(FleetView):
         self.batch.maintenance.append(window)
 
     def release(self, incident: Incident) -> None:
-        """Leave a finished incident to the store."""
+        """Drops a finished incident from memory. The store keeps it."""
         for member in list(self.members[incident.id].values()):
             self._unindex_member(member)
         del self.incidents[incident.id], self.members[incident.id]
@@ -174,13 +177,13 @@ class Fleet(FleetView):
     def _load(self, store: Store) -> None:
         late = seconds(self.rules.incidents.silent_after)
         for node in store.records(tables.nodes, NodeRecord):
-            # Most heartbeats are not written down, so the stored time is no longer the last.
+            # Most heartbeats are not stored, so the stored time is probably not that of the last one.
             self._index_node(node if node.silent else replace(node, heard=None))
             if node.heartbeat and not node.retired:
                 self.saw_jobs(
                     node, node.heartbeat.jobs, (node.heard or self.now) if node.silent else self.now
                 )
-                # While we were down we could not hear anyone, so each node gets its full time afresh.
+                # No heartbeat could arrive while the aggregator was down, so each node gets a new deadline.
                 if not node.silent:
                     self.due[node.origin, node.name] = self.now + node.heartbeat.interval + late
         recent = self.now - seconds(self.rules.incidents.regroup_within)
@@ -205,7 +208,11 @@ class Fleet(FleetView):
         name = node.origin, node.name
         before = self.nodes.get(name)
         self.nodes[name] = node
-        (self.resting.add if node.state is NodeState.MAINTENANCE else self.resting.discard)(name)
+        (
+            self.maintenance_nodes.add
+            if node.state is NodeState.MAINTENANCE
+            else self.maintenance_nodes.discard
+        )(name)
         if before and (before.heartbeat, before.cluster, before.retired) == (
             node.heartbeat,
             node.cluster,
@@ -214,7 +221,7 @@ class Fleet(FleetView):
             return
         if before and not before.retired:
             self.label_sizes[before.origin, before.cluster].subtract(self.labels[name].items())
-        # A template with a variable unset leaves a label empty, and nodes do not share a rack by that.
+        # Ignore empty labels, as left by a template with an unset variable, so that they group no nodes.
         own = {key: text for key, text in node.heartbeat.labels.items() if text} if node.heartbeat else {}
         self.labels[name] = {**own, **self._inventory.get(node.name, {}), CLUSTER: node.cluster}
         if not node.retired:

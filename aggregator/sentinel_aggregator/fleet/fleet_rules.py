@@ -78,7 +78,7 @@ class FleetRules:
         self._families = {name: family for family in self.shared_cause.families for name in family.classes}
 
     def family(self, failure_class: str | None) -> Family:
-        """A class that no family names is a family of its own."""
+        """Returns the class's family. A class that no family lists forms a family of its own."""
         name = failure_class or "unclassified"
         if name not in self._families:
             check = "Look for what changed on all of them, such as a job or an upgrade, before repairing any."

@@ -22,7 +22,7 @@ class Mismatch(Struct, frozen=True):
 
     not_enrolled: list[str]
     not_listed: list[str]
-    # Enrolled names, by the inventory's name that differs only in case or domain.
+    # Maps a name in the inventory to the enrolled name that differs from it only in case or domain.
     near: dict[str, str]
 
     def lines(self) -> Iterator[str]:
@@ -60,7 +60,7 @@ def read_inventory(path: Path) -> Inventory:
 
 
 def _table(text: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The header, wherever it is and whichever separator it uses, and the numbered rows below it."""
+    """Finds the header row and its separator. Returns the header, and the rows below with line numbers."""
     # Each line is parsed alone, so that an unclosed quote cannot swallow the rows below it.
     lines = [line.rstrip("\n") + "\n" for line in io.StringIO(text, newline=None)]
     for separator in ",;\t":

@@ -1,4 +1,4 @@
-"""What the fleet holds in memory for repair: the attempts that still count, the stop and the breakers."""
+"""The repair ledger in memory: the attempts that still matter, the stop of automation, and the breakers."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Set
@@ -13,14 +13,14 @@ from sentinel_shared.repair import Attempt, Stage, Stop
 from sentinel_shared.vocabulary import Origin
 
 SWITCHES = "repair"
-# The row of `followers` that every backup and export has. What they say was done may be out of date.
+# Every backup and export has this row in `followers`, because its record of repairs may be out of date.
 RESTORED = "restored"
-_AFTER_RESTORE = Stop("The store was restored from a copy, so what it says was done may be out of date.")
+_AFTER_RESTORE = Stop("The store was restored from a copy, so its record of repairs may be out of date.")
 
 
 class DrainBreaker(Struct, frozen=True):
     tripped: Stop | None = None
-    # Drains up to then no longer count.
+    # When the breaker was last reset. Earlier drains do not count towards the limit.
     reset: float = 0.0
 
 
@@ -50,7 +50,7 @@ class LedgerView:
         return self.switches.stopped or self.unstored or (_AFTER_RESTORE if self._restored else None)
 
     def of_node(self, origin: Origin, node: str) -> list[Attempt]:
-        """Oldest first."""
+        """Returns the node's attempts, oldest first."""
         return list(self._of_node.get((origin, node), {}).values())
 
     def unfinished(self, origin: Origin, node: str) -> list[Attempt]:
@@ -102,7 +102,7 @@ class Ledger(LedgerView):
         self.switches = batch.followers[SWITCHES] = Switches(self.switches.stopped, breakers)
 
     def pull_back_resets(self, batch: Batch, now: float) -> None:
-        """A breaker whose reset is dated in the future would count no drain until then."""
+        """Moves future reset times to the present, or their breakers would count no drain until then."""
         breakers = {
             name: DrainBreaker(one.tripped, min(one.reset, now))
             for name, one in self.switches.breakers.items()

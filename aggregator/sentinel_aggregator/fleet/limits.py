@@ -11,14 +11,12 @@ RACK = "rack"
 
 
 class Room(Struct, frozen=True):
-    """How much of a limit is used."""
-
     used: int
     limit: int
 
 
 def rooms(fleet: FleetView, origin: Origin, cluster: str, policy: Cluster, now: float) -> tuple[Room, Room]:
-    """For nodes out at once, and for the rate of drains."""
+    """Returns the use of two limits: on the nodes that are out at once, and on the rate of drains."""
     limits, ledger, size = policy.limits, fleet.ledger, fleet.label_sizes[origin, cluster][CLUSTER, cluster]
     drains = ledger.drains(origin, cluster, now - seconds(limits.drains_within))
     out = ledger.out[origin, cluster, None] + len(ledger.lost[origin, cluster])

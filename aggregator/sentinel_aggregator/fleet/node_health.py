@@ -1,4 +1,4 @@
-"""Keeps what each node should have, and says how the node compares with it."""
+"""Keeps each node's expected hardware, and compares the node with it."""
 
 from collections.abc import Mapping
 
@@ -23,30 +23,30 @@ def of(fleet: FleetView, node: NodeRecord) -> Health:
 
 
 def by_readings(node: NodeRecord) -> Health:
-    """Without its findings, so that it can say whether one of those may end."""
+    """The node's health by its readings alone. Open findings are left out, since this decides if they end."""
     if node.silent:
         return Health.of([unmeasured("the node is silent")])
     return assess(node.heartbeat, node.expected)
 
 
 def learn(fleet: Fleet, node: NodeRecord, before: Heartbeat | None) -> NodeRecord:
-    """Takes in a heartbeat that differs from the one `before`: what the node has shown, and any swap."""
+    """Updates the expected hardware and records GPU swaps, from a heartbeat that differs from `before`."""
     beat = node.heartbeat
     assert beat
     expected = node.expected
-    # A record from before there were expectations has only its last heartbeat to go by.
+    # A record that was stored without expected hardware takes it from the previous heartbeat too.
     for one in (beat,) if expected.levels or expected.orders or not before else (before, beat):
         counted = Expected({GPUS: len(one.gpus)} if one.gpus else {}, expected.orders)
         expected = expected.merged(one.expected or counted)
     if expected.orders > node.expected.orders:
-        fleet.log("accepted", "What it should have was lowered by an order on the node.", node)
+        fleet.log("accepted", "Its expected hardware was lowered by a command on the node.", node)
     if not before or before.state_id != beat.state_id:
         node = replace(node, remembers_since=fleet.now if beat.state_id else None)
     return _note_swaps(fleet, replace(node, expected=expected), before)
 
 
 def accept(fleet: Fleet, node: NodeRecord, by: str, reason: str, seen: Mapping[str, float]) -> None:
-    """Lowers what the node should have to the levels that the person saw. Repeating it does nothing."""
+    """Lowers the expected hardware to the levels that the person saw. A repeated call does nothing."""
     if not (seen and reason.strip()):
         raise Refusal("choose what to accept, and say why the node is meant to have less")
     lower = {name: has for name, has in seen.items() if has < node.expected.levels.get(name, 0)}
@@ -54,7 +54,7 @@ def accept(fleet: Fleet, node: NodeRecord, by: str, reason: str, seen: Mapping[s
         return
     health = by_readings(node)
     if node.heard is None or not lower.items() <= {one.shortfall for one in health.doubts}:
-        raise Refusal(f"{node.name} does not read as it did when you looked; look at it again")
+        raise Refusal(f"{node.name} has different readings from those that you saw; look at it again")
     accepted = "; ".join(health.about(lower))
     node = replace(node, expected=node.expected.lowered(lower))
     fleet.put_node(node)
@@ -62,11 +62,11 @@ def accept(fleet: Fleet, node: NodeRecord, by: str, reason: str, seen: Mapping[s
 
 
 def _note_swaps(fleet: Fleet, node: NodeRecord, before: Heartbeat | None) -> NodeRecord:
-    """The history of each slot and each GPU. The GPUs that a node first arrives with are no event."""
+    """Logs each GPU that was removed or fitted. The GPUs in a node's first heartbeat are not logged."""
     assert node.heartbeat
     if not before or before.gpus == node.heartbeat.gpus:
         return node
-    # A slot that was already empty when the record was first kept is known only from its faults.
+    # If a slot was already empty when the node's record began, only its faults name its earlier GPU.
     faults = (
         one for one in fleet.faults.get((node.origin, node.name), {}).values() if one.device and one.uuid
     )

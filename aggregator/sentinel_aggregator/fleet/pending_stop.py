@@ -1,4 +1,4 @@
-"""A stop of all automation, from when a person asks for it until the store has it."""
+"""Keeps a stop of all automation in force from the request until the store has recorded it."""
 
 import threading
 from pathlib import Path
@@ -11,8 +11,8 @@ from sentinel_aggregator.store.flags import Flag
 from sentinel_shared.repair import Stop
 
 _FROM_STANDBY = "stop from standby"
-_UNEXPLAINED = Stop("It was stopped while the store failed.")
-_KEPT = "(It is kept in the state folder until the store takes it.)"
+_UNEXPLAINED = Stop("Automation was stopped during a store outage.")
+_KEPT = "(The stop is kept in the state folder until the store works again.)"
 _NOT_KEPT = "(Nothing can be written, so a restart of the aggregator before the store works would undo it.)"
 
 
@@ -38,7 +38,7 @@ class PendingStop:
             self.stop = None
 
     def hand_over(self, store: Store) -> None:
-        """An aggregator that came back as the standby leaves its stop for the active one."""
+        """Passes the stop to the active aggregator through the store, after a restart as the standby."""
         if self.stop:
             store.put(tables.followers, key=_FROM_STANDBY, record=pack(self.stop))
             self.stored()

@@ -1,4 +1,4 @@
-"""Stopping and starting all automation, and resetting a cluster's breaker. A repeat does nothing."""
+"""Stops and starts all automation, and resets a cluster's breaker. Repeating a call changes nothing."""
 
 from collections import Counter
 
@@ -24,14 +24,14 @@ def stop(fleet: Fleet, by: str, note: str) -> None:
 
 
 def record_stop(fleet: Fleet, asked: Stop) -> None:
-    """The first person's reason stands until automation is turned on."""
-    standing = fleet.ledger.switches.stopped
+    """Records a stop. If automation is already stopped, the first reason stays and this is only logged."""
+    current = fleet.ledger.switches.stopped
     note = asked.text.removeprefix(f"{asked.by} stopped it").removeprefix(": ")
-    if not standing:
+    if not current:
         fleet.ledger.set_stop(fleet.batch, asked)
         _log(fleet, f"Stopped all automation. {'' if note == '.' else note}", asked.by)
-    elif standing.by != asked.by and note != ".":
-        _log(fleet, f"Also wants it stopped. {note}", asked.by)
+    elif current.by != asked.by and note != ".":
+        _log(fleet, f"Also asked to stop automation. {note}", asked.by)
 
 
 def start(fleet: Fleet, by: str, note: str) -> None:

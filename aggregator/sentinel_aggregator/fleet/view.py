@@ -1,4 +1,4 @@
-"""The fleet as its readers see it."""
+"""The read-only view of the fleet."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Set
@@ -13,19 +13,19 @@ SILENT = "node_silent"
 CLUSTER = "cluster"
 
 NodeId = tuple[Origin, str]
-# Origins never merge and clusters have their own schedulers, so every grouping stays within both.
+# An origin and a cluster. No grouping crosses either: origins never merge, and clusters are independent.
 Scope = tuple[Origin, str]
 JobId = tuple[Scope, str]
 
 
 def is_fault(member: FleetFinding) -> bool:
-    """It asks something of its node. A silence or a job's word does not: we do not know that it broke."""
-    job_output_only = member.from_job and not member.judgement.drain  # only a person can have made it drain
+    """Whether the finding calls for work on its node. Silence and job output do not prove a node broken."""
+    job_output_only = member.from_job and not member.judgement.drain  # a person may have made it drain
     return member.judgement.action not in PASSING and member.failure_class != SILENT and not job_output_only
 
 
 class FleetView:
-    """What a reader may see of the fleet. `Fleet` has the operations that change it."""
+    """The read-only side of `Fleet`."""
 
     now: float
     rules: FleetRules
@@ -34,7 +34,7 @@ class FleetView:
     label_sizes: Mapping[Scope, Counter[tuple[str, str]]]
     job_nodes: Mapping[JobId, Mapping[str, float]]
     maintenance: Mapping[int, Maintenance]
-    resting: Set[NodeId]
+    maintenance_nodes: Set[NodeId]
     incidents: Mapping[int, Incident]
     members: Mapping[int, Mapping[tuple[str, str], FleetFinding]]
     on_node: Mapping[NodeId, dict[str, FleetFinding]]
@@ -67,8 +67,9 @@ class FleetView:
 
 
 def is_fresh(fleet: FleetView, incident: Incident, span: float, now: float) -> bool:
-    """All of its findings arrived within the span. So neither a merge nor a flood can prolong a wait.
+    """Whether all of the incident's findings arrived within the span, so that new ones cannot extend a wait.
 
-    The distance counts either way: a clock that was set back must not make old incidents fresh.
+    The difference counts in both directions, so that setting the clock back does not make old incidents
+    fresh.
     """
     return all(abs(now - one.arrived) < span for one in fleet.members[incident.id].values())

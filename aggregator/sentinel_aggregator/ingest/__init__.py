@@ -1,1 +1,1 @@
-"""Takes in what agents send, and commits what follows from it."""
+"""Receives what agents send, and commits the changes that follow from it."""

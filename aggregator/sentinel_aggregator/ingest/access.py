@@ -1,4 +1,4 @@
-"""What the aggregator's other parts may ask of the core. Each part names the least that it needs."""
+"""The views of the core that other parts use. Each part takes the narrowest view that it needs."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -14,14 +14,14 @@ from sentinel_shared.repair import Stop
 
 
 class CoreReader(ABC):
-    """For a part that reads the fleet and the store, and reports on itself."""
+    """For a part that reads the fleet and the store, and reports its own health."""
 
     store: Store
     rules: FleetRules
     epoch: str
     patterns: list[Pattern]
     counts: Counter[str]
-    # How each part is doing, by its name. Each part keeps its own entry.
+    # The health of each part, by name. Each part updates its own entry.
     parts: dict[str, SourceHealth]
 
     @abstractmethod
@@ -29,7 +29,7 @@ class CoreReader(ABC):
 
     @abstractmethod
     def reading(self, now: float) -> AbstractContextManager[FleetView]:
-        """The fleet as of the last commit. Ingest waits meanwhile, so copy what is needed and leave."""
+        """Yields the fleet as of the last commit. Ingest waits during the block, so keep the block short."""
 
 
 class CoreWriter(CoreReader):
@@ -37,7 +37,7 @@ class CoreWriter(CoreReader):
 
     @abstractmethod
     def writing(self, now: float) -> AbstractContextManager[Fleet]:
-        """Commits what the block changed in the fleet, with all that follows from it."""
+        """Yields the fleet, and after the block recomputes what depends on its changes and commits."""
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[Store]:

@@ -1,4 +1,4 @@
-"""Decides whether a message may come in: who sent it, what it claims, and how fast its sender is going."""
+"""Decides whether to accept a message, from its sender's key, its content and the sender's rate."""
 
 import re
 from collections import Counter
@@ -13,11 +13,11 @@ from sentinel_shared.findings import Window
 from sentinel_shared.secrets.records import masked
 from sentinel_shared.vocabulary import Origin
 
-# Windows or messages a second from one node, and how many it may send at once after a quiet spell.
-# An agent in a flood sends a few a minute; the burst lets it clear a backlog.
+# The windows or messages per second allowed from one node, and the burst allowed after a quiet period. An
+# agent with a flood of errors sends a few per minute; the burst lets it clear a backlog.
 RATE, BURST = 20.0, 2000.0
-# An importer speaks for many nodes, and all keys that are not enrolled share one allowance.
-IMPORTER_SCALE = STRANGER_SCALE = 100
+# Larger allowances: an importer reports for many nodes, and all unenrolled keys share one allowance.
+IMPORTER_SCALE = UNENROLLED_SCALE = 100
 
 _WINDOWS = msgspec.msgpack.Decoder(Window)
 _NODE = re.compile(hostlist.NAME)
@@ -42,7 +42,7 @@ class Admission:
         except wire.Unreadable as error:
             return self._refuse(error.reason, str(error), error.request)
         cost = max(len(request.windows), 1) if isinstance(request, wire.Windows) else 1
-        if not self._afford(key, cost, now):
+        if not self._within_rate(key, cost, now):
             return self._refuse("flood", f"more than {RATE:.0f} windows a second; slow down", request.request)
         if isinstance(request, wire.Join):
             return Admitted(sender, key, request)
@@ -59,7 +59,7 @@ class Admission:
         for raw in request.windows:
             try:
                 sent = _read(key, raw)
-                # An older agent knows fewer shapes of secrets.
+                # Mask again, because an older agent recognises fewer kinds of secrets.
                 window = masked(sent)
                 windows.append((window, bytes(raw) if window is sent else wire.encode(window)))
             except (ValueError, *wire.DECODE_ERRORS) as error:
@@ -67,8 +67,8 @@ class Admission:
                 bad.append(str(error)[:200])
         return Admitted(sender, key, request, windows, tuple(bad))
 
-    def _afford(self, key: Key | None, cost: int, now: float) -> bool:
-        scale = STRANGER_SCALE if key is None else IMPORTER_SCALE if key.importer else 1
+    def _within_rate(self, key: Key | None, cost: int, now: float) -> bool:
+        scale = UNENROLLED_SCALE if key is None else IMPORTER_SCALE if key.importer else 1
         return self._allowance.spend(key.name if key else None, cost / scale, now)
 
     def _refuse(self, reason: str, text: str, request: int) -> wire.Refused:

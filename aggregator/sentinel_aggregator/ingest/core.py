@@ -35,10 +35,10 @@ from sentinel_shared.repair import Stop
 
 log = logging.getLogger(__name__)
 
-# Ageing walks all that we hold, and nothing in it is due to the second.
+# Ageing visits every incident in memory and needs no precision, so it runs only this often.
 _AGE_EVERY = 60.0
 _STORE = "store"
-# Far more seconds than a busy process is late by, and fewer than a node may be quiet for.
+# A gap of this many seconds means that the process was frozen. It is shorter than a heartbeat timeout.
 _STALL = 15.0
 
 
@@ -52,7 +52,7 @@ class Core(CoreControl):
         clock: Callable[[], float] | None = None,
         pending: PendingStop | None = None,
     ) -> None:
-        """A `clock` dates every step in place of the caller's time, which may have jumped."""
+        """If `clock` is given, it replaces the `now` that callers pass, which may have jumped."""
         self.store, self.rules, self._inventory = store, rules, inventory
         self._clock, self._last_access = clock, now
         self.pending = pending or PendingStop(None)
@@ -61,12 +61,12 @@ class Core(CoreControl):
         self._receiver = Receiver(self)
         self.lock = threading.RLock()
         self._fleet = Fleet(store, rules, inventory, now)
-        # Whether the fleet must be read back, and whether nodes may have gone unheard through our fault.
+        # Whether the fleet must be reloaded from the store, and whether heartbeats may have been missed here.
         self._stale = self._missed_heartbeats = False
         self._aged, self._stopped = 0.0, self._fleet.ledger.switches.stopped
         self.patterns: list[Pattern] = []
         self.parts: dict[str, SourceHealth] = {}
-        # Called after each commit, while `fleet.batch` still says what changed. Ingest waits for them.
+        # Called after each commit, while `fleet.batch` still lists the changes. Ingest waits for these calls.
         self.watchers: list[Callable[[Fleet], None]] = []
 
     def now(self) -> float:
@@ -113,12 +113,12 @@ class Core(CoreControl):
             self.rules, self._inventory, self._stale = rules, inventory, True
 
     def _reset_deadlines(self) -> None:
-        """After a time in which we could hear nobody. Each node gets its full time again, as at a start."""
+        """Reloads the fleet with new heartbeat deadlines, after a time when none could be received."""
         with self.lock:
             self._stale = self._missed_heartbeats = True
 
     def correct_dates(self) -> None:
-        """After the clock has followed a lasting correction."""
+        """Corrects stored dates after the clock has followed a lasting jump."""
         self._reset_deadlines()
         with suppress(*OUTAGES), self.writing(self.now()) as fleet:
             fleet.pull_back_dates()
@@ -140,16 +140,16 @@ class Core(CoreControl):
         self.store_stop()
 
     def store_stop(self) -> None:
-        """Tries to store a stop that waits. Every later write tries again."""
+        """Tries to store a pending stop. If that fails, every later write tries again."""
         with suppress(*OUTAGES), self.writing(self.now()):
             pass
 
     def receive(self, sender: str, data: bytes, now: float) -> bytes:
-        """`sender` is the public key that the message came under."""
+        """Handles one message and returns the reply. `sender` is the public key of the connection."""
         return self.receive_all([(sender, data)], now)[0]
 
     def receive_all(self, messages: Sequence[tuple[str, bytes]], now: float) -> list[bytes]:
-        """Many messages share one commit, which is what makes a storm cheap."""
+        """Handles many messages in one commit, which keeps a storm of faults cheap."""
         with self.lock:
             try:
                 replies = self._receiver.receive(messages, now)
@@ -169,7 +169,7 @@ class Core(CoreControl):
                 self._aged = now
                 lifecycle.age(fleet)
                 liveness.forget_jobs(fleet)
-        # A storm gets one share at each tick. Otherwise there is time for all, and ingest goes on in between.
+        # In a storm, compute one chunk of deferred summaries per tick. Otherwise compute all, chunk by chunk.
         more = True
         while more:
             with self.writing(now) as fleet:
@@ -182,7 +182,7 @@ class Core(CoreControl):
         self.patterns = versions.patterns(self.rules.version_pattern, nodes, faults, now)
 
     def expire(self, before: float) -> None:
-        """Drops windows superseded before then, a share at a time so that ingest goes on in between."""
+        """Deletes windows superseded before that time, in chunks so that ingest can run in between."""
         more = True
         while more:
             with self.lock:
@@ -199,7 +199,7 @@ class Core(CoreControl):
             self._report_store_health()
 
     def _commit_stop(self, fleet: Fleet) -> None:
-        """In a commit of its own, before any other change, so that a later start is not undone by it."""
+        """Commits a pending stop before any other change, so that the stop cannot undo a later start."""
         if self.pending.stop and not self.store.failure:
             switches.record_stop(fleet, self.pending.stop)
             self._commit(fleet)
@@ -214,7 +214,7 @@ class Core(CoreControl):
     def _report_store_health(self) -> None:
         if trouble := self.store.trouble:
             if _STORE not in self.parts:
-                log.error("The store fails, so agents keep what they have to send: %s", trouble)
+                log.error("The store fails, so agents keep their unsent findings: %s", trouble)
             self.parts[_STORE] = SourceHealth(_STORE, SourceState.BLIND, trouble)
         elif self.parts.pop(_STORE, None):
             log.info("The store works again")

@@ -1,4 +1,4 @@
-"""Takes a window into the fleet: corrects its time, applies the ladder, and places it in an incident."""
+"""Adds a window to the fleet: corrects its time, applies the repair ladder, and places it in an incident."""
 
 from msgspec.structs import replace
 
@@ -15,20 +15,22 @@ from sentinel_shared.vocabulary import Action, Origin
 
 MAX_TITLE = 200
 MAX_JOBS = 16
-# For this many seconds after a fault, the jobs in its node's last heartbeat are those that it hit.
+# For this many seconds after a fault, the jobs in the node's last heartbeat are taken to be affected.
 _FRESH = 120
 
 
 def take(
     fleet: Fleet, node: NodeRecord, window: Window, raw: bytes, sent: Stamp, before: FleetFinding | None
 ) -> bool:
-    """False if we already have this revision, or a later one."""
+    """Adds the window. Returns False if this revision or a later one is already stored."""
     if before and window.revision <= before.revision:
         return False
     finding = window.finding
-    member = ladder.keep_raised(ladder.raise_rung(fleet, _member(fleet, node, window, sent, before)), before)
+    member = ladder.keep_raised(
+        ladder.raise_rung(fleet, _fleet_finding(fleet, node, window, sent, before)), before
+    )
     closing = _closing(fleet, finding, sent)
-    if before and before.closing and not _is_back(member, before, finding):
+    if before and before.closing and not _reopens(member, before, finding):
         member = replace(member, closing=before.closing)
     elif closing and ladder.settles(member, closing):
         member = replace(member, closing=closing)
@@ -39,7 +41,7 @@ def take(
     if unconfirmed and not (before and before.incident):
         fleet.put_member(member)
     elif finding.state is FindingState.HISTORY and before:
-        # A node that lost its state has read its old journal again. That is no news.
+        # A node that lost its state has reread its old journal. Keep the finding as it was.
         fleet.put_member(replace(before, revision=member.revision, window=member.window))
     else:
         placement.place(fleet, member, before)
@@ -47,7 +49,7 @@ def take(
 
 
 def corrected(stamp: Stamp, sent: Stamp, now: float) -> float | None:
-    """A node's time on our clock. Within one boot its uptime tells, even if its clock was stepped since."""
+    """Converts a node's time to our clock. Within one boot uses uptime, which is never stepped."""
     if stamp.boot and stamp.boot == sent.boot and stamp.uptime is not None and sent.uptime is not None:
         return min(now, now - (sent.uptime - stamp.uptime))
     if stamp.wall is None:
@@ -55,14 +57,14 @@ def corrected(stamp: Stamp, sent: Stamp, now: float) -> float | None:
     return max(0, min(now, stamp.wall + (now - sent.wall if sent.wall is not None else 0)))
 
 
-def _member(
+def _fleet_finding(
     fleet: Fleet, node: NodeRecord, window: Window, sent: Stamp, before: FleetFinding | None
 ) -> FleetFinding:
     finding, verdict, gpu = window.finding, window.finding.verdict, window.finding.gpu or Gpu("")
     # An importer's clock says nothing about the clock of the log that it read.
     at = corrected(finding.first, Stamp() if window.origin is Origin.IMPORTED else sent, fleet.now)
     if finding.workload and (verdict.drain or verdict.action not in FOR_OUTPUT):
-        # Our own agent never asks this on a job's word. The fleet does not depend on that.
+        # Job output alone never drains a node. Agents follow that rule too, but it is enforced here as well.
         verdict = replace(verdict, action=Action.NEEDS_HUMAN_REVIEW, drain=False)
     if before and before.dated and window.origin is not Origin.IMPORTED:
         at = before.at
@@ -103,17 +105,14 @@ def _member(
 
 
 def _jobs(node: NodeRecord, window: Window, recent: bool) -> tuple[str, ...]:
-    """From the best source that names any.
-
-    A systemd unit has the same name on every node, so it is no job.
-    """
+    """Returns the affected jobs from the best source. Skips systemd units, which repeat across nodes."""
     finding = window.finding
     blamed, running = [one.job for one in finding.processes], [one.job for one in window.running]
     on_node = node.heartbeat.jobs if node.heartbeat and recent else ()
     if finding.workload:
         running, on_node = [], ()
     whole_node = len(on_node) == 1 or (finding.verdict.drain and not finding.gpu)
-    # A fault that drains a GPU hits all that run on it, whoever happened to be calling the driver.
+    # A fault that drains a GPU affects every job on that GPU, and not only the one calling the driver.
     for named in (
         blamed + running if finding.verdict.drain else blamed,
         running,
@@ -129,10 +128,10 @@ def _closing(fleet: FleetView, finding: Finding, sent: Stamp) -> Closing | None:
         return None
     if finding.state is FindingState.MERGED:
         return Closing(
-            fleet.now, f"It was a consequence of finding {(finding.merged_into or '')[:8]}.", merged=True
+            fleet.now, f"This was a consequence of finding {(finding.merged_into or '')[:8]}.", merged=True
         )
     if not finding.ending:
-        return Closing(fleet.now, "It is from before the agent was installed.")
+        return Closing(fleet.now, "The fault is from before the agent was installed.")
     ending = finding.ending
     return Closing(
         corrected(ending.stamp, sent, fleet.now) or fleet.now,
@@ -142,7 +141,7 @@ def _closing(fleet: FleetView, finding: Finding, sent: Stamp) -> Closing | None:
     )
 
 
-def _is_back(member: FleetFinding, before: FleetFinding, finding: Finding) -> bool:
-    """A finding that was closed here reopens only on something new, never on a late or repeated window."""
+def _reopens(member: FleetFinding, before: FleetFinding, finding: Finding) -> bool:
+    """Whether a closed finding reopens: only if it is worse or has recurred, and never for a late window."""
     worse = member.judgement.gravity > before.judgement.gravity or member.occurrences > before.occurrences
     return finding.state is FindingState.OPEN and (worse or not before.incident)

@@ -1,4 +1,4 @@
-"""The socket that agents connect to. It only carries messages to the core, and replies back."""
+"""The socket that agents connect to. The listener passes messages to the core and sends its replies."""
 
 import contextlib
 import os
@@ -15,17 +15,17 @@ from sentinel_aggregator.ingest.core import Core
 from sentinel_shared import wire
 from sentinel_shared.errors import Refusal
 
-# Messages and bytes in one commit. More makes a storm cheaper, and everything else wait longer.
+# The most messages and bytes in one commit. Larger batches make a storm cheaper but delay other work.
 MAX_BATCH, MAX_BATCH_BYTES = 500, 2 << 20
-# The store, the web server and its visitors need file descriptors too.
+# File descriptors reserved for the store, the web server and its clients.
 SPARE_FILES = 256
 
-# Takes a sender's key, its errand, and the way to reply, which any thread may call. It must not wait.
-Errands = Callable[[str, bytes, Callable[[bytes], None]], None]
+# Takes the sender's key, a launch request and a thread-safe reply function. The handler must not block.
+LaunchRequestHandler = Callable[[str, bytes, Callable[[bytes], None]], None]
 
 
 def raise_file_limit() -> int:
-    """Each agent takes a descriptor, and ZeroMQ spins when there are none. Returns how many agents fit."""
+    """Returns how many agents fit. Each needs a file descriptor, and ZeroMQ spins when none is left."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     return hard - SPARE_FILES
@@ -34,7 +34,7 @@ def raise_file_limit() -> int:
 class Listener:
     def __init__(self, core: Core, endpoint: str, secret_key: str) -> None:
         self._core = core
-        self.errands: Errands | None = None
+        self.errands: LaunchRequestHandler | None = None
         self._replies: deque[tuple[bytes, bytes]] = deque()
         self._wake = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._context = zmq.Context()
@@ -44,7 +44,8 @@ class Listener:
         self._agents.curve_server, self._agents.curve_secretkey = True, secret_key.encode()
         self._agents.zap_domain, self._agents.zap_enforce_domain = b"fleet", 1
         self._agents.backlog, self._agents.ipv6 = 4096, "[" in endpoint
-        # A frame beyond this drops its connection unannounced. Below it, we can refuse and count.
+        # ZeroMQ silently drops the connection for a larger frame. Up to this size, we can refuse and count
+        # it.
         self._agents.maxmsgsize = 2 * wire.MAX_MESSAGE
         # An agent has one request in flight, so a longer queue would only serve a flood.
         self._agents.rcvhwm = self._agents.sndhwm = 16
@@ -65,14 +66,14 @@ class Listener:
         try:
             while not stop.is_set():
                 if poller.poll(200):
-                    self._admit()
+                    self._answer_handshakes()
                     self._serve()
-                    self._return_errands()
+                    self._send_queued_replies()
         finally:
             self._context.destroy(linger=0)
 
-    def _admit(self) -> None:
-        """Any key may connect, so that it can join or be told why not. Each message is tied to its key."""
+    def _answer_handshakes(self) -> None:
+        """Accepts any CURVE key, so that a node can enrol or learn why not. Each message carries its key."""
         with contextlib.suppress(zmq.Again):
             for _ in range(MAX_BATCH):
                 request = self._handshakes.recv_multipart(zmq.NOBLOCK)
@@ -87,10 +88,10 @@ class Listener:
         with contextlib.suppress(zmq.Again):
             for _ in range(MAX_BATCH):
                 route, *frames = self._agents.recv_multipart(zmq.NOBLOCK, copy=False)
-                # More than one frame is no message of ours, and is refused as an empty one would be.
+                # Our messages have one frame. Any other is treated as empty, and so is refused.
                 data = frames[0].bytes if len(frames) == 1 else b""
                 sender = str(frames[0].get("User-Id"))
-                if self.errands and wire.is_errand(data):
+                if self.errands and wire.is_launch_request(data):
                     self.errands(sender, data, partial(self._reply_later, route.bytes))
                 else:
                     routes.append(route)
@@ -102,11 +103,11 @@ class Listener:
                 self._agents.send_multipart([route, reply])
 
     def _reply_later(self, route: bytes, reply: bytes) -> None:
-        """A ZeroMQ socket is one thread's alone."""
+        """Queues a reply for the listener's thread, because ZeroMQ sockets are not thread-safe."""
         self._replies.append((route, reply))
         os.eventfd_write(self._wake, 1)
 
-    def _return_errands(self) -> None:
+    def _send_queued_replies(self) -> None:
         with contextlib.suppress(BlockingIOError):
             os.eventfd_read(self._wake)
         while self._replies:

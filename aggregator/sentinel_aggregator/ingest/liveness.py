@@ -1,4 +1,4 @@
-"""Heartbeats, their absence, and the state of each node that follows."""
+"""Handles heartbeats and missed heartbeats, and derives each node's state."""
 
 from msgspec.structs import replace
 
@@ -23,7 +23,7 @@ _SKEW_WORTH_WRITING = 1.0
 
 
 def beat(fleet: Fleet, before: NodeRecord, heartbeat: Heartbeat, sent: Stamp) -> tuple[Resolution, ...]:
-    """Returns what people have resolved here that the node still holds open."""
+    """Records a heartbeat. Returns the findings that a person resolved but the node lists as open."""
     now, name = fleet.now, (before.origin, before.name)
     offset = now - sent.wall if sent.wall is not None else 0.0
     same = before.heartbeat == heartbeat
@@ -37,11 +37,11 @@ def beat(fleet: Fleet, before: NodeRecord, heartbeat: Heartbeat, sent: Stamp) ->
     )
     if sent.boot != before.boot:
         booted = now - sent.uptime if sent.uptime is not None else now
-        # It cannot have booted before it was last heard in the boot before.
+        # The boot cannot be earlier than the last heartbeat of the previous boot.
         booted = max(booted, before.heard or booted) if before.boot else booted
         node = replace(node, boot=sent.boot, booted=booted, last_boot_heard=before.heard)
         if before.boot:
-            fleet.log("boot", f"It booted at {utc(max(booted, 0))}.", node)
+            fleet.log("boot", f"The node booted at {utc(max(booted, 0))}.", node)
     changed = (
         not same
         or before.silent
@@ -70,7 +70,7 @@ def beat(fleet: Fleet, before: NodeRecord, heartbeat: Heartbeat, sent: Stamp) ->
 
 
 def correction(node: NodeRecord) -> Expected | None:
-    """What the node should have, if its agent goes by something else."""
+    """Returns the node's expected hardware if its agent reported a different one, and otherwise None."""
     believed = node.heartbeat.expected if node.heartbeat else None
     return None if believed in (None, node.expected) else node.expected
 
@@ -83,13 +83,13 @@ def note_silences(fleet: Fleet) -> None:
         node = replace(fleet.nodes[name], silent=True)
         fleet.put_node(node)
         _mark_jobs_stale(fleet, node)
-        # A node that is out for a fault is expected to be rebooted or switched off.
+        # A drained node is expected to be rebooted or switched off, so its silence opens no finding.
         if not any(member.judgement.drain for member in fleet.open_on(*name)):
             own_findings.silence(fleet, node)
 
 
 def note_maintenance(fleet: Fleet) -> None:
-    """Maintenance begins and ends by the clock."""
+    """Marks for recomputation the nodes whose maintenance has begun or ended since the last tick."""
     horizon = fleet.now - seconds(fleet.rules.incidents.regroup_within)
     fleet.maintenance = {key: one for key, one in fleet.maintenance.items() if one.end > horizon}
     planned = {
@@ -98,9 +98,9 @@ def note_maintenance(fleet: Fleet) -> None:
         if one.start <= fleet.now < one.end
         for node in one.nodes
     }
-    fleet.stale_nodes |= (planned & fleet.nodes.keys()) - fleet.resting
+    fleet.stale_nodes |= (planned & fleet.nodes.keys()) - fleet.maintenance_nodes
     fleet.stale_nodes |= {
-        name for name in fleet.resting - planned if not fleet.in_maintenance(*name, fleet.now)
+        name for name in fleet.maintenance_nodes - planned if not fleet.in_maintenance(*name, fleet.now)
     }
 
 
@@ -141,12 +141,13 @@ def _state(fleet: FleetView, node: NodeRecord, health: Health) -> NodeState | No
 def _inferred_closing(
     fleet: FleetView, node: NodeRecord, heartbeat: Heartbeat, member: FleetFinding, settled: bool
 ) -> Closing | None:
-    """Ends what the node will never tell us of: our own silences, what it forgot, and what we missed.
+    """Closes a finding that the agent will not close: a silence, or one whose end was forgotten or lost.
 
-    `settled` is false for the first heartbeat after our start, when the agent has yet to resend its windows.
+    `settled` is False for the first heartbeat after the aggregator starts, when the agent has not yet resent
+    its windows.
     """
     if member.failure_class == SILENT:
-        return Closing(fleet.now, f"It was heard again after {spoken(fleet.now - member.at)}.")
+        return Closing(fleet.now, f"The node reported again after {spoken(fleet.now - member.at)}.")
     if member.failure_class == own_findings.FAILED_TEST and (node.swapped or 0) > member.at:
         return Closing(fleet.now, "A GPU was replaced.", remedy=Remedy.SWAP)
     if heartbeat.backlog or member.finding in heartbeat.open_findings:
@@ -165,15 +166,17 @@ def _inferred_closing(
             and node_health.by_readings(node).clean
         ):
             return Closing(fleet.now, "It reads clean after a boot.", remedy=Remedy.BOOT)
-    # If we raised its verdict, what satisfied the agent may not be enough.
+    # If the aggregator escalated the verdict, the repair that satisfied the agent may not be enough.
     remembered = node.remembers_since is not None and node.remembers_since <= member.arrived < fleet.now
     if settled and remembered and not member.raised:
-        return Closing(fleet.now, "The node has ended it. The changed of how was lost, as after a restore.")
+        return Closing(
+            fleet.now, "The node has closed it, but the record of how was lost, as after a restore."
+        )
     return None
 
 
 def _mark_jobs_stale(fleet: Fleet, node: NodeRecord) -> None:
-    """News of a node can change who is suspected in the failure of a job that ran on it."""
+    """Marks the node's failed jobs for recomputation, since their suspects may have changed."""
     scope = node.origin, node.cluster
     fleet.stale_jobs.update(
         job

@@ -1,4 +1,4 @@
-"""The findings that the aggregator opens itself, since no agent can: a silence, and a failed test."""
+"""The findings that the aggregator opens itself, because no agent can: a silent node, and a failed test."""
 
 import hashlib
 
@@ -19,12 +19,12 @@ _TESTED = "diagnostics-failed"
 
 
 def silence(fleet: Fleet, node: NodeRecord) -> None:
-    """Silent is not broken, so it drains nothing."""
+    """Opens a finding for a silent node. It does not drain, because silence does not prove a fault."""
     heard = node.heard or fleet.now
     last = (
         f"Its last heartbeat came at {utc(heard)}"
         if node.heard
-        else "It has not been heard since the aggregator started"
+        else "The node has not reported since the aggregator started"
     )
     text = f"{last}. The node, its agent or the network may be down; we cannot tell which."
     steps = (
@@ -38,13 +38,13 @@ def silence(fleet: Fleet, node: NodeRecord) -> None:
     verdict = Verdict(
         Action.NEEDS_HUMAN_REVIEW, False, Blame.UNKNOWN, 0, Source.RULE, "node-silent", reasons, steps
     )
-    # A node that went down in its maintenance became a concern only when that ended.
+    # If the node went down during maintenance, date the silence from now, when the maintenance is over.
     since = Stamp(fleet.now if fleet.in_maintenance(node.origin, node.name, heard) else heard)
     _open(fleet, node, "The node is silent", SILENT, verdict, since)
 
 
 def failed_test(fleet: Fleet, node: NodeRecord, attempt: int, found: str) -> None:
-    """For diagnostics that ran after the node's fault had ended, as on a GPU that was swapped in."""
+    """Opens a finding for diagnostics that failed after the original fault had ended, as on a new GPU."""
     reason = Statement(f"Attempt {attempt} tested the node before its return. {found}", Source.RULE, _TESTED)
     steps = (
         Step("See which part failed.", f"sentinel attempt {attempt} --output diagnose"),
@@ -52,7 +52,7 @@ def failed_test(fleet: Fleet, node: NodeRecord, attempt: int, found: str) -> Non
     )
     verdict = Verdict(Action.OPEN_RMA, True, Blame.HARDWARE, 0.9, Source.RULE, _TESTED, (reason,), steps)
     name = _open(fleet, node, "Diagnostics failed", FAILED_TEST, verdict, Stamp(fleet.now, boot=node.boot))
-    # The verdict is not the node's, so the node cannot end it.
+    # Mark the verdict as the aggregator's, so that the node's heartbeats do not close the finding.
     fleet.put_member(replace(fleet.on_node[node.origin, node.name][name], raised=reason))
 
 

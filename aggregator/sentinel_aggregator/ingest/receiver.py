@@ -22,7 +22,7 @@ from sentinel_shared.vocabulary import Origin
 
 log = logging.getLogger(__name__)
 
-# More windows than one message can hold, in one commit. It counts as a storm until the next tick.
+# A commit with more windows than one message can hold counts as a storm until the next tick.
 _STORM = wire.MAX_WINDOWS
 
 
@@ -31,7 +31,7 @@ class Receiver:
         self._core, self._admission = core, Admission(core.counts)
 
     def receive(self, messages: Sequence[tuple[str, bytes]], now: float) -> list[wire.Reply]:
-        # Read for every batch, so that a key revoked by another process stops at once.
+        # Keys are read for every batch, so that a revocation by another process takes effect at once.
         keys = self._core.store.lookup(tables.keys, Key, {sender for sender, _ in messages})
         checked = [self._admission.check(sender, keys.get(sender), data, now) for sender, data in messages]
         try:
@@ -43,9 +43,10 @@ class Receiver:
             return [self._apply_alone(one, now) for one in checked]
 
     def _apply_alone(self, message: Admitted | wire.Refused, now: float) -> wire.Reply:
-        """After a failed batch, so that whatever failed it does not hold up the others.
+        """Retries one message of a failed batch, so that the message at fault does not block the others.
 
-        A message is tried without its windows first. If that fails, they are not to blame and are sent again.
+        The message is first tried without its windows. If that fails too, the windows are not the cause, and
+        the agent is told to send them again.
         """
         if isinstance(message, wire.Refused):
             return message
@@ -63,12 +64,12 @@ class Receiver:
             return wire.Refused(request=message.request.request, reason=reason)
 
     def _apply_windows(self, message: Admitted, now: float) -> tuple[int, list[str]]:
-        """Halves what fails until the windows at fault are alone. Returns how many are new, and the bad."""
+        """Bisects the windows to isolate those that fail. Returns the number stored, and the errors."""
         windows = message.windows
         try:
             (reply,) = self._apply([message], now)
             return reply.stored if isinstance(reply, wire.Ack) else 0, []
-        except (*OUTAGES, OSError, MemoryError):  # no window is to blame for these
+        except (*OUTAGES, OSError, MemoryError):  # these are not caused by a window
             raise
         except Exception as error:
             if len(windows) == 1:
@@ -132,7 +133,7 @@ class Receiver:
         if key:
             fleet.log(
                 "enrolled",
-                f"It enrolled in cluster {key.cluster} with a new key.",
+                f"The node enrolled in cluster {key.cluster} with a new key.",
                 _node(fleet, key, Origin.LIVE, key.name),
             )
         return wire.Ack(request=request.request, epoch=self._core.epoch)

@@ -1,4 +1,4 @@
-"""Runs before each commit: looks across nodes at whatever has changed, until nothing more follows."""
+"""Before each commit, recomputes the states, incidents and groups that depend on what has changed."""
 
 import logging
 from collections import Counter
@@ -19,48 +19,48 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=Any)
 
-# How many findings are summed up in one go, and how many an incident costs by itself. It is about 50 ms.
-_SHARE, _EACH = 12_000, 30
+# The number of findings summarised in one chunk (about 50 ms), and an incident's own cost in findings.
+_CHUNK, _INCIDENT_COST = 12_000, 30
 
 
 def settle(fleet: Fleet, counts: Counter[str]) -> None:
     while fleet.stale_nodes or fleet.stale_jobs or fleet.stale_incidents or fleet.stale_families:
-        for name in _drain(fleet.stale_nodes):
+        for name in _pop_all(fleet.stale_nodes):
             liveness.update_state(fleet, name)
-        for job in _drain(fleet.stale_jobs):
-            with _contained(counts):
+        for job in _pop_all(fleet.stale_jobs):
+            with _isolated(counts):
                 _explain_job(fleet, job)
-        for number in _drain(fleet.stale_incidents):
+        for number in _pop_all(fleet.stale_incidents):
             fleet.deferred.pop(number, None)
             lifecycle.sum_up(fleet, fleet.incidents[number])
-        for scope, family in _drain(fleet.stale_families):
-            with _contained(counts):
+        for scope, family in _pop_all(fleet.stale_families):
+            with _isolated(counts):
                 _group(fleet, scope, family)
 
 
 def catch_up(fleet: Fleet) -> bool:
-    """Takes up a share of the summaries that have waited. True if there are more."""
-    room = _SHARE
+    """Schedules one chunk of the deferred summaries. Returns True if more remain."""
+    room = _CHUNK
     while fleet.deferred and room > 0:
         incident = fleet.incidents[next(iter(fleet.deferred))]
         del fleet.deferred[incident.id]
         fleet.stale_incidents.add(incident.id)
         if incident.kind is Kind.JOB and incident.subject:
             fleet.stale_jobs.add(((incident.origin, incident.cluster), incident.subject))
-        room -= len(fleet.members[incident.id]) + _EACH
+        room -= len(fleet.members[incident.id]) + _INCIDENT_COST
     return bool(fleet.deferred)
 
 
-def _drain(stale: set[T]) -> list[T]:
-    """In a fixed order, so that the same input always makes the same incidents."""
+def _pop_all(stale: set[T]) -> list[T]:
+    """Empties the set and returns its items sorted, so that the same input gives the same incidents."""
     taken = sorted(stale)
     stale.clear()
     return taken
 
 
 @contextmanager
-def _contained(counts: Counter[str]) -> Iterator[None]:
-    """If a fleet rule fails, its findings stay ungrouped; they are still stored and shown."""
+def _isolated(counts: Counter[str]) -> Iterator[None]:
+    """Logs and counts an error in a fleet rule. The findings stay ungrouped, but are stored and shown."""
     try:
         yield
     except Exception:
@@ -78,7 +78,7 @@ def _explain_job(fleet: Fleet, job: JobId) -> None:
 
 def _group(fleet: Fleet, scope: Scope, family: str) -> None:
     for group in list(shared_cause.find_groups(fleet, scope, family)):
-        # The one that on-call already knows goes on, under its number.
+        # Keep the incident that on-call already knows, so that its number stays the same.
         first = min(
             group.incidents, key=lambda one: (one.kind is not Kind.SHARED, one.state not in ACTIVE, one.id)
         )

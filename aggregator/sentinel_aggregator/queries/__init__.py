@@ -1,1 +1,1 @@
-"""Answers about the fleet. The API and the pages both call these, and add nothing of their own."""
+"""Read-only queries about the fleet, shared by the API and the pages."""

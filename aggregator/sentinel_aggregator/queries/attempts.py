@@ -1,4 +1,4 @@
-"""Attempts, and how automation stands: its stop, and each cluster's scheduler, policy and limits."""
+"""Queries for attempts, and for the state of automation: the stop, and each cluster's policy and limits."""
 
 from collections.abc import Mapping
 
@@ -29,7 +29,7 @@ def scheduler_part(cluster: str) -> str:
 
 
 def attempts(core: CoreReader, wanted: Filter, now: float) -> Page[Attempt]:
-    """Unfinished ones, those that need a person first. With the state `all`, every one, newest first."""
+    """Lists unfinished attempts, those that need a person first. The state `all` lists all, newest first."""
     if wanted.state not in (None, "all"):
         raise Refusal("attempts take the state `all`, or none for those that are unfinished")
     if wanted.state is None:
@@ -58,7 +58,7 @@ def attempt(core: CoreReader, number: int) -> Attempt:
 
 
 def of_incident(core: CoreReader, number: int) -> list[Attempt]:
-    """Those that need a person first, then the newest."""
+    """Lists an incident's attempts: those that need a person first, then the newest."""
     found = core.store.records(
         tables.attempts, Attempt, tables.attempts.c.incident == number, newest=MAX_LISTED
     )
@@ -73,10 +73,10 @@ def stored(core: CoreReader, incident: int) -> list[Attempt]:
 
 
 def without_commands(one: Attempt) -> Attempt:
-    """For a viewer. A site command's arguments and output can hold passwords and users' data."""
+    """Hides site commands from a viewer, since their arguments and output can hold secrets."""
     return replace(
         one,
-        deeds=tuple(replace(deed, command=(), kept=None, output="") for deed in one.deeds),
+        deeds=tuple(replace(step, command=(), kept=None, output="") for step in one.deeds),
         planned=tuple(replace(step, command=()) for step in one.planned),
     )
 
@@ -118,10 +118,10 @@ def automation(core: CoreReader, policies: Mapping[str, Cluster], now: float) ->
 
 
 def health(fleet: FleetView, failing: bool) -> SourceHealth:
-    """What needs a person and has no open incident to page for it."""
+    """Reports the automation problems that need a person and that no open incident pages for."""
     ledger = fleet.ledger
-    said = [f"It is stopped. {ledger.stopped.text}"] if ledger.stopped else []
-    said += (
+    problems = [f"Automation is stopped. {ledger.stopped.text}"] if ledger.stopped else []
+    problems += (
         f"The breaker of cluster {name.partition('/')[2]} has tripped."
         for name, breaker in ledger.switches.breakers.items()
         if breaker.tripped
@@ -134,10 +134,12 @@ def health(fleet: FleetView, failing: bool) -> SourceHealth:
         and getattr(fleet.incidents.get(one.incident), "state", None) not in ACTIVE
     ]
     if failing:
-        said.append("An attempt cannot go on; the aggregator's log says why.")
+        problems.append("An attempt cannot go on; the aggregator's log says why.")
     if stranded:
-        said.append(f"It cannot return {compress(stranded)} to service; `sentinel attempts` says why.")
-    return SourceHealth(PART, SourceState.DEGRADED if said else SourceState.OK, " ".join(said)[:1000])
+        problems.append(
+            f"It cannot return {compress(stranded)} to service; `sentinel attempts` says why."
+        )
+    return SourceHealth(PART, SourceState.DEGRADED if problems else SourceState.OK, " ".join(problems)[:1000])
 
 
 def _matches(one: Attempt, wanted: Filter) -> bool:

@@ -1,4 +1,4 @@
-"""Which part of the fleet a question is about, and which page of the answer."""
+"""The filter that selects part of the fleet, and the pagination of results."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Missing(Refusal):
-    """There is no such thing."""
+    """The requested record does not exist."""
 
 
 class Filter(Struct, frozen=True):
@@ -41,7 +41,7 @@ def page(items: Sequence[T], offset: int, limit: int) -> Page[T]:
 
 
 def counted_origin(fleet: FleetView, wanted: Filter) -> Origin:
-    """Totals are of one origin: the one asked for, or the most real that has nodes."""
+    """Chooses the origin for totals: the requested one, else the first of live, simulated and imported."""
     present = origins(fleet)
     return wanted.origin or next(
         (one for one in (Origin.LIVE, Origin.SIMULATED, Origin.IMPORTED) if one in present), Origin.LIVE

@@ -25,7 +25,7 @@ class _History(Struct, frozen=True):
 
 
 def details(core: CoreReader, name: str, origin: Origin | None, now: float) -> list[GpuDetail]:
-    """One for a UUID, and for a serial number one for each GPU that has it."""
+    """Returns one GPU for a UUID, or every GPU that has a serial number."""
     with core.reading(now) as fleet:
         nodes, faults = list(fleet.nodes.values()), list(fleet.all_faults())
     if origin:
@@ -56,7 +56,7 @@ def _detail(
 
 
 def _named(nodes: Sequence[NodeRecord], faults: Sequence[FleetFinding], name: str) -> list[_History]:
-    """All are of one origin. The GPU with the gravest open fault comes first, and those with none last."""
+    """Returns the matching GPUs of one origin, ordered by their most severe open fault."""
     found = _histories(nodes, faults, name)
     origin = next((one.origin for one in found), None)
     return sorted((one for one in found if one.origin is origin), key=_urgency, reverse=True)
@@ -88,7 +88,7 @@ def _histories(nodes: Sequence[NodeRecord], faults: Sequence[FleetFinding], name
 
 
 def _owner(found: Iterable[_History], fault: FleetFinding) -> _History | None:
-    """The UUID decides. Where one was not read, the serial and the slot must both agree."""
+    """Matches a fault to a GPU by UUID. If a UUID is missing, the serial and the slot must both match."""
     for one in found:
         if fault.uuid and one.gpu.uuid:
             same = fault.uuid == one.gpu.uuid

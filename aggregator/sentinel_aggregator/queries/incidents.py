@@ -45,19 +45,19 @@ def needs_person(fleet: FleetView, incident: Incident) -> bool:
 
 
 def in_maintenance(fleet: FleetView, incident: Incident) -> bool:
-    """Only if all of the nodes that it still concerns are."""
-    if (incident.origin, incident.node) not in fleet.resting:
+    """Whether every node that still has an open fault in the incident is in maintenance."""
+    if (incident.origin, incident.node) not in fleet.maintenance_nodes:
         return False
-    standing = [
+    unresolved = [
         one
         for one in fleet.members.get(incident.id, {}).values()
         if not one.closing and not jobs.failed_job(fleet, one)
     ]
-    return all((one.origin, one.node) in fleet.resting for one in standing)
+    return all((one.origin, one.node) in fleet.maintenance_nodes for one in unresolved)
 
 
 def urgency(incident: Incident) -> tuple[object, ...]:
-    """Most urgent first: the real before the rest, then by severity, reach, gravity and age."""
+    """Sorts the most urgent first: live incidents, then by state, severity, node count, action and age."""
     return (
         incident.origin is not Origin.LIVE,
         incident.severity is Severity.INFO,
@@ -80,7 +80,7 @@ def unfinished(fleet: FleetView, wanted: Filter) -> list[Incident]:
 
 
 def incidents(core: CoreReader, wanted: Filter, now: float) -> Page[Incident]:
-    """Unfinished ones by urgency; or with a `state` that includes finished ones, newest first."""
+    """Lists unfinished incidents by urgency, or newest first if `state` includes finished ones."""
     if wanted.state not in (None, "all", *IncidentState):
         raise Refusal(f"an incident's state is one of all, {', '.join(IncidentState)}")
     if wanted.state is None or wanted.state in UNFINISHED:
@@ -156,7 +156,7 @@ def find(core: CoreReader, fleet: FleetView, number: int) -> Incident:
 
 
 def members(core: CoreReader, number: int, now: float) -> list[FleetFinding]:
-    """Gravest first."""
+    """Lists an incident's findings, most severe first."""
     with core.reading(now) as fleet:
         find(core, fleet, number)
         in_memory = list(fleet.members[number].values()) if number in fleet.incidents else None
@@ -181,7 +181,7 @@ def window_of(core: CoreReader, origin: Origin, node: str, finding: str) -> Wind
 def detail(core: CoreReader, number: int, now: float) -> IncidentDetail:
     with core.reading(now) as fleet:
         incident = find(core, fleet, number)
-        resting = in_maintenance(fleet, incident)
+        maintained = in_maintenance(fleet, incident)
         listed = members(core, number, now)
         bystanders = {
             one.node for one in listed if incident.kind is not Kind.JOB and jobs.failed_job(fleet, one)
@@ -203,7 +203,7 @@ def detail(core: CoreReader, number: int, now: float) -> IncidentDetail:
     timeline = core.store.records(
         tables.changes, Change, tables.changes.c.incident == number, newest=MAX_TIMELINE
     )
-    # However long the timeline, what people did stays in it.
+    # When a long timeline is cut, keep the earlier entries that people made.
     if len(timeline) == MAX_TIMELINE:
         earlier = core.store.records(
             tables.changes,
@@ -222,14 +222,14 @@ def detail(core: CoreReader, number: int, now: float) -> IncidentDetail:
         affected=compress(affected),
         bystanders=compress(bystanders - affected),
         jobs=sorted({job for one in listed for job in one.jobs})[:100],
-        in_maintenance=resting,
+        in_maintenance=maintained,
         timeline=timeline[::-1],
         attempts=attempts.of_incident(core, number),
     )
 
 
 def _verdict(book: Rulebook, incident: Incident, window: Window, affected: set[str]) -> Verdict:
-    """The node's own, with what looking across the fleet has added or changed."""
+    """Combines the node's verdict with what correlation across the fleet has added or changed."""
     own, ours = window.finding.verdict, incident.judgement
     verdict = replace(own, **asdict(ours), reasons=(*incident.statements, *own.reasons))
     if incident.kind is Kind.SHARED:

@@ -28,7 +28,7 @@ _ORDER = {state: rank for rank, state in enumerate([*NodeState, None])}
 
 
 def nodes(core: CoreReader, wanted: Filter, now: float) -> Page[NodeRow]:
-    """Worst first."""
+    """Lists the matching nodes, worst first."""
     with core.reading(now) as fleet:
         roster = Roster.of(fleet)
     listed = sorted(roster.selected(wanted, wanted.origin), key=attrgetter("name"))
@@ -37,7 +37,7 @@ def nodes(core: CoreReader, wanted: Filter, now: float) -> Page[NodeRow]:
 
 
 def rows(core: CoreReader, shown: Page[NodeRecord], now: float) -> Page[NodeRow]:
-    """A few at a time, so that a download of every node does not hold up ingest."""
+    """Builds the rows in chunks, so that a download of every node does not block ingest."""
     made: list[NodeRow] = []
     for start in range(0, len(shown.items), _AT_ONCE):
         with core.reading(now) as fleet:
@@ -47,18 +47,18 @@ def rows(core: CoreReader, shown: Page[NodeRecord], now: float) -> Page[NodeRow]
 
 def row(fleet: FleetView, node: NodeRecord) -> NodeRow:
     beat = node.heartbeat
-    # What passes by itself, such as a job's own error, does not explain the state of its node.
-    standing = [
+    # Leave out transient findings, such as a job's own error, which do not explain the node's state.
+    unresolved = [
         one
         for one in fleet.open_on(node.origin, node.name)
         if one.judgement.action not in PASSING or one.judgement.blame is Blame.HARDWARE
     ]
-    gravest = max(standing, key=lambda one: one.judgement.gravity, default=None)
+    worst = max(unresolved, key=lambda one: one.judgement.gravity, default=None)
     why = [
-        *_out_of_sight(fleet, node),
-        *([f"{gravest.title} ({gravest.judgement.action})"] if gravest else []),
+        *_why_blind_or_paused(fleet, node),
+        *([f"{worst.title} ({worst.judgement.action})"] if worst else []),
     ]
-    if node.state is NodeState.DEGRADED and not gravest:
+    if node.state is NodeState.DEGRADED and not worst:
         why.append(node_health.by_readings(node).why)
     labels = {name: value for name, value in fleet.labels[node.origin, node.name].items() if name != CLUSTER}
     return NodeRow(
@@ -74,12 +74,12 @@ def row(fleet: FleetView, node: NodeRecord) -> NodeRow:
         agent_version=beat.agent_version if beat else None,
         heard=node.heard,
         why="; ".join(why) or None,
-        incident=gravest.incident if gravest else None,
+        incident=worst.incident if worst else None,
     )
 
 
-def _out_of_sight(fleet: FleetView, node: NodeRecord) -> list[str]:
-    """Why it is blind or in maintenance, if it is."""
+def _why_blind_or_paused(fleet: FleetView, node: NodeRecord) -> list[str]:
+    """Explains why the node is blind or in maintenance. Returns nothing in any other state."""
     if node.state is NodeState.BLIND and node.heartbeat:
         blind = [
             f"{one.name}: {one.detail}" for one in node.heartbeat.sources if one.state is SourceState.BLIND
@@ -155,5 +155,5 @@ def node_detail(core: CoreReader, name: str, origin: Origin | None, now: float) 
 
 
 def gpu_detail(core: CoreReader, name: str, origin: Origin | None, now: float) -> GpuDetail:
-    """By UUID or by serial number. Of GPUs that share a serial, it is the one with the gravest fault."""
+    """Finds a GPU by UUID or serial. If several share the serial, picks the one with the worst fault."""
     return gpus.details(core, name, origin, now)[0]

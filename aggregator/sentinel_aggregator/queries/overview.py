@@ -1,4 +1,4 @@
-"""The fleet at a glance, and what one shift tells the next."""
+"""The fleet summary and the shift handover."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _OUT = (NodeState.FAILED, NodeState.SILENT, NodeState.MAINTENANCE)
 
 
 def summary(core: CoreReader, wanted: Filter, now: float) -> FleetSummary:
-    """Search words narrow the incidents. The totals stay those of the cluster, label or host list."""
+    """Summarises the fleet. Search words filter only the incidents, and not the totals."""
     with core.reading(now) as fleet:
         origin, roster, known = counted_origin(fleet, wanted), Roster.of(fleet), list(fleet.all_faults())
         waiting: list[Incident] = []
@@ -64,7 +64,7 @@ def scopes(core: CoreReader, now: float) -> tuple[list[Origin], list[str]]:
 
 
 def handover(core: CoreReader, wanted: Filter, since: float, now: float) -> Handover:
-    """Faults that asked for something, not every job's own error."""
+    """Builds the shift handover. Informational incidents, such as a job's own errors, are left out."""
     with core.reading(now) as fleet:
         waiting = [
             one

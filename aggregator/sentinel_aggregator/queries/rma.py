@@ -17,7 +17,7 @@ from sentinel_shared.vocabulary import Origin
 
 
 def report(core: CoreReader, name: str, origin: Origin | None, now: float, with_output: bool = True) -> str:
-    """For a serial number that several GPUs share, it covers each of them that has a fault."""
+    """Writes the report. If several GPUs share the serial, the report covers each that has a fault."""
     first, *rest = gpus.details(core, name, origin, now)
     lines = [f"GPU fault report, {utc(now)}"]
     if first.origin is not Origin.LIVE:
@@ -54,7 +54,9 @@ def _gpu(core: CoreReader, detail: GpuDetail, with_output: bool) -> list[str]:
             *_fault(fault, window_of(core, fault.origin, fault.node, fault.finding)),
         ]
         for attempt in attempts:
-            lines += _done(attempt) if (attempt.node, attempt.finding) == (fault.node, fault.finding) else ()
+            lines += (
+                _steps_done(attempt) if (attempt.node, attempt.finding) == (fault.node, fault.finding) else ()
+            )
     return lines
 
 
@@ -64,15 +66,15 @@ def _is_for(attempt: Attempt, detail: GpuDetail) -> bool:
     return any((attempt.node, attempt.finding) == (one.node, one.finding) for one in detail.faults)
 
 
-def _done(attempt: Attempt) -> Iterator[str]:
-    for deed in attempt.deeds:
-        if deed.command or deed.stage is Stage.REBOOT:
-            yield from labelled("Done", f"{utc(deed.began)}: {deed.text}")
-        if deed.size:
-            fetch = f"sentinel attempt {attempt.id} --output {deed.stage.name.lower()}"
-            yield from labelled("Kept", f"{deed.size:,} bytes: {fetch}")
-        if deed.stage is Stage.DIAGNOSE:
-            yield from (f"{'':12}  | {line}" for line in deed.output.splitlines())
+def _steps_done(attempt: Attempt) -> Iterator[str]:
+    for step in attempt.deeds:
+        if step.command or step.stage is Stage.REBOOT:
+            yield from labelled("Done", f"{utc(step.began)}: {step.text}")
+        if step.size:
+            fetch = f"sentinel attempt {attempt.id} --output {step.stage.name.lower()}"
+            yield from labelled("Kept", f"{step.size:,} bytes: {fetch}")
+        if step.stage is Stage.DIAGNOSE:
+            yield from (f"{'':12}  | {line}" for line in step.output.splitlines())
 
 
 def _fault(fault: FleetFinding, window: Window) -> Iterator[str]:

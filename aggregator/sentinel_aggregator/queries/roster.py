@@ -1,4 +1,4 @@
-"""A copy of the fleet's nodes. Ingest waits while the core is read, so whatever walks them all walks this."""
+"""A snapshot of the fleet's nodes, so that a query can scan them all without blocking ingest."""
 
 from collections.abc import Mapping
 
@@ -11,14 +11,14 @@ from sentinel_shared.incidents import FleetFinding
 from sentinel_shared.nodes import NodeRecord, NodeState
 from sentinel_shared.vocabulary import Origin
 
-# A shorter word turns up by chance in some GPU's UUID or serial number.
+# The shortest word that is searched for in UUIDs and serials. A shorter one would match by chance.
 _IDENTIFYING = 8
 
 
 class Roster(Struct, frozen=True):
     nodes: list[NodeRecord]
     labels: dict[NodeId, Mapping[str, str]]
-    # The findings of the incidents that the core holds.
+    # The findings of the incidents in memory.
     members: list[FleetFinding]
 
     @classmethod
@@ -27,7 +27,7 @@ class Roster(Struct, frozen=True):
         return cls(list(fleet.nodes.values()), dict(fleet.labels), members)
 
     def selected(self, wanted: Filter, origin: Origin | None) -> list[NodeRecord]:
-        """With no origin, those of all but drills, whose nodes are the live ones again."""
+        """Filters the nodes. With no origin, drills are left out, since they repeat the live nodes."""
         if wanted.state not in (None, "retired", *NodeState):
             raise Refusal(f"a node's state is one of {', '.join(NodeState)}, retired")
         retired = wanted.state == "retired"
@@ -47,7 +47,7 @@ class Roster(Struct, frozen=True):
         return nodes
 
     def _having(self, nodes: list[NodeRecord], word: str) -> list[NodeRecord]:
-        struck = {
+        with_finding = {
             (one.origin, one.node) for one in self.members if not one.closing and word in one.title.lower()
         }
         identifying, found = len(word) >= _IDENTIFYING, []
@@ -58,6 +58,6 @@ class Roster(Struct, frozen=True):
                 texts += beat.driver or "", (beat.gpus[0].model if beat.gpus else None) or "", *beat.jobs
                 for gpu in beat.gpus if identifying else ():
                     texts += gpu.uuid or "", gpu.serial or ""
-            if word in " ".join(texts).lower() or name in struck:
+            if word in " ".join(texts).lower() or name in with_finding:
                 found.append(node)
         return found

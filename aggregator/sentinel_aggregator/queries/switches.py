@@ -30,7 +30,7 @@ def automation_history(core: CoreReader, policies: Mapping[str, Cluster], now: f
 
 
 def _counted(fleet: FleetView, policies: Mapping[str, Cluster]) -> Iterator[Drain]:
-    """Those within the limit's span when the breaker tripped, however long ago that was."""
+    """Yields the drains that counted towards each tripped breaker, however long ago it tripped."""
     for one in fleet.ledger.attempts.values():
         breaker, drain = fleet.ledger.breaker(one.origin, one.cluster), one.deed(Stage.DRAIN)
         if drain and breaker.tripped and (tripped := breaker.tripped.at):

@@ -20,7 +20,7 @@ _DAY = 86400
 
 
 def watch_list(rule: WatchList, faults: Iterable[FleetFinding], now: float) -> list[Watched]:
-    """A fault that many nodes shared says nothing against any one of them."""
+    """Ranks nodes by recent outages. Shared-cause faults are left out, as they are not the node's fault."""
     watched = []
     for listed in _outages(one for one in faults if not one.shared).values():
         ends = scoring.episodes(rule, ((one.at, _ended(one, now)) for one in listed))
@@ -40,7 +40,7 @@ def watch_list(rule: WatchList, faults: Iterable[FleetFinding], now: float) -> l
 
 
 def gpu_hours_lost(faults: Iterable[FleetFinding], gpus: dict[str, int], since: float, now: float) -> float:
-    """A drained node loses all of its GPUs, from its first fault until the last has cleared."""
+    """Counts every GPU of a drained node as lost, from the first fault until the last one cleared."""
     lost = 0.0
     for node, listed in _outages(faults).items():
         reached = since

@@ -1,4 +1,4 @@
-"""Gathers what the scheduler and the store know of one job. It changes nothing in either."""
+"""Gathers what the scheduler and the store know about one job, for `sentinel why`."""
 
 import threading
 from collections import defaultdict
@@ -29,10 +29,10 @@ from sentinel_shared.why import Run, Sighting, Whose, Why, conclude
 
 MAX_RUNS = 20
 MAX_SIGHTINGS = 200  # in one run
-MAX_ASKING = 4  # questions that wait for a scheduler at once
+MAX_CONCURRENT = 4  # concurrent requests to schedulers
 _CHUNK = 100  # nodes in one query
 
-_asking = threading.BoundedSemaphore(MAX_ASKING)
+_scheduler_slots = threading.BoundedSemaphore(MAX_CONCURRENT)
 
 
 def why(
@@ -43,12 +43,14 @@ def why(
     origin: Origin,
     now: float,
 ) -> Why:
-    if not _asking.acquire(blocking=False):
-        raise Refusal(f"{MAX_ASKING} such questions are waiting for a scheduler already; ask again shortly")
+    if not _scheduler_slots.acquire(blocking=False):
+        raise Refusal(
+            f"{MAX_CONCURRENT} other requests are waiting for a scheduler already; ask again shortly"
+        )
     try:
         name, runs = _ask(clusters, job.strip(), cluster)
     finally:
-        _asking.release()
+        _scheduler_slots.release()
     if len(runs) > MAX_RUNS and len({run.job for run in runs}) > 1:
         raise Refusal(f"{job} is an array of {len(runs):,} tasks; name one, such as {job}_1")
     return Why(name, origin, tuple(explain(core, run, origin, now) for run in runs[-MAX_RUNS:]))
@@ -60,7 +62,7 @@ def explain(core: CoreReader, ran: JobRun, origin: Origin, now: float) -> Run:
         return conclude(core.rules.book, replace(run, start=None))
     start, end = run.start, now if run.end is None else run.end
     members, changes, keys = _stored(core, run.nodes, origin, start)
-    members = [one for one in members if _stood(one, start, end + POLL_LAG)]
+    members = [one for one in members if _was_open(one, start, end + POLL_LAG)]
     silences = [one for one in members if one.failure_class == SILENT]
     ranked = sorted(
         (one for one in members if one.failure_class != SILENT),
@@ -71,24 +73,24 @@ def explain(core: CoreReader, ran: JobRun, origin: Origin, now: float) -> Run:
     )
     with core.reading(now) as fleet:
         records = {name: fleet.nodes.get((origin, name)) for name in run.nodes}
-    whys = {
+    gaps = {
         name: _missing_evidence(records[name], keys.get(name), changes[name], start, end)
         for name in run.nodes
     }
-    whys |= {one.node: f"it was silent from {utc(one.at)}" for one in silences}
+    gaps |= {one.node: f"it was silent from {utc(one.at)}" for one in silences}
     after = end + seconds(core.rules.job_failure.span)
     run = replace(
         run,
         sightings=tuple(sightings),
         more=max(len(ranked) - MAX_SIGHTINGS, 0),
         suspects=tuple(_suspects(silences, sightings, changes, start, after)),
-        unseen=tuple(Suspect(name, why) for name, why in whys.items() if why),
+        unseen=tuple(Suspect(name, why) for name, why in gaps.items() if why),
     )
     return conclude(core.rules.book, run)
 
 
 def _ask(clusters: Mapping[str, Cluster], job: str, wanted: str | None) -> tuple[str, list[JobRun]]:
-    """A cluster whose scheduler does not take this kind of name is passed over."""
+    """Finds the job's cluster and runs. Skips a cluster whose scheduler does not accept this kind of id."""
     found: dict[str, list[JobRun]] = {}
     refusals = []
     for name, cluster in clusters.items():
@@ -118,7 +120,7 @@ def _ask(clusters: Mapping[str, Cluster], job: str, wanted: str | None) -> tuple
 def _stored(
     core: CoreReader, nodes: Sequence[str], origin: Origin, start: float
 ) -> tuple[list[FleetFinding], dict[str, list[Change]], dict[str, float]]:
-    """The nodes' findings that may have stood since `start`, their changes since, and their enrolments."""
+    """Reads the nodes' findings that may have been open since `start`, their changes and enrolment times."""
     incidents, findings, log = tables.incidents.c, tables.findings.c, tables.changes.c
     since = findings.incident.in_(
         select(incidents.id).where(or_(incidents.held.is_(True), incidents.updated >= start))
@@ -137,7 +139,7 @@ def _stored(
     return members, changes, keys
 
 
-def _stood(member: FleetFinding, start: float, end: float) -> bool:
+def _was_open(member: FleetFinding, start: float, end: float) -> bool:
     closing = member.closing
     return member.dated and member.at <= end and not (closing and (closing.merged or closing.at < start))
 
@@ -154,7 +156,7 @@ def _sightings(core: CoreReader, job: str, members: list[FleetFinding], start: f
             sighting = Sighting(
                 member, sighting.whose, member.at + max(lasted, 0), finding.evidence, finding.workload
             )
-        # Who was on a GPU before this job began says nothing of who came after, and a switch serves all.
+        # A finding from before the job, or one on the whole node such as a switch's, can affect any job.
         whole_node = not window or not (window.finding.gpu or window.finding.processes)
         if job in jobs:
             yield replace(sighting, whose=Whose.THIS_JOB)
@@ -183,7 +185,7 @@ def _suspects(
     start: float,
     after: float,
 ) -> list[Suspect]:
-    """What proves nothing, but could end a job. A node is back minutes after it went down, hence `after`."""
+    """Lists events that could have ended the job but prove nothing. Reboots count until `after`."""
     found = [(one.at, one.node, "it went silent") for one in silences if one.at >= start]
     for node, listed in changes.items():
         found += [

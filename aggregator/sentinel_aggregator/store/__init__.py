@@ -1,1 +1,1 @@
-"""The store: records are the truth, and everything else can be rebuilt from them."""
+"""The store. Its records are the source of truth, from which everything else can be rebuilt."""

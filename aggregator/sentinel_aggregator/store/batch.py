@@ -34,7 +34,7 @@ class Batch:
     def __init__(self) -> None:
         self.nodes: dict[str, NodeRecord] = {}
         self.members: dict[str, FleetFinding] = {}
-        # Each with whether the core goes on holding it.
+        # Each incident is paired with whether it stays in memory, as each attempt is below.
         self.incidents: dict[int, tuple[Incident, bool]] = {}
         self.windows: dict[int, bytes] = {}
         self.superseded: list[int] = []
@@ -71,7 +71,7 @@ class Batch:
 
 
 def expire_windows(store: Store, before: float) -> bool:
-    """Deletes a bounded share of the windows superseded before then. True if there may be more."""
+    """Deletes one chunk of the windows superseded before that time. Returns True if more may remain."""
     windows = tables.windows
     old = select(windows.c.id).where(windows.c.superseded < before).limit(_EXPIRED_AT_ONCE)
     with store.engine.begin() as connection:
@@ -109,7 +109,7 @@ def _change_row(change: Change) -> dict[str, object]:
         "position": change.position,
         "incident": change.incident,
         "node": node_key(change.origin, change.node) if change.origin and change.node else None,
-        "uuid": change.uuid and tables.findable(change.uuid),
+        "uuid": change.uuid and tables.indexable(change.uuid),
         "by": change.by,
         "at": change.at,
         "record": pack(change),

@@ -27,11 +27,11 @@ T = TypeVar("T")
 FILE_NAME = "store.db"
 AFRESH = "sentinel-aggregator start-afresh"
 _KEYS_AT_ONCE = 500
-# Seconds for the search for damage at start. Damage beyond its reach is reported when it is met.
+# The time limit in seconds for the integrity check at start. Damage that it misses is reported on access.
 _VERIFY_FOR = 10.0
-# About the size of a message of windows, so that a few free bytes do not pass for a working store.
+# About the size of a message of windows, so that a disk with a few free bytes still fails the probe.
 _PROBE = {"filler": " " * (64 << 10)}
-# These hold no text from a job, and are read for each message or in great numbers.
+# These tables skip secret masking: they hold no job output, and are read very often.
 _WITHOUT_TEXT = (tables.keys, tables.tokens, tables.nodes)
 _STATE_SENTENCE = re.compile(r"It is ({0}), after .+ ({0})\.".format("|".join(NodeState)))
 
@@ -39,28 +39,28 @@ pack = msgspec.msgpack.Encoder().encode
 
 
 class StoreRefusal(Refusal):
-    """The store is lost or unusable, which an aggregator pages about before it exits."""
+    """The store is lost or unusable. The aggregator pages about this before it exits."""
 
 
 class Unwritable(Exception):
-    """The store takes nothing from this process any more."""
+    """The store accepts no more writes from this process."""
 
 
 class Damaged(OperationalError):
-    """The store's file is corrupt. Unlike other outages, this does not pass."""
+    """The store's file is corrupt. Unlike other outages, damage does not go away."""
 
 
-# The store is down, full, damaged or another's. It is no fault of what was being stored.
+# Errors which mean that the store is down, full, damaged or taken over, and not that a record is bad.
 OUTAGES = (OperationalError, Unwritable)
 
 
 def why(error: Exception) -> str:
-    """The database's own words, without the statement."""
+    """Returns the database's error message without the SQL statement."""
     return " ".join(str(getattr(error, "orig", error)).split())
 
 
 def explain_outage(error: Exception) -> str:
-    """The cause, and the way out where we know it."""
+    """Describes an outage, with the remedy if one is known."""
     cause = why(error)[:600]
     if isinstance(error, Damaged):
         return f"it is damaged ({cause}); restore a backup, or move it away and run `{AFRESH}`"
@@ -71,9 +71,9 @@ def explain_outage(error: Exception) -> str:
 
 class Store:
     def __init__(self, where: Path | Postgres | None) -> None:
-        """With None it lives in memory, for the simulator."""
+        """Opens the store. If `where` is None, the store is in memory, for the simulator."""
         self.where, self.engine = where, engines.connect(where)
-        # Why the store last failed, in any thread, unless a write has worked since.
+        # The last failure in any thread. A successful write clears it.
         self.failure: str | None = None
         self._damage: str | None = None
         event.listen(self.engine, "handle_error", self._classify)
@@ -87,7 +87,7 @@ class Store:
 
     @property
     def trouble(self) -> str | None:
-        """What is wrong with it. Damage stays, though writes to other pages work."""
+        """The store's current problem, if any. Damage stays reported even when other writes succeed."""
         return self._damage or self.failure
 
     def note_failure(self, error: Exception) -> None:
@@ -123,14 +123,14 @@ class Store:
     def records(
         self, table: Table, shape: type[T], *where: ColumnElement[bool], newest: int | None = None
     ) -> list[T]:
-        """In the order of their keys; with `newest`, only that many, last first."""
+        """Returns records in key order, or only the `newest` few in reverse order."""
         key = table.primary_key.columns[0]
         query = select(table.c.record).where(*where)
         query = query.order_by(key) if newest is None else query.order_by(key.desc()).limit(newest)
         return self._decoded(table, query, shape)
 
     def following(self, table: Table, shape: type[T], after: int, most: int) -> list[T]:
-        """The next records of a numbered table, for whoever follows it by a cursor."""
+        """Returns the next records after a cursor, in a table with numbered keys."""
         key = table.primary_key.columns[0]
         return self._decoded(
             table, select(table.c.record).where(key > after).order_by(key).limit(most), shape
@@ -168,7 +168,7 @@ class Store:
         self.engine.dispose()
 
     def _classify(self, context: ExceptionContext) -> Exception | None:
-        """Makes an OperationalError of each failure that is the store's own, and notes it."""
+        """Converts each failure of the store itself to an OperationalError, and records it."""
         cause, error = context.original_exception, context.sqlalchemy_exception
         if engines.is_damage(cause):
             error = Damaged(None, None, cause)
@@ -196,7 +196,7 @@ class Store:
 
 
 def upsert(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Rows go to the driver as they are, which takes half the time, so each must have every column."""
+    """Inserts or replaces rows, which must have every column. Bypassing SQLAlchemy halves the time."""
     if rows:
         connection.exec_driver_sql(engines.upsert_sql(connection.dialect, table), list(rows))
 
@@ -209,7 +209,7 @@ def _by_keys(table: Table) -> "Select[Any, bytes]":
 
 @cache
 def _decoder(table: Table, shape: type[T]) -> Callable[[bytes], T]:
-    """Masks secrets, since a record may have been stored by a release that knew fewer of their shapes."""
+    """Decodes records and masks their secrets, since an older release may have recognised fewer kinds."""
     decode = msgspec.msgpack.Decoder(shape).decode
     if table in _WITHOUT_TEXT:
         return decode

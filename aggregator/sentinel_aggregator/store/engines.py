@@ -1,4 +1,4 @@
-"""All that differs between SQLite and PostgreSQL: connecting, locking, upserting and their errors."""
+"""The differences between SQLite and PostgreSQL: connecting, locking, upserting and error codes."""
 
 import os
 import secrets
@@ -16,12 +16,12 @@ from sentinel_aggregator.store.tls import required_tls
 from sentinel_shared.documents import read_text
 from sentinel_shared.errors import Refusal
 
-# What this process's connections are called at a PostgreSQL server, so that a successor can end them.
+# The application name of this process's PostgreSQL connections, so that a successor can terminate them.
 CONNECTIONS = f"sentinel-{secrets.token_hex(8)}"
 
-# Without them, a server that is cut off holds up its caller for a quarter of an hour.
-_IMPATIENT = {"connect_timeout": 5, "tcp_user_timeout": 5000, "keepalives_idle": 3, "keepalives_interval": 1}
-_MIGRATING = 7430
+# Without these timeouts, an unreachable server blocks the caller for about 15 minutes.
+_TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 5000, "keepalives_idle": 3, "keepalives_interval": 1}
+_MIGRATION_LOCK = 7430
 
 
 def connect(where: Path | Postgres | None) -> Engine:
@@ -38,13 +38,13 @@ def connect(where: Path | Postgres | None) -> Engine:
 
 
 def begin_migration(connection: Connection) -> None:
-    """One process at a time, and in a transaction: a kill must not leave half a schema."""
-    lock = {"sqlite": "BEGIN IMMEDIATE", "postgresql": f"SELECT pg_advisory_xact_lock({_MIGRATING})"}
+    """Locks out other migrations and starts a transaction, so that a kill cannot leave half a schema."""
+    lock = {"sqlite": "BEGIN IMMEDIATE", "postgresql": f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"}
     connection.exec_driver_sql(lock[connection.dialect.name])
 
 
 def begin_snapshot(connection: Connection) -> None:
-    """All that it reads from now on is as of one moment, and comes a piece at a time."""
+    """Makes the connection read from one consistent snapshot, and stream its results."""
     begin = {"sqlite": "BEGIN", "postgresql": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"}
     connection.exec_driver_sql(begin[connection.dialect.name])
     connection.execution_options(yield_per=1000)
@@ -57,7 +57,7 @@ def is_damage(error: BaseException) -> bool:
 
 
 def is_read_only(error: BaseException) -> bool:
-    """As a PostgreSQL replica is, and as hosted databases become when their disk is full."""
+    """Whether the database is read-only, like a replica or a hosted database with a full disk."""
     return getattr(error, "sqlstate", None) == "25006"
 
 
@@ -76,7 +76,7 @@ def _postgres(where: Postgres) -> Engine:
     except ImportError:
         raise Refusal('PostgreSQL needs the extra `postgres`: pip install ".[aggregator,postgres]"') from None
     try:
-        given: dict[str, Any] = _IMPATIENT | conninfo_to_dict(where.url) | {"application_name": CONNECTIONS}
+        given: dict[str, Any] = _TIMEOUTS | conninfo_to_dict(where.url) | {"application_name": CONNECTIONS}
     except ProgrammingError as error:
         raise Refusal(f"postgres.url: {str(error).strip()}") from None
     given |= required_tls(given, os.environ)
@@ -88,7 +88,7 @@ def _postgres(where: Postgres) -> Engine:
 
 
 def _configure_postgres(connection: Any, _: object) -> None:
-    """An acknowledgement promises that a window is on disk, whatever the server's default."""
+    """Turns on synchronous commits, because an acknowledgement promises that a window is on disk."""
     if connection.execute("SHOW synchronous_commit").fetchone() == ("off",):
         connection.execute("SET synchronous_commit = on")
     connection.commit()

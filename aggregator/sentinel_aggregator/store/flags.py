@@ -1,4 +1,4 @@
-"""A note in the state folder that can be left on a full disk, for what must be kept while the store fails."""
+"""A small file in the state folder that can be written on a full disk, for use while the store fails."""
 
 import os
 from contextlib import suppress
@@ -9,17 +9,17 @@ import msgspec
 
 T = TypeVar("T")
 
-_ROOM = 32 << 10
+_RESERVED_BYTES = 32 << 10
 
 
 class Flag(Generic[T]):
-    """It is set while its file exists. Setting it overwrites and renames a spare file, which takes no space.
+    """A flag that is set while its file exists. Setting it reuses a spare file, and so needs no free space.
 
-    A file system that copies on write may allow only the renaming. The flag then reads as `unreadable`.
+    A copy-on-write file system may allow the rename but not the write. The flag then reads as `unreadable`.
     """
 
     def __init__(self, path: Path | None, unreadable: T) -> None:
-        """With no path, nothing is kept."""
+        """If `path` is None, the flag is never saved."""
         self._path, self._unreadable = path, unreadable
         self._spare = path and path.with_name(f".{path.name}.spare")
         if not self.read():
@@ -36,7 +36,7 @@ class Flag(Generic[T]):
             return self._unreadable
 
     def set(self, note: T) -> bool:
-        """True if the flag will be found after a restart."""
+        """Sets the flag. Returns True if it will survive a restart."""
         if not self._path or not self._spare:
             return False
         with suppress(OSError):
@@ -53,10 +53,10 @@ class Flag(Generic[T]):
 
 
 def _overwrite(path: Path, content: bytes) -> None:
-    """In place, because truncating the file would give its space away."""
+    """Overwrites the file in place, because truncating it would free its reserved space."""
     with suppress(OSError):
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0) as file:
-            file.write(content.ljust(_ROOM))
+            file.write(content.ljust(_RESERVED_BYTES))
             os.fsync(file.fileno())
         folder = os.open(path.parent, os.O_RDONLY)
         try:

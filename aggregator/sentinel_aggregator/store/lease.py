@@ -23,7 +23,7 @@ _END_CONNECTIONS = text(
 
 class Holder(Struct, frozen=True):
     name: str
-    # What its connections are called. Empty once it has let go.
+    # The application name of the holder's connections. Empty once the holder has released the lease.
     connections: str
     server_key: str
     count: int
@@ -40,7 +40,7 @@ class Lease:
         self._own = {"name": name, "connections": self._connections, "server_key": server_key}
         self.name, self.server_key = name, server_key
         self._no_standby = delete(_TABLE).where(_TABLE.c.role == STANDBY, _TABLE.c.name == name)
-        # As of our last renewal. A store whose count is lower has gone back in time.
+        # The count at the last renewal. A store with a lower count has been restored from a backup.
         self.count = 0
 
     def holder(self, role: str) -> Holder | None:
@@ -50,7 +50,7 @@ class Lease:
         return Holder(*row) if row else None
 
     def stand_by(self) -> None:
-        """Lets the holder see that there is a standby, and that it is alive."""
+        """Updates the standby's row, so that the active aggregator can see that the standby is alive."""
         row = insert(_TABLE).values(role=STANDBY, count=0, **self._own)
         again = {**self._own, "count": _TABLE.c.count + 1}
         with self._engine.begin() as connection:
@@ -61,7 +61,7 @@ class Lease:
             connection.execute(self._no_standby)
 
     def take(self, seen: Holder | None) -> bool:
-        """False if the lease is no longer as it was seen. Otherwise it guards every commit from now on."""
+        """Takes the lease unless it has changed since `seen`. Every later commit then checks the lease."""
         count = seen.count + 1 if seen else 0
         row = insert(_TABLE).values(role=ACTIVE, count=count, **self._own)
         statement = row.on_conflict_do_update(
@@ -72,7 +72,7 @@ class Lease:
         with self._engine.begin() as connection:
             connection.exec_driver_sql("SET LOCAL lock_timeout = '2s'")
             if seen and seen.connections not in ("", self._connections):
-                # One that froze in a transaction would keep its locks.
+                # End the old holder's connections, since a frozen transaction would keep its locks.
                 connection.execute(_END_CONNECTIONS, {"name": seen.connections})
             if connection.scalar(statement.returning(_TABLE.c.count)) is None:
                 return False
@@ -87,12 +87,12 @@ class Lease:
         self.count = count
 
     def release(self) -> None:
-        """So that the standby need not wait. Nothing can be committed after this."""
+        """Releases the lease, so that the standby need not wait. Later commits fail."""
         with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             connection.execute(self._ours().values(connections=""))
 
     def _check(self, connection: Connection) -> int:
-        """The row stays locked until the commit, so the lease cannot be taken in between."""
+        """Raises the count. The row stays locked until the commit, so nobody can take the lease."""
         raised = self._ours().values(count=_TABLE.c.count + 1).returning(_TABLE.c.count)
         count: int | None = connection.scalar(raised)
         if count is None:

@@ -1,4 +1,4 @@
-"""The store's tables. A record is one msgpack value; the other columns are only there to find it."""
+"""The store's tables. Each record is one msgpack value, and the other columns exist only for queries."""
 
 from sqlalchemy import (
     BigInteger,
@@ -20,19 +20,19 @@ metadata = MetaData()
 Id = BigInteger().with_variant(Integer, "sqlite")
 
 
-def findable(text: str) -> str:
-    """PostgreSQL can store no NUL, and index no more than 2,700 bytes. The record keeps the whole text."""
+def indexable(text: str) -> str:
+    """Makes text indexable: PostgreSQL refuses NUL and over 2,700 bytes. The record keeps the full text."""
     return text[:600].replace("\0", "\ufffd")
 
 
 class Word(TypeDecorator[str]):
-    """Keys are found by prefix, so the migrations have these sort by their bytes in any locale."""
+    """An indexed string. The migrations give it byte ordering in any locale, for searches by prefix."""
 
     impl = String
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and findable(value)
+        return value and indexable(value)
 
 
 def _record() -> Column[bytes]:
@@ -55,7 +55,7 @@ findings = Table(
     metadata,
     Column("key", Word, primary_key=True),
     Column("incident", Id, nullable=False, index=True),
-    # Null for a finding that asks nothing of its node, which most are.
+    # Null for a finding that calls for no work on its node, which is true of most findings.
     Column("fault_at", Double, index=True),
     _record(),
 )
@@ -64,7 +64,7 @@ windows = Table(
     "windows",
     metadata,
     _id(),
-    # Null for a finding's last window, which is kept for good.
+    # Null for a finding's latest window, which is never deleted.
     Column("superseded", Double, index=True),
     _record(),
 )
@@ -73,7 +73,7 @@ incidents = Table(
     "incidents",
     metadata,
     _id(),
-    # True while the core holds it in memory: until it has ended and can no longer be regrouped.
+    # True while the incident is kept in memory: until it has ended and can no longer be regrouped.
     Column("held", Boolean, nullable=False, index=True),
     Column("origin", Word, nullable=False),
     Column("state", Word, nullable=False),
@@ -93,7 +93,7 @@ changes = Table(
     _record(),
 )
 
-# Numbered as they are written, so that the graph can follow them. A later case of an incident wins.
+# Numbered in order of writing, so that the graph can follow by cursor. An incident's latest case wins.
 cases = Table("cases", metadata, _id(), Column("incident", Id, nullable=False, index=True), _record())
 candidates = Table("candidates", metadata, Column("key", Word, primary_key=True), _record())
 
@@ -113,7 +113,7 @@ attempts = Table(
     _id(),
     Column("incident", Id, nullable=False, index=True),
     Column("node", Word, nullable=False, index=True),
-    # True while the core holds it in memory: until it has ended and no longer counts for its node.
+    # True while the attempt is kept in memory: until it has ended and no longer affects its node.
     Column("held", Boolean, nullable=False, index=True),
     _record(),
 )
@@ -127,21 +127,21 @@ boots = Table(
     Column("artifact", Word, nullable=False, index=True),
     Column("target", Word, nullable=False, index=True),
     Column("failed", Boolean, nullable=False),
-    # Null unless it failed, and unless it showed whether its provider answers.
+    # `family` is null unless the launch failed. `provider` is null unless it showed if the provider answers.
     Column("family", Word, index=True),
     Column("provider", Word, index=True),
     _record(),
 )
 
-# Every call to the model about a launch, kept for audit. `puzzle` is the user, the target and the failure.
+# Every call to the model about a launch, for audit. `puzzle` identifies the user, target and failure.
 hypotheses = Table(
     "hypotheses", metadata, _id(), Column("puzzle", Word, nullable=False, index=True), _record()
 )
 
-# How far each follower of the change log has come, and what it must remember.
+# The cursors of the change log's followers, and other small state, by name.
 followers = Table("followers", metadata, Column("key", Word, primary_key=True), _record())
 
-# Who is active and who stands by, where a store is shared. It is no part of a copy.
+# The active and standby aggregators of a shared store. Backups and exports leave this table out.
 lease = Table(
     "lease",
     metadata,

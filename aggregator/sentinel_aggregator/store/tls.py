@@ -7,7 +7,7 @@ from sentinel_shared.transport import is_loopback
 
 
 def required_tls(given: Mapping[str, Any], environment: Mapping[str, str]) -> dict[str, str]:
-    """What to add to libpq's options. Its default falls back to clear text if a server offers no TLS."""
+    """Returns extra libpq options that require TLS, because libpq's default falls back to clear text."""
 
     def option(name: str) -> str:
         return str(given.get(name) or environment.get(f"PG{name.upper()}", ""))

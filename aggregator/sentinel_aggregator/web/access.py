@@ -1,4 +1,4 @@
-"""Who is asking, and whether they may: logins, roles, and the guards against other sites."""
+"""Authentication and authorisation: logins, roles, and protection against cross-site requests."""
 
 import re
 from typing import Any
@@ -32,7 +32,7 @@ def cookie_name(address: str) -> str:
 
 def admit(request: AnyRequest, web: Web) -> None:
     check_site(request, web)
-    # The login page and its files ignore the cookie, since they are how a stale one is replaced.
+    # The login page and its files ignore the cookie, so that a stale cookie can be replaced.
     if request.route_handler.opt.get("public"):
         if _bearer(request) is not None:
             identify(request, web)
@@ -42,13 +42,13 @@ def admit(request: AnyRequest, web: Web) -> None:
 
 
 def check_site(request: AnyRequest, web: Web) -> None:
-    """Refuses what another site's page made a browser send. Loopback is no protection against that."""
+    """Refuses cross-site requests. Listening only on loopback would not stop a browser from sending them."""
     host = request.headers.get("host", "")
     try:
         name = urlsplit(f"//{host}").hostname
     except ValueError:
         name = None
-    # A page that rebinds its own name to our address still sends its own name.
+    # Checking the Host header defeats DNS rebinding, where a page points its own name at this address.
     if name not in web.names:
         raise PermissionDeniedException(
             f"this aggregator is not called {host[:100]}; see the setting `web.url`"
@@ -90,6 +90,6 @@ def holder(request: AnyRequest, secret: str) -> Visitor | None:
     token = logins.find(secret)
     if token is None:
         return None
-    # A host's administrators share its token, so the timeline also gets the user that `sentinel` names.
+    # A host's administrators share one token, so the timeline also records the user that the client names.
     user = re.sub(r"[^\w.@-]", "", request.headers.get(USER_HEADER, ""))[:64] if token.local else ""
     return Visitor(f"{user} ({token.name})" if user else token.name, token.purpose is Purpose.OPERATOR)

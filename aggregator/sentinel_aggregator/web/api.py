@@ -197,7 +197,7 @@ def end(core: WriterDep, visitor: VisitorDep, number: FromPath[int]) -> Maintena
         return operations.end_maintenance(fleet, visitor.name, number)
 
 
-@read("/why", summary="Whether a Slurm job or a pod failed of the hardware, with the evidence")
+@read("/why", summary="Whether a Slurm job or a pod failed because of hardware, with the evidence")
 def answer(
     core: ReaderDep,
     settings: SettingsDep,

@@ -1,4 +1,4 @@
-"""Assembles the web application: routes, access checks, headers, and how errors are told."""
+"""Assembles the web application: routes, access checks, headers and error responses."""
 
 import logging
 from functools import partial
@@ -59,8 +59,7 @@ _PARTS = (
     login,
 )
 _HEADERS = {
-    # No inline script or style, and nothing from elsewhere: text that slipped its escaping could still do
-    # nothing.
+    # Forbid inline and external scripts and styles, so that text which missed escaping still cannot run.
     "content-security-policy": (
         "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
@@ -90,7 +89,7 @@ def application(core: CoreControl, settings: AggregatorSettings, base: Knowledge
             "typed": Provide(typed_in_form),
             "visitor": Provide(visitor, sync_to_thread=False),
         },
-        exception_handlers={Exception: partial(_tell, core)},
+        exception_handlers={Exception: partial(_handle_error, core)},
         response_headers=[ResponseHeader(name=name, value=value) for name, value in _HEADERS.items()],
         # An open page is fetched again every few seconds, perhaps over a phone's network.
         compression_config=CompressionConfig("gzip", gzip_compress_level=3),
@@ -107,7 +106,7 @@ def application(core: CoreControl, settings: AggregatorSettings, base: Knowledge
     )
 
 
-def _tell(core: CoreControl, request: AnyRequest, error: Exception) -> Response[Any]:
+def _handle_error(core: CoreControl, request: AnyRequest, error: Exception) -> Response[Any]:
     if isinstance(error, HTTPException) and error.status_code < 500:
         causes = (
             [f"{one.get('key')}: {one.get('message')}" for one in error.extra]
@@ -116,7 +115,7 @@ def _tell(core: CoreControl, request: AnyRequest, error: Exception) -> Response[
         )
         status, text = error.status_code, "; ".join(causes) or error.detail
     elif isinstance(error, OUTAGES):
-        # The cause may name the database's host and user, which is not for strangers.
+        # The cause may name the database's host and user, so show it only to someone who is logged in.
         cause = explain_outage(error) if request.state.get("visitor") else "the aggregator's log says why"
         status, text = 503, f"the aggregator's store fails: {cause}"
     elif isinstance(error, Refusal):
@@ -124,19 +123,19 @@ def _tell(core: CoreControl, request: AnyRequest, error: Exception) -> Response[
     else:
         log.error("%s %s failed", request.method, ascii(request.url.path), exc_info=error)
         status, text = 500, "the aggregator failed to answer; its log says why"
-    response = _in_kind(core, request, status, text)
+    response = _error_response(core, request, status, text)
     response.headers.update(_HEADERS)
     return response
 
 
-def _in_kind(core: CoreControl, request: AnyRequest, status: int, text: str) -> Response[Any]:
-    """A page for a browser, and JSON for a program."""
+def _error_response(core: CoreControl, request: AnyRequest, status: int, text: str) -> Response[Any]:
+    """Returns the error as a page to a browser, and as JSON to a program."""
     if "text/html" not in request.headers.get("accept", "") or request.url.path.startswith(PREFIX):
         challenge = {"www-authenticate": "Bearer"} if status == 401 else {}
         return Response(Problem(text), status_code=status, headers=challenge)
     if status == 401:
         here = link(request.url.path, **request.query_params) if request.method == "GET" else "/"
-        return render(request, "login", status, back=login.ours(here))
+        return render(request, "login", status, back=login.local_path(here))
     if status == 503:
         return render(
             request, "outage", status, reason=text, stopped=request.state.get("visitor") and core.stopped

@@ -27,7 +27,7 @@ def attempt_list(core: ReaderDep, visitor: VisitorDep, wanted: FilterDep) -> api
     return replace(listed, items=shown_to(visitor, listed.items))
 
 
-@read("/attempts/{number:int}", summary="One attempt: its plan, approval, deeds and result")
+@read("/attempts/{number:int}", summary="One attempt: its plan, approval, steps and result")
 def attempt(core: ReaderDep, visitor: VisitorDep, number: FromPath[int]) -> Attempt:
     return shown_to(visitor, [attempts.attempt(core, number)])[0]
 

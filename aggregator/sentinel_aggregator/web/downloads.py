@@ -1,4 +1,4 @@
-"""Files to save: lists as CSV that a spreadsheet will not run, and the report for a vendor."""
+"""Downloads: lists as CSV with formulas neutralised, and the report for a vendor."""
 
 import csv
 import io
@@ -12,8 +12,8 @@ from sentinel_shared.durations import utc
 from sentinel_shared.incidents import Incident
 from sentinel_shared.terminal import printable
 
-# A spreadsheet takes a cell that starts with one of these for a formula, also in their full-width forms.
-# One that splits on semicolons starts a new cell after each.
+# A spreadsheet treats a cell that starts with one of these characters, or its full-width form, as a formula.
+# Some spreadsheets also start a new cell after each semicolon.
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[-=+@\uff0d\uff1d\uff0b\uff20])")
 
 

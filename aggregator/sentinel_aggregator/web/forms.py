@@ -1,4 +1,4 @@
-"""What the pages' forms post to. A refusal shows the page again, with what was typed."""
+"""The handlers of the pages' forms. A refused form is shown again with the text that was typed."""
 
 from datetime import UTC, datetime
 from functools import partial
@@ -89,7 +89,7 @@ def filled_in(fields: dict[str, Any], shape: type[T]) -> T:
 
 
 def _moment(text: str | None) -> float | None:
-    """Pages show every time in UTC, so they take it in UTC."""
+    """Parses a time from a form. The default zone is UTC, because the pages show all times in UTC."""
     if not text:
         return None
     try:

@@ -1,4 +1,4 @@
-"""What the graph and the model add to an incident's page. Neither may hold the page up, or fail it."""
+"""Gathers the graph's and the model's advice for an incident's page. Neither can delay or break the page."""
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
@@ -15,10 +15,10 @@ from sentinel_shared.synthesis import Latest
 
 log = logging.getLogger(__name__)
 
-# Seconds that the graph gets while a person waits, and when an open page updates itself.
-BRIEFLY, PATIENTLY = 0.15, 2.0
+# Seconds to wait for the graph: when a person loads the page, and when an open page refreshes itself.
+LOAD_TIMEOUT, REFRESH_TIMEOUT = 0.15, 2.0
 
-_asking = ThreadPoolExecutor(4, "incident-advice")
+_pool = ThreadPoolExecutor(4, "incident-advice")
 
 
 class IncidentAdvice(Struct, frozen=True):
@@ -28,17 +28,17 @@ class IncidentAdvice(Struct, frozen=True):
 
 
 def gather(
-    core: CoreReader, settings: AggregatorSettings, base: KnowledgeBase, number: int, patience: float
+    core: CoreReader, settings: AggregatorSettings, base: KnowledgeBase, number: int, timeout: float
 ) -> IncidentAdvice:
     now = core.now()
-    asked = _asking.submit(base.advice, number, now)
+    asked = _pool.submit(base.advice, number, now)
     try:
         model = queries.latest(core, settings.model, number, now)
     except Exception:
         log.exception("The synthesis of incident %d could not be read", number)
         model = Latest(settings.model.enabled, None, "Its answer could not be read; the log says why.")
     try:
-        return IncidentAdvice(asked.result(patience), "", model)
+        return IncidentAdvice(asked.result(timeout), "", model)
     except TimeoutError:
         asked.cancel()
         return IncidentAdvice(None, "the graph has not answered yet", model)

@@ -95,12 +95,12 @@ def launch_preflight(
     ] = None,
     part: Annotated[list[str] | None, QueryParameter(description="Of the execution fingerprint")] = None,
 ) -> Preflight:
-    if strange := _pairs(part).keys() - set(PARTS):
-        raise Refusal(f"{min(strange)[:80]!r} is not one of the parts: {', '.join(PARTS)}")
+    if unknown := _pairs(part).keys() - set(PARTS):
+        raise Refusal(f"{min(unknown)[:80]!r} is not one of the parts: {', '.join(PARTS)}")
     target = asdict(LaunchTarget(artifact, revision, family, quantization, engine_version, gpu_model))
     options = {name: value for name, _, value in (one.partition("=") for one in option or ())}
-    if strange := {name for name in options if not re.match(NAME, name)}:
-        raise Refusal(f"{min(strange)[:80]!r} is neither a flag, as --max-model-len, nor a variable")
+    if unknown := {name for name in options if not re.match(NAME, name)}:
+        raise Refusal(f"{min(unknown)[:80]!r} is neither a flag, as --max-model-len, nor a variable")
     asked = {"target": target, "options": options, "provider": provider, "execution": _pairs(part)}
     question = typed(asked, Question, "the question")
     return preflight(core, settings.knowledge, evidence_of(wanted.origin), question, None)
@@ -146,7 +146,7 @@ def accept(
     return base.accept(name, visitor.name, data.note, core.now())
 
 
-@write("/candidates/{name:str}/reject", summary="Turn it down, so that it is not put forward again")
+@write("/candidates/{name:str}/reject", summary="Reject it, so that it is not proposed again")
 def reject(
     core: ReaderDep,
     base: KnowledgeDep,
@@ -169,7 +169,7 @@ def rule_folder(base: KnowledgeDep, wanted: FilterDep) -> knowledge.RuleFolder:
     return base.export(wanted.origin)
 
 
-def _later(_: AnyRequest, error: Exception) -> Response[dict[str, str]]:
+def _graph_unavailable(_: AnyRequest, error: Exception) -> Response[dict[str, str]]:
     return Response({"error": str(error)}, status_code=HTTP_503_SERVICE_UNAVAILABLE)
 
 
@@ -180,5 +180,5 @@ def router() -> Router:
         api.PREFIX,
         route_handlers=[*questions, *rules],
         dependencies={"context": Provide(context_from_query, sync_to_thread=False)},
-        exception_handlers={GraphUnavailable: _later},
+        exception_handlers={GraphUnavailable: _graph_unavailable},
     )

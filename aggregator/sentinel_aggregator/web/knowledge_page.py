@@ -1,4 +1,4 @@
-"""The Knowledge page: the graph's four questions, and the rules that cases have put forward."""
+"""The Knowledge page: the graph's four queries, and the candidate rules learnt from cases."""
 
 from typing import Annotated, Any
 
@@ -41,7 +41,7 @@ def knowledge(
     try:
         breaks = answers["breaks"] = base.breaks(context, origin)
         origin = breaks.origin
-        # With nothing chosen, the page opens on what breaks most.
+        # If no failure was chosen, show the most frequent one.
         if fingerprint := fingerprint.strip() or next((one.fingerprint for one in breaks.failures), ""):
             answers["together"] = base.together(fingerprint, origin)
             answers["fixes"] = base.fixes(fingerprint, context, origin)

@@ -15,18 +15,18 @@ from sentinel_aggregator.web.pages import view
 from sentinel_aggregator.web.parameters import FormDep, SettingsDep
 from sentinel_aggregator.web.rendering import render
 
-# Long enough that a page at night does not begin with a search for the token.
+# The cookie lasts this long, so that someone paged at night does not have to find their token first.
 _REMEMBER = 30 * 86400
 
 
 @view("/login")
 def ask(request: AnyRequest, back: Annotated[str, QueryParameter(name="next")] = "/") -> Response[str]:
-    return render(request, "login", back=ours(back))
+    return render(request, "login", back=local_path(back))
 
 
 @submit("/login")
 def log_in(request: AnyRequest, settings: SettingsDep, typed: FormDep) -> Response[Any]:
-    secret, back = typed.get("token", "").strip(), ours(typed.get("next", "/"))
+    secret, back = typed.get("token", "").strip(), local_path(typed.get("next", "/"))
     if access.holder(request, secret) is None:
         return render(request, "login", 401, back=back, refusal="that token is unknown, revoked or expired")
     return see_other(back, cookies=[_cookie(settings, secret, _REMEMBER)])
@@ -49,8 +49,8 @@ def link(address: str, secret: str) -> str:
     return f"{address}/login#token={secret}"
 
 
-def ours(address: str) -> str:
-    """A link to the login must not be able to send someone on to another site."""
+def local_path(address: str) -> str:
+    """Returns a local path unchanged and `/` otherwise, so that a login cannot redirect to another site."""
     return address if re.fullmatch(r"/(?!/)[\w/?=&%+.~,:@\[\]-]*", address, re.ASCII) else "/"
 
 

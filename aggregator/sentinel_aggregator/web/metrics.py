@@ -1,4 +1,4 @@
-"""/metrics, for Prometheus. No label names a node, GPU, job or incident, so no fleet can grow the series."""
+"""Serves /metrics. No label names a node, GPU, job or incident, so the number of series stays bounded."""
 
 import re
 from collections import Counter
@@ -27,7 +27,7 @@ OTHER = "(other)"
 
 _STATES = (*sorted(ACTIVE), IncidentState.PROBATION)
 _SCOPE = ("origin", "cluster")
-# The alert rules watch these rise, and Prometheus sees no rise in a series that begins at one.
+# These counters are exported from zero, because Prometheus sees no increase in a series that begins at one.
 _FROM_ZERO = ("windows bad", "refused not-stored", "correlation errors", outbox.DROPPED)
 
 
@@ -97,7 +97,7 @@ class FleetCollector:
     def _by_scope(
         self, name: str, text: str, counts: Mapping[tuple[str, ...], int], **labels: Iterable[str]
     ) -> Metric:
-        """With a zero for each series that could be there, so that none comes and goes."""
+        """Builds a gauge with a zero for every possible series, so that no series appears and disappears."""
         zeros = {(*scope, *rest): 0 for scope in self._scopes for rest in product(*labels.values())}
         return _gauge(name, text, [*_SCOPE, *labels], {**zeros, **counts})
 

@@ -1,4 +1,4 @@
-"""The pages that only read. Each calls the queries that the API does, and renders their records."""
+"""The read-only pages. Each calls the same queries as the API, and renders their records."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -19,7 +19,7 @@ from sentinel_aggregator.web.parameters import FilterDep, KnowledgeDep, ReaderDe
 from sentinel_aggregator.web.rendering import ASSETS, asset, render
 from sentinel_shared.vocabulary import Origin
 
-# The fleet page is for a glance. Its lists link to the full ones.
+# The length of each list on the fleet page, which links to the full lists.
 _AT_A_GLANCE = 12
 
 view = partial(get, sync_to_thread=True)
@@ -63,10 +63,14 @@ def incident_page(
     **context: Any,
 ) -> Response[str]:
     detail = incidents.detail(core, number, core.now())
-    # A browser says `empty` when a script asks, and then nobody is looking at a blank page.
+    # Browsers send `empty` for a script's request. That is a background refresh, which can wait longer.
     updating = request.headers.get("sec-fetch-dest") == "empty"
     added = incident_advice.gather(
-        core, settings, base, number, incident_advice.PATIENTLY if updating else incident_advice.BRIEFLY
+        core,
+        settings,
+        base,
+        number,
+        incident_advice.REFRESH_TIMEOUT if updating else incident_advice.LOAD_TIMEOUT,
     )
     return render(
         request, "incident", origin=detail.incident.origin, detail=detail, assistance=added, **context
@@ -143,7 +147,7 @@ def static(name: FromPath[str]) -> Response[bytes]:
 
 
 def marked(wanted: Filter, origins: Iterable[Origin]) -> Origin | None:
-    """A list of one origin is marked as a whole. In a mixed one, only its rows are."""
+    """Returns the origin for the page's banner if all rows share it. Mixed lists mark each row instead."""
     present = set(origins)
     return present.pop() if len(present) == 1 else wanted.origin
 

@@ -1,4 +1,4 @@
-"""Lays out the plots of a window's readings: the GPU at fault beside its siblings."""
+"""Lays out the plots of a window's readings, with the faulty GPU beside the node's other GPUs."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from sentinel_shared.readings import Reading
 # The area that lines are drawn in, within the template's 320 by 132 view box.
 LEFT, RIGHT, TOP, BOTTOM = 46, 310, 16, 108
 MAX_GPUS, MAX_POLLS = 64, 120
-# Polls from before a long pause or an outage would squeeze the rest into a point.
+# Older polls are left out, since after a long gap they would squeeze the recent ones into a point.
 MAX_SPAN = 3600
 
 _TITLES: dict[str, tuple[str, str]] = {
@@ -36,7 +36,7 @@ class PlotLine(Struct, frozen=True):
 
 class Plot(Struct, frozen=True):
     title: str
-    # The last readings in words, so that nothing is told by the drawing alone.
+    # The last readings as text, for readers who cannot see the plot.
     own: str | None
     siblings: str | None
     lines: list[PlotLine]
@@ -44,9 +44,9 @@ class Plot(Struct, frozen=True):
     high: str
     start: float
     end: float
-    # Where the fault falls; None if that is not known, or far from these polls.
+    # The fault's x coordinate. None if its time is unknown, or far from these polls.
     fault: float | None
-    # It is the same on every GPU at every poll.
+    # True if the reading is the same on every GPU at every poll.
     flat: bool
 
 
@@ -116,7 +116,7 @@ def _scale(low: float, high: float, first: float, last: float) -> Callable[[floa
 
 
 def _path(points: Points, across: Callable[[float], float], up: Callable[[float], float]) -> str:
-    """A reading that was not taken is a gap. `h0` makes a dot of a reading that stands alone."""
+    """Builds an SVG path with a gap for each missing reading. `h0` draws a lone reading as a dot."""
     steps, joined = [], False
     for at, value in points:
         if value is not None:

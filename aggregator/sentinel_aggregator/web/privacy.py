@@ -1,4 +1,4 @@
-"""What only an operator may read: the arguments of site commands, and what those commands printed."""
+"""Restricts to operators the arguments and the output of site commands."""
 
 from litestar.exceptions import PermissionDeniedException
 

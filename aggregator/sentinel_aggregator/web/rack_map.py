@@ -22,14 +22,14 @@ class Tile(Struct, frozen=True, gc=False):
     # Such as `2 failed, 14 healthy`.
     states: str
     # A quarter of its nodes or more are not healthy, so the rack itself may be the cause.
-    struck: bool
+    widespread: bool
 
 
 class RackMap(Struct, frozen=True):
     by_node: bool
     named: bool
     clusters: dict[str, list[Tile]]
-    # When one tile is a whole rack: the racks to look at first, and how many had no room.
+    # When each tile is a whole rack: the racks to look at first, and the number of racks not drawn.
     worst: list[Tile]
     left_out: int
 

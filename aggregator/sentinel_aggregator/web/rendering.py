@@ -1,4 +1,4 @@
-"""Turns records into HTML: the template environment, the words that pages use, and their links."""
+"""Renders records as HTML: the template environment, the names of actions, and links."""
 
 import hashlib
 import shlex
@@ -30,7 +30,7 @@ ASSETS = {
     "icon.svg": "image/svg+xml",
 }
 
-_ORDERS: dict[str, str] = {
+_ACTION_NAMES: dict[str, str] = {
     Action.NONE: "Nothing to do",
     Action.MONITOR: "Watch for a repeat",
     Action.RESTART_JOB: "Run the job again",
@@ -46,14 +46,14 @@ _ORDERS: dict[str, str] = {
 
 
 def render(request: AnyRequest, template: str, status: int = 200, **context: Any) -> Response[str]:
-    """`origin` in the context marks the whole page, if it is not live."""
+    """Renders a template. An `origin` other than live in the context puts a banner on the page."""
     query = {name: value for name, value in request.query_params.items() if value}
     shared = {
         "now": request.app.state.now(),
         "visitor": request.state.get("visitor"),
         "path": request.url.path,
         "query": query,
-        # What stays chosen from page to page.
+        # The filters that links carry from page to page.
         "scope": {name: query[name] for name in ("origin", "cluster") if name in query},
         "origin": None,
         "refusal": None,
@@ -69,15 +69,15 @@ def asset(name: str) -> bytes:
 
 
 def link(path: str, /, *parts: object, **query: object) -> str:
-    """Each part is one segment of the path, whatever it holds."""
+    """Builds an address. Each part is quoted as one path segment, and empty query values are dropped."""
     given = {name: value for name, value in query.items() if value not in (None, "", 0)}
     address = "/".join([path, *(quote(str(part), safe="") for part in parts)])
     return f"{address}?{urlencode(given)}" if given else address
 
 
 def order(action: str, drain: bool = False, nodes: int = 1) -> str:
-    """An action in words. A past case may name a fix that is none of ours."""
-    words = _ORDERS.get(action, action)
+    """Describes an action in words. An unknown action, as from a past case, is shown unchanged."""
+    words = _ACTION_NAMES.get(action, action)
     if nodes > 1:
         words = words.replace("the node", "the nodes").replace("the GPU", "the GPUs")
     return f"Drain now, then {words[0].lower()}{words[1:]}" if drain else words
@@ -85,19 +85,19 @@ def order(action: str, drain: bool = False, nodes: int = 1) -> str:
 
 @cache
 def _asset_link(name: str) -> str:
-    """The address changes with the content, so a browser can keep it for good."""
+    """Puts a hash of the content in the address, so that browsers can cache the file indefinitely."""
     return link("/static", name, v=hashlib.sha256(asset(name)).hexdigest()[:10])
 
 
 def _visible(value: object) -> object:
-    """Escaping stops markup, but not the marks that hide or reorder text, as in a command to copy."""
+    """Makes control characters visible. HTML escaping alone lets them hide or reorder a command to copy."""
     if isinstance(value, str) and not isinstance(value, Markup) and not value.isprintable():
         return "\n".join(map(printable, value.split("\n")))
     return value
 
 
 def _commands(text: str) -> list[str]:
-    """A step's lines are copied one by one, since they may be alternatives."""
+    """Splits a step's command into lines that are copied separately, since they may be alternatives."""
     return [text] if "\\\n" in text else [line for line in text.split("\n") if line.strip()]
 
 

@@ -1,4 +1,4 @@
-"""The page on which a person approves or rejects. It never updates itself, so what they read stays put."""
+"""The page for approving or rejecting. It never refreshes, so that it cannot change while being read."""
 
 from typing import Any, Literal
 
@@ -18,7 +18,7 @@ from sentinel_shared.api import Approving, Rejecting
 from sentinel_shared.errors import Refusal
 from sentinel_shared.vocabulary import Action
 
-# Each thing to approve is a field of its own, with its name after this.
+# The prefix of the form's checkboxes. The rest of each name identifies the item to approve.
 _SEEN = "seen-"
 
 
@@ -75,11 +75,11 @@ def _page(
     action: Action,
     **context: Any,
 ) -> Response[str]:
-    """The forms post with the page's own query, so a refusal shows the same choice as it now stands."""
+    """Renders the review. The forms keep the page's query, so a refusal shows the same selection again."""
     nodes, source = (request.query_params.get(name, "") for name in ("nodes", "source"))
     found = reviews.review(core, settings.clusters, number, action, nodes)
     proposed = [one for one in found.proposals if source in ("", one.proposal.statement.source)]
-    # A page that was opened for a proposal never turns into the approval of its attempt.
+    # A page that was opened for a proposal must not offer to approve the attempt that followed from it.
     attempts = [] if source else found.attempts
     context |= {"review": found, "action": action, "attempts": attempts, "proposed": proposed}
     return render(request, "review", origin=found.incident.origin, **context)

@@ -12,7 +12,10 @@ from sentinel_shared.api import PREFIX, Page
 from sentinel_shared.synthesis import Latest, Synthesis
 
 
-@read("/incidents/{number:int}/synthesis", summary="The model's last word on it, or why there is none")
+@read(
+    "/incidents/{number:int}/synthesis",
+    summary="The model's latest analysis of the incident, or why there is none",
+)
 def synthesis(core: ReaderDep, settings: SettingsDep, number: FromPath[int]) -> Latest:
     return queries.latest(core, settings.model, number, core.now())
 

@@ -1,4 +1,4 @@
-"""Jumps of the system's clock, and times in which the aggregator stood still."""
+"""Jumps of the system's clock, and pauses of the aggregator's process."""
 
 import pytest
 
@@ -33,7 +33,7 @@ class Timed(Centre):
 
 @pytest.mark.parametrize("jump", [30 * DAY, 8 * HOUR, -30 * DAY])
 @pytest.mark.parametrize("restart", [False, True])
-def test_a_jump_that_is_taken_back_leaves_no_trace(tmp_path, jump, restart):
+def test_a_jump_that_is_reverted_leaves_no_trace(tmp_path, jump, restart):
     centre = Timed(tmp_path)
     centre.fail(0)
     centre.change(1, operations.resolve, Resolving(Action.REBOOT_NODE))
@@ -77,7 +77,7 @@ def test_a_small_step_is_followed_at_once(tmp_path):
     assert centre.clock.now() == centre.now
 
 
-def test_an_aggregator_that_stood_still_marks_no_node_silent(tmp_path):
+def test_a_frozen_aggregator_marks_no_node_silent(tmp_path):
     centre = Timed(tmp_path)
     centre.beat(0, interval=30)
     centre.run(HOUR, step=HOUR)

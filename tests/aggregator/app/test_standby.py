@@ -67,7 +67,7 @@ def both(tmp_path, url):
 
 @contextmanager
 def load(centre):
-    """Sends new findings without pause, each until it is acknowledged. Yields the ids of those that were."""
+    """Sends new findings without pause, each until it is acknowledged. Yields the acknowledged ids."""
     acknowledged, stop, crowd = [], threading.Event(), Crowd(64)
 
     def send():
@@ -98,7 +98,7 @@ def standby_state(centre):
     return [part["state"] for part in centre.get("/fleet")["parts"] if part["name"] == "standby"]
 
 
-def test_one_that_was_deposed_can_commit_nothing(rivals):
+def test_an_aggregator_that_lost_the_lease_can_commit_nothing(rivals):
     (old, first), (new, second) = rivals
     assert first.take(None) and not second.take(None)
     stale = second.holder(ACTIVE)
@@ -114,7 +114,7 @@ def test_one_that_was_deposed_can_commit_nothing(rivals):
     assert list(new.lookup(tables.followers, dict, ["before", "after"])) == ["before"]
 
 
-def test_one_that_froze_in_a_transaction_does_not_block_its_successor(rivals):
+def test_an_aggregator_that_froze_in_a_transaction_does_not_block_its_successor(rivals):
     (old, first), (new, second) = rivals
     first.take(None)
     frozen = old.engine.connect()
@@ -126,7 +126,7 @@ def test_one_that_froze_in_a_transaction_does_not_block_its_successor(rivals):
     frozen.invalidate()
 
 
-def test_a_deposed_core_acknowledges_nothing(rivals):
+def test_a_core_without_the_lease_acknowledges_nothing(rivals):
     (old, first), (_, second) = rivals
     first.take(None)
     centre = Centre(store=old)

@@ -44,7 +44,7 @@ FAILURE = replace(NEW, message=ERROR, evidence=(ERROR,))
 
 @contextmanager
 def unmasked():
-    """Within it, this process is a release that knows none of these shapes."""
+    """Turns masking off, like a release that recognises none of these secrets."""
     with pytest.MonkeyPatch.context() as patch:
         for module in (text, records):
             patch.setattr(module, "find_secrets", lambda _: ())
@@ -148,7 +148,7 @@ def addresses(site):
             yield route.path, [form.format(*parts) for parts in filled]
 
 
-def test_no_page_or_route_of_the_api_shows_one(site):
+def test_no_page_or_route_of_the_api_shows_a_secret(site):
     launch = {"fingerprint": f"launch-{NEW.name}", "artifact": TARGET.artifact, "part": "engine=vllm"}
     queries = [{}, {"state": "all"}, {"fingerprint": f"xid-{UNKNOWN_XID}"}, launch]
     masking = set()
@@ -162,7 +162,7 @@ def test_no_page_or_route_of_the_api_shows_one(site):
     assert masking >= {"/", "/incidents/*", "/findings/*/*/*", *(f"/api/v1/{one}" for one in api.split())}
 
 
-def test_no_alert_holds_one(site, tmp_path):
+def test_no_alert_holds_a_secret(site, tmp_path):
     (key := tmp_path / "signing.key").write_text("twenty-four bytes of key")
     kinds = {"webhooks": {"secret_file": str(key)}, "alertmanagers": {}}
     for outbox, (table, keys) in zip(outboxes(site), kinds.items(), strict=True):
@@ -177,14 +177,14 @@ def test_no_alert_holds_one(site, tmp_path):
         assert text.MASK in sent and SECRET not in sent
 
 
-def test_no_prompt_holds_one(site):
+def test_no_prompt_holds_a_secret(site):
     with Receiver(saying()) as server:
         ask_model(site, server)
     sent = b"".join(post.body for post in server.posts).decode()
     assert text.MASK in sent and SECRET not in sent
 
 
-def test_an_export_holds_none_and_imports_whole(site):
+def test_an_export_holds_no_secret_and_imports_whole(site):
     lines = list(backup.export(site.core.store))
     assert SECRET not in "".join(lines)
     with closing(Store(None)) as store:
@@ -202,7 +202,7 @@ def test_an_older_export_is_masked_for_import_and_replay(site):
     assert len(read) == len(lines) - 2 and SECRET.encode() not in msgspec.msgpack.encode(read)
 
 
-def test_what_an_older_agent_or_launcher_sends_is_not_stored(tmp_path):
+def test_a_secret_from_an_older_agent_or_launcher_is_not_stored(tmp_path):
     with served(tmp_path) as site:
         site.fault(**job_error())
         Desk(site.core).launch(attempt(FAILURE))

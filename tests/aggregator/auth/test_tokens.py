@@ -34,7 +34,7 @@ def test_a_token_expires_by_default(admin, options, days):
     assert token["expires"] - token["created"] == pytest.approx(days * DAY)
 
 
-def test_a_token_can_last_for_good_and_an_expired_one_can_be_made_again(admin):
+def test_a_token_can_be_permanent_and_an_expired_one_can_be_made_again(admin):
     admin("tokens", "create", "--name", "one", "--expires", "0s")
     admin("tokens", "create", "--name", "one", "--expires", "never")
     assert [one["expires"] for one in json.loads(admin("tokens", "list", "--json"))] == [None]
@@ -43,7 +43,7 @@ def test_a_token_can_last_for_good_and_an_expired_one_can_be_made_again(admin):
 
 @pytest.fixture
 def revoked_token(admin, tmp_path):
-    """It and the key `lost` were revoked after a backup."""
+    """The token and the key `lost` were revoked after a backup."""
     admin("tokens", "create", "--role", "viewer", "--name", "wall")
     secret = admin("tokens", "create", "--role", "operator", "--name", "leaver").strip()
     for name in ("kept", "lost"):

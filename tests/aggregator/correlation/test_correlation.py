@@ -1,4 +1,4 @@
-"""What the simulator's scenarios are too small to show."""
+"""Correlation in fleets that are larger than those of the simulator's scenarios."""
 
 import math
 import random
@@ -43,7 +43,7 @@ def test_a_group_widens_to_the_label_that_holds_all_of_it_and_keeps_its_number()
     )
 
 
-def test_a_struck_rack_does_not_draw_in_a_node_from_elsewhere():
+def test_a_failed_rack_does_not_draw_in_a_node_from_elsewhere():
     centre = Centre(256)
     for node in (*range(16), 200):
         centre.fail(node, "power-supply")
@@ -88,7 +88,7 @@ def test_bystanders_are_counted_apart_from_the_nodes_to_drain():
 
 
 @pytest.mark.parametrize("restart", [False, True])
-def test_summaries_that_waited_in_a_storm_are_made_up_at_the_next_ticks(restart):
+def test_summaries_deferred_in_a_storm_are_computed_at_the_next_ticks(restart):
     centre = Centre(256)
     for nodes in (range(4), range(4, 256)):
         windows = [centre.crowd.window(node, JOB_FAULT, centre.now, "slurm:1") for node in nodes]

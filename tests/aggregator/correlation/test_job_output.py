@@ -1,4 +1,4 @@
-"""What the fleet makes of errors in jobs' own output."""
+"""How the aggregator correlates errors in jobs' own output."""
 
 import pytest
 from msgspec.structs import replace
@@ -54,7 +54,7 @@ def test_a_fault_does_not_take_the_blame_for_a_launchs_own_mistake(centre):
     assert tell(centre, "n0", KV).id != fault
 
 
-def test_a_job_that_blames_the_hardware_gets_its_node_a_look_and_no_more(centre):
+def test_a_job_that_blames_the_hardware_opens_a_ticket_and_drains_nothing(centre):
     tell(centre, "n0", watchdog())
     incident = tell(centre, "n2", ECC)
     assert (incident.node, incident.severity, incident.judgement.drain) == ("n2", Severity.TICKET, False)

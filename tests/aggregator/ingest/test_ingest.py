@@ -58,7 +58,7 @@ def test_a_bad_window_costs_only_itself(centre):
     assert (ack.stored, len(ack.bad)) == (1, 1)
 
 
-def test_a_key_speaks_only_for_its_own_node_and_origin(centre):
+def test_a_key_reports_only_for_its_own_node_and_origin(centre):
     window = centre.crowd.window(0, "off-bus", centre.now)
     enrolment.add_keys(centre.core.store, [Key("importer", "importer", "default", 0, importer=True)])
     live = message([replace(window, origin=Origin.LIVE)], centre.now)
@@ -103,7 +103,7 @@ def test_what_could_not_be_committed_is_not_acknowledged_or_remembered(centre, m
 
 @settings(max_examples=300)
 @given(st.lists(st.tuples(st.floats(0, 1, exclude_max=True), st.integers(0, 255)), min_size=1, max_size=4))
-def test_no_damage_to_a_message_gets_past_a_reply(damaged_centre, damage):
+def test_every_damaged_message_gets_a_reply(damaged_centre, damage):
     centre, whole = damaged_centre
     data = bytearray(whole)
     for place, byte in damage:

@@ -1,4 +1,4 @@
-"""An error in taking one window costs that window alone."""
+"""An error in processing one window does not affect the other windows."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from support.centre import RULES, Centre
 
 @pytest.fixture
 def poisoned(monkeypatch):
-    """A centre, and 22 windows of which the eighth raises when it is half taken."""
+    """A centre, and 22 windows of which the eighth raises when it is half processed."""
     centre, take = Centre(), ingest.take
     windows = [centre.crowd.window(0, "off-bus", centre.now - ago) for ago in range(22)]
 
@@ -34,7 +34,7 @@ def test_a_window_that_raises_is_named_and_the_rest_are_stored(poisoned):
     assert stored == {one.finding.id for one in windows} - {windows[7].finding.id}
 
 
-def test_reading_the_fleet_back_hides_no_silence(poisoned):
+def test_reloading_the_fleet_hides_no_silence(poisoned):
     centre, windows = poisoned
     centre.beat(1, interval=30)
     for _ in range(10):

@@ -39,7 +39,7 @@ def switched(store):
 
 
 @pytest.mark.parametrize("reads", [False, True], ids=["unwritable", "unreadable"])
-def test_a_stop_is_taken_and_shown_while_other_changes_name_the_full_disk(tmp_path, reads):
+def test_a_stop_is_accepted_and_shown_while_other_changes_name_the_full_disk(tmp_path, reads):
     with served(tmp_path) as site:
         number = site.fault()
         with failing(site.core.store, reads):

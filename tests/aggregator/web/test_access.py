@@ -74,7 +74,7 @@ def test_a_token_is_stored_only_as_a_hash(proxied):
     assert b"hashed" in stored and secret not in stored
 
 
-def test_a_change_is_put_down_to_the_token_not_to_a_claimed_name(proxied):
+def test_a_change_is_attributed_to_the_token_not_to_a_claimed_name(proxied):
     number, headers = proxied.fault(), bearer(proxied.token("on-call")) | {"x-sentinel-user": "root"}
     proxied.http.post(f"{PREFIX}/incidents/{number}/acknowledge", json={}, headers=headers)
     last = proxied.http.get(f"{PREFIX}/incidents/{number}", headers=headers).json()["timeline"][-1]
@@ -159,7 +159,7 @@ def test_another_site_cannot_make_a_change_even_on_loopback(site, headers):
     assert site.incident(number)["state"] == "open"
 
 
-def test_a_change_through_the_proxy_is_ours(proxied):
+def test_a_change_through_the_proxy_is_accepted(proxied):
     headers = bearer(proxied.token("proxy")) | {
         "origin": f"https://{OUTSIDE}",
         "sec-fetch-site": "same-origin",
@@ -170,7 +170,7 @@ def test_a_change_through_the_proxy_is_ours(proxied):
 
 
 @pytest.mark.parametrize("host", ["example.org", "127.0.0.1.example.org:7431", "[bad"])
-def test_a_rebound_name_reads_nothing(site, host):
+def test_dns_rebinding_reads_nothing(site, host):
     for path in ("/", f"{PREFIX}/fleet", f"{PREFIX}/schema/openapi.json", "/login"):
         assert site.http.get(path, headers={"host": host, "accept": "text/html"}).status_code == 403
 

@@ -47,7 +47,7 @@ def test_racks_come_in_the_order_of_their_numbers(site):
     assert [one["name"] for one in site.get("/racks", cluster="racked")["items"]] == ["r1", "r2", "r10"]
 
 
-def test_a_search_finds_a_gpu_by_serial_but_not_by_a_scrap_of_it(site):
+def test_a_search_finds_a_gpu_by_serial_but_not_by_a_short_part_of_it(site):
     name = site.node("searched")
     assert [one["name"] for one in site.get("/nodes", q="sn-searched-2")["items"]] == [name]
     assert site.get("/nodes", q="searched sn")["items"] == []
@@ -104,7 +104,7 @@ def test_trends_count_faults_and_repairs(site):
     ]
 
 
-def test_the_vendor_report_is_a_download_that_owns_up_to_simulation(site):
+def test_the_vendor_report_is_a_download_that_is_marked_as_simulated(site):
     name = site.incident(site.fault(origin=Origin.SIMULATED))["node"]
     response = site.http.get(f"{PREFIX}/gpus/SN-{name}-0/report")
     assert response.headers["content-disposition"] == f'attachment; filename="gpu-report-SN-{name}-0.txt"'
@@ -142,7 +142,7 @@ def test_no_csv_cell_can_become_a_formula(site, text):
         ("/findings/live/none/0123", 404, "no finding"),
     ],
 )
-def test_a_bad_question_is_told_what_is_wrong(site, path, status, said):
+def test_a_bad_query_is_refused_with_its_cause(site, path, status, said):
     response = site.http.get(PREFIX + path, headers={"accept": "text/html"})
     assert response.status_code == status and said in response.json()["error"]
 

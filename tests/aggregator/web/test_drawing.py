@@ -66,7 +66,7 @@ def test_a_large_fleet_is_drawn_by_rack_with_the_worst_named_first():
 
 def test_a_rack_that_is_largely_down_stands_out_from_one_with_a_fault():
     drawn = rack_map.lay_out(racks(3, r1=[NodeState.FAILED], r2=[NodeState.SILENT] * 8))
-    assert [tile.struck for tile in drawn.clusters["a"]] == [False, False, True]
+    assert [tile.widespread for tile in drawn.clusters["a"]] == [False, False, True]
 
 
 def test_with_too_many_racks_only_healthy_ones_are_left_out():

@@ -75,7 +75,7 @@ def test_a_culprit_is_told_from_its_bystanders(site):
     assert f"Culprit {culprit}" in text and f"Bystanders {bystander}" in text
 
 
-def test_a_merged_incident_leads_to_the_one_that_goes_on(site):
+def test_a_merged_incident_links_to_the_one_it_was_merged_into(site):
     for _ in range(20):
         site.node(cluster="hall", rack="r1")
     numbers = [site.fault(site.node(cluster="hall", rack="r2")) for _ in range(5)]
@@ -125,7 +125,7 @@ def test_search_and_paging_live_in_the_address(site):
     assert "No node matches" in site.page("/nodes?q=[nothing")
 
 
-def test_blind_nodes_and_a_failing_part_are_not_passed_off_as_calm(site):
+def test_blind_nodes_and_a_failing_part_are_not_shown_as_all_clear(site):
     site.node(cluster="dark", state=SourceState.BLIND)
     site.core.parts["paging"] = SourceHealth("paging", SourceState.DEGRADED, "Alertmanager does not answer.")
     site.core.parts["graph"] = SourceHealth("graph", SourceState.OK)
@@ -146,7 +146,7 @@ def test_blind_nodes_and_a_failing_part_are_not_passed_off_as_calm(site):
         ("/nodes?q=gpu[9-1]", 400, "is not a range"),
     ],
 )
-def test_an_error_is_a_page_with_a_way_on(site, address, status, said):
+def test_an_error_is_a_page_with_a_next_step(site, address, status, said):
     text = words(site.page(address, status))
     assert said in text and "Go to the fleet" in text
 

@@ -1,7 +1,7 @@
 // Keeps a page up to date, and copies commands. Everything else works without it.
 "use strict";
 
-const PATIENCE = 8000; // milliseconds that an answer may take
+const TIMEOUT = 8000; // milliseconds that an answer may take
 const HIDDEN_EVERY = 30; // seconds between updates of a tab that nobody looks at
 const SETTLE = 500; // milliseconds for a pointer to get from one button to the next
 const byId = (id) => document.getElementById(id);
@@ -12,7 +12,7 @@ function selected(node) {
   return !selection.isCollapsed && selection.getRangeAt(0).intersectsNode(node);
 }
 
-// Whether removing or moving this node would take something from the person.
+// Whether removing or moving this node would lose the user's focus, selection or typed text.
 function inUse(node) {
   if (node.contains(document.activeElement) || selected(node)) return true;
   const fields = node.querySelectorAll?.("textarea, input[type=text]") ?? [];
@@ -50,7 +50,7 @@ function updateChildren(old, fresh) {
   let place = old.firstChild;
   for (const [kept, child] of pairs) {
     while (outdated.has(place)) place = place.nextSibling;
-    // What is in use stays where it is; the others move around it.
+    // A node that is in use stays where it is, and the others move around it.
     if (kept && (kept === place || (place && inUse(kept)))) place = kept.nextSibling;
     else old.insertBefore(kept ?? child, place);
     if (kept) update(kept, child);
@@ -79,7 +79,7 @@ function showWaiting() {
 }
 
 async function refresh() {
-  const options = { headers: { accept: "text/html" }, signal: AbortSignal.timeout(PATIENCE) };
+  const options = { headers: { accept: "text/html" }, signal: AbortSignal.timeout(TIMEOUT) };
   const response = await fetch(document.body.dataset.source, options);
   if (response.status === 401) return warn("You are logged out.", "Reload it to log in.");
   if (!response.ok) return warn(`The aggregator answers with error ${response.status}.`, "Trying again.");
