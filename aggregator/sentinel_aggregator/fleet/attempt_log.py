@@ -9,7 +9,7 @@ KIND = "attempt"
 def put(fleet: Fleet, attempt: Attempt) -> Attempt:
     """Saves an attempt. An attempt that ended without doing anything is dropped from memory."""
     counts = not attempt.result or bool(attempt.deeds or attempt.follows or attempt.declined)
-    return fleet.ledger.put(fleet.batch, attempt, counts)
+    return fleet.ledger.put(fleet.batch, attempt, in_memory=counts)
 
 
 def log(fleet: Fleet, attempt: Attempt, text: str, by: str | None = None) -> None:

@@ -78,18 +78,18 @@ class Ledger(LedgerView):
         self._restored = store.record(tables.followers, dict[str, Any], RESTORED) == {}
         self.unstored = None
 
-    def put(self, batch: Batch, attempt: Attempt, held: bool = True) -> Attempt:
-        """One that is no longer `held` is left to the store."""
+    def put(self, batch: Batch, attempt: Attempt, in_memory: bool = True) -> Attempt:
+        """Saves an attempt. Unless `in_memory`, only the store keeps it from now on."""
         name = attempt.origin, attempt.node
         if before := self.attempts.get(attempt.id):
             self._count(before, -1)
             self._drains[before.origin, before.cluster].pop(before.id, None)
-        if held:
+        if in_memory:
             self._index(attempt)
         elif before:
             del self.attempts[attempt.id], self._of_node[name][attempt.id]
         self.last = max(self.last, attempt.id)
-        batch.attempts[attempt.id] = attempt, held
+        batch.attempts[attempt.id] = attempt, in_memory
         return attempt
 
     def set_stop(self, batch: Batch, stop: Stop | None) -> None:
