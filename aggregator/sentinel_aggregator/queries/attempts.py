@@ -136,9 +136,7 @@ def health(fleet: FleetView, failing: bool) -> SourceHealth:
     if failing:
         problems.append("An attempt cannot go on; the aggregator's log says why.")
     if stranded:
-        problems.append(
-            f"It cannot return {compress(stranded)} to service; `sentinel attempts` says why."
-        )
+        problems.append(f"It cannot return {compress(stranded)} to service; `sentinel attempts` says why.")
     return SourceHealth(PART, SourceState.DEGRADED if problems else SourceState.OK, " ".join(problems)[:1000])
 
 
