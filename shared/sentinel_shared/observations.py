@@ -6,7 +6,6 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from sentinel_shared.failures import Failure
-from sentinel_shared.readings import Reading
 
 # Seconds since 1970, up to the year 2286. The bounds also keep NaN and infinity out of a message.
 Time = Annotated[float, Meta(ge=0, lt=1e10)]
@@ -60,22 +59,6 @@ class Notice(StrEnum):
     IDENTITY = "identity"
 
 
-class Message(StrEnum):
-    """Faults that the kernel reports without an Xid."""
-
-    OFF_BUS = "off-bus"
-    GPU_LOST = "gpu-lost"
-    RESET_REQUIRED = "reset-required"
-    UVM_FATAL = "uvm-fatal"
-    INIT_FAILED = "init-failed"
-    API_MISMATCH = "api-mismatch"
-    FIRMWARE_MISSING = "firmware-missing"
-    PCIE_CORRECTED = "pcie-corrected"
-    PCIE_NONFATAL = "pcie-nonfatal"
-    PCIE_FATAL = "pcie-fatal"
-    PCIE_UNRECOVERED = "pcie-unrecovered"
-
-
 class Observation(Struct, frozen=True, gc=False):
     """One typed fact. `signal` is what happened, such as `xid-79`, `xid-94.reset` or `api-mismatch`."""
 
@@ -102,13 +85,13 @@ class Sample(Struct, frozen=True, omit_defaults=True):
     """One poll of a GPU, of a network port, or of the host itself (no device)."""
 
     stamp: Stamp
-    readings: dict[Reading, float]
+    readings: dict[str, float]
     device: str | None = None
     node: str | None = None
     gpu: Gpu | None = None
     driver: str | None = None
     # Words that go into the evidence when a reading fires, such as which links are down.
-    details: dict[Reading, str] = {}
+    details: dict[str, str] = {}
     processes: tuple[Process, ...] = ()
 
 

@@ -1,4 +1,4 @@
-"""The names of the readings that a sample can hold."""
+"""The registry of sources and their readings. It is shared because the aggregator loads rules too."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -7,7 +7,7 @@ from msgspec import Meta
 
 
 class Reading(StrEnum):
-    """What a sample can hold. Flags are 0 or 1. A reading that could not be taken is left out."""
+    """The readings of NVML and the host. Records are keyed by `str`, so other sources add their own."""
 
     TEMPERATURE_C = "temperature_c"
     TEMPERATURE_LIMIT_C = "temperature_limit_c"
@@ -57,5 +57,52 @@ class Reading(StrEnum):
     PORT_DOWNS = "port_downs"
 
 
+FLAGS = frozenset(
+    {Reading.POWER_CAPPED, Reading.THERMAL_SLOWDOWN, Reading.HARDWARE_SLOWDOWN, Reading.POWER_BRAKE}
+    | {Reading.REMAP_PENDING, Reading.REMAP_FAILED, Reading.RETIREMENT_PENDING, Reading.MEMORY_UNREPAIRABLE}
+    | {Reading.SRAM_THRESHOLD_EXCEEDED, Reading.RESET_REQUIRED, Reading.MIG, Reading.PORT_UP}
+    | {Reading.FABRIC_FAILED, Reading.FABRIC_DEGRADED, Reading.AWAITS_PARTITION, Reading.FABRIC_MANAGER_DOWN}
+    | {Reading.GPU_LOST, Reading.GPU_UNREADABLE, Reading.GPU_UNDERPOWERED}
+    | {Reading.NVML_HUNG, Reading.DRIVER_MISMATCH, Reading.DRIVER_ABSENT}
+)
+
+# Each source's name and readings. The agent runs `sentinel_agent.sources.NAME` for each entry.
+# A new source puts its own name in front of each reading, as in `"bmc": ("bmc.fan_rpm",)`.
+_FROM_HOST = (Reading.FABRIC_MANAGER_DOWN, Reading.PORT_UP, Reading.PORT_DOWNS)
+SOURCES: dict[str, tuple[str, ...]] = {
+    "nvml": tuple(reading for reading in Reading if reading not in _FROM_HOST),
+    "host": _FROM_HOST,
+}
+
 # A reading's name in a message. A receiver accepts names that it does not know, since a sender may be newer.
 ReadingName = Annotated[str, Meta(pattern=r"\A[a-z][a-z0-9_.]{0,63}\Z")]
+
+
+def is_built_in(name: str) -> bool:
+    return "." not in name
+
+
+def devices_of(name: str) -> set[str]:
+    """Returns the kinds of device that can have this reading."""
+    match name:
+        case Reading.PORT_UP | Reading.PORT_DOWNS:
+            return {"port"}
+        case Reading.GPUS_MISSING | Reading.NVML_HUNG | Reading.FABRIC_MANAGER_DOWN:
+            return {"host"}
+        case Reading.DRIVER_ABSENT | Reading.DRIVER_MISMATCH:
+            return {"host"}
+        case Reading.GPU_LOST | Reading.GPU_UNREADABLE | Reading.GPU_UNDERPOWERED:
+            return {"gpu", "host"}
+    return {"gpu"} if is_built_in(name) else {"gpu", "port", "host"}
+
+
+def check_reading(name: str) -> None:
+    """Raises `ValueError` if no source gives this reading, since a rule on it would never fire."""
+    known = [reading for readings in SOURCES.values() for reading in readings]
+    if name not in known:
+        # Only a mistake needs difflib, so an idle agent does not load it.
+        from difflib import get_close_matches
+
+        similar = get_close_matches(name, known, n=1)
+        hint = f"did you mean `{similar[0]}`?" if similar else f"the readings are {', '.join(sorted(known))}"
+        raise ValueError(f"there is no reading `{name}`; {hint}")

@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from sentinel_shared.documents import Strict
-from sentinel_shared.readings import Reading
+from sentinel_shared.readings import FLAGS, check_reading, devices_of
 
 
 class Measure(StrEnum):
@@ -20,17 +20,22 @@ class Measure(StrEnum):
 class Watch(Strict, frozen=True):
     """Turns a reading into a signal, which takes the rule's id as its name."""
 
-    reading: Reading
+    reading: str
     at_least: float | None = None
     at_most: float | None = None
     measure: Measure = Measure.VALUE
-    minus: Reading | None = None
-    only_while: Reading | None = None
+    minus: str | None = None
+    only_while: str | None = None
     polls: Annotated[int, Meta(ge=1)] = 1
     grace: bool = False
     clears: bool = False
 
     def __post_init__(self) -> None:
+        for name in (self.reading, self.minus, self.only_while):
+            if name is not None:
+                check_reading(name)
+                if not devices_of(name) & devices_of(self.reading):
+                    raise ValueError(f"the watch can never fire: no device has `{self.reading}` and `{name}`")
         bounds = [bound for bound in (self.at_least, self.at_most) if bound is not None]
         if not bounds:
             raise ValueError("a watch needs `at_least`, `at_most` or both, to say when it fires")
@@ -44,6 +49,9 @@ class Watch(Strict, frozen=True):
             raise ValueError("`minus` must name another reading, because a reading minus itself is always 0")
         if self.measure is not Measure.VALUE and not self.minus and (self.at_most or 0) < 0:
             raise ValueError(f"the watch can never fire, because `{self.measure}` is never below 0")
+        is_flag = self.reading in FLAGS and self.measure is Measure.VALUE and not self.minus
+        if is_flag and not (self.holds(0) or self.holds(1)):
+            raise ValueError(f"the watch can never fire, because `{self.reading}` is always 0 or 1")
 
     def holds(self, amount: float) -> bool:
         return (self.at_least is None or amount >= self.at_least) and (
@@ -55,7 +63,11 @@ class Poll(Strict, frozen=True):
     """Readings in an example, taken `polls` times at ten-second steps from the uptime `at`."""
 
     at: float
-    readings: dict[Reading, float]
+    readings: dict[str, float]
     device: str | None = "0000:17:00"
     model: str | None = None
     polls: Annotated[int, Meta(ge=1, le=1000)] = 1
+
+    def __post_init__(self) -> None:
+        for name in self.readings:
+            check_reading(name)

@@ -277,15 +277,15 @@ def test_a_single_round_asks_a_failing_gpu_again(host, monkeypatch, recovers, fa
     for name in ("NVML_STAND_IN", "LD_LIBRARY_PATH"):
         monkeypatch.setenv(name, host.environment[name])
     host.gpus.set(2, Row.ANSWERS, UNKNOWN)
-    senses = SourceSet(read_settings(host.config))
-    polling = Polling(60, senses.nvml, senses.host)
+    source_set = SourceSet(read_settings(host.config))
+    polling = Polling(60, source_set.nvml, source_set.sources)
     polling.only_round, now = True, 1.0
 
     def step():
         nonlocal now
-        senses.nvml.receive(now)
+        source_set.nvml.receive(now)
         found = polling.step(now)
-        if not senses.nvml.busy:
+        if not source_set.nvml.busy:
             now += polling.wait(now)
             if recovers:
                 host.gpus.set(2, Row.ANSWERS, 0)

@@ -19,7 +19,7 @@ MAX_JOBS = 256
 
 
 def sources(agent: Agent) -> list[SourceHealth]:
-    polled = [agent.inventory.health(), agent.polling.host.health()]
+    polled = [agent.inventory.health(), *(source.health() for source in agent.polling.sources)]
     if pause := agent.pause:
         detail = f"until {utc(pause.until)}, by {pause.by}" + (f": {pause.reason}" if pause.reason else "")
         polled = [SourceHealth(source.name, SourceState.PAUSED, detail[:1000]) for source in polled]
@@ -51,8 +51,8 @@ def doubts(agent: Agent) -> tuple[Doubt, ...]:
             found += faults
         else:
             found += own if one.state is GpuState.OK else [unmeasured(f"{device} is {one.state}", device)]
-    for port in _ports(agent):
-        found += gauges[port].doubts or ()
+    for device in agent.inventory.other_devices():
+        found += (gauges[device].doubts or ()) if device in gauges else ()
     return Health.of(found).doubts[:MAX_DOUBTS]
 
 
@@ -115,7 +115,7 @@ def _faults(findings: list[Finding]) -> list[Doubt]:
 def _with_count(agent: Agent, doubt: Doubt) -> Doubt:
     """A rule knows only how many GPUs are missing. A person who accepts that needs to see how many remain."""
     watch = agent.rules.book.meaning(doubt.rule).watch if doubt.rule else None
-    if doubt.condition is not Condition.FAULTY or not watch or watch.reading is not Reading.GPUS_MISSING:
+    if doubt.condition is not Condition.FAULTY or not watch or watch.reading != Reading.GPUS_MISSING:
         return doubt
     should = expectation.current(agent).gpus
     has = max(should - agent.memory.node.gauges[""].readings[Reading.GPUS_MISSING], 0)
@@ -125,16 +125,10 @@ def _with_count(agent: Agent, doubt: Doubt) -> Doubt:
     return replace(doubt, text=text, shortfall=(GPUS, has))
 
 
-def _ports(agent: Agent) -> list[str]:
-    """Those that the last round polled."""
-    gauges = agent.memory.node.gauges
-    last = gauges[""].at if "" in gauges else 0
-    return [port for port in agent.memory.known.ports if port in gauges and gauges[port].at >= last]
-
-
 def _suspicions(agent: Agent) -> list[str]:
     book, node = agent.rules.book, agent.memory.node
-    current = {"", *_ports(agent), *(one.gpu.device for one in agent.inventory.gpus() if one.readings)}
+    current = {"", *agent.inventory.other_devices()}
+    current |= {one.gpu.device for one in agent.inventory.gpus() if one.readings}
     found = {
         (tally.signal, tally.device or "") for one in node.drafts.values() for tally in one.tallies.values()
     }

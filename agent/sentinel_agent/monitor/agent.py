@@ -19,10 +19,10 @@ from sentinel_agent.monitor.polling import Polling
 from sentinel_agent.monitor.rules import Rules
 from sentinel_agent.monitor.source_set import SourceSet
 from sentinel_agent.sources.clock import Clock, Moment
-from sentinel_agent.sources.host import HostFacts
 from sentinel_agent.sources.kernel_log import KernelLog
 from sentinel_agent.sources.nvml.messages import Access
 from sentinel_agent.sources.nvml.supervisor import Round
+from sentinel_agent.sources.protocol import Readings
 from sentinel_agent.triage.engine import Engine
 from sentinel_shared import wire
 from sentinel_shared.describe import headline
@@ -74,7 +74,7 @@ class Agent:
             from sentinel_agent.monitor import unit_feed
 
             self.unit_feed = unit_feed.UnitFeed(settings, memory.followed, self.engine, self._reject)
-        self.polling = Polling(poll, source_set.nvml, source_set.host)
+        self.polling = Polling(poll, source_set.nvml, source_set.sources)
         self.inventory = Inventory(memory.known, self.name, settings.gpus)
         self.pause = self.home.pause()
         self.polled = False
@@ -160,10 +160,10 @@ class Agent:
             self.unit_feed.close()
         self.fallback_spool.close()
 
-    def _sample(self, polls: Round, host: HostFacts | None) -> None:
+    def _sample(self, polls: Round, readings: dict[str, Readings]) -> None:
         now, count = self.clock(), self.memory.known.count
         self._owners.age()
-        samples = self.inventory.samples(polls, host, now.stamp, self._owners.running)
+        samples = self.inventory.samples(polls, readings, now.stamp, self._owners.running)
         for sample in samples:
             try:
                 self.engine.sample(sample)

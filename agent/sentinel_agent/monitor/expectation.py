@@ -5,8 +5,6 @@ from sentinel_agent.triage.state import Gauge
 from sentinel_shared.expected import GPUS, MAX_LEVELS, Expected, level_name
 from sentinel_shared.readings import Reading
 
-_READINGS = {reading.value: reading for reading in Reading}
-
 
 def current(agent: Agent) -> Expected:
     node, stated = agent.memory.node, agent.settings.gpus
@@ -35,10 +33,10 @@ def adopt(agent: Agent, theirs: Expected) -> None:
         }
         gauge.highest = {}
     for name, level in expected.levels.items():
-        device, _, word = name.rpartition(" ")
-        if reading := _READINGS.get(word):
+        device, _, reading = name.rpartition(" ")
+        if name != GPUS:
             node.gauges.setdefault(device, Gauge()).highest[reading] = level
-            if reading is Reading.PORT_UP and device not in known.ports:
+            if reading == Reading.PORT_UP and device not in known.ports:
                 known.ports.append(device)
     node.gauges.setdefault("", Gauge()).doubts = None
     agent.polling.hurry(agent.clock().uptime)

@@ -7,16 +7,16 @@ from msgspec.structs import replace
 
 from sentinel_agent.base.control_messages import GpuStatus
 from sentinel_agent.base.gpu_state import GpuState
-from sentinel_agent.sources.host import HostFacts
+from sentinel_agent.sources.host import Host, HostFacts
 from sentinel_agent.sources.nvml.messages import Access, Polled
-from sentinel_agent.sources.nvml.supervisor import Round
+from sentinel_agent.sources.nvml.supervisor import Nvml, Round
 from sentinel_agent.sources.ports import is_excluded
+from sentinel_agent.sources.protocol import Readings
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.observations import Gpu, Process, Sample, Stamp
 from sentinel_shared.readings import Reading
 from sentinel_shared.terminal import counted
 
-NAME = "nvml"
 _FAILURES = (Reading.GPU_UNREADABLE, Reading.GPU_UNDERPOWERED)
 _EXPLAINED = {
     Access.NO_LIBRARY: "libnvidia-ml.so.1 cannot be loaded; it comes with the NVIDIA driver",
@@ -38,7 +38,7 @@ class KnownDevices(Struct):
     count: int = 0
     slots: dict[str, Gpu] = {}
     ports: list[str] = []
-    links: dict[str, dict[Reading, LinkCount]] = {}
+    links: dict[str, dict[str, LinkCount]] = {}
     # The PCI function that each port was last seen on.
     functions: dict[str, str] = {}
 
@@ -48,34 +48,43 @@ class Inventory:
         self._known, self._node, self._expected = known, node, expected
         self._read: dict[str, GpuStatus] = {}
         # The last that were read. They outlast a read of the host that is late.
-        self._host = HostFacts({}, None, [])
-        self._health = SourceHealth(NAME, SourceState.BLIND, Access.STARTING)
+        self._host = HostFacts()
+        # For each source, the devices in its last poll.
+        self._devices: dict[str, list[str]] = {}
+        self._health = SourceHealth(Nvml.name, SourceState.BLIND, Access.STARTING)
 
     def gpus(self) -> list[GpuStatus]:
         slots = sorted(self._known.slots.items())
         return [self._read.get(device) or GpuStatus(gpu, GpuState.UNREAD) for device, gpu in slots]
+
+    def other_devices(self) -> list[str]:
+        """Returns the ports, and the devices other than GPUs that each source last reported."""
+        devices = {device for listed in self._devices.values() for device in listed}
+        return sorted(devices - self._known.slots.keys())
 
     def health(self) -> SourceHealth:
         return self._health
 
     def go_blind(self) -> None:
         """Until the next round, nothing that was read is current."""
-        self._read, self._health = {}, SourceHealth(NAME, SourceState.BLIND, Access.STARTING)
+        self._read, self._health = {}, SourceHealth(Nvml.name, SourceState.BLIND, Access.STARTING)
         # A reset retrains the links, and the errors that they count meanwhile are no fault.
         for counts in self._known.links.values():
             for count in counts.values():
                 count.last = {}
 
     def samples(
-        self, polls: Round, host: HostFacts | None, stamp: Stamp, owner: Callable[[int], Process]
+        self, polls: Round, sources: dict[str, Readings], stamp: Stamp, owner: Callable[[int], Process]
     ) -> list[Sample]:
         """In the order that the engine needs: GPUs, ports, then the host."""
         if polls.access is not Access.STARTING:
             self._read = {}
-        self._host = host or self._host
+        if isinstance(host := sources.get(Host.name), HostFacts):
+            self._host = host
+            sources = sources | {Host.name: replace(host, devices=self._ports(host))}
         polls = self._without_guests(polls)
-        own = self._host_readings(polls, host)
-        details: dict[Reading, str] = {}
+        own = self._host_readings(polls)
+        details: dict[str, str] = {}
         samples = [self._gpu(one, one.gpu, polls, stamp, owner) for one in polls.polled if one.gpu]
         if polls.access is Access.OK:
             samples += self._absent(polls, stamp, own, details)
@@ -85,10 +94,26 @@ class Inventory:
             details[Reading.NVML_HUNG] = f"while reading {stuck.device}"
         if polls.access is not Access.STARTING:
             self._health = self._judge(polls, own, details)
-        if host:
-            samples += self._ports(host, stamp)
+        samples += self._merge(sources, samples, own, stamp)
         samples.append(Sample(stamp, own, None, self._node, driver=polls.driver, details=details))
         return [*_earlier_tries(samples) * (polls.tries - 1), *samples]
+
+    def _merge(
+        self, sources: dict[str, Readings], gpus: list[Sample], own: dict[str, float], stamp: Stamp
+    ) -> list[Sample]:
+        """Adds the sources' readings to those of the GPUs and the host, and returns the other devices'."""
+        devices: dict[str, dict[str, float]] = {}
+        for name, readings in sources.items():
+            own |= readings.host
+            self._devices[name] = list(readings.devices)
+            for device, values in readings.devices.items():
+                devices.setdefault(device, {}).update(values)
+        for sample in gpus:
+            # A GPU that NVML could not read must not look measured because another source could.
+            if sample.device in devices and sample.readings:
+                sample.readings.update(devices[sample.device])
+        others = sorted(devices.keys() - self._known.slots.keys())
+        return [Sample(stamp, devices[device], device, self._node) for device in others]
 
     @property
     def _with_guests(self) -> set[str]:
@@ -111,7 +136,8 @@ class Inventory:
         if gpu.device in known.slots and known.slots[gpu.device].uuid != gpu.uuid:
             known.links.pop(gpu.device, None)
         known.slots[gpu.device] = gpu
-        readings, details = dict(polled.readings), dict(polled.details)
+        readings: dict[str, float] = dict(polled.readings.items())
+        details: dict[str, str] = dict(polled.details.items())
         if polled.state is not GpuState.UNREADABLE:
             readings[Reading.GPU_LOST] = float(polled.state is GpuState.LOST)
         if polled.state is GpuState.OK:
@@ -132,10 +158,8 @@ class Inventory:
         running = tuple(map(owner, polled.pids))
         return Sample(stamp, readings, gpu.device, self._node, gpu, polls.driver, details, running)
 
-    def _host_readings(self, polls: Round, host: HostFacts | None) -> dict[Reading, float]:
-        readings: dict[Reading, float] = {}
-        if host and host.fabric_manager_down is not None:
-            readings[Reading.FABRIC_MANAGER_DOWN] = float(host.fabric_manager_down)
+    def _host_readings(self, polls: Round) -> dict[str, float]:
+        readings: dict[str, float] = {}
         if polls.access not in (Access.STARTING, Access.FAILED):
             readings[Reading.NVML_HUNG] = float(polls.access is Access.HUNG)
         if polls.access is Access.OK:
@@ -154,7 +178,7 @@ class Inventory:
         return self._known.count if self._expected is None else self._expected
 
     def _absent(
-        self, polls: Round, stamp: Stamp, own: dict[Reading, float], details: dict[Reading, str]
+        self, polls: Round, stamp: Stamp, own: dict[str, float], details: dict[str, str]
     ) -> Iterator[Sample]:
         """The slots that gave no answer. NVML cannot name a GPU that was lost before it started."""
         if len(polls.polled) < polls.listed:
@@ -181,26 +205,29 @@ class Inventory:
                 del known.slots[device]
                 known.links.pop(device, None)
 
-    def _ports(self, host: HostFacts, stamp: Stamp) -> Iterator[Sample]:
+    def _ports(self, host: HostFacts) -> dict[str, dict[str, float]]:
+        """Returns the readings of every port that the host has ever shown, including absent ones."""
         known = self._known
         known.ports = sorted(
-            port for port in {*known.ports, *host.ports} if not is_excluded(port, host.excluded)
+            port for port in {*known.ports, *host.devices} if not is_excluded(port, host.excluded)
         )
         known.functions = {
             port: function
             for port, function in (known.functions | host.functions).items()
             if port in known.ports
         }
-        for port in known.ports:
-            # An adapter leaves sysfs when it fails, and also while a pod or a guest has it.
-            absent = {} if known.functions.get(port) in host.lendable else {Reading.PORT_UP: 0.0}
-            yield Sample(stamp, host.ports.get(port, absent), port, self._node)
+        # An adapter leaves sysfs when it fails, and also while a pod or a guest has it.
+        lent = {port for port, function in known.functions.items() if function in host.lendable}
+        return {
+            port: host.devices.get(port, {} if port in lent else {Reading.PORT_UP: 0.0})
+            for port in known.ports
+        }
 
-    def _judge(self, polls: Round, own: dict[Reading, float], details: dict[Reading, str]) -> SourceHealth:
+    def _judge(self, polls: Round, own: dict[str, float], details: dict[str, str]) -> SourceHealth:
         if polls.access is not Access.OK:
             why = [_EXPLAINED.get(polls.access, polls.problem), details.get(Reading.NVML_HUNG)]
             return SourceHealth(
-                NAME, SourceState.BLIND, f"{polls.access}: {' '.join(filter(None, why))}"[:1000]
+                Nvml.name, SourceState.BLIND, f"{polls.access}: {' '.join(filter(None, why))}"[:1000]
             )
         states = [one.state for one in polls.polled]
         troubles = [
@@ -221,7 +248,7 @@ class Inventory:
             troubles.append(f"{guests} handed to a virtual machine")
         if denied := sorted({what for one in polls.polled for what in one.not_permitted}):
             troubles.append(f"not permitted: {', '.join(denied)}")
-        return SourceHealth(NAME, state, "; ".join([counted(polls.listed, "GPU"), *troubles])[:1000])
+        return SourceHealth(Nvml.name, state, "; ".join([counted(polls.listed, "GPU"), *troubles])[:1000])
 
 
 def _earlier_tries(samples: list[Sample]) -> list[Sample]:

@@ -1,19 +1,21 @@
 """Paces the rounds of polls, and gathers each from NVML and the host."""
 
 from sentinel_agent.base.gpu_state import GpuState
-from sentinel_agent.sources.host import Host, HostFacts
 from sentinel_agent.sources.nvml.messages import Access
 from sentinel_agent.sources.nvml.supervisor import Nvml, Round
+from sentinel_agent.sources.protocol import Readings, ReadingSource
 
 # NVML lists the GPUs once, at its start. While one is absent, it is started again after this many polls.
 _LOOK_AGAIN = 6
 # As many polls as the rule `gpu-unreadable` waits for.
 _TRIES = 6
+# Seconds between checks of whether a slow source has finished the only round.
+_SOURCE_CHECK = 0.02
 
 
 class Polling:
-    def __init__(self, interval: float, nvml: Nvml, host: Host) -> None:
-        self._interval, self.nvml, self.host = interval, nvml, host
+    def __init__(self, interval: float, nvml: Nvml, sources: list[ReadingSource]) -> None:
+        self._interval, self.nvml, self.sources = interval, nvml, sources
         self.due = 0.0
         # When the round under way is closed, finished or not.
         self._closes: float | None = None
@@ -24,25 +26,29 @@ class Polling:
         self._tries = 0
         self._retry: float | None = None
 
-    def step(self, uptime: float) -> tuple[Round, HostFacts | None] | None:
+    def step(self, uptime: float) -> tuple[Round, dict[str, Readings]] | None:
         if self._closes is None and (uptime >= self.due or self._hurried):
             self._begin(uptime)
         if self._retry is not None:
             if uptime < self._retry:
                 return None
             self._retry = None
-            self.nvml.ask(uptime)
+            self.nvml.begin(uptime)
         if self._closes is None or not (self.nvml.finished or uptime >= self._closes):
+            return None
+        if self._awaits_sources(uptime):
             return None
         polls = self.nvml.collect(uptime)
         if self.only_round and self._try_again(polls, uptime, self._closes - uptime):
             return None
         self._closes = None
-        return polls, self.host.collect(uptime)
+        return polls, {one.name: readings for one in self.sources if (readings := one.collect(uptime))}
 
     def wait(self, uptime: float) -> float:
         if self._hurried and self._closes is None:
             return 0
+        if self.only_round and not self._retry and self.nvml.finished:
+            return _SOURCE_CHECK
         return (self._retry or self._closes or self.due) - uptime
 
     def hurry(self, uptime: float) -> None:
@@ -62,6 +68,11 @@ class Polling:
         self.nvml.stop()
         self.due, self._closes, self._hurried, self._retry = 0.0, None, False, None
 
+    def _awaits_sources(self, uptime: float) -> bool:
+        """With no next round for a slow source to join, it gets the first half of this one."""
+        early = self._closes is not None and uptime < self._closes - self._interval / 2
+        return self.only_round and early and any(source.busy for source in self.sources)
+
     def _try_again(self, polls: Round, uptime: float, left: float) -> bool:
         """Spreads the tries over most of the time that is left, so that a reset can finish meanwhile."""
         failing = {one.index for one in polls.failing}
@@ -74,5 +85,6 @@ class Polling:
     def _begin(self, uptime: float) -> None:
         self.due = max(self.due, uptime) + self._interval
         self._closes, self._hurried = uptime + self._interval, False
-        self.nvml.ask(uptime)
-        self.host.begin(uptime)
+        self.nvml.begin(uptime)
+        for source in self.sources:
+            source.begin(uptime)

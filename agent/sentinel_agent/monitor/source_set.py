@@ -4,13 +4,15 @@ from sentinel_agent.base.log_position import Position
 from sentinel_agent.base.settings import AgentSettings
 from sentinel_agent.base.state_folder import StateFolder
 from sentinel_agent.sources.clock import Moment
-from sentinel_agent.sources.host import Host
+from sentinel_agent.sources.guard import GuardedSource
 from sentinel_agent.sources.journal import KernelJournal
 from sentinel_agent.sources.kmsg import Kmsg
 from sentinel_agent.sources.lines import LogUnavailable, OnGap, Reader
 from sentinel_agent.sources.nvml.supervisor import Nvml
 from sentinel_agent.sources.owners import Owners
+from sentinel_agent.sources.protocol import ReadingSource
 from sentinel_shared.durations import seconds
+from sentinel_shared.readings import SOURCES
 from sentinel_shared.vocabulary import Origin
 
 
@@ -30,7 +32,9 @@ class SourceSet:
         self.home = StateFolder(settings.state)
         self.owners = Owners(settings.proc, unit_jobs(settings), settings.sys)
         self.nvml = Nvml(seconds(settings.deadline), settings.state)
-        self.host = Host(settings)
+        self.sources: list[ReadingSource] = [
+            GuardedSource(name, settings) for name in SOURCES if name != Nvml.name
+        ]
 
     def open_log(self, position: Position, now: Moment, on_gap: OnGap) -> Reader:
         settings, problems = self.settings, []

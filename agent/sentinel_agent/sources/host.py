@@ -1,23 +1,19 @@
 """Reads what the host knows besides NVML: InfiniBand ports, Fabric Manager, and the driver's slots."""
 
 import re
-import threading
 
 import psutil
-from msgspec import Struct
 
 from sentinel_agent.base.settings import AgentSettings
 from sentinel_agent.parsers.xid import address
 from sentinel_agent.sources.files import listed, text
 from sentinel_agent.sources.ports import Ports
-from sentinel_shared.durations import seconds
+from sentinel_agent.sources.protocol import Readings, ReadingSource
 from sentinel_shared.heartbeat import SourceHealth, SourceState
-from sentinel_shared.readings import Reading
+from sentinel_shared.readings import SOURCES, Reading
 from sentinel_shared.terminal import counted
 
-NAME = "host"
 _FABRIC_MANAGER = "nv-fabricmanage"  # the kernel keeps 15 characters of a name
-_PATIENCE = 0.25
 # Where the GPU Operator's driver has Fabric Manager's settings, and where its package does.
 _FABRIC_CONFIGS = [
     f"{root}/usr/share/nvidia/nvswitch/fabricmanager.cfg" for root in ("/run/nvidia/driver", "")
@@ -27,15 +23,14 @@ _MAX_CONFIG = 1 << 16
 _SHARED_MODE = re.compile(r"^[ \t]*FABRIC_MODE[ \t]*=[ \t]*[12]\b", re.MULTILINE)
 
 
-class HostFacts(Struct, frozen=True):
-    ports: dict[str, dict[Reading, float]]
-    # None where none is needed, or where we cannot see the host's processes.
-    fabric_manager_down: bool | None
+class HostFacts(Readings, frozen=True):
+    """The readings of the host and its ports, with the PCI layout that explains an absent device."""
+
     # The addresses that the driver is bound to, which can name a GPU that NVML no longer can.
-    slots: list[str]
-    # The PCI function of each port in `ports`, such as `0000:0c:00.1`.
+    slots: list[str] = []
+    # The PCI function of each port in `devices`, such as `0000:0c:00.1`.
     functions: dict[str, str] = {}
-    # The PCI functions whose adapter may be with a pod or a guest, if it is not in `ports`.
+    # The PCI functions whose adapter may be with a pod or a guest, if it is not in `devices`.
     lendable: frozenset[str] = frozenset()
     # The addresses of the devices that are handed to virtual machines.
     passed_through: frozenset[str] = frozenset()
@@ -45,67 +40,48 @@ class HostFacts(Struct, frozen=True):
     shared_fabric: bool = False
 
 
-class Host:
-    """Reads in a thread, because a port's files block for as long as its adapter's firmware does."""
+class Host(ReadingSource):
+    name = "host"
+    readings = SOURCES[name]
 
     def __init__(self, settings: AgentSettings) -> None:
         self._settings = settings
         self._ports = Ports(settings.sys, settings.exclude_adapters)
-        self._thread: threading.Thread | None = None
-        self._began = 0.0
-        self._facts: HostFacts | None = None
         self._fabric_manager: int | None = None
-        self._health = SourceHealth(NAME, SourceState.BLIND, "not read yet")
+        self._health = SourceHealth(self.name, SourceState.BLIND, "not read yet")
 
-    def begin(self, uptime: float) -> None:
-        if self._thread is None or not self._thread.is_alive():
-            self._began, self._facts = uptime, None
-            self._thread = threading.Thread(target=self._read, daemon=True)
-            self._thread.start()
-
-    def collect(self, uptime: float) -> HostFacts | None:
-        """None if the read that `begin` started has failed, or is not done."""
-        late = uptime - self._began > seconds(self._settings.deadline)
-        if self._thread:
-            self._thread.join(0 if late else _PATIENCE)
-            if late and self._thread.is_alive():
-                self._health = SourceHealth(NAME, SourceState.BLIND, "a read of sysfs does not return")
-        facts, self._facts = self._facts, None
-        return facts
+    def collect(self, uptime: float) -> HostFacts:
+        """A port's files block for as long as its adapter's firmware does."""
+        ports, functions = self._ports.read()
+        state, notes = SourceState.OK, [counted(len(ports), "InfiniBand port")]
+        if uncounted := self._ports.uncounted():
+            notes.append(f"link_downed cannot be read on {', '.join(uncounted)}")
+        own: dict[str, float] = {}
+        if self._needs_fabric_manager():
+            down = self._fabric_manager_down()
+            if down is None:
+                state = SourceState.DEGRADED
+                notes.append("cannot see the host's processes, so Fabric Manager is not checked")
+            else:
+                own[Reading.FABRIC_MANAGER_DOWN] = float(down)
+                notes.append(f"Fabric Manager is {'not ' * down}running")
+        if shared := self._fabric_is_shared():
+            notes.append("the NVLink fabric is in shared mode")
+        self._health = SourceHealth(self.name, state, "; ".join(notes))
+        guests = self._passed_through()
+        return HostFacts(
+            own,
+            ports,
+            self._bound_to("nvidia"),
+            functions,
+            frozenset([*guests, *self._movable()]),
+            frozenset(filter(None, map(address, guests))),
+            self._settings.exclude_adapters,
+            shared,
+        )
 
     def health(self) -> SourceHealth:
         return self._health
-
-    def _read(self) -> None:
-        try:
-            ports, functions = self._ports.read()
-            state, notes = SourceState.OK, [counted(len(ports), "InfiniBand port")]
-            if uncounted := self._ports.uncounted():
-                notes.append(f"link_downed cannot be read on {', '.join(uncounted)}")
-            down = None
-            if self._needs_fabric_manager():
-                down = self._fabric_manager_down()
-                if down is None:
-                    state = SourceState.DEGRADED
-                    notes.append("cannot see the host's processes, so not Fabric Manager")
-                else:
-                    notes.append(f"Fabric Manager is {'not ' * down}running")
-            if shared := self._fabric_is_shared():
-                notes.append("the NVLink fabric is in shared mode")
-            guests = self._passed_through()
-            self._facts = HostFacts(
-                ports,
-                down,
-                self._bound_to("nvidia"),
-                functions,
-                frozenset([*guests, *self._movable()]),
-                frozenset(filter(None, map(address, guests))),
-                self._settings.exclude_adapters,
-                shared,
-            )
-            self._health = SourceHealth(NAME, state, "; ".join(notes)[:1000])
-        except Exception as error:
-            self._health = SourceHealth(NAME, SourceState.BLIND, f"reading failed: {error!r}"[:1000])
 
     def _bound_to(self, driver: str) -> list[str]:
         return list(filter(None, map(address, listed(f"{self._settings.sys}/bus/pci/drivers/{driver}"))))
@@ -142,3 +118,6 @@ class Host:
 
     def _name_of(self, pid: int) -> str:
         return text(f"{self._settings.proc}/{pid}/comm")
+
+
+SOURCE = Host

@@ -27,7 +27,7 @@ class Ports:
         self._failures: dict[str, int] = {}
         self._states: dict[str, str] = {}
 
-    def read(self) -> tuple[dict[str, dict[Reading, float]], dict[str, str]]:
+    def read(self) -> tuple[dict[str, dict[str, float]], dict[str, str]]:
         """Each port's readings, and the address of its PCI function."""
         ports, functions, states = {}, {}, {}
         for adapter in listed(self._adapters):
@@ -48,8 +48,8 @@ class Ports:
         """The ports whose counter is left alone because it cannot be read."""
         return [port for port in self._states if self._failures.get(port, 0) >= _TRIES]
 
-    def _readings(self, port: str, state: str, folder: str) -> dict[Reading, float]:
-        readings = {Reading.PORT_UP: float("ACTIVE" in state)} if state else {}
+    def _readings(self, port: str, state: str, folder: str) -> dict[str, float]:
+        readings: dict[str, float] = {Reading.PORT_UP: float("ACTIVE" in state)} if state else {}
         if state != self._states.get(port):
             # Firmware that has restarted may answer again.
             self._failures[port] = 0

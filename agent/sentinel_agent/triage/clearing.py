@@ -4,13 +4,14 @@ from sentinel_agent.triage.state import Draft, Node
 from sentinel_shared.durations import seconds
 from sentinel_shared.findings import SATISFIED_BY, Ending, Verdict
 from sentinel_shared.observations import Stamp
+from sentinel_shared.readings import is_built_in
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import PASSING
 
 
 def ending(book: Rulebook, node: Node, draft: Draft, verdict: Verdict, stamp: Stamp) -> Ending | None:
     line = node.timeline
-    if draft.historic and _reads_clean(node, draft, since=draft.at):
+    if draft.historic and _reads_clean(book, node, draft, since=draft.at):
         return Ending("It is from before the agent was installed, and the GPU reads clean.", stamp)
     if verdict.action in PASSING:
         quiet = line.now - draft.at >= seconds(book.policy.passing_for)
@@ -20,15 +21,22 @@ def ending(book: Rulebook, node: Node, draft: Draft, verdict: Verdict, stamp: St
     marks = line.between(line.clock, draft.at, line.now, draft.device)
     for remedy in SATISFIED_BY.get(verdict.action, ()):
         done = [mark.at for mark in marks if mark.remedy is remedy]
-        if done and _reads_clean(node, draft, since=max(done)):
+        if done and _reads_clean(book, node, draft, since=max(done)):
             return Ending(f"It reads clean after a {remedy}.", stamp, remedy)
     return None
 
 
-def _reads_clean(node: Node, draft: Draft, since: float) -> bool:
+def _reads_clean(book: Rulebook, node: Node, draft: Draft, since: float) -> bool:
     """Every device that the finding names, or for a switch or the host, every GPU and the host."""
     named = {tally.device or "" for tally in draft.tallies.values()}
     polled = {device: gauge for device, gauge in node.gauges.items() if gauge.at >= since}
+    for tally in draft.tallies.values():
+        # The GPUs' polls say nothing about another source's reading, so it must have been taken again.
+        watch, gauge = book.meaning(tally.signal).watch, polled.get(tally.device or "")
+        if watch is None or is_built_in(watch.reading):
+            continue
+        if gauge is None or watch.reading not in gauge.readings or tally.signal in gauge.streaks:
+            return False
     if not all(device in node.gpus for device in named):
         # Also where a GPU came back at another address. The host's own sample counts the GPUs.
         named = {"", *(device for device in polled if device in node.gpus)}

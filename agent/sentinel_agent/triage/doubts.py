@@ -54,7 +54,7 @@ def unjudged(book: Rulebook, rule: Rule, gauge: Gauge, sample: Sample) -> Doubt 
     return _doubt(Condition.NOT_MEASURED, f"{reading} showed a fault, and cannot be judged now", rule, sample)
 
 
-def _below(reading: Reading, has: float, gauge: Gauge) -> str:
+def _below(reading: str, has: float, gauge: Gauge) -> str:
     return f"{reading} is {has:g} of {gauge.highest[reading]:g}"
 
 

@@ -8,7 +8,6 @@ from sentinel_shared.findings import Finding
 from sentinel_shared.heartbeat import Doubt
 from sentinel_shared.matcher import Occurrence
 from sentinel_shared.observations import Gpu, Process, Stamp
-from sentinel_shared.readings import Reading
 
 MAX_FINDINGS = 256  # open on one node
 MAX_TALLIES = 128  # signal and device pairs in one finding
@@ -79,17 +78,17 @@ class Gauge(Struct):
 
     at: float = 0.0
     boot: str | None = None
-    readings: dict[Reading, float] = {}
+    readings: dict[str, float] = {}
     # What the slot should read. It outlasts boots, swaps and resolves; only a person's order lowers it.
-    highest: dict[Reading, float] = {}
+    highest: dict[str, float] = {}
     # Those of them that the device was last measured to reach, in this boot.
-    reached: set[Reading] = set()
+    reached: set[str] = set()
     # For each watch that holds: for how many polls in a row. For each that has stopped holding: since when.
     streaks: dict[str, int] = {}
     normal_since: dict[str, float] = {}
     # Why its last poll was not clean. None until it has been polled.
     doubts: list[Doubt] | None = None
-    polls: list[tuple[float, dict[Reading, float]]] = []
+    polls: list[tuple[float, dict[str, float]]] = []
     running: tuple[Process, ...] = ()
 
 

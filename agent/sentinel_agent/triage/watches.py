@@ -12,7 +12,7 @@ from sentinel_shared.vocabulary import PASSING
 from sentinel_shared.watch_schema import Measure, Watch
 
 # The readings that a window plots.
-SERIES = (
+SERIES: tuple[str, ...] = (
     Reading.TEMPERATURE_C,
     Reading.MEMORY_TEMPERATURE_C,
     Reading.POWER_W,
@@ -93,18 +93,23 @@ def _measure(wanted: Watch, gauge: Gauge, sample: Sample, now: float) -> float |
 
 
 def _spell_out(wanted: Watch, gauge: Gauge, sample: Sample, amount: float) -> str:
-    text = f"{wanted.reading} is {sample.readings[wanted.reading]:,.0f}"
+    text = f"{wanted.reading} is {_number(sample.readings[wanted.reading])}"
     if wanted.minus:
-        return f"{text}, and {wanted.minus} is {sample.readings[wanted.minus]:,.0f}"
+        return f"{text}, and {wanted.minus} is {_number(sample.readings[wanted.minus])}"
     return (
         text
         + {
             Measure.VALUE: "",
             Measure.RISE: f": {amount:,.0f} new since the last poll",
             Measure.PER_MINUTE: f", rising by {amount:,.0f} a minute",
-            Measure.DROP: f", down from {gauge.highest.get(wanted.reading, 0):,.0f}",
+            Measure.DROP: f", down from {_number(gauge.highest.get(wanted.reading, 0))}",
         }[wanted.measure]
     )
+
+
+def _number(value: float) -> str:
+    """Keeps the decimals of a small value, such as a voltage."""
+    return f"{value:.4g}" if abs(value) < 100 else f"{value:,.0f}"
 
 
 def _remember(gauge: Gauge, sample: Sample, now: float) -> None:

@@ -12,11 +12,12 @@ from sentinel_agent.base.settings import AgentSettings
 from sentinel_agent.base.state_folder import Pause, StateFolder
 from sentinel_agent.monitor.source_set import SourceSet
 from sentinel_agent.sources.clock import Moment
-from sentinel_agent.sources.host import NAME, Host, HostFacts
+from sentinel_agent.sources.host import Host, HostFacts
 from sentinel_agent.sources.lines import KernelLine, OnGap, Reader
 from sentinel_agent.sources.nvml.messages import Access, Polled
 from sentinel_agent.sources.nvml.supervisor import Nvml, Round
 from sentinel_agent.sources.owners import Owners
+from sentinel_agent.sources.protocol import ReadingSource
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.observations import Process
 from sentinel_shared.readings import Reading
@@ -33,7 +34,7 @@ class SimulatedSources(SourceSet):
             machine.name, labels=labels, gpus=len(SLOTS) if machine.layout.gpus_set else None
         )
         self.home, self.owners = _Home(), _Owners(machine)
-        self.nvml, self.host = _Nvml(machine), _Host(self.settings, machine)
+        self.nvml, self.sources = _Nvml(machine), [_Host(machine)]
         self._machine = machine
 
     def open_log(self, position: Position, now: Moment, on_gap: OnGap) -> Reader:
@@ -69,7 +70,7 @@ class _Nvml(Nvml):
         super().__init__(0, "")
         self._machine = machine
 
-    def ask(self, uptime: float) -> None:
+    def begin(self, uptime: float) -> None:
         """A machine answers at once."""
 
     def collect(self, uptime: float) -> Round:
@@ -92,22 +93,24 @@ class _Nvml(Nvml):
         return Round(Access.OK, driver=machine.driver, polled=polled, listed=len(polled))
 
 
-class _Host(Host):
-    def __init__(self, settings: AgentSettings, machine: Machine) -> None:
-        super().__init__(settings)
-        self._machine = machine
+class _Host(ReadingSource):
+    """A simulated machine answers at once, so this source needs no `GuardedSource` and no thread."""
 
-    def begin(self, uptime: float) -> None:
-        """A machine answers at once."""
+    name, readings = Host.name, Host.readings
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
 
     def collect(self, uptime: float) -> HostFacts:
         read = self._machine.host_readings(self._machine.booted + uptime)
-        port = {name: read[name] for name in (Reading.PORT_UP, Reading.PORT_DOWNS)}
-        manager_down = bool(read[Reading.FABRIC_MANAGER_DOWN]) if self._machine.layout.nvlinks else None
-        return HostFacts({PORT: port}, manager_down, [SLOTS[slot] for slot in self._machine.listed()])
+        port: dict[str, float] = {name: read[name] for name in (Reading.PORT_UP, Reading.PORT_DOWNS)}
+        own: dict[str, float] = {}
+        if self._machine.layout.nvlinks:
+            own[Reading.FABRIC_MANAGER_DOWN] = read[Reading.FABRIC_MANAGER_DOWN]
+        return HostFacts(own, {PORT: port}, [SLOTS[slot] for slot in self._machine.listed()])
 
     def health(self) -> SourceHealth:
-        return SourceHealth(NAME, SourceState.OK, "1 port")
+        return SourceHealth(self.name, SourceState.OK, "1 port")
 
 
 class _Journal:

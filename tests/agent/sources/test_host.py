@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sentinel_agent.base.settings import read_settings
 from sentinel_agent.monitor.inventory import Inventory, KnownDevices
 from sentinel_agent.sources.clock import Moment
+from sentinel_agent.sources.guard import GuardedSource
 from sentinel_agent.sources.host import Host
 from sentinel_agent.sources.nvml.messages import Access
 from sentinel_agent.sources.nvml.supervisor import Round
@@ -28,9 +29,7 @@ def owners(host, monkeypatch):
 
 
 def facts(host, source=None):
-    source = source or Host(read_settings(host.config))
-    source.begin(0)
-    return eventually(lambda: source.collect(0))
+    return (source or Host(read_settings(host.config))).collect(0)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +75,7 @@ def test_ports_are_read_but_not_virtual_functions(host):
     host.add_port("mlx5_1", up=False)
     host.add_port("mlx5_9")
     host.put("sys/class/infiniband/mlx5_9/device/physfn", "")
-    assert facts(host).ports == {
+    assert facts(host).devices == {
         "mlx5_0/1": {Reading.PORT_UP: 1, Reading.PORT_DOWNS: 3},
         "mlx5_1/1": {Reading.PORT_UP: 0, Reading.PORT_DOWNS: 0},
     }
@@ -84,26 +83,31 @@ def test_ports_are_read_but_not_virtual_functions(host):
 
 @pytest.mark.usefixtures("owners")
 def test_fabric_manager_is_judged_only_with_switches_and_a_view_of_the_hosts_processes(host):
-    assert facts(host).fabric_manager_down is None
+    assert facts(host).host == {}
     host.put("sys/bus/pci/drivers/nvidia-nvswitch/0000:05:00.0", "")
-    assert facts(host).fabric_manager_down is True
+    assert facts(host).host == {Reading.FABRIC_MANAGER_DOWN: 1}
     host.put("proc/2/comm", "sh\n")
-    assert facts(host).fabric_manager_down is None
+    assert facts(host).host == {}
     host.add_process(900, "nv-fabricmanage")
-    assert facts(host).fabric_manager_down is False
+    assert facts(host).host == {Reading.FABRIC_MANAGER_DOWN: 0}
 
 
-def test_a_read_that_blocks_makes_the_source_blind_and_holds_nobody_up(host):
+def test_a_read_that_blocks_makes_the_source_blind_until_a_read_is_on_time(host):
     host.add_port("mlx5_0")
     state = host.folder / "sys/class/infiniband/mlx5_0/ports/1/state"
     state.unlink()
     os.mkfifo(state)
-    source = Host(read_settings(host.config))
+    source = GuardedSource("host", read_settings(host.config))
     source.begin(0)
     assert source.collect(60) is None
     assert (source.health().state, "does not return" in source.health().detail) == (SourceState.BLIND, True)
     state.write_text("4: ACTIVE\n")
-    assert eventually(lambda: source.collect(60)).ports["mlx5_0/1"][Reading.PORT_UP] == 1
+    eventually(lambda: not source.busy)
+    assert source.collect(60) is None and source.health().state is SourceState.BLIND
+    state.unlink()
+    host.add_port("mlx5_0")
+    source.begin(60)
+    assert eventually(lambda: source.collect(60)).devices["mlx5_0/1"][Reading.PORT_UP] == 1
 
 
 def test_a_sluid_gives_way_to_the_number_in_the_title_of_the_jobs_slurmstepd(host, owners):
@@ -119,7 +123,7 @@ def test_a_sluid_gives_way_to_the_number_in_the_title_of_the_jobs_slurmstepd(hos
 
 
 def port_readings(inventory, found):
-    samples = inventory.samples(Round(Access.NO_LIBRARY), found, Stamp(), Process)
+    samples = inventory.samples(Round(Access.NO_LIBRARY), {"host": found}, Stamp(), Process)
     return {sample.device: sample.readings for sample in samples if sample.device}
 
 
@@ -141,7 +145,7 @@ def test_an_excluded_adapter_is_neither_read_nor_expected(host):
     host.add_port("mlx5_2")
     found = facts(host, Host(replace(read_settings(host.config), exclude_adapters=("mlx5_[2-5]",))))
     inventory = Inventory(KnownDevices(ports=["mlx5_20/1", "mlx5_2/1", "mlx5_3/1"]), "n", None)
-    assert (found.ports, port_readings(inventory, found)) == ({}, {"mlx5_20/1": {Reading.PORT_UP: 0}})
+    assert (found.devices, port_readings(inventory, found)) == ({}, {"mlx5_20/1": {Reading.PORT_UP: 0}})
 
 
 # A read of a namespace's file fails with EINVAL, and one of a folder with another error.
@@ -155,10 +159,10 @@ def test_a_counter_that_fails_is_left_alone_until_its_port_changes_state(host, t
     counter.symlink_to(target)
     source = Host(read_settings(host.config))
     for _ in range(failures):
-        assert facts(host, source).ports == {"mlx5_0/1": {Reading.PORT_UP: 1}}
+        assert facts(host, source).devices == {"mlx5_0/1": {Reading.PORT_UP: 1}}
     counter.unlink()
     host.add_port("mlx5_0", downs=4)
-    assert (Reading.PORT_DOWNS in facts(host, source).ports["mlx5_0/1"]) == read_again
+    assert (Reading.PORT_DOWNS in facts(host, source).devices["mlx5_0/1"]) == read_again
     assert ("cannot be read on mlx5_0/1" in source.health().detail) != read_again
     host.add_port("mlx5_0", up=False, downs=5)
-    assert facts(host, source).ports["mlx5_0/1"][Reading.PORT_DOWNS] == 5
+    assert facts(host, source).devices["mlx5_0/1"][Reading.PORT_DOWNS] == 5

@@ -37,7 +37,7 @@ class Story:
         for _ in range(times):
             stamp = self.wait(10)
             for device, uuid, readings in ((GPU, self.uuid, HEALTHY | changed), (OTHER, "GPU-z", HEALTHY)):
-                taken = {Reading(name): value for name, value in readings.items() if name not in without}
+                taken = {name: value for name, value in readings.items() if name not in without}
                 if not blind:
                     self.engine.sample(Sample(stamp, taken, device, "n", Gpu(device, uuid)))
             own = {} if blind else {Reading.GPUS_MISSING: 0, Reading.NVML_HUNG: 0}

@@ -32,6 +32,10 @@ def test_a_watch_with_only_an_upper_bound_fires_at_or_below_it(tmp_path):
         ("reading: pcie_width, at_most: -.inf", "finite"),
         ("reading: pcie_width, minus: pcie_width, at_least: 1", "always 0"),
         ("reading: pcie_replays, measure: rise, at_most: -1", "never below 0"),
+        ("reading: remap_failed, at_least: 2", "always 0 or 1"),
+        ("reading: port_up, at_most: 0, only_while: utilization", "no device has"),
+        ("reading: pcie_widht, at_most: 8", "no reading `pcie_widht`; did you mean `pcie_width`"),
+        ("reading: pcie_width, at_most: 8, only_while: xyz", "no reading `xyz`; the readings are .*mig"),
     ],
 )
 def test_a_watch_that_can_never_fire_is_refused(tmp_path, watch, error):

@@ -43,6 +43,12 @@ class Round(Struct):
 
 
 class Nvml:
+    """Polled like a `ReadingSource`, but not behind a `GuardedSource`: a call that hangs in the driver needs
+    a process that can be killed. `Inventory` derives NVML's health from the GPUs that the node should have.
+    """
+
+    name = "nvml"
+
     def __init__(self, deadline: float, hold: str) -> None:
         """The child holds a shared lock on the folder `hold` for as long as it lives."""
         self._deadline, self._hold = deadline, hold
@@ -66,7 +72,7 @@ class Nvml:
     def finished(self) -> bool:
         return self._round is not None and self._round.access is not Access.STARTING
 
-    def ask(self, uptime: float) -> None:
+    def begin(self, uptime: float) -> None:
         """Start a poll, unless one is still under way."""
         if self._round is not None:
             return

@@ -1,0 +1,90 @@
+"""Runs a source of readings in a thread, so that a source that hangs or raises only makes itself blind."""
+
+import importlib
+import math
+import threading
+import time
+from collections import deque
+
+import msgspec
+
+from sentinel_agent.base.settings import AgentSettings
+from sentinel_agent.sources.protocol import Readings, ReadingSource
+from sentinel_shared.durations import seconds
+from sentinel_shared.heartbeat import SourceHealth, SourceState
+from sentinel_shared.readings import SOURCES
+
+# A round waits this many seconds for its sources, all together. A slower result joins the next round.
+_WAIT = 0.25
+# The engine keeps state for every device, so their number and names are limited.
+_MAX_DEVICES, _MAX_NAME = 256, 128
+
+
+class GuardedSource(ReadingSource):
+    def __init__(self, name: str, settings: AgentSettings) -> None:
+        self.name, self.readings, self._settings = name, frozenset(SOURCES[name]), settings
+        self._source: ReadingSource | None = None
+        self._thread: threading.Thread | None = None
+        self._began = self._wait_until = 0.0
+        self._slow = False
+        # The newest poll that has not been collected, with the uptime at which it began.
+        self._finished: deque[tuple[float, Readings | None, SourceHealth]] = deque(maxlen=1)
+        self._health = self._blind("not read yet")
+
+    @property
+    def busy(self) -> bool:
+        return self._thread is not None and self._thread.is_alive()
+
+    def begin(self, uptime: float) -> None:
+        if not self.busy:
+            self._began, self._wait_until = uptime, 0 if self._slow else time.monotonic() + _WAIT
+            self._thread = threading.Thread(target=self._run, args=(uptime,), daemon=True)
+            self._thread.start()
+
+    def collect(self, uptime: float) -> Readings | None:
+        if self._thread:
+            self._thread.join(max(self._wait_until - time.monotonic(), 0))
+        deadline, readings = self._settings.deadline, None
+        if self._finished:
+            began, readings, self._health = self._finished.pop()
+            if uptime - began > seconds(deadline) + seconds(self._settings.poll):
+                readings, self._health = None, self._blind("its last readings are out of date")
+        if self.busy and uptime - self._began > seconds(deadline):
+            self._health = self._blind(f"a read does not return within {deadline}")
+        return readings
+
+    def health(self) -> SourceHealth:
+        return self._health
+
+    def _run(self, uptime: float) -> None:
+        started = time.monotonic()
+        try:
+            if self._source is None:
+                self._source = importlib.import_module(f"{__package__}.{self.name}").SOURCE(self._settings)
+            self._source.begin(uptime)
+            readings, reported = self._source.collect(uptime), self._source.health()
+            if readings:
+                self._check(readings)
+            health = SourceHealth(self.name, SourceState(reported.state), reported.detail[:1000])
+            # Text that cannot be encoded would fail the whole heartbeat.
+            msgspec.msgpack.encode(health)
+        except BaseException as error:
+            readings, health = None, self._blind(f"reading failed: {error!r}")
+        self._slow = time.monotonic() - started > _WAIT
+        self._finished.append((uptime, readings, health))
+
+    def _check(self, readings: Readings) -> None:
+        if len(readings.devices) > _MAX_DEVICES:
+            raise ValueError(f"more than {_MAX_DEVICES} devices")
+        for device in readings.devices:
+            if not (0 < len(device) <= _MAX_NAME and device.isprintable()):
+                raise ValueError(f"a device's name must be 1 to {_MAX_NAME} printable characters")
+        for values in (readings.host, *readings.devices.values()):
+            for name, value in values.items():
+                if name not in self.readings:
+                    raise ValueError(f"{name} is not listed under {self.name} in readings.SOURCES")
+                if not math.isfinite(value):
+                    raise ValueError(f"{name} is {value}; leave out a reading that cannot be taken")
+
+    def _blind(self, why: str) -> SourceHealth:
+        return SourceHealth(self.name, SourceState.BLIND, why[:1000])
