@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from msgspec.structs import asdict
 
-from sentinel_client import acceptance, approvals, attempts, knowledge, synthesis, views, why
+from sentinel_client import acceptance, approvals, attempts, knowledge, options, synthesis, views, why
 from sentinel_client.connection import Connection
 from sentinel_client.options import add, csv_option, filtered, moment, of_origin, query_of, report, span
 from sentinel_shared import api
@@ -49,10 +49,12 @@ def _add_reading(commands: Commands) -> None:
     gpu = of_origin(add(commands, "gpu", "one GPU and its history", _gpu))
     gpu.add_argument("name", metavar="UUID_OR_SERIAL")
     gpu.add_argument("--report", action="store_true", help="print a report for the vendor")
-    trends = of_origin(add(commands, "trends", "faults over time, and the watch list", _trends))
+    show_trends = options.showing(api.Trends, "/trends", views.trends)
+    trends = of_origin(add(commands, "trends", "faults over time, and the watch list", show_trends))
     trends.add_argument("--since", type=span, default="30d", metavar="SPAN")
     trends.add_argument("--cluster")
-    handover = of_origin(add(commands, "handover", "what the next shift needs to know", _handover))
+    show_handover = options.showing(api.Handover, "/handover", views.handover)
+    handover = of_origin(add(commands, "handover", "what the next shift needs to know", show_handover))
     handover.add_argument("--since", type=span, default="12h", metavar="SPAN")
     handover.add_argument("--cluster")
 
@@ -217,14 +219,6 @@ def _gpu(given: Namespace) -> None:
         show(text.splitlines())
     else:
         report(given, connection.get(api.GpuDetail, path, **query_of(given)), views.gpu)
-
-
-def _trends(given: Namespace) -> None:
-    report(given, Connection(given).get(api.Trends, "/trends", **query_of(given)), views.trends)
-
-
-def _handover(given: Namespace) -> None:
-    report(given, Connection(given).get(api.Handover, "/handover", **query_of(given)), views.handover)
 
 
 def _list_maintenance(given: Namespace) -> None:

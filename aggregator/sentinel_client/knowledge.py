@@ -11,7 +11,7 @@ from sentinel_client import knowledge_views as views
 from sentinel_client.approvals import reason_option
 from sentinel_client.connection import Connection
 from sentinel_client.knowledge_export import write_folder
-from sentinel_client.options import add, of_origin, report
+from sentinel_client.options import add, of_origin, report, showing
 from sentinel_client.views import mark
 from sentinel_shared import api, knowledge
 from sentinel_shared.knowledge import Candidate, CandidateState
@@ -22,12 +22,17 @@ _ALL = 1_000_000
 
 def add_commands(commands: Commands) -> None:
     kb = commands.group("kb", "ask what past cases show")
-    _about(of_origin(add(kb, "together", "what else breaks when this does, and in which order", _together)))
-    _in_context(add(kb, "breaks", "what breaks on a GPU model with a driver", _breaks))
-    fixes = _about(_in_context(add(kb, "fixes", "which fix worked, how often, and at what cost", _fixes)))
-    fixes.add_argument("--price", type=float, help="of a GPU-hour (default: the aggregator's setting)")
-    add(kb, "similar", "the past cases most like an incident", _similar).add_argument("incident", type=int)
-    add(kb, "advice", "what past cases say about an incident", _advice).add_argument("incident", type=int)
+    together = showing(knowledge.Together, "/kb/together", views.together, _query)
+    _about(of_origin(add(kb, "together", "what else breaks when this does, and in which order", together)))
+    breaks = showing(knowledge.Breaks, "/kb/breaks", views.breaks, _query)
+    _in_context(add(kb, "breaks", "what breaks on a GPU model with a driver", breaks))
+    fixes = showing(knowledge.Fixes, "/kb/fixes", views.fixes, _query)
+    priced = _about(_in_context(add(kb, "fixes", "which fix worked, how often, and at what cost", fixes)))
+    priced.add_argument("--price", type=float, help="of a GPU-hour (default: the aggregator's setting)")
+    similar = showing(list[knowledge.Similar], "/incidents/{incident}/similar", views.similar)
+    add(kb, "similar", "the past cases most like an incident", similar).add_argument("incident", type=int)
+    advice = showing(knowledge.Advice, "/incidents/{incident}/advice", views.advice)
+    add(kb, "advice", "what past cases say about an incident", advice).add_argument("incident", type=int)
     knowledge_launches.add_commands(kb)
 
     rules = commands.group("rules", "candidate rules that past cases support")
@@ -67,28 +72,6 @@ def _query(given: Namespace) -> dict[str, Any]:
 
 def _path(name: str) -> str:
     return f"/candidates/{quote(name, safe='', errors='replace')}"
-
-
-def _together(given: Namespace) -> None:
-    report(given, Connection(given).get(knowledge.Together, "/kb/together", **_query(given)), views.together)
-
-
-def _breaks(given: Namespace) -> None:
-    report(given, Connection(given).get(knowledge.Breaks, "/kb/breaks", **_query(given)), views.breaks)
-
-
-def _fixes(given: Namespace) -> None:
-    report(given, Connection(given).get(knowledge.Fixes, "/kb/fixes", **_query(given)), views.fixes)
-
-
-def _similar(given: Namespace) -> None:
-    found = Connection(given).get(list[knowledge.Similar], f"/incidents/{given.incident}/similar")
-    report(given, found, views.similar)
-
-
-def _advice(given: Namespace) -> None:
-    advice = Connection(given).get(knowledge.Advice, f"/incidents/{given.incident}/advice")
-    report(given, advice, views.advice)
 
 
 def _list(given: Namespace) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 
 from sentinel_client.connection import Connection
-from sentinel_client.options import add, of_origin, report
+from sentinel_client.options import add, of_origin, report, showing
 from sentinel_client.views import mark
 from sentinel_shared.api import Page
 from sentinel_shared.describe import labelled
@@ -41,9 +41,8 @@ def add_commands(kb: Commands) -> None:
     asking.add_argument("--like", type=int, metavar="ID", help="take all that is not given from this launch")
     boots = of_origin(add(kb, "boots", "list the records of launches, newest first", _launches))
     boots.add_argument("artifact", nargs="?", metavar="MODEL")
-    add(kb, "boot", "one launch: its attempts, trials, cost and memory", _launch).add_argument(
-        "boot", type=int
-    )
+    one = showing(LaunchRecord, "/boots/{boot}", _detail)
+    add(kb, "boot", "one launch: its attempts, trials, cost and memory", one).add_argument("boot", type=int)
     for listing in (
         boots,
         add(kb, "hypotheses", "the model's calls on launches; --json has the prompts", _hypotheses),
@@ -82,10 +81,6 @@ def _launches(given: Namespace) -> None:
         LaunchRecord, "/boots", given.limit, artifact=given.artifact, origin=given.origin
     )
     report(given, page, _table)
-
-
-def _launch(given: Namespace) -> None:
-    report(given, Connection(given).get(LaunchRecord, f"/boots/{given.boot}"), _detail)
 
 
 def _hypotheses(given: Namespace) -> None:

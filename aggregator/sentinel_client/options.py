@@ -6,12 +6,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sentinel_client.connection import DEFAULT_URL
+from sentinel_client.connection import DEFAULT_URL, Connection
 from sentinel_shared.durations import seconds
 from sentinel_shared.terminal import Commands, Handler, show, show_json
 from sentinel_shared.vocabulary import Origin
 
 T = TypeVar("T")
+Query = Callable[[Namespace], dict[str, Any]]
 
 
 def add(commands: Commands, name: str, summary: str, handler: Handler) -> ArgumentParser:
@@ -77,3 +78,12 @@ def report(given: Namespace, value: T, view: Callable[[T], Iterable[str]]) -> No
         show_json(value)
     else:
         show(list(view(value)) or ["Nothing matches."])
+
+
+def showing(
+    shape: type[T], path: str, view: Callable[[T], Iterable[str]], query: Query = query_of
+) -> Handler:
+    """A command that gets one record and prints it. `path` may name an integer argument, as `{incident}`."""
+    return lambda given: report(
+        given, Connection(given).get(shape, path.format_map(vars(given)), **query(given)), view
+    )

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from sentinel_client.connection import Connection
-from sentinel_client.options import add, report
+from sentinel_client.options import add, report, showing
 from sentinel_client.views import mark
 from sentinel_shared.api import Page
 from sentinel_shared.describe import labelled, labelled_each
@@ -15,11 +15,13 @@ from sentinel_shared.terminal import Commands, printable, table
 
 def add_commands(commands: Commands) -> None:
     model = commands.group("model", "what the model says, and its audit trail")
-    add(model, "show", "its latest analysis of an incident", _show).add_argument("incident", type=int)
+    latest = showing(Latest, "/incidents/{incident}/synthesis", view)
+    add(model, "show", "its latest analysis of an incident", latest).add_argument("incident", type=int)
     calls = add(model, "calls", "list calls to it, newest first", _calls)
     calls.add_argument("--incident", type=int)
     calls.add_argument("--limit", type=int, default=20)
-    add(model, "audit", "one call's exact prompt and reply", _audit).add_argument("call", type=int)
+    audit = showing(Synthesis, "/syntheses/{call}", _transcript)
+    add(model, "audit", "one call's exact prompt and reply", audit).add_argument("call", type=int)
 
 
 def fetch(connection: Connection, incident: int) -> Latest:
@@ -66,14 +68,6 @@ def _transcript(one: Synthesis) -> Iterator[str]:
         yield from ("", title, *(f"  | {printable(line)}" for line in text.split("\n")))
 
 
-def _show(given: Namespace) -> None:
-    report(given, fetch(Connection(given), given.incident), view)
-
-
 def _calls(given: Namespace) -> None:
     page = Connection(given).pages(Synthesis, "/syntheses", given.limit, incident=given.incident)
     report(given, page, _table)
-
-
-def _audit(given: Namespace) -> None:
-    report(given, Connection(given).get(Synthesis, f"/syntheses/{given.call}"), _transcript)

@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from sentinel_shared.documents import read_text
+from sentinel_shared.documents import read_text, write_atomically
 from sentinel_shared.errors import Refusal
 from sentinel_shared.wire import DECODE_ERRORS, CurveKey
 
@@ -65,12 +65,4 @@ def read_credentials(path: Path) -> Credentials:
 
 
 def write_secret(path: Path, content: bytes) -> None:
-    """Writes the file atomically, readable only by its owner."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with os.fdopen(
-        os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600), "wb"
-    ) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    write_atomically(path, content, 0o600)

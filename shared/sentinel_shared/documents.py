@@ -1,4 +1,4 @@
-"""Reads the YAML and TOML files that people write, with errors that name file, field and cause."""
+"""Reads YAML and TOML with errors that name the file, field and cause, and writes files atomically."""
 
 import os
 import re
@@ -42,6 +42,21 @@ def read_text(path: Path) -> str:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise Refusal(f"{path}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
+
+
+def write_atomically(path: Path, content: bytes, mode: int) -> None:
+    """Replaces the file in one step, so that a reader or a crash finds either the old or the new content."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode)
+        with os.fdopen(fd, "wb") as file:
+            os.fchmod(fd, mode)
+            file.write(content)
+            file.flush()
+            os.fsync(fd)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def read_yaml(path: Path, trusted: bool = False) -> Any:

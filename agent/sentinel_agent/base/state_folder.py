@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from sentinel_agent.base.log_position import Position
+from sentinel_shared.documents import write_atomically
 from sentinel_shared.errors import Refusal
 from sentinel_shared.observations import Time
 
@@ -55,8 +56,9 @@ class StateFolder:
     def save_last_boot(self, position: Position) -> None:
         # The sequence number tells the journal's reader that /dev/kmsg was in use. The first one is 0.
         sequence = None if position.sequence is None else -1
+        start = Position(position.boot, sequence=sequence, finished=position.finished)
         with suppress(OSError):
-            _publish(self._last_boot, Position(position.boot, sequence=sequence, finished=position.finished))
+            write_atomically(self._last_boot, msgspec.json.encode(start), 0o644)
 
     def pause(self) -> Pause | None:
         try:
@@ -68,7 +70,7 @@ class StateFolder:
         if pause is None:
             self._pause.unlink(missing_ok=True)
         else:
-            _publish(self._pause, pause)
+            write_atomically(self._pause, msgspec.json.encode(pause), 0o644)
 
     def create(self) -> None:
         if not self.folder.is_dir():
@@ -110,17 +112,6 @@ class StateFolder:
             return _acquire(fd, timeout)
         finally:
             os.close(fd)
-
-
-def _publish(path: Path, record: Struct) -> None:
-    """Replaces the file in one step. Every user may read it."""
-    draft = path.with_suffix(".new")
-    with draft.open("wb") as file:
-        os.fchmod(file.fileno(), 0o644)
-        file.write(msgspec.json.encode(record))
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
 
 
 def _acquire(fd: int, timeout: float) -> bool:

@@ -1,10 +1,10 @@
 """The records of launches that the aggregator has not yet acknowledged, one file each."""
 
-import os
 import threading
 from contextlib import suppress
 from pathlib import Path
 
+from sentinel_shared.documents import write_atomically
 from sentinel_shared.errors import Refusal
 
 MAX_KEPT, MAX_KEPT_EACH = 256, 64
@@ -29,12 +29,7 @@ class LaunchOutbox:
             own = sum(one.startswith(f"{user}-") for one in self._names)
             if name not in self._names and (own >= MAX_KEPT_EACH or len(self._names) >= MAX_KEPT):
                 raise Refusal("too many records already wait on this node for the aggregator")
-            draft = self._folder / "draft"
-            with draft.open("wb") as file:
-                file.write(body)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._folder / name)
+            write_atomically(self._folder / name, body, 0o600)
             self._names[name] = None
         return name
 

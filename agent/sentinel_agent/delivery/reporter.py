@@ -112,5 +112,5 @@ def _series(node: Node, finding: Finding) -> tuple[Series, ...]:
 
 def _plot(device: str, gauge: Gauge) -> Series:
     names = [name for name in SERIES if any(name in readings for _, readings in gauge.polls)]
-    values = {name: tuple(readings.get(name) for _, readings in gauge.polls) for name in names}
+    values = {str(name): tuple(readings.get(name) for _, readings in gauge.polls) for name in names}
     return Series(device, tuple(wall for wall, _ in gauge.polls), values)

@@ -86,11 +86,11 @@ def memory(found: Measurement | Prediction) -> Iterator[str]:
         for name, one in found.figures.items()
     )
     more = len(found.boots) - _SOURCES
-    boots = ", ".join(map(str, found.boots[:_SOURCES])) + (f" and {more} more" if more > 0 else "")
+    ids = ", ".join(map(str, found.boots[:_SOURCES])) + (f" and {more} more" if more > 0 else "")
     yield from labelled("Predicted", f"GiB on each GPU: {', '.join(spreads)}.")
     yield from labelled(
         "",
-        f"From launch{'es' * (len(found.boots) > 1)} {boots}."
+        f"From launch{'es' * (len(found.boots) > 1)} {ids}."
         + (f" They differ from this in {', '.join(found.differ)}." if found.differ else "")
         + (f" Not compared: {', '.join(found.unknown)}." if found.unknown else ""),
     )
