@@ -45,7 +45,7 @@ def _rules(family: str, entry: Entry, suffix: str) -> Iterator[Rule]:
 
 
 def unknown_code_rule(signal: str) -> Rule:
-    """No meaning is invented. An unlisted SXid still says on its own line whether it is fatal."""
+    """Builds the rule for a code that the catalog lacks. It asks for a review and invents no meaning."""
     code, _, variant = signal.partition(".")
     family, _, number = code.partition("-")
     label = f"{FAMILIES[family]} {number}" if family in FAMILIES else signal

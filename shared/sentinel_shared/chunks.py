@@ -1,4 +1,4 @@
-"""Reads a saved log of any size in pieces, plain or gzipped, and names the forms that it cannot read."""
+"""Reads a saved log of any size in chunks, plain or gzipped, and refuses other formats with advice."""
 
 import gzip
 import io
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sentinel_shared.errors import Refusal
 
-# Fits the processor's cache, and stays under the size at which malloc maps fresh pages for each read.
+# This size fits the processor's cache, and is below the size at which malloc maps fresh pages.
 CHUNK = 120 << 10
 MAX_LINE = 1 << 20  # a longer line is read in pieces
 
@@ -26,7 +26,7 @@ _NOT_TEXT = {
 
 
 class CutShort(Exception):
-    """The compressed data is damaged. All lines before the damage have been given."""
+    """The compressed data is damaged. All lines before the damage have been returned."""
 
 
 def open_log(path: str) -> io.BufferedReader:

@@ -1,4 +1,4 @@
-"""Decides whether a rule's conditions hold over a finding and its surroundings, and says why."""
+"""Evaluates a rule's `when` conditions against a finding, and returns the facts that satisfied them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,7 +11,7 @@ from sentinel_shared.terminal import counted
 
 
 class Occurrence(Struct):
-    """One spell of a failure class on one device. Times compare only on the same clock."""
+    """A period in which one device had one failure class. Times compare only on the same clock."""
 
     finding: str
     clock: str
@@ -22,14 +22,14 @@ class Occurrence(Struct):
 
 
 class Surroundings(Struct, frozen=True):
-    """What a rule may ask about one signal of one finding."""
+    """The facts about one signal of one finding that a rule's conditions can test."""
 
     finding: str
     lines: int
     returns: int
-    # Of this failure class on this device, in order, including those of earlier findings.
+    # The occurrences of this failure class on this device, in order, with those of earlier findings.
     occurrences: Sequence[Occurrence]
-    # Of this failure class on each other device of the node.
+    # The occurrences of this failure class on each other device of the node.
     siblings: Sequence[Sequence[Occurrence]]
     # The finding's other signals.
     companions: frozenset[str]
@@ -40,7 +40,7 @@ class Surroundings(Struct, frozen=True):
 
 
 def match(when: Conditions, seen: Surroundings) -> list[str] | None:
-    """The facts that satisfy the conditions, in words, or None if one of them fails."""
+    """Returns the facts that satisfy the conditions, in words, or None if a condition fails."""
     facts = []
     for fact in _facts(when, seen):
         if fact is None:
@@ -50,7 +50,7 @@ def match(when: Conditions, seen: Surroundings) -> list[str] | None:
 
 
 def among(signals: Iterable[str], wanted: Sequence[str]) -> list[str]:
-    """Those that are wanted. Naming `xid-94` also names `xid-94.reset`."""
+    """Returns the signals that `wanted` names. Naming `xid-94` also names `xid-94.reset`."""
     return sorted(signal for signal in signals if signal in wanted or signal.partition(".")[0] in wanted)
 
 
@@ -81,7 +81,7 @@ def _facts(when: Conditions, seen: Surroundings) -> Iterator[str | None]:
         if pattern:
             yield f"{label} {value}" if value and search(pattern, value) is not None else None
     if when.occurrences:
-        most = max(map(len, _spells(seen, when.occurrences)), default=0)
+        most = max(map(len, _windows(seen, when.occurrences)), default=0)
         fact = f"{counted(most, 'occurrence')} within {when.occurrences.within}"
         yield fact if when.occurrences.holds(most) else None
     if when.jobs:
@@ -90,8 +90,8 @@ def _facts(when: Conditions, seen: Surroundings) -> Iterator[str | None]:
         yield _siblings(when.siblings, seen)
 
 
-def _spells(seen: Surroundings, span: RangeWithin) -> Iterator[list[Occurrence]]:
-    """For each of the finding's own occurrences: it, and those that came within the span before it."""
+def _windows(seen: Surroundings, span: RangeWithin) -> Iterator[list[Occurrence]]:
+    """Yields each of the finding's occurrences together with those in the span before it."""
     reach = seconds(span.within)
     for last in seen.occurrences:
         if last.finding == seen.finding:
@@ -101,13 +101,13 @@ def _spells(seen: Surroundings, span: RangeWithin) -> Iterator[list[Occurrence]]
 def _jobs(wanted: JobsCondition, seen: Surroundings) -> str | None:
     most: list[str] = []
     where = ""
-    for spell in _spells(seen, wanted):
-        places = spell[-1].places
+    for window in _windows(seen, wanted):
+        places = window[-1].places
         if wanted.same_place:
-            # A fault that hit several places at once is not keeping to one.
-            spell = [one for one in spell if len(places) == 1 and one.places == places]
+            # An occurrence at several places at once does not count as being at the same place.
+            window = [one for one in window if len(places) == 1 and one.places == places]
         # One job for each occurrence: the processes of a single crash often have several names.
-        jobs = sorted({one.jobs[0] for one in spell if one.jobs})
+        jobs = sorted({one.jobs[0] for one in window if one.jobs})
         if len(jobs) > len(most):
             most, where = jobs, f" at {places[0]}" if wanted.same_place else ""
     if not wanted.holds(len(most)):

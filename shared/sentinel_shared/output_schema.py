@@ -33,7 +33,7 @@ def _release(version: str) -> tuple[int, ...]:
 
 
 class Versions(Strict, frozen=True):
-    """Both ends count, and `0.35` covers every 0.35.x."""
+    """A range of versions that includes both ends. `0.35` covers every 0.35.x."""
 
     at_least: Version | None = None
     at_most: Version | None = None
@@ -43,7 +43,7 @@ class Versions(Strict, frozen=True):
             raise ValueError("`at_least` is later than `at_most`, so no version would do")
 
     def holds(self, version: str | None) -> bool:
-        """A log that names no version may be of any."""
+        """True if the version is in the range, or if the log names no version."""
         release, least, most = (_release(one or "") for one in (version, self.at_least, self.at_most))
         return not release or ((*release, 0, 0, 0) >= least and release[: len(most)] <= most)
 
@@ -58,7 +58,7 @@ class Role(StrEnum):
 class Output(Strict, frozen=True):
     phrases: tuple[Phrase, ...] = ()
     fingerprints: tuple[Fingerprint, ...] = ()
-    # One of these must be in the message or its traceback, and none of those.
+    # The message or its traceback must contain one of `beside`, and none of `unless`.
     beside: tuple[Words, ...] = ()
     unless: tuple[Words, ...] = ()
     during: Layer | None = None
@@ -82,7 +82,7 @@ class Output(Strict, frozen=True):
                 raise ValueError(f"`derive.{name}` uses `{min(missing)}`, which `numbers` does not read")
 
     def check_placeholders(self, corrections: Iterable[Correction]) -> None:
-        """A correction with a misspelt name would silently never be offered."""
+        """Refuses a correction with a misspelt placeholder, because it would never be offered."""
         for correction in corrections:
             if missing := placeholders(correction) - self._names() - self.derive.keys():
                 raise ValueError(

@@ -19,7 +19,7 @@ Link = Annotated[str, Meta(pattern=r"\Ahttps?://\S+\Z", max_length=500)]
 Number = Annotated[int, Meta(ge=0)]
 Confidence = Annotated[float, Meta(ge=0, le=1)]
 
-# A job can print anything, so its output may ask for a look and no more.
+# A job can print anything, so a rule on its output may ask for a person but never takes a node out.
 FOR_OUTPUT = PASSING | {Action.NEEDS_HUMAN_REVIEW, Action.FIX_HOST_SOFTWARE}
 
 
@@ -45,7 +45,7 @@ class Nearby(Strict, frozen=True):
 
 
 class Conditions(Strict, frozen=True):
-    """All that are given must hold."""
+    """The `when` of a rule. Every condition that is given must hold."""
 
     lines: Range | None = None
     occurrences: RangeWithin | None = None
@@ -64,7 +64,7 @@ class Conditions(Strict, frozen=True):
 
 
 class Example(Strict, frozen=True):
-    """Lines of a log and polls, in order, of which this rule must decide a finding (or must not)."""
+    """Log lines and polls, in order, for which this rule must decide a finding (or must not)."""
 
     given: tuple[str | Poll, ...]
     decides: bool = True
@@ -124,7 +124,7 @@ class Cause(Strict, frozen=True):
     classes: tuple[Name, ...] | Literal["any", "draining", "fatal"]
     # `job` is for a job's errors alone: the cause may be on any of its nodes.
     scope: Literal["gpu", "node", "job"]
-    # False: only while the cause is still printing. True: for as long as it has had no remedy.
+    # False joins the cause only while it is still being logged. True joins it until it has had a remedy.
     until_remedy: bool = False
 
     def fits(self, failure_class: str | None, action: Action, drain: bool, blame: Blame) -> bool:
@@ -136,7 +136,7 @@ class Cause(Strict, frozen=True):
 class FailureClass(Strict, frozen=True):
     name: Name = field(name="failure_class")
     follows: tuple[Cause, ...] = ()
-    # Says that something went wrong, not what: any real cause takes the lead from it.
+    # A symptom shows that something failed but not what, so any real cause leads the finding instead.
     symptom: bool = False
     # Each burst is an occurrence, even with no remedy in between.
     every_burst_counts: bool = False

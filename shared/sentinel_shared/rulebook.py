@@ -1,4 +1,4 @@
-"""All rules in force: the catalog, then the built-in rules, then a site's own, each overriding the last."""
+"""Loads the rules in force: the catalog, the built-in rules and a site's own, each overriding the last."""
 
 import hashlib
 from collections import defaultdict
@@ -29,7 +29,7 @@ _plain_class = lru_cache(maxsize=1024)(FailureClass)
 
 
 class Rulebook:
-    """Answers what a signal means by itself, and which rules may say more once its context is known."""
+    """Looks up a signal's unconditional rule, and the conditional rules that may replace it."""
 
     def __init__(self, site: Path | None = None) -> None:
         self.classes: dict[str, FailureClass] = {}
@@ -47,7 +47,7 @@ class Rulebook:
         self._index()
 
     def meaning(self, signal: str) -> Rule:
-        """The rule without conditions for this signal. A code that we do not know gets no meaning."""
+        """Returns the signal's unconditional rule. An unknown code gets a rule that asks for a review."""
         known = self._meanings.get(signal) or self._meanings.get(signal.partition(".")[0])
         return known or unknown_code_rule(signal)
 
@@ -56,7 +56,7 @@ class Rulebook:
         return self._conditional.get(signal, []) + (self._conditional.get(code, []) if dot else [])
 
     def rule_for(self, failure: Failure) -> Rule:
-        """Also for a failure that no rule knows, or whose rule has since been taken away."""
+        """Returns a job failure's rule, or the fallback if no rule knows it or its rule was removed."""
         known = self.rules.get(failure.rule or "")
         if known and known.output and not known.disabled:
             return known
@@ -68,7 +68,7 @@ class Rulebook:
         return rule.name or rule.id
 
     def class_of(self, rule: Rule) -> FailureClass:
-        """A signal that has no class is a class of its own."""
+        """Returns the rule's failure class. A rule that names none is a class of its own."""
         name = rule.failure_class or rule.id
         return self.classes.get(name) or _plain_class(name)
 
@@ -93,7 +93,7 @@ class Rulebook:
 
     @cached_property
     def hash(self) -> str:
-        """Equal on two hosts exactly when they judge alike."""
+        """A hash that is equal on two hosts exactly when they have the same rules and policy."""
         rules = [replace(rule, examples=()) for rule in self.rules.values()]
         content = msgspec.msgpack.encode([rules, self.classes, self.policy], order="deterministic")
         return hashlib.sha256(content).hexdigest()[:12]
@@ -126,7 +126,7 @@ class Rulebook:
                 fields = {"failure_class": content["failure_class"]} | fields
             self._add_rule(path, name, fields)
             if is_code(name):
-                # Whoever overrides a code means all of its decoded forms, but for those they name too.
+                # An override of a code also applies to its decoded variants, unless they have their own.
                 for variant in [key for key in self._catalog if key.startswith(f"{name}.")]:
                     if variant not in self._files:
                         self._add_rule(path, variant, fields | {"id": variant})
@@ -175,7 +175,7 @@ class Rulebook:
         return meaning.drain, RANK[meaning.action], rule.id in self.from_site
 
     def _check_names(self, rules: Iterable[Rule]) -> None:
-        """A rule that names a signal which can never come would silently never fire."""
+        """Refuses a rule that names a signal which nothing produces, because it would never fire."""
         for rule in rules:
             if rule.id not in self._files:
                 continue
@@ -186,10 +186,10 @@ class Rulebook:
                 named["when.nearby.signals"] = rule.when.nearby.signals if rule.when.nearby else ()
             for field, signals in named.items():
                 for signal in signals:
-                    if not self._can_come(signal):
+                    if not self._is_signal(signal):
                         raise Refusal(f"{where}: {field}: there is no signal `{signal}`")
 
-    def _can_come(self, signal: str) -> bool:
+    def _is_signal(self, signal: str) -> bool:
         rule = self.rules.get(signal)
         if rule and (rule.watch or rule.line):
             return True

@@ -19,13 +19,8 @@ def check(arguments: Namespace) -> int:
     if arguments.json:
         show_json({"rules": len(book.rules), "examples": examples, "failures": failed, "hash": book.hash})
     else:
-        held = f"{examples - len(failed)} of {examples} examples hold"
-        show(
-            [
-                *failed,
-                f"{len(book.rules)} rules (hash {book.hash}); {held}.",
-            ]
-        )
+        passed = f"{examples - len(failed)} of {examples} examples hold"
+        show([*failed, f"{len(book.rules)} rules (hash {book.hash}); {passed}."])
     return 1 if failed else 0
 
 

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from sentinel_agent.offline.importer import Delivery
 
 
-class _Meter:
-    """One line on a terminal, once a scan has lasted long enough for anyone to wonder."""
+class _ProgressLine:
+    """Shows a line of progress on a terminal once a scan has run for half a second."""
 
     def __init__(self) -> None:
         self._began = time.monotonic()
@@ -45,23 +45,18 @@ class _Meter:
 def run(arguments: Namespace) -> int:
     engine = Engine(Rulebook(arguments.rules))
     node = arguments.node and node_name(arguments.node)
-    meter = _Meter()
+    progress = _ProgressLine()
     try:
-        report = scan(engine, arguments.files, time.time(), node, meter if sys.stderr.isatty() else None)
+        report = scan(engine, arguments.files, time.time(), node, progress if sys.stderr.isatty() else None)
     finally:
-        meter.erase()
+        progress.erase()
     if not arguments.json:
         show(as_text(report))
     delivery = _send(report, arguments.key) if arguments.send else None
     if arguments.json:
         show_json(as_json(report) | ({"sent": delivery} if delivery else {}))
     elif delivery:
-        show(
-            [
-                "",
-                f"Sent as history: {delivery.stored} stored, {delivery.already_known} already known.",
-            ]
-        )
+        show(["", f"Sent as history: {delivery.stored} stored, {delivery.already_known} already known."])
         show(f"Not stored: {reason}" for reason in delivery.refused)
     return 0
 

@@ -1,4 +1,4 @@
-"""Feeds the engine with the kernel's lines, and with the Xid events that no line accounts for."""
+"""Feeds the engine with the kernel's messages, and with NVML's Xid events that the kernel did not log."""
 
 from collections.abc import Callable
 
@@ -33,40 +33,40 @@ class KernelFeed:
         self.caught_up = False
 
     def listen(self, now: Moment) -> bool:
-        """True if the engine was told anything."""
+        """Reads the next batch of lines. Returns True if there is new state to save."""
         memory, log = self._memory, self._log
-        news = False
+        changed = False
         lines = log.read(now)
         for line in lines:
             for message in messages(line.text):
                 try:
                     if fact := self._parser.read(message, self._engine.book.lines):
-                        news = True
+                        changed = True
                         self._observe(fact, message, line.at, now)
                 except Exception as error:
-                    news = True
+                    changed = True
                     self._reject(error, message)
         if not log.behind or (lines and lines[-1].at.boot == now.boot and self._is_recent(lines[-1].at, now)):
             self.caught_up = True
         if log.behind:
-            return news
+            return changed
         if memory.history_until and not log.blind:
-            memory.history_until, news = None, True
+            memory.history_until, changed = None, True
         for seen in xid_dedup.unanswered(memory.heard, now, 0 if log.blind else xid_dedup.WAIT):
-            news = True
+            changed = True
             try:
                 self._engine.observe(replace(seen, node=memory.node.name))
             except Exception as error:
                 self._reject(error, seen.raw)
-        return news
+        return changed
 
     def _is_recent(self, at: Moment, now: Moment) -> bool:
-        """A flood may never let us reach the end, and must not hold up the polls for ever."""
+        """Nearly current counts as caught up, so that an endless flood cannot delay the polls for ever."""
         return now.uptime - at.uptime < seconds(self._engine.book.policy.quiet) / 10
 
     def _observe(self, fact: MessageFact, message: str, at: Moment, now: Moment) -> None:
         memory = self._memory
-        # A line's boot id already says what the kernel's banner does.
+        # The boot banner is redundant here, because every live line carries its boot id.
         if fact.signal == Notice.BOOT or xid_dedup.is_echo(memory.heard, fact.signal, fact.device, at):
             return
         stamp, process, historic = at.stamp, fact.process, self._is_history(at, now)
@@ -74,7 +74,7 @@ class KernelFeed:
         if at.boot == now.boot:
             process = process and self._owners.complete(process, at)
         elif now.boot in boots and at.boot not in boots:
-            # The journal came back after we had begun this boot. The engine would take this for a later one.
+            # This line of an earlier boot arrived late. With its boot id, the engine would see a reboot.
             stamp, historic = Stamp(at.wall), True
         raw = message[:MAX_RAW]
         self._engine.observe(

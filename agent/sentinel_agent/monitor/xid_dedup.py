@@ -1,6 +1,6 @@
-"""Makes an Xid that both NVML and the kernel's log report count once. It has no I/O.
+"""Counts an Xid once when both NVML and the kernel's log report it. This module has no I/O.
 
-The line says far more than the event, so an event waits for its line, and stands in only if none comes.
+The kernel's line has more detail, so an NVML event waits for its line and is used only if none arrives.
 """
 
 from msgspec import Struct
@@ -10,13 +10,13 @@ from sentinel_shared.observations import Observation, code_of
 
 WAIT = 2.0
 # A line this close to an event of the same code and GPU is the same fault.
-_SAME = 5.0
+_SAME_FAULT_WITHIN = 5.0
 _UNKNOWN_XID = 999
-_MAX = 256
+_MAX_TRACKED = 256
 
 
 class Heard(Struct):
-    """By `device code`: when the last line was logged, and when each event came."""
+    """Recent Xids by `device code`: kernel lines, events that wait, and events used in place of a line."""
 
     lines: dict[str, Moment] = {}
     waiting: dict[str, Moment] = {}
@@ -24,30 +24,30 @@ class Heard(Struct):
 
 
 def hear_event(heard: Heard, device: str | None, xid: int, now: Moment) -> None:
-    if len(heard.waiting) < _MAX:
+    if len(heard.waiting) < _MAX_TRACKED:
         heard.waiting.setdefault(f"{device} {xid}", now)
 
 
 def is_echo(heard: Heard, signal: str, device: str | None, at: Moment) -> bool:
-    """Notes a line. True if it came so late that its event has been counted, and it says no more."""
+    """Records a line. Returns True if its NVML event was already counted and the line adds nothing."""
     code = code_of(signal, "xid")
     if code is None:
         return False
     name = f"{device} {code}"
     _note(heard.lines, name, at)
     event = heard.stood_in.pop(name, None)
-    # journald stamps a line when it gets to it, which is late if journald was.
+    # journald stamps a line when it reads it, so a stalled journald gives a late time.
     return event is not None and event.boot == at.boot and at.uptime - event.uptime < 60 and "." not in signal
 
 
 def unanswered(heard: Heard, now: Moment, wait: float) -> list[Observation]:
-    """The events that have waited long enough for a line."""
+    """Returns an observation for each NVML event that has waited `wait` seconds with no kernel line."""
     found = []
     for name, at in list(heard.waiting.items()):
         device, _, code = name.partition(" ")
         wanted = f"{device} " if int(code) == _UNKNOWN_XID else f"{name} "
         lines = (line for other, line in heard.lines.items() if f"{other} ".startswith(wanted))
-        if any(line.boot == at.boot and line.uptime > at.uptime - _SAME for line in lines):
+        if any(line.boot == at.boot and line.uptime > at.uptime - _SAME_FAULT_WITHIN for line in lines):
             del heard.waiting[name]
         elif now.boot != at.boot or now.uptime - at.uptime >= wait:
             _note(heard.stood_in, name, heard.waiting.pop(name))
@@ -59,5 +59,5 @@ def unanswered(heard: Heard, now: Moment, wait: float) -> list[Observation]:
 def _note(times: dict[str, Moment], name: str, at: Moment) -> None:
     times.pop(name, None)
     times[name] = at
-    if len(times) > _MAX:
+    if len(times) > _MAX_TRACKED:
         del times[next(iter(times))]

@@ -49,7 +49,7 @@ def failures(book: Rulebook) -> Iterator[str]:
     for rule in book.rules.values():
         for number, example in enumerate(() if rule.disabled else rule.examples, 1):
             deciders = [finding.verdict.rule for finding in findings_of(book, example)]
-            # A site's rule is meant to take the place of ours.
+            # A built-in example has not failed if a site's rule decides it instead.
             overruled = rule.id not in book.from_site and not book.from_site.isdisjoint(deciders)
             if (rule.id in deciders) != example.decides and not overruled:
                 wanted = "should" if example.decides else "should not"

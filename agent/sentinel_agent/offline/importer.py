@@ -1,4 +1,4 @@
-"""Ships the findings of saved logs to the aggregator, as history that never pages or acts."""
+"""Sends the findings of saved logs to the aggregator, as imported history that never pages or acts."""
 
 import time
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ def send(findings: Sequence[Finding], credentials: Credentials, origin: Origin =
         raise Refusal(f"{unnamed.log} does not name its host, so nothing was sent; add --node NAME")
     delivery = Delivery()
     with closing(Spool(None)) as spool, closing(Channel(credentials)) as channel:
-        # The revision is the number of lines: the same log again changes nothing, and a longer one wins.
+        # The revision is the line count, so resending a log changes nothing and a longer copy replaces it.
         spool.commit(
             Window(one, sum(evidence.count for evidence in one.evidence), origin) for one in findings
         )

@@ -1,4 +1,4 @@
-"""Triages saved logs: from files to findings, with an account of what could not be used."""
+"""Triages saved logs into findings, and formats the report with the records that could not be used."""
 
 import io
 from collections.abc import Callable, Iterator, Sequence
@@ -57,7 +57,7 @@ def _read(
     account: Account,
     progress: Progress | None,
 ) -> None:
-    """One file can hold the kernel's lines, a job's, or both."""
+    """Reads one file, which can hold the kernel's lines, a job's output, or both."""
     kernel = SavedLog(name, node, now, account, engine.observe, engine.book.lines)
     jobs = JobLog(engine.book, name, node, now, account, engine.observe)
 
@@ -74,7 +74,7 @@ def _read(
 
 
 def flat(finding: Finding) -> dict[str, Any]:
-    """A finding for JSON, with its verdict's fields beside its own."""
+    """Flattens a finding for JSON, with its verdict's fields beside its own."""
     fields: dict[str, Any] = msgspec.to_builtins(finding)
     verdict: dict[str, Any] = fields.pop("verdict")
     return verdict | fields

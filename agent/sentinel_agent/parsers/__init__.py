@@ -1,1 +1,1 @@
-"""From text to observations: log prefixes, kernel messages, and what their bodies encode."""
+"""Parses text into observations: log prefixes, kernel messages and the fields in their bodies."""

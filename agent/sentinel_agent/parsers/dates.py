@@ -1,4 +1,4 @@
-"""The ways in which logs write a date, and what each says about the time."""
+"""Parses the date formats that logs use, and records whether each gave a zone and a year."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -34,7 +34,7 @@ _NUMBERS = {name: number for number, names in enumerate(_MONTHS, 1) for name in 
 
 @lru_cache(maxsize=4096)
 def read_date(date: str, suffix: str, now: float) -> tuple[float, Dating] | None:
-    """None for a date that does not exist, or a month in a language that we do not know."""
+    """Returns None for a date that does not exist, or a month name in an unknown language."""
     try:
         moment, dating = _read(date, suffix.strip(), now)
     except (ValueError, KeyError):

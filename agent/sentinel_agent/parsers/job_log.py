@@ -1,4 +1,4 @@
-"""Hands the lines of jobs in one saved log to the classifier, which a kernel's log never even loads."""
+"""Passes the job output in one saved log to the classifier, which is imported only if there is any."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 # In bytes: how much of a file's start is searched in full, and how much on each side of a hint.
+# A hint is a word that errors come with, such as `Traceback (`; `sources/saved.py` finds them.
 _EXCERPT, _AROUND = 64 << 10, 2 << 10
 
 
@@ -29,13 +30,13 @@ class JobLog:
         self._arguments = book, name, node, now, account, observe, account.driver_lines
         self._sieve = Sieve(book)
         self._runs: SavedRuns | None = None
-        # How far into the next chunk to read. A pasted excerpt may have lost every hint.
+        # How far into the next chunk to read. The start is read whole, as a pasted excerpt may have no hint.
         self._until = _EXCERPT
-        # A site's phrase need come with none.
-        self._always = book.has_site_phrases
+        # A site's phrase may occur far from any hint, so then the whole file is searched.
+        self._search_everything = book.has_site_phrases
 
     def sift(self, data: bytes, end: int, hints: list[int]) -> None:
-        done = self._read(data, 0, end if self._always else self._until, end)
+        done = self._read(data, 0, end if self._search_everything else self._until, end)
         self._until -= end
         for hint in hints:
             if not data.startswith(b" Error: ", hint - 1):
@@ -46,7 +47,7 @@ class JobLog:
         self._until = max(self._until, 0)
 
     def _read(self, data: bytes, start: int, until: int, end: int) -> int:
-        """Whole lines, and on for as long as a message may. Returns where it stopped."""
+        """Reads whole lines to `until`, and on while a message continues. Returns where it stopped."""
         while start < end and (start < until or self._sieve.following):
             stop = data.find(b"\n", max(start, until), end) + 1 or end
             for record in self._sieve.sift(data[start:stop]):

@@ -1,4 +1,4 @@
-"""Parts a job's output into runs, and makes an observation of each run that failed."""
+"""Splits a job's output into runs, and makes an observation of each run that failed."""
 
 import re
 from collections.abc import Callable
@@ -14,8 +14,8 @@ from sentinel_shared.workload.classifier import Classifier
 from sentinel_shared.workload.lines import OutputLine, unpack
 
 MAX_PROGRAMS = 4096  # read side by side in one log
-# Seconds of silence after which an error is of another run. Watchdogs often wait for 30 minutes.
-_APART = 3600
+# After this many seconds of silence, an error belongs to a new run. Watchdogs often wait for 30 minutes.
+_NEW_RUN_AFTER = 3600
 
 _DATES = [re.compile(form) for form in FORMS]
 # vLLM writes `06-26 06:24:44`, and PyTorch `626 06:24:44`.
@@ -31,7 +31,7 @@ class Runs:
         self._book, self._failed = book, failed
         self.classifier = Classifier(book)
         self._number = 0
-        self._said: Failure | None = None
+        self._reported: Failure | None = None
         self._first: Stamp | None = None
         self._last: Stamp | None = None
 
@@ -39,7 +39,7 @@ class Runs:
         last = self._last
         comparable = stamp and last and stamp.dating is last.dating
         idle = abs((stamp.wall or 0) - (last.wall or 0)) if comparable and stamp and last else 0
-        stale = idle > _APART and self.classifier.failure()
+        stale = idle > _NEW_RUN_AFTER and self.classifier.failure()
         if stale or self.classifier.is_over(line):
             self.restart(same_engine=bool(stale) and not self.classifier.is_over(line))
         self._first, self._last = self._first or stamp, stamp or last
@@ -47,8 +47,8 @@ class Runs:
 
     def report(self) -> None:
         found = self.classifier.dated_failure()
-        if found and found[0] != self._said:
-            self._said = found[0]
+        if found and found[0] != self._reported:
+            self._reported = found[0]
             self._failed(*found, f"{self._number} {self._first and self._first.wall}")
 
     def restart(self, same_engine: bool = False) -> None:
@@ -56,7 +56,7 @@ class Runs:
         before = self.classifier
         self.classifier = Classifier(self._book, before.version if same_engine else None)
         self.classifier.gpu_work = before.gpu_work
-        self._said, self._first, self._number = None, None, self._number + 1
+        self._reported, self._first, self._number = None, None, self._number + 1
 
 
 class SavedRuns:
@@ -72,7 +72,7 @@ class SavedRuns:
         observe: Callable[[Observation], None],
         driver_lines: int,
     ) -> None:
-        """`driver_lines` is how many the account had before this log."""
+        """`driver_lines` is the count of the driver's lines in the logs that were read before this one."""
         self._book, self._name, self._node, self._now = book, name, node, now
         self._account, self._observe = account, observe
         self._driver_lines = driver_lines
@@ -86,14 +86,14 @@ class SavedRuns:
                 self._last = line.host, line.program or ("kernel" if is_kernel_line(record) else None)
             # The live agent never gives a kernel's line to an `output` rule, so a scan must not either.
             if self._last[1] != "kernel" and "NVRM: " not in line.raw:
-                runs = self._programs.get(self._last) or self._meet(*self._last)
+                runs = self._programs.get(self._last) or self._add_program(*self._last)
                 runs.take(line, stamp_of(line.time, self._now))
 
     def finish(self) -> None:
         while self._programs:
-            self._let_go()
+            self._finish_oldest()
 
-    def _meet(self, host: str | None, program: str | None) -> Runs:
+    def _add_program(self, host: str | None, program: str | None) -> Runs:
         def failed(failure: Failure, stamp: Stamp, run: str) -> None:
             # A system's log has the tracebacks of every daemon, and most have nothing to do with GPUs.
             mixed = program or self._account.driver_lines > self._driver_lines
@@ -115,11 +115,11 @@ class SavedRuns:
                 self._account.reject(str(error), seen.raw)
 
         if len(self._programs) >= MAX_PROGRAMS:
-            self._let_go()
+            self._finish_oldest()
         runs = self._programs[host, program] = Runs(self._book, failed)
         return runs
 
-    def _let_go(self) -> None:
+    def _finish_oldest(self) -> None:
         runs = self._programs.pop(next(iter(self._programs)))
         runs.report()
         self._account.job_logs += runs.classifier.gpu_work
@@ -130,7 +130,7 @@ def stamp_of(time: str | None, now: float) -> Stamp | None:
     if time is None:
         return None
     if time.isascii() and time.isdecimal():
-        # The journal's microseconds.
+        # The journal gives microseconds since 1970.
         return Stamp(int(time) / 1e6) if len(time) <= 16 and int(time) < 9e15 else None
     if (found := _MONTH_FIRST.fullmatch(time)) and 1 <= int(found[1]) <= 12:
         time = f"{_MONTHS[int(found[1]) - 1]} {found[2]} {found[3]}"

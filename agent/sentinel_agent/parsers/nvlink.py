@@ -33,7 +33,7 @@ def units() -> list[_Unit]:
 
 
 def decode_registers(registers: list[int]) -> str | None:
-    """The gravest variant of Xid 74 that the set bits call for; None if no bit is set."""
+    """Returns the gravest variant of Xid 74 that the set bits call for, or None if no bit is set."""
     unexplained = {
         (number, bit) for number, value in enumerate(registers, 1) for bit in range(32) if value >> bit & 1
     }
@@ -49,7 +49,7 @@ def decode_registers(registers: list[int]) -> str | None:
 
 
 def decode_status(xid: int, info: int, status: int) -> str | None:
-    """The variant of Xids 144 to 150 for a line's first two words; None if the table has no row."""
+    """Looks up the variant of Xids 144 to 150 by two status words. Returns None if no row fits."""
     reason = info >> 20 & 0x3F
     for unit in units():
         for code, bits in ((unit.old, _OLD_BITS), (unit.new, _NEW_BITS)):

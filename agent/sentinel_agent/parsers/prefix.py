@@ -1,7 +1,7 @@
-"""Reads what a log puts before a message: who wrote it, on which host, and when.
+"""Parses the prefix that a log puts before a message: who wrote the message, on which host, and when.
 
-A prefix must be wholly explained before its message counts as the kernel's. Working that out is slow, so
-it is done once for each shape (the prefix with its digits zeroed), and yields slices that fit all alike.
+A message counts as the kernel's only if its whole prefix is recognised. That work is slow, so it is done
+once for each shape (the prefix with its digits zeroed), and the slices are reused for all of that shape.
 """
 
 import re
@@ -40,7 +40,7 @@ _KMSG = re.compile(r"(?<![\w,])(\d{1,4}),\d+,(\d{1,15}),[^;\s]*;$")
 _PRIORITY = re.compile(r"<(\d{1,3})>(?:1 )?\[?$")
 _FACILITY = re.compile(r"\b(kern|user|daemon|syslog|auth|authpriv|local\d) *: *[a-z]+ *: *\[?$")
 _PROCESS = re.compile(r"(?<!kernel)(?<=[\w)])\[\d+\]: |\b(?:grep|echo|logger|printf) ")
-# What may stand between the first time stamp and the message.
+# The parts that may stand between the first time stamp and the message.
 _TAIL = re.compile(
     rf"\]?:? *(?:(?!kernel\b|kern\.)(?P<host>{NAME}) +)?(?:\[?kern\.\w+\]? +)?"
     r"(?P<tag>kernel(?:\[\d*\])?(?:: *| +(?:- +){3}| +))?(?:message repeated \d+ times: \[ *)?"
@@ -102,7 +102,7 @@ class PrefixReader:
         self._layouts: dict[bytes, Layout] = {}
 
     def read(self, prefix: str) -> tuple[Author, str | None, str | None, Stamp | None]:
-        """The author, the host, the file that grep says it is from, and the stamp."""
+        """Returns the author, the host, the file name that grep put in front, and the time stamp."""
         shape = prefix.encode().translate(_ZEROED)
         layout = self._layouts.get(shape)
         if layout is None:
@@ -110,7 +110,7 @@ class PrefixReader:
                 return Author.UNKNOWN, None, None, None
             if len(self._layouts) >= _MAX_SHAPES:
                 self._layouts.clear()
-            layout = self._layouts[shape] = _lay_out(prefix)
+            layout = self._layouts[shape] = _parse_layout(prefix)
         author, uptime, stamp = layout.author, None, None
         # Priorities from 8 up carry a facility: a process wrote them to /dev/kmsg.
         if layout.priority and int(prefix[layout.priority]) > 7:
@@ -128,7 +128,7 @@ class PrefixReader:
         return author, layout.host and prefix[layout.host], layout.log and prefix[layout.log], stamp
 
 
-def _lay_out(prefix: str) -> Layout:
+def _parse_layout(prefix: str) -> Layout:
     layout = Layout()
     stamps = [found for form in (*_DATES, _UPTIME, _KMSG) if (found := form.search(prefix))]
     first = min(stamps, key=lambda found: found.start(), default=None)
@@ -145,7 +145,7 @@ def _lay_out(prefix: str) -> Layout:
     if found := _LEAD.match(lead[: facility.start()] if facility else lead):
         if found["log"] and not lead.startswith("kernel:"):
             layout.log = slice(*found.span("log"))
-        # A host calls itself localhost more often than pdsh calls it by a wrong name.
+        # Prefer the name that pdsh put in front to a host's own `localhost`.
         unnamed = layout.host is None or prefix[layout.host].startswith("localhost")
         if unnamed and found["host"] and not _NOT_A_HOST.fullmatch(found["host"]):
             layout.host = slice(*found.span("host"))

@@ -1,4 +1,4 @@
-"""Turns the lines of one saved log into observations, and accounts for those that it cannot use."""
+"""Turns the lines of one saved log into observations, and counts the lines that it cannot use."""
 
 import html
 import re
@@ -30,11 +30,11 @@ MAX_RAW = 600  # characters of a line that are kept as evidence
 MAX_HOSTS = 65_536
 MAX_SHOWN = 10
 
-RULE = "-" * 15  # `clush -b` and dshbak put a host list between two of these
-# Beside the driver's words: what marks a boot or a host, and a message that the journal gave as bytes.
+HOST_DIVIDER = "-" * 15  # `clush -b` and dshbak put a host list between two of these
+# The parser's keywords, the marks of a boot or a host, and a message that the journal gave as bytes.
 LOG_KEYWORDS = (
     *KEYWORDS,
-    RULE,
+    HOST_DIVIDER,
     "-- Boot ",
     "-- Reboot --",
     " | rc=",
@@ -65,7 +65,7 @@ class RejectedLine(Struct, frozen=True):
 
 
 class Account(Struct):
-    """What became of the lines that spoke of the driver, or came from a job."""
+    """Counts of the driver's lines, the jobs' logs and the rejected records in a scan."""
 
     driver_lines: int = 0
     job_logs: int = 0
@@ -103,11 +103,11 @@ class SavedLog:
         self._name, self._account, self._observe, self._rules = name, account, observe, rules
         self._prefixes = PrefixReader(now)
         self._parsers: dict[str | None, KernelParser] = {}
-        self._given = node
-        # Whose a line is if it names no host: the only host so far, or those of the last heading.
+        self._default_host = node
+        # A line that names no host belongs to the only host so far, or to the hosts of the last heading.
         self._hosts: list[str | None] = [node]
-        self._named = 0
-        self._before: tuple[Author, str | None, Stamp] = Author.KERNEL, None, Stamp()
+        self._hosts_named = 0
+        self._previous: tuple[Author, str | None, Stamp] = Author.KERNEL, None, Stamp()
 
     def read(self, line: str) -> None:
         line = line.rstrip("\r")
@@ -115,7 +115,7 @@ class SavedLog:
         controls = "\x1b" in line or "\r" in line or "\0" in line or "\t" in line
         if controls or not line.isascii() or "&" in line or ("<" in line and _TAG.search(line)):
             for position, piece in enumerate(map(_undecorated, _BREAKS.split(line))):
-                # A process can put a break in its own message. What follows with no prefix is still its own.
+                # A process can put a line break in its message. The indent keeps the rest attributed to it.
                 continues = position and (START.match(piece) or has_keyword(piece, self._rules))
                 self._read(f" {piece}" if continues else piece)
         else:
@@ -137,12 +137,14 @@ class SavedLog:
         author, host, log, stamp = self._prefixes.read(prefix)
         if stamp is None:
             if prefix.isspace():
-                author, host = self._before[:2]
-            stamp = self._before[2] if host in (None, self._before[1]) else Stamp()
-        self._before = author, host, stamp
+                author, host = self._previous[:2]
+            stamp = self._previous[2] if host in (None, self._previous[1]) else Stamp()
+        self._previous = author, host, stamp
         if author is not _KERNEL:
-            return self._set_aside(author, line)
-        return self._take(_message(line, start), line.strip()[:MAX_RAW], host, log or self._name, stamp)
+            return self._skip_foreign_line(author, line)
+        return self._parse_message(
+            _message(line, start), line.strip()[:MAX_RAW], host, log or self._name, stamp
+        )
 
     def _start_for_rules(self, line: str, start: int) -> int:
         """A rule's message can begin with any words, so only its prefix can show where it starts."""
@@ -151,8 +153,8 @@ class SavedLog:
         found = message_start(line)
         return found if found is not None and match_rules(_message(line, found), self._rules) else start
 
-    def _take(self, text: str, raw: str, host: str | None, log: str, stamp: Stamp) -> None:
-        parser = self._parsers.get(host) or self._meet(host)
+    def _parse_message(self, text: str, raw: str, host: str | None, log: str, stamp: Stamp) -> None:
+        parser = self._parsers.get(host) or self._add_host(host)
         if parser is None:
             return self._account.reject(f"the log names more than {MAX_HOSTS:,} hosts", raw)
         for message in messages(text):
@@ -168,15 +170,15 @@ class SavedLog:
                 self._account.reject(str(error), raw)
         return None
 
-    def _meet(self, host: str | None) -> KernelParser | None:
+    def _add_host(self, host: str | None) -> KernelParser | None:
         if len(self._parsers) >= MAX_HOSTS:
             return None
         if host:
-            self._named += 1
-            self._hosts = [host if self._named == 1 else self._given]
+            self._hosts_named += 1
+            self._hosts = [host if self._hosts_named == 1 else self._default_host]
         return self._parsers.setdefault(host, KernelParser())
 
-    def _set_aside(self, author: Author, line: str) -> None:
+    def _skip_foreign_line(self, author: Author, line: str) -> None:
         if author is Author.USER:
             self._account.not_the_kernels += "NVRM" in line or "Xid" in line
         elif _LOOKS_LIKE_XID.search(line):
@@ -186,25 +188,29 @@ class SavedLog:
             )
 
     def _read_context(self, line: str) -> None:
-        """A line that holds no message can still say whose the next ones are."""
-        if line.startswith(RULE) and (found := _HOSTS.fullmatch(line.lstrip("-").strip())):
+        """Reads a line with no kernel message, which can still give the host or author of the next lines."""
+        if line.startswith(HOST_DIVIDER) and (found := _HOSTS.fullmatch(line.lstrip("-").strip())):
             with suppress(Refusal):
                 self._begin_section(hostlist.expand(found[1]))
         elif found := _ANSIBLE.match(line):
             self._begin_section([found[1] or found[2]])
-        elif line.startswith(("-- Boot ", "-- Reboot --")) and self._named < 2:
+        elif line.startswith(("-- Boot ", "-- Reboot --")) and self._hosts_named < 2:
             self._observe(
                 Observation(Notice.BOOT, Stamp(), line[:MAX_RAW], node=self._hosts[0], log=self._name)
             )
         elif found := _HEAD.match(line):
             author, host, _, stamp = self._prefixes.read(found[0])
-            self._before = author if author is Author.USER else Author.KERNEL, host, stamp or self._before[2]
+            self._previous = (
+                author if author is Author.USER else Author.KERNEL,
+                host,
+                stamp or self._previous[2],
+            )
         elif line[:1].strip():
-            self._before = Author.KERNEL, None, self._before[2]
+            self._previous = Author.KERNEL, None, self._previous[2]
 
     def _begin_section(self, hosts: list[str]) -> None:
-        self._hosts = [*hosts] or [self._given]
-        self._before = Author.KERNEL, None, Stamp()
+        self._hosts = [*hosts] or [self._default_host]
+        self._previous = Author.KERNEL, None, Stamp()
 
     def _read_json(self, line: str) -> None:
         if '"MESSAGE"' in line:
@@ -240,14 +246,14 @@ class SavedLog:
         if not (found or for_rule):
             return
         if entry.transport is None:
-            self._set_aside(Author.UNKNOWN, line)
+            self._skip_foreign_line(Author.UNKNOWN, line)
         elif entry.transport != "kernel" or str(entry.facility) != "0":
-            self._set_aside(Author.USER, text)
+            self._skip_foreign_line(Author.USER, text)
         elif found and found.start() and not for_rule:
-            self._set_aside(Author.UNKNOWN, text)
+            self._skip_foreign_line(Author.UNKNOWN, text)
         else:
             host = entry.host if entry.host and re.fullmatch(hostlist.NAME, entry.host) else None
-            self._take(text.rstrip(), text[:MAX_RAW], host, self._name, stamp)
+            self._parse_message(text.rstrip(), text[:MAX_RAW], host, self._name, stamp)
 
 
 def _message(line: str, start: int) -> str:
@@ -271,6 +277,6 @@ def _seconds(microseconds: str | int | None) -> float | None:
 
 
 def _undecorated(line: str) -> str:
-    """Undo what a terminal, a chat or a web page does to a line."""
+    """Removes the colour codes, tags and entities that a terminal, a chat or a web page adds."""
     line = html.unescape(_DECORATION.sub("", line)).replace("\t", " ")
     return unicodedata.normalize("NFKC", line)

@@ -15,7 +15,7 @@ from sentinel_shared.observations import Gpu, Process
 
 
 class MessageFact(Struct, frozen=True, gc=False):
-    """What one message says, apart from when and where it was logged."""
+    """The content of one kernel message, without the time and the host that logged it."""
 
     signal: str
     device: str | None = None
@@ -26,7 +26,7 @@ class MessageFact(Struct, frozen=True, gc=False):
 
 
 class Malformed(Exception):
-    """A record that should hold a code and does not. The text says what is wrong."""
+    """A line should hold an Xid or SXid code and does not. The exception's text says what is wrong."""
 
 
 # A variant of the code, a detail for the evidence, and a place on the chip.
@@ -49,13 +49,13 @@ _STATUS = re.compile(
 )
 _SRAM = re.compile(r"detected on GPU in the .{0,60}(?:cache|unit|SRAM)")
 _EXHAUSTED = re.compile(r"All reserved rows for bank|Row Remapping table is full|remap a reserved row")
-# By number, because the labels change between drivers.
+# Recovery actions are looked up by number, because their labels change between drivers.
 _REQUESTS = ("withdrawn", "reset", "reboot", "drain-p2p", "drain-reset", "imex", "bus-reset", "reboot")
 
 
 @lru_cache(maxsize=1024)
 def address(text: str) -> str | None:
-    """A PCI address as `0000:17:00`, whichever way the driver, NVML or sysfs wrote it."""
+    """Normalises a PCI address to `0000:17:00`, whichever way the driver, NVML or sysfs wrote it."""
     found = _ADDRESS.match(text)
     return f"{int(found[1], 16):04x}:{found[2]}:{found[3]}".lower() if found else None
 

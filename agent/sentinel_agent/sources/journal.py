@@ -1,7 +1,7 @@
 """Reads the kernel's entries from the systemd journal, one boot after another.
 
-It never waits on the journal's descriptor. journald signals an entry 300 to 500 ms after it can be read,
-so asking on a short timer is always sooner.
+The reader polls on a short timer instead of waiting on the journal's descriptor, because journald signals
+an entry 300 to 500 ms after the entry can be read.
 """
 
 import ctypes
@@ -17,7 +17,7 @@ from sentinel_agent.sources.lines import KernelLine, LogUnavailable, OnGap
 
 # How much of the boot before the first install is read, in entries from its end.
 TAIL = 2000
-# In seconds. Opening it afresh finds a journal folder that did not exist before, and so had no watch.
+# In seconds. Reopening finds a journal folder that was created later, and so has no inotify watch.
 _REOPEN_AFTER = 600.0
 _UNMAP_AFTER = 60.0
 # journald's "Missed N kernel messages".
@@ -29,9 +29,9 @@ _MADVISE.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
 def unmap_journal_files() -> None:
-    """libsystemd keeps every page that it has read mapped, up to hundreds of megabytes.
+    """Releases the journal pages that libsystemd keeps mapped, which can reach hundreds of megabytes.
 
-    They are read-only views of files, so any that it needs again come back by themselves.
+    The pages are read-only views of files, so the kernel maps any of them again when it is needed.
     """
     for start, end in _MAPPED.findall(Path("/proc/self/maps").read_bytes()):
         _MADVISE(int(start, 16), int(end, 16) - int(start, 16), mmap.MADV_DONTNEED)
@@ -58,14 +58,14 @@ class KernelJournal:
         self._folder, self._position, self._on_gap = folder, position, on_gap
         self._journal = open_journal(folder)
         self.behind = True
-        # True while the reader stands on an entry that has not been handed out.
-        self._standing = False
+        # True while the reader is positioned on an entry that `read` has not yet returned.
+        self._entry_pending = False
         self._files_changed = False
         self._opened, self._unmap_at = now.uptime, 0.0
         try:
             self._check_access(now.boot)
             first_install = position.boot is None
-            self._boots = self._plan(now.boot)
+            self._boots = self._boots_to_read(now.boot)
             if position.boot != self._boots[0]:
                 position.begin(self._boots[0])
             self._seek(tail=first_install and len(self._boots) > 1)
@@ -74,17 +74,17 @@ class KernelJournal:
             raise
 
     def has_news(self) -> bool:
-        if not self._standing:
-            self._standing = self._journal._next()
-        return self._standing or self._look_for_files()
+        if not self._entry_pending:
+            self._entry_pending = self._journal._next()
+        return self._entry_pending or self._look_for_files()
 
     def read(self, limit: int, now: Moment) -> Iterator[KernelLine]:
         if self._files_changed or (not self.behind and now.uptime - self._opened > _REOPEN_AFTER):
             self._reopen(now)
         journal, position = self._journal, self._position
         boot, count = self._boots[0], 0
-        while count < limit and (self._standing or journal._next()):
-            self._standing = False
+        while count < limit and (self._entry_pending or journal._next()):
+            self._entry_pending = False
             count += 1
             position.cursor = journal._get_cursor()
             position.uptime = journal._get_monotonic()[0] / 1e6
@@ -96,7 +96,7 @@ class KernelJournal:
                 self._on_gap(f"journald could not keep up with the kernel: {text[:80]}")
             else:
                 yield KernelLine(text, Moment(journal._get_realtime() / 1e6, position.uptime, boot))
-        self.behind = count == limit or self._move_on(now)
+        self.behind = count == limit or self._advance(now)
         if self.behind or now.uptime >= self._unmap_at:
             unmap_journal_files()
             self._unmap_at = now.uptime + _UNMAP_AFTER
@@ -106,8 +106,8 @@ class KernelJournal:
     def close(self) -> None:
         self._journal.close()
 
-    def _move_on(self, now: Moment) -> bool:
-        """At the end of what is in sight. True if there may be more after all."""
+    def _advance(self, now: Moment) -> bool:
+        """Moves to the next boot, or looks for new files. Returns True if there may be more to read."""
         if len(self._boots) > 1:
             self._position.finished.append(self._boots.pop(0))
             self._position.begin(self._boots[0])
@@ -119,7 +119,7 @@ class KernelJournal:
         return self._files_changed
 
     def _look_for_files(self) -> bool:
-        """Only when all in sight is read, since it also lets go of files that were deleted under us."""
+        """Call this only when all entries are read, because it also closes files that have been deleted."""
         self._files_changed |= bool(self._journal.process() == _INVALIDATE)
         return self._files_changed
 
@@ -130,7 +130,7 @@ class KernelJournal:
         self._seek()
 
     def _check_access(self, boot: str) -> None:
-        """A user who may not read the journal is shown an empty one, with no error."""
+        """Raises if the journal looks empty, which is all that a user without permission is shown."""
         # Where we have read this boot before, its kernel entries may simply have aged out.
         read_before = self._position.boot == boot and self._position.cursor is not None
         self._select(boot, kernel_only=not read_before)
@@ -139,8 +139,8 @@ class KernelJournal:
                 "the journal shows no kernel entry of this boot; is this user in the group systemd-journal?"
             )
 
-    def _plan(self, current: str) -> list[str]:
-        """The rest of the boot that we were reading, those that we missed, and the current one."""
+    def _boots_to_read(self, current: str) -> list[str]:
+        """Lists the boots to read: the one that was being read, any that were missed, and the current one."""
         position = self._position
         if position.boot == current:
             return [current]
@@ -172,10 +172,10 @@ class KernelJournal:
     def _seek(self, tail: bool = False) -> None:
         journal, position, boot = self._journal, self._position, self._boots[0]
         self._select(boot)
-        self._standing = False
+        self._entry_pending = False
         if tail:
             journal.seek_tail()
-            self._standing = journal._previous(TAIL)
+            self._entry_pending = journal._previous(TAIL)
         elif not (position.cursor and self._find(position.cursor)) and position.uptime >= 0:
             self._resume_by_time(boot)
 
@@ -187,7 +187,7 @@ class KernelJournal:
             return False
 
     def _resume_by_time(self, boot: str) -> None:
-        """The last entry that we read is gone. That is a gap only if newer ones may have gone with it."""
+        """Resumes by uptime when the cursor's entry is gone, and reports a gap if unread ones may be too."""
         journal, read_until = self._journal, self._position.uptime
         self._select(boot, kernel_only=False)
         if not journal._next():
@@ -197,5 +197,5 @@ class KernelJournal:
                 f"the journal was rotated away unread from uptime {read_until:.0f} to {oldest:.0f} s"
             )
         self._select(boot)
-        while not self._standing and journal._next():
-            self._standing = journal._get_monotonic()[0] / 1e6 > read_until
+        while not self._entry_pending and journal._next():
+            self._entry_pending = journal._get_monotonic()[0] / 1e6 > read_until

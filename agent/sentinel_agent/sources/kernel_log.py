@@ -1,4 +1,4 @@
-"""Keeps one reader of the kernel's log going, whatever happens to it, and says how it fares."""
+"""Keeps a reader of the kernel's log open, reopens it after an error, and reports its health."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ from sentinel_shared.durations import utc
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 
 NAME = "kernel log"
-# In a flood, everything else gets its turn after this many lines: a few tens of milliseconds.
+# In a flood, the agent's other work runs after this many lines, which take a few tens of milliseconds.
 BATCH = 2000
 GAP_SHOWN_FOR = 86400.0
 
@@ -30,7 +30,7 @@ class LogState(Struct):
 
 class KernelLog:
     def __init__(self, opener: Opener, retry: float, state: LogState, say: Callable[[str], None]) -> None:
-        self._open, self._retry, self._state, self._say = opener, retry, state, say
+        self._open, self._retry, self._state, self._log_message = opener, retry, state, say
         self._reader: Reader | None = None
         self._problem = "not read yet"
         self._retry_at = 0.0
@@ -48,7 +48,7 @@ class KernelLog:
         try:
             return self._reader is not None and self._reader.has_news()
         except OSError:
-            # `read` will meet the same error, and deal with it.
+            # `read` will hit the same error and handle it.
             return True
 
     def read(self, now: Moment) -> list[KernelLine]:
@@ -81,7 +81,7 @@ class KernelLog:
         self._reader = None
 
     def _note_gap(self, text: str) -> None:
-        # A flood can open a gap at every read, and each change of health is a heartbeat.
+        # Record at most one gap a minute: a flood can cause one at every read, and each sends a heartbeat.
         if self._state.gap is None or not 0 <= self._wall - self._state.gap.noticed < 60:
             self._state.gap = Gap(self._wall, text)
-            self._say(f"{NAME}: a gap: {text}")
+            self._log_message(f"{NAME}: a gap: {text}")

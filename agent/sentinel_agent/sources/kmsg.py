@@ -29,11 +29,11 @@ class Kmsg:
         self._caught_up = False
         self.behind = True
         if position.boot != now.boot:
-            # On a first install, a buffer that has wrapped has lost nothing that was ours to read.
+            # On a first install, messages that the buffer has already dropped do not count as a gap.
             expected = None if position.boot is None else -1
             position.begin(now.boot)
             position.sequence = expected
-        # What the journal has already given us, if that was in use until now.
+        # If the journal was the source until now, skip the messages that it has already delivered.
         self._skip_until = position.uptime if position.cursor else -1.0
 
     def has_news(self) -> bool:
@@ -43,7 +43,7 @@ class Kmsg:
             except BlockingIOError:
                 return False
             except BrokenPipeError:
-                # We were overtaken. The next sequence number says by how much.
+                # The kernel overwrote unread records. The next sequence number shows how many.
                 continue
             if not chunk:
                 return False
@@ -58,7 +58,7 @@ class Kmsg:
             if not self.has_news():
                 self.behind, self._caught_up, position.uptime = False, True, now.uptime
                 return
-            # What does not match is a record's `KEY=value` lines.
+            # Lines that do not match are a record's `KEY=value` metadata.
             if not (found := _RECORD.match(self._records.popleft())):
                 continue
             sequence, uptime = int(found[2]), int(found[3]) / 1e6
@@ -70,11 +70,11 @@ class Kmsg:
             if uptime <= self._skip_until and not self._caught_up:
                 position.sequence = sequence
                 continue
-            # The kernel's log clock drifts from ours. A line that has only just come is from now.
+            # The kernel's log clock drifts from the agent's, so a new line gets the current time.
             if uptime > now.uptime + _MAX_DRIFT or (self._caught_up and uptime < now.uptime - _MAX_DRIFT):
                 uptime = now.uptime
             position.sequence, position.cursor, position.uptime = sequence, None, uptime
-            # Any other facility was written by a process.
+            # Facility 0 is the kernel. A process wrote any other record.
             if int(found[1]) >> 3 == 0:
                 at = Moment(max(now.wall - now.uptime + uptime, 0), uptime, now.boot)
                 yield KernelLine(found[4].decode(errors="replace"), at)

@@ -1,4 +1,4 @@
-"""What the two readers of the kernel's log have in common."""
+"""The interface that both readers of the kernel's log, the journal and /dev/kmsg, implement."""
 
 from collections.abc import Callable, Iterator
 from typing import Protocol
@@ -14,7 +14,7 @@ class KernelLine(Struct, frozen=True, gc=False):
 
 
 class LogUnavailable(Exception):
-    """This log cannot be read here. The text says why, and what would help."""
+    """The log cannot be read on this host. The exception's text gives the cause and the way out."""
 
 
 OnGap = Callable[[str], None]
@@ -26,9 +26,9 @@ class Reader(Protocol):
     behind: bool
 
     def has_news(self) -> bool:
-        """Asked several times a second, so it must cost next to nothing."""
+        """Returns True if there is more to read. The agent calls it several times a second."""
 
     def read(self, limit: int, now: Moment) -> Iterator[KernelLine]:
-        """The next lines, moving the position past them."""
+        """Yields the next lines, and moves the saved position past them."""
 
     def close(self) -> None: ...

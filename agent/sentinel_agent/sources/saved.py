@@ -1,4 +1,4 @@
-"""Finds the few lines that matter in a saved log of any size, at the speed of a search."""
+"""Finds the lines that matter in a saved log of any size with one keyword search, and skips the rest."""
 
 import io
 from collections.abc import Callable, Generator, Iterator
@@ -7,22 +7,22 @@ from functools import lru_cache
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from sentinel_agent.parsers.kernel import KEYWORDS, LineRules
-from sentinel_agent.parsers.saved_log import LOG_KEYWORDS, RULE
+from sentinel_agent.parsers.saved_log import HOST_DIVIDER, LOG_KEYWORDS
 from sentinel_shared.chunks import MAX_LINE, CutShort, chunks
 
 _MAX_RECORD = 64 << 10
 
-# Searching for all that a job can say is ten times slower. So it is done only around one of
-# these, which a traceback, a line of vLLM's and an error of CUDA's or NCCL's all have.
+# Searching for every phrase of the workload rules is ten times slower, so that is done only near one of
+# these hints. Every traceback, line of vLLM's and error of CUDA's or NCCL's has one.
 _JOB_HINTS = (
     *("Error: ", "Traceback (", ", line ", ".py:", "CUDA", "NCCL"),
     *("what():", "Segmentation fault", "kill event"),
 )
-_RULE = RULE.encode()
-# A line that starts so belongs to the one above: a continuation, or a relative time from `dmesg -H`.
+_DIVIDER = HOST_DIVIDER.encode()
+# A line with one of these starts depends on the line above: a continuation, or a `dmesg -H` offset.
 _DEPENDENT = (b" ", b"\t", b"[  +", b"[ +")
 
-# Is given each chunk, where its whole lines end, and where it hints at a job.
+# A callback that gets each chunk, the end of its last whole line, and the offsets of its job hints.
 OnChunk = Callable[[bytes, int, list[int]], None]
 
 
@@ -43,7 +43,7 @@ def _automaton(keywords: tuple[str, ...]) -> tuple[BytesAhoCorasick, int]:
 
 
 def relevant_lines(file: io.BufferedReader, rules: LineRules, on_chunk: OnChunk) -> Iterator[str]:
-    """The kernel's lines with a keyword, each after the line that it depends on, if any."""
+    """Yields each line that has a keyword, preceded by the line that it depends on, if there is one."""
     automaton = _automaton(tuple(rule.keyword for rule in rules.values()))
     carried, damage = b"", None
     try:
@@ -61,7 +61,7 @@ def relevant_lines(file: io.BufferedReader, rules: LineRules, on_chunk: OnChunk)
 
 
 def _last_record(data: bytes) -> int:
-    """Where the last record starts. It may go on in the next chunk, so it is carried over."""
+    """Returns where the last record starts. That record may continue in the next chunk."""
     end = data.rfind(b"\n") + 1
     if len(data) - end > MAX_LINE:
         return max(data.rfind(b"\r"), data.rfind(b"\0"), len(data) - _MAX_RECORD)
@@ -82,7 +82,7 @@ def _parent(data: bytes, start: int, floor: int) -> int:
 def _search(
     data: bytes, cut: int, automaton: BytesAhoCorasick, first_hint: int
 ) -> Generator[str, None, tuple[int, list[int]]]:
-    """Gives the records that start before `cut`. Returns where the next search begins, and the hints."""
+    """Yields the records that start before `cut`. Returns where the next search begins, and the hints."""
     done, hints = 0, []
     for index, hit, _ in automaton.find_matches_as_indexes(data):
         if hit < done:
@@ -103,10 +103,10 @@ def _search(
                 line, end = b" ".join(data[parent : closing + 2].splitlines()), closing + 2
             else:
                 yield heading.decode(errors="replace")
-        elif line.startswith(_RULE):
-            # A heading of hosts counts only if a second rule closes it.
+        elif line.startswith(_DIVIDER):
+            # A heading of hosts counts only if a second divider closes it.
             hosts = _end(data, end + 1)
-            if not data.startswith(_RULE, hosts + 1):
+            if not data.startswith(_DIVIDER, hosts + 1):
                 done = end
                 continue
             line, end = line.rstrip() + data[end + 1 : hosts], _end(data, hosts + 1)

@@ -1,4 +1,4 @@
-"""Reads what named systemd units write to the journal. A flood from them never holds up anything else."""
+"""Reads the journal entries of named systemd units, in batches so that a flood delays nothing else."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,16 +14,16 @@ _FIELDS = ("_SYSTEMD_UNIT", "MESSAGE")
 
 
 class UnitLine(Struct, frozen=True, gc=False):
-    # As journald itself found it from the writer's cgroup, so a process cannot claim another.
+    # journald derives the unit from the writer's cgroup, so a process cannot claim another unit.
     unit: str
     text: str
     at: Moment
-    # It differs each time that systemd starts the unit.
+    # The invocation id, which changes each time that systemd starts the unit.
     run: str
 
 
 class UnitJournal:
-    """Goes on after `cursor`; or, if that entry is gone or there is none, from the time `since`."""
+    """Resumes after `cursor`, or from the time `since` if there is no cursor or its entry is gone."""
 
     def __init__(self, folder: str | None, units: list[str], cursor: str | None, since: float) -> None:
         self._journal: Any = open_journal(folder)
@@ -35,7 +35,7 @@ class UnitJournal:
             raise
 
     def read(self) -> Iterator[UnitLine]:
-        """The cursor moves with each line that is taken, so the caller may stop at any."""
+        """Yields lines and moves the cursor past each one, so the caller may stop at any line."""
         journal, before = self._journal, self.cursor
         journal.process()
         try:

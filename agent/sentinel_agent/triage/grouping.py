@@ -8,7 +8,7 @@ An observation goes to the first of these that exists:
 5. a new finding.
 A finding then absorbs those that have only just begun and turn out to be its consequences.
 
-Grouping uses only what each signal means alone, never a verdict, so it cannot depend on when we judge.
+Grouping uses only each signal's unconditional rule, never a verdict, so the time of judging cannot change it.
 The one exception is a node at its limit of findings, where a verdict decides which of them gives way.
 """
 
@@ -41,7 +41,7 @@ _WITHDRAWAL = "xid-154.withdrawn"
 
 
 class Full(Exception):
-    """The node has more distinct faults than any real one could."""
+    """The node has reached a limit on findings that no real set of faults would reach."""
 
 
 class Grouping:
@@ -51,7 +51,7 @@ class Grouping:
         self._quiet = seconds(book.policy.quiet)
 
     def add(self, node: Node, seen: Observation) -> list[tuple[Draft, Draft]]:
-        """Returns the drafts that this absorbed, each with the draft that absorbed it."""
+        """Adds an observation. Returns each draft that was merged as a result, with the draft it joined."""
         line = node.timeline
         name = key(seen.signal, seen.device)
         if line.marks and node.recent_after != line.marks[-1]:
@@ -77,12 +77,12 @@ class Grouping:
             tally.history = history.history_key(self._book, rule, seen.device)
         self._count(node, draft, tally, seen)
         node.recent[name] = draft.id
-        self._follow_requests(node, seen)
+        self._track_recovery_requests(node, seen)
         recent = [other for other in node.drafts.values() if other.opened >= line.now - self._quiet]
         return [(other, draft) for other in recent if self._absorb(node, draft, other)]
 
     def weight(self, rule: Rule) -> tuple[bool, bool, int]:
-        """How well a signal names a fault: by whether it drains, is more than a symptom, and is grave."""
+        """Ranks signals for leading a finding: draining first, then causes before symptoms, then action."""
         return rule.drain, not self._book.class_of(rule).symptom, RANK[rule.action]
 
     def _lead(self, draft: Draft) -> Rule:
@@ -122,9 +122,9 @@ class Grouping:
         family = self._book.class_of(rule).name
         here = [draft for draft in node.drafts.values() if draft.device == device]
         repeats = (draft for draft in here if self._book.class_of(self._lead(draft)).name == family)
-        return next(repeats, None) or next((draft for draft in here if self._young(node, draft)), None)
+        return next(repeats, None) or next((draft for draft in here if self._just_opened(node, draft)), None)
 
-    def _young(self, node: Node, draft: Draft) -> bool:
+    def _just_opened(self, node: Node, draft: Draft) -> bool:
         line = node.timeline
         return (
             draft.clock == line.clock
@@ -146,7 +146,7 @@ class Grouping:
         return node.drafts.setdefault(name, draft)
 
     def _make_room(self, node: Node, seen: Observation) -> bool:
-        """Ends the finding that asks least and has been quiet longest, if it asks less than this signal."""
+        """Ends the least urgent, longest quiet finding if it is less urgent than this signal."""
         wanted = self._need(seen.signal)
         if not wanted:
             return False
@@ -161,7 +161,7 @@ class Grouping:
         return False
 
     def _worsens(self, draft: Draft, seen: Observation) -> bool:
-        """True if this signal asks more than all that the finding holds, which can happen only twice."""
+        """True if this signal is more urgent than all in the finding. That can happen only twice."""
         wanted = self._need(seen.signal)
         return wanted > Need.NOTHING and all(
             self._need(one.signal) < wanted for one in draft.tallies.values()
@@ -172,7 +172,7 @@ class Grouping:
         return need(rule.action, rule.drain)
 
     def _count(self, node: Node, draft: Draft, tally: Tally, seen: Observation) -> None:
-        """This runs for every line of a flood."""
+        """Counts one line in its finding. This runs for every line of a flood, so it must stay cheap."""
         line = node.timeline
         now, stamp = line.now, seen.stamp
         # Rotated files can come newest first. Within a known boot, order of arrival is order of time.
@@ -213,8 +213,8 @@ class Grouping:
             if bursts and not bursts[-1].jobs and abs(tally.at - bursts[-1].end) <= self._quiet:
                 history.note(bursts[-1].jobs, history.job_of(process))
 
-    def _follow_requests(self, node: Node, seen: Observation) -> None:
-        """Xid 154 can take back what it asked for, and ask again."""
+    def _track_recovery_requests(self, node: Node, seen: Observation) -> None:
+        """Tracks Xid 154, which can withdraw a recovery request and then make it again."""
         if not seen.signal.startswith("xid-154."):
             return
         for draft in node.drafts.values():
@@ -230,7 +230,7 @@ class Grouping:
                     tally.withdrawn = False
 
     def _absorb(self, node: Node, draft: Draft, other: Draft) -> bool:
-        if other is draft or not self._young(node, other):
+        if other is draft or not self._just_opened(node, other):
             return False
         lead = self._lead(other)
         if not self._explains(node, draft, lead, other.device):

@@ -21,7 +21,7 @@ def history_key(book: Rulebook, rule: Rule, device: str | None) -> str:
 
 
 def begin_burst(book: Rulebook, node: Node, draft: Draft, rule: Rule, device: str | None) -> None:
-    """Make sure that the last burst in the history is the one that covers this moment."""
+    """Starts a new burst in the history, unless the last burst covers this moment."""
     line = node.timeline
     quiet = seconds(book.policy.quiet)
     bursts = node.history.setdefault(history_key(book, rule, device), [])
@@ -30,7 +30,9 @@ def begin_burst(book: Rulebook, node: Node, draft: Draft, rule: Rule, device: st
     ):
         return
     if len(bursts) >= MAX_OCCURRENCES:
-        bursts[:] = [one for spell in _by_clock(bursts) for one in _fold(book, line, rule, spell, device)]
+        bursts[:] = [
+            one for series in _by_clock(bursts) for one in _merge_bursts(book, line, rule, series, device)
+        ]
     if len(bursts) >= MAX_OCCURRENCES:
         oldest = bursts.pop(0)
         if oldest.finding in node.drafts:
@@ -44,10 +46,10 @@ def note(names: list[str], name: str | None) -> None:
 
 
 def job_of(process: Process) -> str | None:
-    """What makes two faults the work of different jobs.
+    """Returns a name that tells one job from another, for rules that count jobs.
 
-    Someone who is debugging submits the same program again and again, each time under a new Slurm id.
-    So where we know who ran what, that is the job.
+    Someone who is debugging submits the same program many times, each under a new Slurm id. So where the
+    user is known, the same user and program count as one job.
     """
     if process.user and not (process.job or "").startswith(("pod:", "unit:", "shared:")):
         return f"{process.name or 'a program'} of {process.user}"
@@ -55,20 +57,20 @@ def job_of(process: Process) -> str | None:
 
 
 def occurrences(book: Rulebook, node: Node, draft: Draft, rule: Rule, device: str | None) -> list[Occurrence]:
-    """In order, on whichever clock shows the most: a bug report tells one story on several."""
+    """Returns the occurrences in order, on the clock that shows most. A bug report has several clocks."""
     bursts = node.history.get(history_key(book, rule, device), [])
-    folded = (_fold(book, node.timeline, rule, spell, device) for spell in _by_clock(bursts))
+    merged = (_merge_bursts(book, node.timeline, rule, series, device) for series in _by_clock(bursts))
     return max(
-        folded, key=lambda spell: (sum(one.finding == draft.id for one in spell), len(spell)), default=[]
+        merged, key=lambda series: (sum(one.finding == draft.id for one in series), len(series)), default=[]
     )
 
 
-def returns(book: Rulebook, line: Timeline, draft: Draft, rule: Rule, spell: list[Occurrence]) -> int:
-    """The longest run of returns, each soon enough after the last, that ends in this finding."""
+def returns(book: Rulebook, line: Timeline, draft: Draft, rule: Rule, series: list[Occurrence]) -> int:
+    """Counts the longest run of returns that ends in this finding, each within `returns_within`."""
     reach = seconds(book.policy.returns_within)
     needs_remedy = not book.class_of(rule).every_burst_counts
     run = longest = 0
-    for before, after in pairwise(spell):
+    for before, after in pairwise(series):
         if after.start - before.end > reach:
             run = 0
         elif not needs_remedy or line.between(after.clock, before.end, after.start, draft.device):
@@ -79,29 +81,29 @@ def returns(book: Rulebook, line: Timeline, draft: Draft, rule: Rule, spell: lis
 
 
 def _by_clock(bursts: Iterable[Occurrence]) -> Iterable[list[Occurrence]]:
-    spells = defaultdict(list)
+    by_clock = defaultdict(list)
     for burst in sorted(bursts, key=lambda burst: burst.start):
-        spells[burst.clock].append(burst)
-    return spells.values()
+        by_clock[burst.clock].append(burst)
+    return by_clock.values()
 
 
-def _fold(
-    book: Rulebook, line: Timeline, rule: Rule, spell: list[Occurrence], device: str | None
+def _merge_bursts(
+    book: Rulebook, line: Timeline, rule: Rule, series: list[Occurrence], device: str | None
 ) -> list[Occurrence]:
-    """A fault that needs a reset is one occurrence until it has had one, however long it falls silent."""
+    """Merges bursts into occurrences. A fault that needs a reset is one occurrence until it gets one."""
     lasting = rule.action in LADDER and not book.class_of(rule).every_burst_counts
     quiet = float("inf") if lasting else seconds(book.policy.quiet)
-    folded: list[Occurrence] = []
-    for burst in spell:
-        if folded and _one_occurrence(line, folded[-1], burst, quiet, device):
-            last = folded[-1]
+    merged: list[Occurrence] = []
+    for burst in series:
+        if merged and _one_occurrence(line, merged[-1], burst, quiet, device):
+            last = merged[-1]
             places = sorted({*last.places, *burst.places})[:MAX_NAMES]
-            folded[-1] = replace(
+            merged[-1] = replace(
                 last, end=max(last.end, burst.end), jobs=last.jobs or burst.jobs, places=places
             )
         else:
-            folded.append(burst)
-    return folded
+            merged.append(burst)
+    return merged
 
 
 def _one_occurrence(

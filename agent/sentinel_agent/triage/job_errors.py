@@ -14,7 +14,7 @@ from sentinel_shared.vocabulary import PASSING
 
 
 def add(book: Rulebook, node: Node, seen: Observation, failure: Failure) -> None:
-    """`seen.place` names the run. What is said of a run last is what holds of it."""
+    """Records a failure. `seen.place` names the run, and a run's latest failure replaces its earlier one."""
     own = [error for error in node.job_errors if error.process == seen.process]
     before = next((error for error in own if error.run == seen.place), None)
     if before and (before.occurrences == 1 or _name(before.failure) == _name(failure)):
@@ -84,7 +84,7 @@ def _name(failure: Failure) -> str:
 
 
 def _since(then: Stamp, now: Stamp) -> float:
-    """Negative if we cannot tell."""
+    """Returns the seconds between two stamps, or a negative number if they cannot be compared."""
     if then.boot and then.boot == now.boot and then.uptime is not None and now.uptime is not None:
         return now.uptime - then.uptime
     return -1 if then.wall is None or now.wall is None else now.wall - then.wall

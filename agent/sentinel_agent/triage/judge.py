@@ -1,4 +1,4 @@
-"""Turns a draft into a finding: applies the rules, climbs the ladder, and lays out the evidence."""
+"""Turns a draft into a finding: applies the rules, escalates a returning fault and lists the evidence."""
 
 from collections.abc import Iterator
 
@@ -25,9 +25,9 @@ class _Match(Struct, frozen=True):
 
 def judge(book: Rulebook, node: Node, draft: Draft) -> Finding:
     lead = book.meaning(draft.lead)
-    spell = history.occurrences(book, node, draft, lead, draft.device)
-    # Only a fault that called for a remedy can be said to have outlasted one.
-    returns = history.returns(book, node.timeline, draft, lead, spell) if lead.drain else 0
+    occurrences = history.occurrences(book, node, draft, lead, draft.device)
+    # Returns are counted only for a fault that drains, because no other one calls for a remedy.
+    returns = history.returns(book, node.timeline, draft, lead, occurrences) if lead.drain else 0
     matches = sorted(
         _matches(book, node, draft, returns), key=lambda found: _rank(book, draft, found), reverse=True
     )
@@ -40,7 +40,7 @@ def judge(book: Rulebook, node: Node, draft: Draft) -> Finding:
         title=book.name_of(draft.lead),
         failure_class=lead.failure_class,
         verdict=_verdict(book, node, draft, matches, returns),
-        occurrences=max(1, draft.forgotten + sum(one.finding == draft.id for one in spell)),
+        occurrences=max(1, draft.forgotten + sum(one.finding == draft.id for one in occurrences)),
         first=_extreme([tally.first for tally in own], latest=False),
         last=_extreme([tally.last for tally in own], latest=True),
         evidence=tuple(_evidence(book, tally) for tally in own + cited),
@@ -58,9 +58,9 @@ def judge(book: Rulebook, node: Node, draft: Draft) -> Finding:
 
 
 def _matches(book: Rulebook, node: Node, draft: Draft, returns: int) -> Iterator[_Match]:
-    """For each signal, the rules whose conditions hold, or else what the signal means alone."""
-    standing = [tally for tally in draft.tallies.values() if not tally.withdrawn]
-    for tally in standing or draft.tallies.values():
+    """Yields for each signal the rules whose conditions hold, or else its unconditional rule."""
+    active = [tally for tally in draft.tallies.values() if not tally.withdrawn]
+    for tally in active or draft.tallies.values():
         found = []
         if rules := book.conditional(tally.signal):
             seen = _surroundings(book, node, draft, tally, returns)
@@ -98,7 +98,7 @@ def _surroundings(book: Rulebook, node: Node, draft: Draft, tally: Tally, return
 
 
 def _neighbours(node: Node, draft: Draft) -> Iterator[Tally]:
-    """Signals of the other findings on this device that have had no remedy in between."""
+    """Yields the signals of other findings on this device, unless a remedy came between them."""
     for other in node.drafts.values():
         if other is draft or (other.device, other.clock) != (draft.device, draft.clock) or other.historic:
             continue
@@ -109,12 +109,12 @@ def _neighbours(node: Node, draft: Draft) -> Iterator[Tally]:
 
 
 def _cited(node: Node, draft: Draft, rule: Rule) -> list[Tally]:
-    """A verdict that leans on another finding shows that one's evidence too."""
+    """Returns the evidence of the other findings that a rule's `nearby` condition relied on."""
     if not (rule.when and rule.when.nearby):
         return []
     wanted = rule.when.nearby.signals
-    leaned_on = {id(tally) for tally in _neighbours(node, draft) if among([tally.signal], wanted)}
-    drafts = [other for other in node.drafts.values() if leaned_on & set(map(id, other.tallies.values()))]
+    relied_on = {id(tally) for tally in _neighbours(node, draft) if among([tally.signal], wanted)}
+    drafts = [other for other in node.drafts.values() if relied_on & set(map(id, other.tallies.values()))]
     return [tally for other in drafts for tally in other.tallies.values()][:MAX_REASONS]
 
 
@@ -126,7 +126,7 @@ def _verdict(book: Rulebook, node: Node, draft: Draft, matches: list[_Match], re
     if rule.drain and not counts_itself and climb(action, returns) is not action:
         action, source, name = climb(action, returns), Source.RULE, advice.LADDER_RULE
         reasons.insert(0, advice.climbed(book, rule.action, f"It came back after {_remedies(returns)}"))
-    # A symptom can raise the action, but it is the cause that says who is to blame.
+    # A symptom can raise the action, but the blame comes from the cause.
     blames = (
         found.rule.blame for found in matches if found.rule.drain and not book.class_of(found.rule).symptom
     )
@@ -144,7 +144,7 @@ def _verdict(book: Rulebook, node: Node, draft: Draft, matches: list[_Match], re
 
 
 def _resets(matches: list[_Match]) -> tuple[str, ...] | None:
-    """The GPUs that need a reset. None if a switch does, since then all GPUs and switches do."""
+    """Returns the GPUs that need a reset, or None if a switch does, since that resets all of them."""
     tallies = [found.tally for found in matches if found.rule.action is Action.RESET_GPU]
     if any(code_of(tally.signal, "sxid") for tally in tallies):
         return None

@@ -1,4 +1,4 @@
-"""Ranks findings by what they ask of their node. Whatever is short of room gives up the lowest first."""
+"""Ranks findings by urgency. A store or queue that is full drops the least urgent first."""
 
 from enum import IntEnum
 

@@ -1,7 +1,7 @@
-"""Puts a node's stamps on a line where spans can be measured, and remembers its boots and resets.
+"""Places a node's time stamps on one axis where spans can be measured, and records its boots and resets.
 
-Saved logs overlap, repeat themselves and come in any order, so nothing here assumes that time only moves
-forward. Times on different clocks are never compared: that could miss a repeat, but cannot invent one.
+Saved logs overlap, repeat themselves and come in any order, so time may move backwards. Times on different
+clocks are never compared. That can miss a repeat, but it cannot invent one.
 """
 
 from datetime import UTC, datetime
@@ -18,7 +18,7 @@ MAX_UPTIMES = 512
 _UPTIME = "uptime"
 # Lines from different CPUs can be this far out of order, in seconds.
 _JITTER = 2.0
-# Orders lines that have no time at all.
+# The step in seconds that keeps lines with no time stamp in order.
 _INSTANT = 1e-5
 
 
@@ -32,14 +32,14 @@ class Mark(Struct, frozen=True):
 
 
 class Timeline(Struct):
-    # Where the latest stamp fell.
+    # The clock and the position of the latest stamp.
     clock: str = ""
     now: float = 0.0
     marks: list[Mark] = []
     # When each boot began, by its id.
     boots: dict[str, float] = {}
-    # For logs that give only uptime: when the current boot began, the latest uptime, the end of the line
-    # so far, and the boot of each of the first few uptimes, by which a second copy is recognised.
+    # For logs that give only uptime: when the current boot began, the latest uptime, the furthest position
+    # so far, and the boot of each of the first few uptimes, which identify a second copy of the same lines.
     origin: float = 0.0
     uptime: float = 0.0
     horizon: float = 0.0
@@ -52,7 +52,7 @@ class Timeline(Struct):
                 self._begin_boot(stamp.boot, None if wall is None else wall - uptime, live)
             self.clock, self.now = Dating.UTC, self.boots[stamp.boot] + uptime
         elif wall is not None:
-            # The uptime says when this line's boot began. After the line before, that is news.
+            # The uptime shows when this line's boot began. If that is after the last line, the node rebooted.
             if uptime is not None and (stamp.dating != self.clock or not wall - uptime <= self.now <= wall):
                 self.mark(Mark(Remedy.BOOT, stamp.dating, wall - uptime))
             self.clock, self.now = stamp.dating, wall
@@ -62,9 +62,9 @@ class Timeline(Struct):
             self.now += _INSTANT
 
     def place(self, stamp: Stamp, clock: str, near: float) -> float | None:
-        """Where a stamp would fall on this clock, without moving on to it. None if we cannot tell.
+        """Returns a stamp's position on this clock without advancing to it, or None if that is unknown.
 
-        A time with no zone is taken as it stands, and one with no year as being in the year of `near`.
+        A time with no zone is taken as it stands, and one with no year is placed in the year nearest `near`.
         """
         if clock == Dating.UTC and stamp.boot in self.boots and stamp.uptime is not None:
             return self.boots[stamp.boot] + stamp.uptime
@@ -83,7 +83,7 @@ class Timeline(Struct):
             del self.marks[:-MAX_MARKS]
 
     def between(self, clock: str, start: float, end: float, device: str | None) -> list[Mark]:
-        """Remedies that reached the device after `start`, up to and including `end`."""
+        """Returns the remedies that reached the device after `start`, up to and including `end`."""
         return [
             mark
             for mark in self.marks
@@ -106,7 +106,7 @@ class Timeline(Struct):
             if uptime in self.uptimes:
                 self.origin = self.uptimes[uptime]
             elif len(self.uptimes) < MAX_UPTIMES or uptime < next(reversed(self.uptimes)):
-                # Past what we remember we cannot tell a reboot from a copy, and do not claim one.
+                # Beyond the remembered uptimes, a reboot looks like a second copy, so none is recorded.
                 self.origin = self.horizon + 1
                 self.mark(Mark(Remedy.BOOT, _UPTIME, self.origin))
         if len(self.uptimes) < MAX_UPTIMES:

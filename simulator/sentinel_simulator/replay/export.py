@@ -22,7 +22,7 @@ MAX_LINES = 100
 
 
 def findings(path: Path) -> dict[Origin, list[Finding]]:
-    """Each as it last stood. Drills, and the aggregator's own findings, have no evidence to replay."""
+    """Returns the last revision of each finding. Drills and the aggregator's own have nothing to replay."""
     found: dict[Origin, list[Finding]] = {}
     with path.open("rb") as file:
         for table, row in backup.rows(file, str(path)):
@@ -39,7 +39,7 @@ def findings(path: Path) -> dict[Origin, list[Finding]]:
 
 
 def episode(finding: Finding) -> Episode:
-    # A verdict also shows the evidence of an earlier finding that it leans on, which is that one's to replay.
+    # Evidence that a verdict cites from an earlier finding is replayed with that finding, not this one.
     own = [one for one in finding.evidence if (one.first.wall or 0) >= (finding.first.wall or 0)]
     seen = [one for evidence in own for one in _observations(finding, evidence)]
     first, last = finding.first, finding.last
@@ -75,7 +75,7 @@ def _midway(first: float | None, last: float | None) -> float | None:
 
 
 def _observations(finding: Finding, evidence: Evidence) -> Iterator[Observation]:
-    """A window keeps the times of only the first and the last line. The rest are put with the last."""
+    """A window keeps the times of only the first and last lines, so the rest get the last one's time."""
     lines = evidence.lines or ("",)
     count = min(evidence.count, MAX_LINES)
     for position in range(count):

@@ -22,7 +22,7 @@ def test_a_sites_rule_loaded_on_sighup_turns_a_lustre_eviction_into_an_incident(
         host.printk("Lustre: Mounted scratch-client", EVICTED)
         [finding] = host.until(lambda status: status.findings).findings
         assert (finding.verdict.rule, finding.device) == ("lustre-evicted", "scratch-OST0003")
-        [incident] = eventually(lambda: centre.get("/incidents")["rows"])
+        [incident] = eventually(lambda: centre.get("/incidents")["items"])
         shown = str(centre.get(f"/incidents/{incident['id']}"))
     assert incident["action"] == "NEEDS_HUMAN_REVIEW"
     assert "Lustre evicted this client" in shown and EVICTED in shown and "lfs check servers" in shown

@@ -10,7 +10,6 @@ from sentinel_agent.parsers import job_log
 from sentinel_shared import chunks
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import Action, Blame
-from sentinel_shared.workload.classifier import classify
 from support import logs
 from support.logs import A, B, at, xid
 from support.outputs import (
@@ -22,6 +21,7 @@ from support.outputs import (
     READY,
     TOO_LONG,
     WRAPPER,
+    classify,
     launch,
     logged,
     scanned,

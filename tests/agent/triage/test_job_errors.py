@@ -6,9 +6,8 @@ from sentinel_agent.triage.engine import Engine
 from sentinel_shared.findings import Ending, FindingState
 from sentinel_shared.observations import Gpu, Notice, Observation, Process, Sample, Stamp
 from sentinel_shared.readings import Reading
-from sentinel_shared.workload.classifier import classify
 from support.logs import BOOK, START, A, B
-from support.outputs import ECC, ILLEGAL, KV, NEW, WRAPPER
+from support.outputs import ECC, ILLEGAL, KV, NEW, WRAPPER, classify
 
 UNIT = "unit:vllm.service"
 
