@@ -1,8 +1,8 @@
 """Finds the lines that matter in a saved log of any size with one keyword search, and skips the rest."""
 
 import io
-from collections.abc import Callable, Generator, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Generator, Iterable, Iterator
+from operator import itemgetter
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
@@ -18,6 +18,14 @@ _JOB_HINTS = (
     *("Error: ", "Traceback (", ", line ", ".py:", "CUDA", "NCCL"),
     *("what():", "Segmentation fault", "kill event"),
 )
+FIXED_KEYWORDS = (*LOG_KEYWORDS, *_JOB_HINTS)
+_FIRST_HINT, _OF_RULE = len(LOG_KEYWORDS), -1
+# The library searches for up to 64 words with SIMD, about ten times faster than for more. So the rules'
+# keywords are searched in groups, unless there are so many groups that one slow pass is quicker.
+_GROUP, _MAX_GROUPS = 60, 8
+# For words with few distinct first bytes, the library picks a search that is far slower on common letters.
+# These four words, which are not UTF-8, keep it from doing so.
+_PADDING = [bytes([byte]) * 8 for byte in range(0xF8, 0xFC)]
 _DIVIDER = HOST_DIVIDER.encode()
 # A line with one of these starts depends on the line above: a continuation, or a `dmesg -H` offset.
 _DEPENDENT = (b" ", b"\t", b"[  +", b"[ +")
@@ -26,35 +34,42 @@ _DEPENDENT = (b" ", b"\t", b"[  +", b"[ +")
 OnChunk = Callable[[bytes, int, list[int]], None]
 
 
-@lru_cache(maxsize=4)
-def _automaton(keywords: tuple[str, ...]) -> tuple[BytesAhoCorasick, int]:
-    """Returns one search for all keywords and job hints, and the index of the first hint."""
-    own = [word for word in keywords if not any(known in word for known in KEYWORDS)]
-    # Matches do not overlap, so a keyword that begins inside a hint is also listed with the hint's start.
-    overlaps = [
-        hint[:at] + word
-        for word in own
-        for hint in _JOB_HINTS
-        for at in range(1, len(hint))
-        if word.startswith(hint[at:]) or hint.startswith(word, at)
-    ]
-    words = [word.encode() for word in (*LOG_KEYWORDS, *own, *overlaps, *_JOB_HINTS)]
-    return BytesAhoCorasick(words, MatchKind.LeftmostFirst, Implementation.DFA), len(words) - len(_JOB_HINTS)
+def _automaton(words: Iterable[bytes]) -> BytesAhoCorasick:
+    return BytesAhoCorasick(list(words), MatchKind.LeftmostFirst, Implementation.DFA)
+
+
+_SEARCH = _automaton(word.encode() for word in FIXED_KEYWORDS)
+
+
+def _rule_searches(rules: LineRules) -> list[BytesAhoCorasick]:
+    keywords = {rule.keyword for rule in rules.values()}
+    # A line with a keyword that contains one of the parser's is found already.
+    words = sorted(word.encode() for word in keywords if not any(known in word for known in KEYWORDS))
+    if len(words) > _GROUP * _MAX_GROUPS:
+        return [_automaton(words)]
+    return [_automaton([*words[at : at + _GROUP], *_PADDING]) for at in range(0, len(words), _GROUP)]
+
+
+def _hits(data: bytes, searches: list[BytesAhoCorasick]) -> list[tuple[int, int, int]]:
+    """Returns the index, start and end of each match, in order. A rule's keyword has the index `_OF_RULE`."""
+    hits = _SEARCH.find_matches_as_indexes(data)
+    more = [(_OF_RULE, *hit[1:]) for search in searches for hit in search.find_matches_as_indexes(data)]
+    return sorted(hits + more, key=itemgetter(1)) if more else hits
 
 
 def relevant_lines(file: io.BufferedReader, rules: LineRules, on_chunk: OnChunk) -> Iterator[str]:
     """Yields each line that has a keyword, preceded by the line that it depends on, if there is one."""
-    automaton = _automaton(tuple(rule.keyword for rule in rules.values()))
+    searches = _rule_searches(rules)
     carried, damage = b"", None
     try:
         for chunk in chunks(file):
             data = carried + chunk
-            cut, hints = yield from _search(data, _last_record(data), *automaton)
+            cut, hints = yield from _search(data, _last_record(data), searches)
             carried = data[cut:]
             on_chunk(data, cut, hints)
     except CutShort as error:
         damage = error
-    cut, hints = yield from _search(carried, len(carried), *automaton)
+    cut, hints = yield from _search(carried, len(carried), searches)
     on_chunk(carried, cut, hints)
     if damage:
         raise damage
@@ -80,22 +95,22 @@ def _parent(data: bytes, start: int, floor: int) -> int:
 
 
 def _search(
-    data: bytes, cut: int, automaton: BytesAhoCorasick, first_hint: int
+    data: bytes, cut: int, searches: list[BytesAhoCorasick]
 ) -> Generator[str, None, tuple[int, list[int]]]:
     """Yields the records that start before `cut`. Returns where the next search begins, and the hints."""
     done, hints = 0, []
-    for index, hit, _ in automaton.find_matches_as_indexes(data):
+    for index, hit, _ in _hits(data, searches):
         if hit < done:
             continue
         if hit >= cut:
             break
-        if index >= first_hint:
+        if index >= _FIRST_HINT:
             hints.append(hit)
             continue
         start, end = data.rfind(b"\n", 0, hit) + 1, _end(data, hit)
         line = data[start:end]
         # A job can print a rule's keyword too, and that must not hide the job's own error.
-        if index >= len(LOG_KEYWORDS) and any(hint.encode() in line for hint in _JOB_HINTS):
+        if index == _OF_RULE and any(hint.encode() in line for hint in _JOB_HINTS):
             hints.append(hit)
         if line.startswith(_DEPENDENT) and (parent := _parent(data, start, done)) >= done and parent < start:
             heading = data[parent : _end(data, parent)]

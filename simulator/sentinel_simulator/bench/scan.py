@@ -1,4 +1,4 @@
-"""How fast `sentinel-agent scan` reads, beside grep on the same file in the same run."""
+"""Measures how fast `sentinel-agent scan` reads, beside grep on the same file in the same run."""
 
 import json
 import os
@@ -8,12 +8,14 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from statistics import median
 
 from msgspec import Struct
 
+from sentinel_agent.sources.saved import FIXED_KEYWORDS
+from sentinel_shared.rulebook import Rulebook
 from sentinel_simulator.figures import Figure
 from sentinel_simulator.standin.processes import command
 
@@ -40,18 +42,28 @@ _FLOOD = (
     "NVRM: Xid (PCI:0000:17:00): 95, pid={0}, name=python3, Uncontained: "
     "LTC TAG (0x2, {1:#x}). RST: Yes, D-RST: No"
 )
+# Twenty subsystems and ten faults make the keywords of 200 rules, many of which begin as the noise does.
+_SUBSYSTEMS = (
+    *("LustreError", "LNetError", "nfs", "mlx5_core", "nvme", "EXT4-fs", "XFS", "EDAC", "mce", "ib_core"),
+    *("watchdog", "bonding", "megaraid_sas", "ipmi_si", "DMAR", "AMD-Vi", "ceph", "beegfs", "ice", "audit"),
+)
+_FAULTS = (
+    *("timed out", "link down", "I/O error", "reset failed", "not responding"),
+    *("firmware fault", "corruption", "overheated", "was evicted", "queue stalled"),
+)
 _START = datetime(2026, 3, 2)
-# Runs a command from a small process: a child's peak memory starts from that of its parent.
+# A child's peak memory starts from its parent's, so each command is started from this small process.
 _MEASURE = (
     "import os, sys, time; began = time.perf_counter(); pid = "
     "os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ);"
     "_, status, usage = os.wait4(pid, 0); print(time.perf_counter() - began, "
-    "usage.ru_maxrss, file=sys.stderr); sys.exit(bool(status))"
+    "usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=sys.stderr); sys.exit(bool(status))"
 )
 
 
 class _Run(Struct, frozen=True):
     seconds: float
+    cpu_seconds: float
     megabytes: float
     output: bytes
 
@@ -60,7 +72,12 @@ def run(quick: bool) -> list[Figure]:
     size, lines, repeats = (100, 200_000, 3) if quick else (500, 800_000, 5)
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
-        return [*_big_log(log, size, repeats), *_floods(log, lines), *_small_log(log)]
+        return [
+            *_big_log(log, size, repeats),
+            *_many_rules(log, size),
+            *_floods(log, lines),
+            *_small_log(log),
+        ]
 
 
 def _big_log(log: Path, megabytes: int, repeats: int) -> Iterator[Figure]:
@@ -78,6 +95,46 @@ def _big_log(log: Path, megabytes: int, repeats: int) -> Iterator[Figure]:
         "scan's share of grep's speed", 100 * grep / scan, "%", at_least=40 if megabytes >= 500 else None
     )
     yield Figure("scan's peak memory", max(pair[1].megabytes for pair in pairs), "MB", at_most=60)
+
+
+def _many_rules(log: Path, megabytes: int) -> Iterator[Figure]:
+    """Scans the big log with 200 `line` rules loaded. One line for each rule is added, and must be found."""
+    keywords = [f"{subsystem}: {fault}" for subsystem, fault in product(_SUBSYSTEMS, _FAULTS)]
+    rules, listed = log.with_name("rules"), log.with_name("keywords")
+    rules.mkdir()
+    (rules / "site.yaml").write_text(json.dumps({"rules": [_rule(*one) for one in enumerate(keywords)]}))
+    # grep gets every word that scan searches for.
+    listed.write_text("\n".join([*FIXED_KEYWORDS, *(one.keyword for one in Rulebook(rules).lines.values())]))
+    with log.open("a") as file:
+        file.writelines(
+            f"Apr 01 00:00:00 host-{n} kernel: {word} on dev0\n" for n, word in enumerate(keywords)
+        )
+    pairs = [
+        (_measure("grep", "-cFf", str(listed), str(log)), _scan(log, "--rules", str(rules))) for _ in range(3)
+    ]
+    fired = {finding["rule"] for finding in json.loads(pairs[0][1].output)["findings"]}
+    if not fired >= {f"line-{number}" for number in range(len(keywords))}:
+        raise RuntimeError("scan missed the line of a rule")
+    grep, scan = (median(pair[side].cpu_seconds for pair in pairs) for side in (0, 1))
+    yield Figure("200 line rules: grep -F", megabytes / grep, "MB/s", note="median of 3, CPU time")
+    yield Figure("200 line rules: scan", megabytes / scan, "MB/s", note="start-up included")
+    yield Figure(
+        "scan's share of grep -F's speed", 100 * grep / scan, "%", at_least=100 if megabytes >= 500 else None
+    )
+
+
+def _rule(number: int, keyword: str) -> dict[str, object]:
+    return {
+        "id": f"line-{number}",
+        "line": {"keyword": keyword, "pattern": rf"^{keyword} on (?P<device>\w+)"},
+        "action": "MONITOR",
+        "drain": False,
+        "blame": "unknown",
+        "confidence": 0.5,
+        "reason": "A rule for the benchmark.",
+        "source": "bench scan",
+        "examples": [{"given": [f"{keyword} on dev0"]}],
+    }
 
 
 def _floods(log: Path, lines: int) -> Iterator[Figure]:
@@ -106,7 +163,7 @@ def _small_log(log: Path) -> Iterator[Figure]:
 
 
 def _syslog(size: int) -> Iterator[str]:
-    """Blocks of 1,000 lines, one of them the driver's, from 16 hosts."""
+    """Yields blocks of 1,000 lines from 16 hosts. One line in each block is the driver's."""
     chance = random.Random(1)
     blocks = [
         "".join(
@@ -126,7 +183,7 @@ def _syslog(size: int) -> Iterator[str]:
 
 
 def _flood(distinct: int) -> Iterator[str]:
-    """11,000 lines a second, each with its own time."""
+    """Yields 11,000 Xid lines for each second, each with its own time stamp."""
     for number in range(10**9):
         moment = (_START + timedelta(seconds=number / 11_000)).isoformat(timespec="microseconds")
         message = _FLOOD.format(4000 + number % distinct, number % distinct)
@@ -140,12 +197,12 @@ def _write(log: Path, text: Iterator[str]) -> None:
         os.fsync(file.fileno())  # or the kernel would be writing it out while we measure
 
 
-def _scan(log: Path) -> _Run:
-    return _measure(command("sentinel-agent"), "scan", "--json", str(log))
+def _scan(log: Path, *options: str) -> _Run:
+    return _measure(command("sentinel-agent"), "scan", "--json", *options, str(log))
 
 
 def _measure(*arguments: str) -> _Run:
     line = [sys.executable, "-S", "-c", _MEASURE, *arguments]
     done = subprocess.run(line, capture_output=True, check=True, env=os.environ | {"LC_ALL": "C"})
-    took, kilobytes = done.stderr.split()[-2:]
-    return _Run(float(took), int(kilobytes) * 1024 / 1e6, done.stdout)
+    wall, cpu, kilobytes = done.stderr.split()[-3:]
+    return _Run(float(wall), float(cpu), int(kilobytes) * 1024 / 1e6, done.stdout)

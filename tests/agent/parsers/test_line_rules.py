@@ -11,6 +11,7 @@ from sentinel_agent.offline.scan import scan
 from sentinel_agent.parsers.kernel import KernelParser
 from sentinel_agent.triage.engine import Engine
 from sentinel_shared.errors import Refusal
+from sentinel_shared.numbers import read_numbers
 from sentinel_shared.rulebook import Rulebook
 from sentinel_simulator.replay import episodes, export
 from support.logs import BOOK, EVICTED, FORMS, NOW, at, lustre_rule, only, triage, xid
@@ -87,6 +88,14 @@ def test_a_process_that_prints_the_line_raises_nothing(tmp_path, prefix):
 @pytest.mark.parametrize("keyword", ["rror: 167-0", "Error", "LustreError: "])
 def test_a_keyword_is_found_where_it_overlaps_a_word_that_marks_a_jobs_error(tmp_path, keyword):
     assert scanned(load(tmp_path, rule(keyword)), tmp_path, at(0, EVICTED)) == ["mine"]
+
+
+@pytest.mark.parametrize("count", [130, 500])
+def test_every_keyword_of_many_rules_is_searched_for(tmp_path, count):
+    words = [f"fault {number:03}" for number in range(count)]
+    book = load(tmp_path, *(rule(word, word, [word], id=word.replace(" ", "-")) for word in words))
+    found = triage([at(0, word, f"gpu-{word[-3:]}") for word in words], book=book).findings
+    assert sorted(one.verdict.rule for one in found) == [word.replace(" ", "-") for word in words]
 
 
 def test_a_keyword_in_a_jobs_line_does_not_hide_the_jobs_error(tmp_path):
@@ -197,3 +206,4 @@ def test_patterns_that_would_backtrack_for_years_give_their_answer(tmp_path):
     assert KernelParser().read(text, book.lines) is None
     driver = f"NVRM: loading NVIDIA UNIX x86_64 Kernel Module  570.{'1' * 200}"
     assert only([driver, xid(31)], book=book).verdict.rule == "xid-31"
+    assert read_numbers([slow], [text]) == {}
