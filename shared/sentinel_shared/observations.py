@@ -1,4 +1,4 @@
-"""What goes into the triage engine: observations, and samples of a device's readings."""
+"""The inputs of the triage engine: observations, and samples of a device's readings."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -13,7 +13,7 @@ Count = Annotated[int, Meta(ge=0, lt=2**53)]
 
 
 class Dating(StrEnum):
-    """How much of its wall time a log stated. Times of different dating are never compared."""
+    """How complete a log's timestamp is. Times with different dating are never compared."""
 
     UTC = "utc"
     LOCAL = "local"  # no zone: kept as if it were UTC
@@ -28,7 +28,7 @@ class Stamp(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Process(Struct, frozen=True, omit_defaults=True, gc=False):
-    """Who was using the GPU. `job` is `slurm:ID`, `pod:UID`, `unit:NAME` or `shared:NAME`.
+    """A process that was using the GPU. `job` is `slurm:ID`, `pod:UID`, `unit:NAME` or `shared:NAME`.
 
     A Slurm job's ID is its number, or its SLUID where the number cannot be read.
     """
@@ -60,7 +60,7 @@ class Notice(StrEnum):
 
 
 class Observation(Struct, frozen=True, gc=False):
-    """One typed fact. `signal` is what happened, such as `xid-79`, `xid-94.reset` or `api-mismatch`."""
+    """A single event. `signal` names it, such as `xid-79`, `xid-94.reset` or `api-mismatch`."""
 
     signal: str
     stamp: Stamp
@@ -68,14 +68,14 @@ class Observation(Struct, frozen=True, gc=False):
     device: str | None = None
     node: str | None = None
     process: Process | None = None
-    # What the message says beyond its signal, in words: a link, a unit, the driver's version.
+    # Further text from the message, such as a link, a unit or the driver's version.
     detail: str | None = None
-    # Where on the chip it happened, for rules that ask whether a fault keeps to one place.
+    # The location on the chip, for rules that ask whether a fault always has the same one.
     place: str | None = None
-    # The log that it came from. Logs that name no host are kept apart by this.
+    # The log's name, which separates logs that name no host.
     log: str | None = None
     gpu: Gpu | None = None
-    # From before the agent was installed: it counts as history until a live signal confirms it.
+    # An event from before the agent was installed counts as history until a live signal confirms it.
     historic: bool = False
     # Set for an error in a job's own output.
     failure: Failure | None = None
@@ -90,7 +90,7 @@ class Sample(Struct, frozen=True, omit_defaults=True):
     node: str | None = None
     gpu: Gpu | None = None
     driver: str | None = None
-    # Words that go into the evidence when a reading fires, such as which links are down.
+    # Text that goes into the evidence when a reading fires, such as which links are down.
     details: dict[str, str] = {}
     processes: tuple[Process, ...] = ()
 

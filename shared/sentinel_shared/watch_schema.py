@@ -12,13 +12,13 @@ from sentinel_shared.readings import FLAGS, check_reading, devices_of
 
 class Measure(StrEnum):
     VALUE = "value"
-    RISE = "rise"  # since the poll before; a counter that falls has restarted from zero
+    RISE = "rise"  # since the previous poll; a counter that falls has restarted from zero
     PER_MINUTE = "per_minute"
     DROP = "drop"  # below the highest value that this device has shown
 
 
 class Watch(Strict, frozen=True):
-    """Turns a reading into a signal, which takes the rule's id as its name."""
+    """Turns a reading into a signal that is named after the rule's id."""
 
     reading: str
     at_least: float | None = None

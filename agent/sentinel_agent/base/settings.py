@@ -1,4 +1,4 @@
-"""The live agent's settings. docs/agent.md explains each."""
+"""The live agent's settings. The manual explains each."""
 
 import os
 from pathlib import Path
@@ -30,14 +30,13 @@ class AgentSettings(Struct, frozen=True, forbid_unknown_fields=True):
     exclude_adapters: Annotated[tuple[AdapterName, ...], Meta(max_length=64)] = ()
     kernel_log: Literal["auto", "journal", "kmsg"] = "auto"
     journal: str | None = None
-    # Services whose output is read for a workload's failures, and the name of the job that they make
-    # together with those of other nodes, if they do.
+    # Services whose output is read for workload failures. `shared_job` names their job if it spans nodes.
     units: Annotated[tuple[UnitName, ...], Meta(max_length=32)] = ()
     shared_job: NodeName | None = None
     kmsg: str = "/dev/kmsg"
     proc: str = "/proc"
     sys: str = "/sys"
-    # Rules count polls, and were written for this pace.
+    # Rules count polls, and were written for this interval.
     poll: Duration = "10s"
     # With its firmware stuck, the driver blocks for 6 s on each request and may still answer.
     deadline: Duration = "15s"
@@ -56,7 +55,7 @@ class AgentSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def name(self) -> str:
-        """The short host name unless one is set, as Slurm has it."""
+        """The setting `node`, or else the short host name, which is Slurm's default too."""
         return self.node or node_name(os.uname().nodename.partition(".")[0])
 
     @property
@@ -65,7 +64,7 @@ class AgentSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def read_settings(path: Path | None) -> AgentSettings:
-    """A file that was asked for must exist. The default one need not."""
+    """A file that is named must exist. Without the default file, the default settings apply."""
     if path is None and not DEFAULT_FILE.exists():
         return AgentSettings()
     return read_toml(path or DEFAULT_FILE, AgentSettings)

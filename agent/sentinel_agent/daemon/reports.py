@@ -1,4 +1,4 @@
-"""What the agent says about itself: to `status` and `check` on the node, and in its heartbeat."""
+"""Builds the agent's status for `status` and `check`, and its heartbeat for the aggregator."""
 
 from msgspec.structs import replace
 
@@ -34,7 +34,7 @@ def sources(agent: Agent) -> list[SourceHealth]:
 
 
 def doubts(agent: Agent) -> tuple[Doubt, ...]:
-    """Why the last round of polls was not clean. Of a faulty device, only its faults are listed."""
+    """Returns why the last round of polls was not clean. For a faulty GPU, only its faults are listed."""
     gpus, gauges = agent.inventory.gpus(), agent.memory.node.gauges
     host = gauges.get("")
     if not agent.polled or host is None or host.doubts is None:
@@ -57,7 +57,7 @@ def doubts(agent: Agent) -> tuple[Doubt, ...]:
 
 
 def status(agent: Agent, uplink: UplinkStatus, daemon: int | None) -> Status:
-    standing, beat = agent.engine.findings(), heartbeat(agent, uplink, 1)
+    findings, beat = agent.engine.findings(), heartbeat(agent, uplink, 1)
     return Status(
         node=agent.name,
         version=__version__,
@@ -67,15 +67,15 @@ def status(agent: Agent, uplink: UplinkStatus, daemon: int | None) -> Status:
         polled=agent.polled,
         pause=agent.pause,
         gpus=agent.inventory.gpus(),
-        findings=[finding for finding in standing if finding.state is FindingState.OPEN],
-        history=[finding for finding in standing if finding.state is FindingState.HISTORY],
+        findings=[finding for finding in findings if finding.state is FindingState.OPEN],
+        history=[finding for finding in findings if finding.state is FindingState.HISTORY],
         drills=[window.finding for window in agent.memory.drills],
         suspicions=_suspicions(agent) if agent.polled else [],
         reads_clean=beat.reads_clean,
         sources=list(beat.sources),
         uplink=uplink,
         rejected=agent.memory.rejected,
-        health=assess(beat, expectation.current(agent), _faults(standing)),
+        health=assess(beat, expectation.current(agent), _faults(findings)),
     )
 
 
@@ -113,7 +113,7 @@ def _faults(findings: list[Finding]) -> list[Doubt]:
 
 
 def _with_count(agent: Agent, doubt: Doubt) -> Doubt:
-    """A rule knows only how many GPUs are missing. A person who accepts that needs to see how many remain."""
+    """Adds the number of remaining GPUs to a doubt about missing ones, for an operator who may accept it."""
     watch = agent.rules.book.meaning(doubt.rule).watch if doubt.rule else None
     if doubt.condition is not Condition.FAULTY or not watch or watch.reading != Reading.GPUS_MISSING:
         return doubt

@@ -2,8 +2,8 @@
 
 Invariants:
 - The log's position, the engine's state and the windows are committed together, and only what is committed
-  is sent. So a kill at any moment loses nothing, and doubles nothing.
-- `step` never waits. Whoever calls it does, on `nvml.fd` and for as long as it says.
+  is sent. So a kill at any moment loses no finding and duplicates none.
+- `step` waits at most a moment for the sources. Its caller sleeps on `nvml.fd` for the time it returns.
 """
 
 from collections.abc import Callable, Iterable
@@ -34,9 +34,9 @@ from sentinel_shared.readings import Reading
 if TYPE_CHECKING:
     from sentinel_agent.monitor.unit_feed import UnitFeed
 
-# Seconds between commits when there is no window to commit: while lines come, and while only polls do.
-_SAVE_NEWS, _SAVE_POLLS = 1.0, 60.0
-# An event's line follows within milliseconds.
+# Seconds between commits when there is no window: while log lines arrive, and while there are only polls.
+_SAVE_LINES, _SAVE_POLLS = 1.0, 60.0
+# The kernel line for an NVML event follows it within milliseconds.
 _AFTER_EVENT = 0.01
 _LONGEST_WAIT = 2.5
 _MAX_JOBS = 256
@@ -52,13 +52,8 @@ class Agent:
         say: Callable[[str], None],
     ) -> None:
         settings, poll = source_set.settings, seconds(source_set.settings.poll)
-        self.settings, self.clock, self.rules, self.fallback_spool, self.say = (
-            settings,
-            clock,
-            rules,
-            fallback_spool,
-            say,
-        )
+        self.settings, self.clock, self.rules = settings, clock, rules
+        self.fallback_spool, self.say = fallback_spool, say
         self.name, self.home = settings.name, source_set.home
         self.memory = memory = restore(fallback_spool, self.name, clock())
         memory.node.state_id = memory.node.state_id or f"{clock().boot[:36]} {clock().uptime:.3f}"
@@ -70,7 +65,7 @@ class Agent:
         self.kernel_feed = KernelFeed(self.log, memory, self.engine, self._owners, self._reject)
         self.unit_feed: UnitFeed | None = None
         if settings.units:
-            # Most hosts follow none, and need not hold the classifier in memory.
+            # Imported late, because most hosts follow no unit and need not load the classifier.
             from sentinel_agent.monitor import unit_feed
 
             self.unit_feed = unit_feed.UnitFeed(settings, memory.followed, self.engine, self._reject)
@@ -81,13 +76,13 @@ class Agent:
         self.rounds = self.commits = 0
         # Jobs seen on a GPU since the last heartbeat.
         self.jobs: set[str] = set()
-        self._extra: list[Window] = []
+        self._drill_windows: list[Window] = []
         self._unsaved = True
-        self._saved_at = self._complained_at = -_SAVE_POLLS
-        self._told: dict[str, str] = {}
+        self._saved_at = self._rejection_logged_at = -_SAVE_POLLS
+        self._announced: dict[str, str] = {}
 
     def step(self) -> float:
-        """Does what is due, and returns the seconds until something will be."""
+        """Does the work that is due, and returns the seconds until more is."""
         now, memory, polling = self.clock(), self.memory, self.polling
         for event in polling.nvml.receive(now.uptime):
             polling.hurry(now.uptime)
@@ -108,18 +103,18 @@ class Agent:
         self.commit(now)
         if self.log.behind:
             return 0
-        wait = _AFTER_EVENT if memory.heard.waiting else _SAVE_NEWS if self._unsaved else _LONGEST_WAIT
+        wait = _AFTER_EVENT if memory.heard.waiting else _SAVE_LINES if self._unsaved else _LONGEST_WAIT
         if self.unit_feed:
             wait = min(wait, self.unit_feed.wait(now))
         return max(min(wait, polling.wait(now.uptime)), 0) if polls else wait
 
     def commit(self, now: Moment, force: bool = False) -> None:
-        windows, self._extra = self._extra + self._reporter.windows(now.wall, flush=force), []
+        windows, self._drill_windows = self._drill_windows + self._reporter.windows(now.wall, flush=force), []
         if not windows:
             windows = self._reporter.again(
                 self.fallback_spool.lacking(self._reporter.open_findings()), now.wall
             )
-        if windows or force or now.uptime - self._saved_at >= (_SAVE_NEWS if self._unsaved else _SAVE_POLLS):
+        if windows or force or now.uptime - self._saved_at >= (_SAVE_LINES if self._unsaved else _SAVE_POLLS):
             self.fallback_spool.commit(windows, wire.encode(self.memory), now.uptime)
             self.fallback_spool.note_boot(self.memory.log.position)
             self._saved_at, self._unsaved = now.uptime, False
@@ -131,8 +126,9 @@ class Agent:
         self.engine.use(self.rules.book)
 
     def let_go(self) -> None:
+        """Releases the GPUs, so that they can be reset or the driver unloaded."""
         self.polling.stop()
-        self.inventory.go_blind()
+        self.inventory.discard_readings()
         self.polled = False
 
     def note_reset(self, devices: Iterable[str | None]) -> None:
@@ -142,14 +138,14 @@ class Agent:
     def begin_drill(self, by: str) -> Window:
         window = drill.begin(self.name, by, self.clock())
         self.memory.drills.append(window)
-        self._extra.append(window)
+        self._drill_windows.append(window)
         return window
 
     def resolve(self, finding: str, why: Ending) -> bool:
         for window in self.memory.drills:
             if window.finding.id == finding:
                 self.memory.drills.remove(window)
-                self._extra.append(drill.end(window, why))
+                self._drill_windows.append(drill.end(window, why))
                 return True
         return self.engine.resolve(self.name, finding, why)
 
@@ -171,24 +167,26 @@ class Agent:
                 self._reject(error, f"a poll of {sample.device or 'the host'}")
             if len(self.jobs) < _MAX_JOBS:
                 self.jobs.update(process.job for process in sample.processes if process.job)
-        self.polling.look_again(polls, bool(samples[-1].readings.get(Reading.GPUS_MISSING)), now.uptime)
+        self.polling.restart_if_absent(
+            polls, bool(samples[-1].readings.get(Reading.GPUS_MISSING)), now.uptime
+        )
         self._unsaved |= count != self.memory.known.count
         self.polled |= polls.access is not Access.STARTING
         self.rounds += 1
 
     def _reject(self, error: Exception, record: str) -> None:
-        """One bad record costs one record, and a flood of them does not flood our own log."""
+        """Counts and skips a bad record. Logs at most one a minute, so that a flood cannot fill the log."""
         self.memory.rejected += 1
-        if (uptime := self.clock().uptime) - self._complained_at >= _SAVE_POLLS:
-            self._complained_at = uptime
+        if (uptime := self.clock().uptime) - self._rejection_logged_at >= _SAVE_POLLS:
+            self._rejection_logged_at = uptime
             self.say(f"rejected a record ({error}): {record[:200]}")
 
     def _announce(self, windows: list[Window]) -> None:
         for finding in (window.finding for window in windows):
-            news = headline(finding.verdict.action, finding.verdict.drain)
+            summary = headline(finding.verdict.action, finding.verdict.drain)
             if finding.state is not FindingState.OPEN:
-                news = f"{finding.state}. {finding.ending.text}" if finding.ending else finding.state
-            if self._told.pop(finding.id, None) != news:
-                self.say(f"finding {finding.id[:8]} ({finding.title}; {finding.device or 'host'}): {news}")
+                summary = f"{finding.state}. {finding.ending.text}" if finding.ending else finding.state
+            if self._announced.pop(finding.id, None) != summary:
+                self.say(f"finding {finding.id[:8]} ({finding.title}; {finding.device or 'host'}): {summary}")
             if finding.id in self.memory.sent:
-                self._told[finding.id] = news
+                self._announced[finding.id] = summary

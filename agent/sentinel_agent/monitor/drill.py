@@ -1,4 +1,4 @@
-"""The marked test finding. It never enters the engine, so it can neither drain nor leave a history."""
+"""The test finding of `sentinel-agent drill`. It bypasses the engine, so it cannot drain or add history."""
 
 import secrets
 
@@ -22,7 +22,7 @@ def begin(node: str, by: str, now: Moment) -> Window:
         Source.HUMAN,
         _NAME,
         (Statement(said, Source.HUMAN),),
-        (Step(f"Tell {by} that it reached you. It ends by itself after {LASTS / 60:.0f} minutes."),),
+        (Step(f"Tell {by} that the drill reached you. It ends after {LASTS / 60:.0f} minutes."),),
     )
     evidence = Evidence(_NAME, "Drill", None, 1, now.stamp, now.stamp, (said,))
     title = "DRILL: nothing is wrong with this node"

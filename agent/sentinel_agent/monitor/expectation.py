@@ -1,4 +1,4 @@
-"""What this node should have: read out of the agent's memory, and written back into it."""
+"""Converts between the agent's saved state and `Expected`, the hardware that this node should have."""
 
 from sentinel_agent.monitor.agent import Agent
 from sentinel_agent.triage.state import Gauge
@@ -15,10 +15,10 @@ def current(agent: Agent) -> Expected:
 
 
 def adopt(agent: Agent, theirs: Expected) -> None:
-    """Merges in the aggregator's copy, or a person's order. The node is not measured until the next poll."""
+    """Merges in the aggregator's or an operator's copy. The node is not measured until the next poll."""
     before, stated = current(agent), agent.settings.gpus
     expected = before.merged(theirs)
-    # The setting `gpus` is a person's order too.
+    # The setting `gpus` lowers the expectation, as an operator's `accept` does.
     if stated is not None and stated < expected.gpus:
         expected = expected.lowered({GPUS: stated})
     if expected == before:

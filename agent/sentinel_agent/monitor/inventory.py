@@ -1,4 +1,4 @@
-"""Turns a round of polls into samples, by what this host is known to have. It has no I/O."""
+"""Turns a round of polls into samples, using the devices that this host is known to have. No I/O."""
 
 from collections.abc import Callable, Iterator
 
@@ -27,7 +27,7 @@ _EXPLAINED = {
 
 
 class LinkCount(Struct):
-    """One counter over a GPU's links. Each link's can restart alone, so we add up their rises."""
+    """A counter summed over a GPU's links. It adds up rises, because one link's counter can restart alone."""
 
     total: int = 0
     last: dict[int, int] = {}
@@ -47,7 +47,7 @@ class Inventory:
     def __init__(self, known: KnownDevices, node: str, expected: int | None) -> None:
         self._known, self._node, self._expected = known, node, expected
         self._read: dict[str, GpuStatus] = {}
-        # The last that were read. They outlast a read of the host that is late.
+        # The host's last facts, which stay in use while a newer read is late.
         self._host = HostFacts()
         # For each source, the devices in its last poll.
         self._devices: dict[str, list[str]] = {}
@@ -65,8 +65,8 @@ class Inventory:
     def health(self) -> SourceHealth:
         return self._health
 
-    def go_blind(self) -> None:
-        """Until the next round, nothing that was read is current."""
+    def discard_readings(self) -> None:
+        """Marks every GPU as unread until the next round."""
         self._read, self._health = {}, SourceHealth(Nvml.name, SourceState.BLIND, Access.STARTING)
         # A reset retrains the links, and the errors that they count meanwhile are no fault.
         for counts in self._known.links.values():
@@ -76,35 +76,35 @@ class Inventory:
     def samples(
         self, polls: Round, sources: dict[str, Readings], stamp: Stamp, owner: Callable[[int], Process]
     ) -> list[Sample]:
-        """In the order that the engine needs: GPUs, ports, then the host."""
+        """Returns the samples in the order that the engine needs: GPUs, other devices, then the host."""
         if polls.access is not Access.STARTING:
             self._read = {}
         if isinstance(host := sources.get(Host.name), HostFacts):
             self._host = host
             sources = sources | {Host.name: replace(host, devices=self._ports(host))}
         polls = self._without_guests(polls)
-        own = self._host_readings(polls)
+        host_readings = self._host_readings(polls)
         details: dict[str, str] = {}
         samples = [self._gpu(one, one.gpu, polls, stamp, owner) for one in polls.polled if one.gpu]
         if polls.access is Access.OK:
-            samples += self._absent(polls, stamp, own, details)
+            samples += self._absent(polls, stamp, host_readings, details)
         if missing := [one.gpu.device for one in self._read.values() if one.state is GpuState.MISSING]:
             details[Reading.GPUS_MISSING] = f"last seen at {', '.join(missing)}"
         if stuck := next((g for g in self._known.slots.values() if g.index == polls.stuck is not None), None):
             details[Reading.NVML_HUNG] = f"while reading {stuck.device}"
         if polls.access is not Access.STARTING:
-            self._health = self._judge(polls, own, details)
-        samples += self._merge(sources, samples, own, stamp)
-        samples.append(Sample(stamp, own, None, self._node, driver=polls.driver, details=details))
+            self._health = self._nvml_health(polls, host_readings, details)
+        samples += self._merge(sources, samples, host_readings, stamp)
+        samples.append(Sample(stamp, host_readings, None, self._node, driver=polls.driver, details=details))
         return [*_earlier_tries(samples) * (polls.tries - 1), *samples]
 
     def _merge(
-        self, sources: dict[str, Readings], gpus: list[Sample], own: dict[str, float], stamp: Stamp
+        self, sources: dict[str, Readings], gpus: list[Sample], host_readings: dict[str, float], stamp: Stamp
     ) -> list[Sample]:
         """Adds the sources' readings to those of the GPUs and the host, and returns the other devices'."""
         devices: dict[str, dict[str, float]] = {}
         for name, readings in sources.items():
-            own |= readings.host
+            host_readings |= readings.host
             self._devices[name] = list(readings.devices)
             for device, values in readings.devices.items():
                 devices.setdefault(device, {}).update(values)
@@ -116,13 +116,13 @@ class Inventory:
         return [Sample(stamp, devices[device], device, self._node) for device in others]
 
     @property
-    def _with_guests(self) -> set[str]:
+    def _passed_through(self) -> set[str]:
         """The known slots whose GPU is handed to a virtual machine. They are not measured."""
         return self._known.slots.keys() & self._host.passed_through
 
     def _without_guests(self, polls: Round) -> Round:
         """NVML lists a GPU that has gone to a guest until NVML is started again."""
-        guests = self._with_guests
+        guests = self._passed_through
         gone = [one for one in polls.polled if one.gpu and one.gpu.device in guests]
         kept = [one for one in polls.polled if one not in gone]
         return replace(polls, polled=kept, listed=polls.listed - len(gone))
@@ -164,12 +164,12 @@ class Inventory:
             readings[Reading.NVML_HUNG] = float(polls.access is Access.HUNG)
         if polls.access is Access.OK:
             self._known.count = max(self._known.count, polls.listed)
-            here = polls.listed + len(self._with_guests)
+            here = polls.listed + len(self._passed_through)
             readings[Reading.GPUS_MISSING] = float(max(self._should_have - here, 0))
             readings[Reading.DRIVER_ABSENT] = readings[Reading.DRIVER_MISMATCH] = 0.0
         elif polls.access is Access.MISMATCH:
             readings[Reading.DRIVER_MISMATCH] = 1.0
-        elif polls.access is Access.NO_DRIVER and self._should_have > len(self._with_guests):
+        elif polls.access is Access.NO_DRIVER and self._should_have > len(self._passed_through):
             readings[Reading.DRIVER_ABSENT] = 1.0
         return readings
 
@@ -178,29 +178,32 @@ class Inventory:
         return self._known.count if self._expected is None else self._expected
 
     def _absent(
-        self, polls: Round, stamp: Stamp, own: dict[str, float], details: dict[str, str]
+        self, polls: Round, stamp: Stamp, host_readings: dict[str, float], details: dict[str, str]
     ) -> Iterator[Sample]:
-        """The slots that gave no answer. NVML cannot name a GPU that was lost before it started."""
+        """Handles the slots that gave no answer. NVML cannot name a GPU that was lost before it started."""
         if len(polls.polled) < polls.listed:
             return
-        known, guests = self._known, self._with_guests
+        known, guests = self._known, self._passed_through
         nameless = [one for one in polls.polled if one.gpu is None]
         silent = sorted({*known.slots, *(self._host.slots if nameless else ())} - self._read.keys() - guests)
-        own[Reading.GPU_LOST] = 0.0
+        host_readings[Reading.GPU_LOST] = 0.0
         if any(one.state is GpuState.OK for one in polls.polled):
-            own |= dict.fromkeys(_FAILURES, 0.0)
+            host_readings |= dict.fromkeys(_FAILURES, 0.0)
         if len(silent) == len(nameless) and len({(one.state, one.failure) for one in nameless}) == 1:
             for device in silent:
                 yield self._gpu(nameless[0], Gpu(device), polls, stamp, Process)
         elif nameless:
-            own[Reading.GPU_LOST] = float(any(one.state is GpuState.LOST for one in nameless))
+            host_readings[Reading.GPU_LOST] = float(any(one.state is GpuState.LOST for one in nameless))
             for one in polls.failing:
                 if one.failure and one.gpu is None:
-                    own[one.failure], details[one.failure] = 1.0, f"NVML's GPU {one.index}: {one.problem}"
-        elif own[Reading.GPUS_MISSING]:
+                    host_readings[one.failure], details[one.failure] = (
+                        1.0,
+                        f"NVML's GPU {one.index}: {one.problem}",
+                    )
+        elif host_readings[Reading.GPUS_MISSING]:
             self._read |= {device: GpuStatus(known.slots[device], GpuState.MISSING) for device in silent}
         else:
-            # Every GPU is here, so these have moved, or were removed or given away on purpose.
+            # No GPU is missing, so these have moved, or were removed or passed through on purpose.
             for device in [*silent, *(guests if polls.listed >= self._should_have else ())]:
                 del known.slots[device]
                 known.links.pop(device, None)
@@ -223,7 +226,9 @@ class Inventory:
             for port in known.ports
         }
 
-    def _judge(self, polls: Round, own: dict[str, float], details: dict[str, str]) -> SourceHealth:
+    def _nvml_health(
+        self, polls: Round, host_readings: dict[str, float], details: dict[str, str]
+    ) -> SourceHealth:
         if polls.access is not Access.OK:
             why = [_EXPLAINED.get(polls.access, polls.problem), details.get(Reading.NVML_HUNG)]
             return SourceHealth(
@@ -235,7 +240,7 @@ class Inventory:
             for state, count in (
                 (GpuState.LOST, states.count(GpuState.LOST)),
                 (GpuState.UNREADABLE, states.count(GpuState.UNREADABLE)),
-                (GpuState.MISSING, int(own[Reading.GPUS_MISSING])),
+                (GpuState.MISSING, int(host_readings[Reading.GPUS_MISSING])),
                 ("slow to answer", polls.listed - len(states)),
             )
             if count
@@ -244,7 +249,7 @@ class Inventory:
         state = SourceState.DEGRADED if troubles else SourceState.OK
         if not polls.listed or states.count(GpuState.UNREADABLE) == polls.listed:
             state = SourceState.BLIND
-        if guests := len(self._with_guests):
+        if guests := len(self._passed_through):
             troubles.append(f"{guests} handed to a virtual machine")
         if denied := sorted({what for one in polls.polled for what in one.not_permitted}):
             troubles.append(f"not permitted: {', '.join(denied)}")
@@ -252,7 +257,7 @@ class Inventory:
 
 
 def _earlier_tries(samples: list[Sample]) -> list[Sample]:
-    """What one earlier try of the same round showed: the same failures, and nothing else that is kept."""
+    """Returns the samples of an earlier try in this round, which hold only the failure flags."""
     return [
         replace(sample, readings={name: 1.0})
         for sample in samples

@@ -1,4 +1,4 @@
-"""All that the agent remembers across a restart. It is one record, committed with the windows it made."""
+"""The agent's state across restarts: one record, committed in the same transaction as its windows."""
 
 import msgspec
 from msgspec import Struct, field
@@ -18,7 +18,7 @@ from sentinel_shared.wire import DECODE_ERRORS
 
 
 class Followed(Struct):
-    """How far the units' output has been told of. `wall` is None until the first read."""
+    """How far the followed units' output has been reported. `wall` is None until the first read."""
 
     cursor: str | None = None
     wall: float | None = None
@@ -39,25 +39,25 @@ class Memory(Struct):
 
 
 def restore(fallback_spool: FallbackSpool, name: str, now: Moment) -> Memory:
-    """The saved memory, or a new one at a first start or after a loss."""
+    """Returns the saved state, or a new one at a first start or after a loss."""
     saved = fallback_spool.saved()
     if memory := recall(saved, name):
         return memory
     fallback_spool.damaged |= saved is not None
     last = fallback_spool.last_boot() if fallback_spool.damaged else None
     if last and last.boot not in (None, now.boot):
-        # The aggregator may have heard of nothing since that boot, so all of it is read as live.
+        # The aggregator may have received nothing since that boot, so the log from there is read as live.
         return Memory(Node(name, None, Timeline()), None, LogState(last))
     return blank(name, now, installed_before=fallback_spool.damaged)
 
 
 def recall(saved: bytes | None, name: str) -> Memory | None:
-    """None if there is nothing that can be used."""
+    """Decodes the saved state. Returns None if it is absent or damaged."""
     try:
         memory = msgspec.msgpack.decode(saved or b"", type=Memory)
     except (*DECODE_ERRORS, TypeError):
         return None
-    # The release that saved it may have known fewer shapes of secrets.
+    # Mask again, because the release that saved the state may have recognised fewer kinds of secrets.
     memory.node.job_errors, memory.node.ended = masked(memory.node.job_errors), masked(memory.node.ended)
     memory.sent = {key: masked(sent) if sent.finding.workload else sent for key, sent in memory.sent.items()}
     if memory.node.name != name:
@@ -67,6 +67,6 @@ def recall(saved: bytes | None, name: str) -> Memory | None:
 
 
 def blank(name: str, now: Moment, installed_before: bool) -> Memory:
-    """After a loss of state this boot's faults are live: to call them history would clear them."""
+    """Returns an empty state. After a loss, this boot's faults count as live, because history would clear."""
     began = Moment(now.wall - now.uptime, 0.0, now.boot)
     return Memory(Node(name, None, Timeline()), began if installed_before else now)

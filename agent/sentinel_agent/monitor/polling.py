@@ -1,12 +1,12 @@
-"""Paces the rounds of polls, and gathers each from NVML and the host."""
+"""Schedules the rounds of polls, and collects each round from NVML and the other sources."""
 
 from sentinel_agent.base.gpu_state import GpuState
 from sentinel_agent.sources.nvml.messages import Access
 from sentinel_agent.sources.nvml.supervisor import Nvml, Round
 from sentinel_agent.sources.protocol import Readings, ReadingSource
 
-# NVML lists the GPUs once, at its start. While one is absent, it is started again after this many polls.
-_LOOK_AGAIN = 6
+# NVML lists the GPUs only when it starts. While a GPU is absent, NVML is restarted after this many polls.
+_RESTART_AFTER = 6
 # As many polls as the rule `gpu-unreadable` waits for.
 _TRIES = 6
 # Seconds between checks of whether a slow source has finished the only round.
@@ -20,7 +20,7 @@ class Polling:
         # When the round under way is closed, finished or not.
         self._closes: float | None = None
         self._hurried = self._missing = False
-        # Set where no later round will come. A GPU that fails is then asked again within this round.
+        # Set by commands that poll only once. A GPU that fails is then retried within the round.
         self.only_round = False
         self._failing: set[int] = set()
         self._tries = 0
@@ -52,19 +52,19 @@ class Polling:
         return (self._retry or self._closes or self.due) - uptime
 
     def hurry(self, uptime: float) -> None:
-        """Brings the next poll forward. It adds none, because rules count polls to measure time."""
+        """Brings the next poll forward. No poll is added, because rules count polls to measure time."""
         self._hurried = self.due - uptime <= self._interval
 
-    def look_again(self, polls: Round, missing: bool, uptime: float) -> None:
+    def restart_if_absent(self, polls: Round, missing: bool, uptime: float) -> None:
         absent = missing or not polls.listed or any(one.state is not GpuState.OK for one in polls.polled)
-        # A GPU that is back from a guest counts as missing until NVML lists it, so that cannot wait.
-        due = uptime - self.nvml.started > _LOOK_AGAIN * self._interval or (missing and not self._missing)
+        # A GPU that is back from a guest counts as missing until NVML lists it, so restart at once.
+        due = uptime - self.nvml.started > _RESTART_AFTER * self._interval or (missing and not self._missing)
         self._missing = missing
         if polls.access is Access.OK and absent and due:
             self.nvml.stop()
 
     def stop(self) -> None:
-        """Lets go of the GPUs. The next step starts afresh."""
+        """Releases the GPUs. The next step starts afresh."""
         self.nvml.stop()
         self.due, self._closes, self._hurried, self._retry = 0.0, None, False, None
 

@@ -1,4 +1,4 @@
-"""Holds the rules in force. A site's mistake never leaves the agent without any."""
+"""Loads the rules. If a site's rules have an error, the previous or the built-in rules stay in force."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Everything of its host's that the agent touches. The simulator gives the same agent other senses."""
+"""The agent's access to its host. The simulator replaces this class to run the same agent."""
 
 from sentinel_agent.base.log_position import Position
 from sentinel_agent.base.settings import AgentSettings
@@ -17,7 +17,7 @@ from sentinel_shared.vocabulary import Origin
 
 
 def unit_jobs(settings: AgentSettings) -> dict[str, str]:
-    """Each followed unit, named as the journal has it, and the job that it is."""
+    """Maps each followed unit, under its name in the journal, to its job name."""
     names = (name if name.endswith((".service", ".scope")) else f"{name}.service" for name in settings.units)
     return {
         name: f"shared:{settings.shared_job}" if settings.shared_job else f"unit:{name}" for name in names

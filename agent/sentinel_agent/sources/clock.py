@@ -1,4 +1,4 @@
-"""Stamps the present, on the clock that the journal uses for its entries."""
+"""Gives the current time, on the same clocks that the journal uses for its entries."""
 
 import time
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from sentinel_shared.observations import Stamp
 
 
 class Moment(Struct, frozen=True, gc=False):
-    """A stamp with nothing missing. Every deadline of the agent is an uptime, which no clock step moves."""
+    """A `Stamp` with every field set. Deadlines use `uptime`, which setting the clock does not move."""
 
     wall: float
     uptime: float

@@ -19,7 +19,7 @@ def read(path: str, limit: int = 256) -> str:
 
 
 def text(path: str, limit: int = 256) -> str:
-    """Empty if the file cannot be read."""
+    """Returns an empty string if the file cannot be read."""
     try:
         return read(path, limit)
     except OSError:

@@ -1,4 +1,4 @@
-"""Reads what the host knows besides NVML: InfiniBand ports, Fabric Manager, and the driver's slots."""
+"""The source `host`: InfiniBand ports, Fabric Manager, and the PCI slots that the driver is bound to."""
 
 import re
 
@@ -14,7 +14,7 @@ from sentinel_shared.readings import SOURCES, Reading
 from sentinel_shared.terminal import counted
 
 _FABRIC_MANAGER = "nv-fabricmanage"  # the kernel keeps 15 characters of a name
-# Where the GPU Operator's driver has Fabric Manager's settings, and where its package does.
+# Fabric Manager's settings, under the GPU Operator's driver root or from its own package.
 _FABRIC_CONFIGS = [
     f"{root}/usr/share/nvidia/nvswitch/fabricmanager.cfg" for root in ("/run/nvidia/driver", "")
 ]
@@ -93,7 +93,7 @@ class Host(ReadingSource):
         return [function for name in vfio for function in listed(f"{drivers}/{name}") if address(function)]
 
     def _movable(self) -> list[str]:
-        """Every PCI function, unless the kernel shares RDMA devices, and so moves none to a namespace."""
+        """The PCI functions that a pod can take: all of them, or none if RDMA devices are shared."""
         shared = text(f"{self._settings.sys}/module/ib_core/parameters/netns_mode") == "Y"
         return [] if shared else listed(f"{self._settings.sys}/bus/pci/devices")
 
@@ -107,6 +107,7 @@ class Host(ReadingSource):
         return bool(self._bound_to("nvidia-nvswitch")) if chosen is None else chosen
 
     def _fabric_manager_down(self) -> bool | None:
+        """Returns None if the host's processes are not visible, because absence then proves nothing."""
         if self._fabric_manager and self._name_of(self._fabric_manager) == _FABRIC_MANAGER:
             return False
         # In a container, or under hidepid, the kernel's own threads are hidden along with the rest.

@@ -1,4 +1,4 @@
-"""Finds whose a process is. It never reads an environment, or the command line of a user's process."""
+"""Finds a process's user and job, without reading the environment or command line of a user's process."""
 
 import pwd
 import re
@@ -23,7 +23,7 @@ _SLURM_V1 = re.compile(r"/slurm[^\n]*?/job_(\d+)(?:/|$)", re.MULTILINE)
 _STEP_TITLE = re.compile(r"slurmstepd: \[([0-9]{1,10})\.")
 _POD = re.compile(r"kubepods[^\n]*?pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})")
 _UNIT = re.compile(r"/([^/\n]{1,200}\.(?:service|scope))(?=/|$)", re.MULTILINE)
-# A process's start is known only to the second, because the boot's is.
+# A process's start is known only to the second, because the boot time is.
 _SLACK = 2.0
 
 
@@ -48,14 +48,14 @@ def user_name(uid: int) -> str:
 
 
 class Owners:
-    """A process that faults is often gone before its line is read, so those seen at a poll are remembered."""
+    """Caches the processes seen at each poll, because a faulting one often exits before its line is read."""
 
     def __init__(self, proc: str, units: Mapping[str, str] | None = None, sys: str = "/sys") -> None:
-        """`units` has the job that each followed unit is."""
+        """`units` maps each followed systemd unit to its job name."""
         self._jobs = {f"unit:{unit}": job for unit, job in (units or {}).items()}
         psutil.PROCFS_PATH = self._proc = proc
         self._cgroups = f"{sys}/fs/cgroup"
-        # The job that each SLUID was found to be. It stays that job after its steps have ended.
+        # The job number for each SLUID (Slurm's unique job id), kept after the job's steps have ended.
         self._numbered: dict[str, str] = {}
         self._recent: dict[int, tuple[float, Process] | None] = {}
         self._earlier: dict[int, tuple[float, Process] | None] = {}
@@ -65,14 +65,14 @@ class Owners:
         return found[1] if found else Process(pid)
 
     def complete(self, named: Process, at: Moment) -> Process:
-        """Adds user and job to a line's process, unless its pid has since gone to another."""
+        """Adds user and job to a line's process, unless its pid has been reused since."""
         found = self._find(named.pid) if named.pid else None
         if found is None or found[0] > at.wall + _SLACK:
             return named
         return Process(named.pid, named.name or found[1].name, found[1].user, found[1].job)
 
     def age(self) -> None:
-        """Called at each poll."""
+        """Called at each poll. Drops the processes that were not looked up during the last two."""
         self._earlier, self._recent = self._recent, {}
 
     def _find(self, pid: int) -> tuple[float, Process] | None:

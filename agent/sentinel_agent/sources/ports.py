@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from sentinel_agent.sources.files import listed, read, text
 from sentinel_shared.readings import Reading
 
-# The kernel logs an error for each counter read that an adapter's firmware refuses. These errors end the
-# reads at once, and any other after `_TRIES` in a row.
+# The kernel logs an error for each counter read that an adapter's firmware refuses. So a counter is
+# skipped after one of these errors, or after `_TRIES` other errors in a row.
 _REFUSED = (errno.EINVAL, errno.EOPNOTSUPP)
 _TRIES = 3
 
@@ -45,7 +45,7 @@ class Ports:
         return ports, functions
 
     def uncounted(self) -> list[str]:
-        """The ports whose counter is left alone because it cannot be read."""
+        """The ports whose counter is skipped because it cannot be read."""
         return [port for port in self._states if self._failures.get(port, 0) >= _TRIES]
 
     def _readings(self, port: str, state: str, folder: str) -> dict[str, float]:

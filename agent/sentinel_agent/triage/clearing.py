@@ -1,4 +1,4 @@
-"""Decides whether a live finding's cause is provably gone. A saved log never comes here."""
+"""Decides whether a live finding's cause is provably gone. Findings from saved logs never clear."""
 
 from sentinel_agent.triage.state import Draft, Node
 from sentinel_shared.durations import seconds
@@ -10,24 +10,25 @@ from sentinel_shared.vocabulary import PASSING
 
 
 def ending(book: Rulebook, node: Node, draft: Draft, verdict: Verdict, stamp: Stamp) -> Ending | None:
-    line = node.timeline
+    timeline = node.timeline
     if draft.historic and _reads_clean(book, node, draft, since=draft.at):
-        return Ending("It is from before the agent was installed, and the GPU reads clean.", stamp)
+        return Ending("The fault is from before the agent was installed, and the GPU reads clean.", stamp)
     if verdict.action in PASSING:
-        quiet = line.now - draft.at >= seconds(book.policy.passing_for)
-        return Ending(f"Nothing more for {book.policy.passing_for}.", stamp) if quiet else None
+        quiet = timeline.now - draft.at >= seconds(book.policy.passing_for)
+        return Ending(f"The fault has not recurred for {book.policy.passing_for}.", stamp) if quiet else None
     if _back_to_normal(book, node, draft):
         return Ending(f"The readings have been normal again for {book.policy.quiet}.", stamp)
-    marks = line.between(line.clock, draft.at, line.now, draft.device)
+    marks = timeline.between(timeline.clock, draft.at, timeline.now, draft.device)
     for remedy in SATISFIED_BY.get(verdict.action, ()):
         done = [mark.at for mark in marks if mark.remedy is remedy]
         if done and _reads_clean(book, node, draft, since=max(done)):
-            return Ending(f"It reads clean after a {remedy}.", stamp, remedy)
+            return Ending(f"The hardware reads clean after a {remedy}.", stamp, remedy)
     return None
 
 
 def _reads_clean(book: Rulebook, node: Node, draft: Draft, since: float) -> bool:
-    """Every device that the finding names, or for a switch or the host, every GPU and the host."""
+    """True if each GPU that the finding names has polled clean since then. A finding on any other device
+    needs the host and all polled GPUs to be clean."""
     named = {tally.device or "" for tally in draft.tallies.values()}
     polled = {device: gauge for device, gauge in node.gauges.items() if gauge.at >= since}
     for tally in draft.tallies.values():
@@ -38,7 +39,7 @@ def _reads_clean(book: Rulebook, node: Node, draft: Draft, since: float) -> bool
         if gauge is None or watch.reading not in gauge.readings or tally.signal in gauge.streaks:
             return False
     if not all(device in node.gpus for device in named):
-        # Also where a GPU came back at another address. The host's own sample counts the GPUs.
+        # This also covers a GPU that came back at another address. The host's sample counts the GPUs.
         named = {"", *(device for device in polled if device in node.gpus)}
         if len(named) == 1:
             return False
@@ -52,7 +53,7 @@ def _reads_clean(book: Rulebook, node: Node, draft: Draft, since: float) -> bool
 
 
 def _back_to_normal(book: Rulebook, node: Node, draft: Draft) -> bool:
-    """True if all that asked for something were readings that clear by themselves, and they have."""
+    """True if each signal that needs action is a watch with `clears` that has been normal long enough."""
     watched = False
     for tally in draft.tallies.values():
         rule = book.meaning(tally.signal)
@@ -60,7 +61,7 @@ def _back_to_normal(book: Rulebook, node: Node, draft: Draft) -> bool:
             continue
         gauge = node.gauges.get(tally.device or "")
         since = gauge.normal_since.get(tally.signal) if gauge else None
-        # Up to the device's last poll, not up to now: time spent blind proves nothing.
+        # Count only up to the device's last poll, because time without readings proves nothing.
         if gauge is None or since is None or gauge.at - since < seconds(book.policy.quiet):
             return False
         watched = True

@@ -1,6 +1,6 @@
 """Says why a poll of a device is not clean: a reading is out of range, or could not be judged.
 
-The texts hold no reading that changes from poll to poll, because each change costs a heartbeat.
+The texts leave out values that change at every poll, because each change of text sends a heartbeat.
 """
 
 from sentinel_agent.triage.state import Gauge
@@ -15,17 +15,17 @@ from sentinel_shared.watch_schema import Measure
 
 
 def unread(sample: Sample) -> list[Doubt]:
-    """For a poll with no readings. A port gives none while a pod has borrowed it, which is no doubt."""
+    """Explains a poll with no readings. That is normal for a port that a pod has borrowed."""
     if sample.device and not sample.gpu:
         return []
-    return [unmeasured(f"{sample.device or 'host'}: it gave no readings", sample.device)]
+    return [unmeasured(f"{sample.device or 'host'}: the poll gave no readings", sample.device)]
 
 
 def out_of_range(book: Rulebook, rule: Rule, gauge: Gauge, sample: Sample, starting: bool) -> Doubt:
     assert rule.watch
     if starting:
         return _doubt(
-            Condition.NOT_MEASURED, f"{rule.watch.reading} may yet settle after the boot", rule, sample
+            Condition.NOT_MEASURED, f"{rule.watch.reading} may still be settling after the boot", rule, sample
         )
     if rule.watch.measure is not Measure.DROP:
         return _doubt(Condition.FAULTY, book.name_of(rule.id), rule, sample)
@@ -46,7 +46,7 @@ def unjudged(book: Rulebook, rule: Rule, gauge: Gauge, sample: Sample) -> Doubt 
             has = sample.readings[reading]
             text = f"{_below(reading, has, gauge)} while idle, and can be judged only under load"
             return _doubt(Condition.NOT_MEASURED, text, rule, sample, has, needs_load=True)
-        # MIG and a shared fabric turn a GPU's links off, and a pod may have borrowed a port. None is a doubt.
+        # Links are normally off under MIG or a shared fabric, and a port is absent while a pod has it.
         if sample.gpu and not any(map(sample.readings.get, (Reading.MIG, Reading.AWAITS_PARTITION))):
             return _doubt(Condition.NOT_MEASURED, f"{reading} cannot be read", rule, sample, 0)
     if not streak:

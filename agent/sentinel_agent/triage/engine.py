@@ -1,4 +1,4 @@
-"""The engine's one entry point, which the live agent, `scan` and the simulator all share.
+"""The triage engine: observations and samples in, findings out. The agent and `scan` both use it.
 
 Invariants:
 - Findings depend only on the order of what was observed, never on when they are asked for.
@@ -26,7 +26,7 @@ _REMEDIES: dict[str, Remedy] = {
     Notice.DRIVER_LOAD: Remedy.DRIVER_LOAD,
     Notice.RESET: Remedy.RESET,
 }
-# The driver lowers these only when the GPU is reset, which it does not log.
+# The driver does not log a GPU reset, but it clears these flags only at a reset.
 _LOWERED_BY_RESET = (Reading.RESET_REQUIRED, Reading.REMAP_PENDING, Reading.RETIREMENT_PENDING)
 
 
@@ -37,16 +37,16 @@ class Engine:
         self.use(book)
 
     def use(self, book: Rulebook) -> None:
-        """Judge by these rules from now on, open findings included."""
+        """Switches to these rules, for open findings too."""
         self.book = book
         self._grouping = Grouping(book, self._end)
         self._changed = dict(self.nodes)
 
     def observe(self, seen: Observation) -> None:
-        """Raises `Full` for a line that is beyond the limits, and is otherwise unharmed by it."""
+        """Raises `Full` if the observation exceeds the node's limits. The engine stays usable."""
         node = self._node(seen.node, seen.log)
         if seen.failure:
-            self._touch(node)
+            self._mark_changed(node)
             return job_errors.add(self.book, node, seen, seen.failure)
         node.timeline.advance(seen.stamp, self._live)
         if seen.signal in _REMEDIES:
@@ -69,7 +69,8 @@ class Engine:
         lowered = any(
             gauge.readings.get(name) and sample.readings.get(name) == 0 for name in _LOWERED_BY_RESET
         )
-        # A remedy that we know of explains it. A second mark would clear a fault that came in between.
+        # Record a reset only if no known remedy explains the flag. A second mark would clear a fault
+        # that came between the two.
         if lowered and not node.timeline.between(
             node.timeline.clock, gauge.at, node.timeline.now, sample.device
         ):
@@ -87,7 +88,7 @@ class Engine:
                     self._end_error(node, error, why)
 
     def resolve(self, name: str, finding: str, why: Ending) -> bool:
-        """A person says that it is dealt with. A reading that is still out of range opens a new finding."""
+        """Closes a finding for an operator. A reading that is still out of range opens a new one."""
         node = self._node(name, None)
         for error in node.job_errors:
             if error.id == finding:
@@ -101,21 +102,21 @@ class Engine:
         return draft is not None
 
     def findings(self) -> list[Finding]:
-        """All that stand, gravest first."""
+        """Returns the open and historic findings, the most severe first."""
         found = self._judged(list(self.nodes.values()))
-        standing = [one for one in found if one.state in (FindingState.OPEN, FindingState.HISTORY)]
-        return sorted(standing, key=lambda finding: finding.verdict.gravity, reverse=True)
+        current = [one for one in found if one.state in (FindingState.OPEN, FindingState.HISTORY)]
+        return sorted(current, key=lambda finding: finding.verdict.gravity, reverse=True)
 
     def changes(self) -> list[Finding]:
-        """The findings of every node that has had news since the last call. An ended one comes once."""
+        """Returns the findings of each node that changed since the last call. A closed one comes once."""
         found: list[Finding] = []
         for node in self._changed.values():
             judged = self._judged([node])
-            standing = {one.id for one in judged if one.state is FindingState.OPEN}
-            untold = {error.id for error in node.job_errors if not error.told} - standing
-            found += (one for one in judged if one.id not in untold)
+            current = {one.id for one in judged if one.state is FindingState.OPEN}
+            unreported = {error.id for error in node.job_errors if not error.told} - current
+            found += (one for one in judged if one.id not in unreported)
             for error in node.job_errors:
-                error.told = error.id in standing
+                error.told = error.id in current
             node.ended = []
         self._changed = {}
         return found
@@ -132,24 +133,24 @@ class Engine:
         label = name or f" {log}"
         return self.nodes.get(label) or self.nodes.setdefault(label, Node(name, log, Timeline()))
 
-    def _touch(self, node: Node) -> None:
+    def _mark_changed(self, node: Node) -> None:
         self._changed[node.name or f" {node.log}"] = node
 
     def _add(self, node: Node, seen: Observation) -> None:
-        self._touch(node)
+        self._mark_changed(node)
         for absorbed, cause in self._grouping.add(node, seen):
             if self._live:
                 finding = judge(self.book, node, absorbed)
                 node.ended.append(replace(finding, state=FindingState.MERGED, merged_into=cause.id))
             self._drop(node, absorbed)
-            # It was a consequence after all, and only causes have a history.
+            # The absorbed finding turned out to be a consequence, and only causes have a history.
             for bursts in node.history.values():
                 bursts[:] = [burst for burst in bursts if burst.finding != absorbed.id]
 
     def _end(self, node: Node, draft: Draft, why: Ending) -> None:
         finding = judge(self.book, node, draft)
         if self._live and node.job_errors:
-            # The job's errors that it explains end with it.
+            # Job errors that this finding explains are closed with it.
             judged = {one.id: one for one in self._judged([node])}
             finding = judged[draft.id]
             for error in [one for one in node.job_errors if judged[one.id].merged_into == draft.id]:
@@ -161,7 +162,7 @@ class Engine:
             )
         node.ended.append(finding)
         self._drop(node, draft)
-        self._touch(node)
+        self._mark_changed(node)
 
     def _end_error(self, node: Node, error: JobError, why: Ending) -> None:
         finding = next(one for one in self._judged([node]) if one.id == error.id)
@@ -169,7 +170,7 @@ class Engine:
             return
         node.ended.append(replace(finding, state=FindingState.CLEARED, merged_into=None, ending=why))
         node.job_errors.remove(error)
-        self._touch(node)
+        self._mark_changed(node)
 
     def _drop(self, node: Node, draft: Draft) -> None:
         del node.drafts[draft.id]
@@ -199,7 +200,7 @@ class Engine:
             node.history = {
                 name: bursts for name, bursts in node.history.items() if not name.endswith(gpu.device)
             }
-            # The new GPU is held to what the slot has had, since the slot may be what is at fault.
+            # The new GPU must reach the slot's earlier levels, because the slot may be the faulty part.
             if gauge := node.gauges.get(gpu.device):
                 node.gauges[gpu.device] = Gauge(highest=gauge.highest)
         elif known:

@@ -1,4 +1,4 @@
-"""What the engine remembers about a node. All of it is bounded, and all of it can be saved."""
+"""The engine's state for one node. Its size is bounded, and the agent saves it in agent.db."""
 
 from msgspec import Struct
 
@@ -12,7 +12,7 @@ from sentinel_shared.observations import Gpu, Process, Stamp
 MAX_FINDINGS = 256  # open on one node
 MAX_TALLIES = 128  # signal and device pairs in one finding
 MAX_OCCURRENCES = 64  # of one failure class on one device
-MAX_LINES = 3  # raw lines kept for each tally, beside its last
+MAX_LINES = 3  # raw lines kept for each tally, in addition to the last
 MAX_NAMES = 8  # details, processes, jobs and places kept
 MAX_POLLS = 12  # in a series
 MAX_JOB_ERRORS = 64  # open on one node
@@ -31,7 +31,7 @@ class Tally(Struct):
     at: float = 0.0
     lines: list[str] = []
     details: list[str] = []
-    # The history that it adds to. A consequence adds to none, so only causes can be said to return.
+    # The key in `Node.history`. It is None for a consequence, because only causes count as recurring.
     history: str | None = None
     withdrawn: bool = False
 
@@ -49,44 +49,44 @@ class Draft(Struct):
     tallies: dict[str, Tally] = {}
     processes: list[Process] = []
     running: tuple[Process, ...] = ()
-    # The driver that it happened under, kept when the node moves on to another.
+    # The driver version at the time of the fault. It is set when the node's driver changes.
     driver: str | None = None
     # Occurrences that no longer fit in the history.
     forgotten: int = 0
 
 
 class JobError(Struct):
-    """One failure in one job's own output, and how often it came. It is kept apart from the drafts, so
-    that nothing which a job prints can count in a rule, move a clock or crowd out a fault."""
+    """A failure in a job's own output, with its count. It is stored apart from the drafts, so that a
+    job's output cannot count in a hardware rule, advance the timeline or displace a hardware finding."""
 
     id: str
     failure: Failure
     first: Stamp
     last: Stamp
-    # The last run that it came in. Reading on can show that this run failed of something else.
+    # The latest run that printed the error. Later lines may show that this run had another cause.
     run: str | None
     occurrences: int = 1
     process: Process | None = None
     # The GPUs that the job was seen on.
     devices: list[str] = []
-    # Whether it has been handed out as a finding of its own.
+    # Whether the error has been reported as a separate finding.
     told: bool = False
 
 
 class Gauge(Struct):
-    """What a device's readings have been."""
+    """A device's recent readings, and the state of each watch on it."""
 
     at: float = 0.0
     boot: str | None = None
     readings: dict[str, float] = {}
-    # What the slot should read. It outlasts boots, swaps and resolves; only a person's order lowers it.
+    # The levels that the slot should reach. They survive boots and swaps; only an operator lowers them.
     highest: dict[str, float] = {}
-    # Those of them that the device was last measured to reach, in this boot.
+    # The readings that were at their `highest` level when last judged in this boot.
     reached: set[str] = set()
-    # For each watch that holds: for how many polls in a row. For each that has stopped holding: since when.
+    # By rule id: how many polls in a row were out of range, and since when they have been normal.
     streaks: dict[str, int] = {}
     normal_since: dict[str, float] = {}
-    # Why its last poll was not clean. None until it has been polled.
+    # Why the last poll was not clean. None until the device has been polled.
     doubts: list[Doubt] | None = None
     polls: list[tuple[float, dict[str, float]]] = []
     running: tuple[Process, ...] = ()
@@ -97,7 +97,7 @@ class Node(Struct):
     log: str | None
     timeline: Timeline
     drafts: dict[str, Draft] = {}
-    # For each signal and device, the draft that it last went to. It holds until the next remedy.
+    # For each signal and device, the draft that last received it. The next remedy empties this cache.
     recent: dict[str, str] = {}
     recent_after: Mark | None = None
     # Bursts of each failure class on each device. They outlive their findings.
@@ -106,9 +106,9 @@ class Node(Struct):
     gauges: dict[str, Gauge] = {}
     driver: str | None = None
     job_errors: list[JobError] = []
-    # Findings that take no more observations, until they have been handed out.
+    # Closed findings, kept until they have been reported.
     ended: list[Finding] = []
-    # As `Expected.orders` and `Heartbeat.state_id`.
+    # See `Expected.orders` and `Heartbeat.state_id`.
     orders: int = 0
     state_id: str | None = None
 

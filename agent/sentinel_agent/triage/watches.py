@@ -11,7 +11,7 @@ from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import PASSING
 from sentinel_shared.watch_schema import Measure, Watch
 
-# The readings that a window plots.
+# The readings whose recent values are sent with a finding, for its plots.
 SERIES: tuple[str, ...] = (
     Reading.TEMPERATURE_C,
     Reading.MEMORY_TEMPERATURE_C,
@@ -27,83 +27,83 @@ SERIES: tuple[str, ...] = (
 def watch(book: Rulebook, gauge: Gauge, sample: Sample, now: float) -> Iterator[Observation]:
     booting = sample.stamp.uptime is not None and sample.stamp.uptime < seconds(book.policy.grace_after_boot)
     if gauge.boot != sample.stamp.boot:
-        # Some counters restart at a boot and some do not, so its first poll is only a baseline.
+        # Only some counters restart at a boot, so the first poll after a boot is just a baseline.
         gauge.boot, gauge.streaks, gauge.readings, gauge.reached = sample.stamp.boot, {}, {}, set()
     gauge.doubts = [] if sample.readings else doubts.unread(sample)
     for rule in book.watches:
-        wanted = rule.watch
-        if wanted is None:
+        spec = rule.watch
+        if spec is None:
             continue
-        if wanted.reading not in sample.readings:
+        if spec.reading not in sample.readings:
             gauge.normal_since.pop(rule.id, None)
-        amount = _measure(wanted, gauge, sample, now) if wanted.reading in sample.readings else None
+        amount = _measure(spec, gauge, sample, now) if spec.reading in sample.readings else None
         if amount is None:
             if rule.action not in PASSING and (doubt := doubts.unjudged(book, rule, gauge, sample)):
                 gauge.doubts.append(doubt)
             continue
-        if not wanted.holds(amount):
+        if not spec.holds(amount):
             gauge.streaks.pop(rule.id, None)
-            if wanted.clears:
+            if spec.clears:
                 gauge.normal_since.setdefault(rule.id, now)
-            if wanted.measure is Measure.DROP:
-                gauge.reached.add(wanted.reading)
+            if spec.measure is Measure.DROP:
+                gauge.reached.add(spec.reading)
             continue
         gauge.normal_since.pop(rule.id, None)
-        gauge.reached.discard(wanted.reading)
-        starting = booting and wanted.grace
+        gauge.reached.discard(spec.reading)
+        starting = booting and spec.grace
         if rule.action not in PASSING:
             gauge.doubts.append(doubts.out_of_range(book, rule, gauge, sample, starting))
         gauge.streaks[rule.id] = 0 if starting else gauge.streaks.get(rule.id, 0) + 1
-        if gauge.streaks[rule.id] >= wanted.polls:
-            raw = _spell_out(wanted, gauge, sample, amount)
+        if gauge.streaks[rule.id] >= spec.polls:
+            raw = _evidence_line(spec, gauge, sample, amount)
             yield Observation(
                 rule.id,
                 sample.stamp,
                 raw,
                 sample.device,
                 sample.node,
-                detail=sample.details.get(wanted.reading),
+                detail=sample.details.get(spec.reading),
             )
-    _remember(gauge, sample, now)
+    _record(gauge, sample, now)
 
 
-def _measure(wanted: Watch, gauge: Gauge, sample: Sample, now: float) -> float | None:
-    """None where the readings cannot say: that is neither a fault nor the absence of one."""
-    value = sample.readings[wanted.reading]
-    if wanted.measure is Measure.DROP:
-        amount = gauge.highest.get(wanted.reading, value) - value
-        gauge.highest[wanted.reading] = max(value, value + amount)
-        # A link that has its full width is sound, whether or not it is under load.
-        if amount <= 0 and not wanted.minus:
+def _measure(spec: Watch, gauge: Gauge, sample: Sample, now: float) -> float | None:
+    """Returns the amount to compare with the watch's range, or None if these readings cannot be judged."""
+    value = sample.readings[spec.reading]
+    if spec.measure is Measure.DROP:
+        amount = gauge.highest.get(spec.reading, value) - value
+        gauge.highest[spec.reading] = max(value, value + amount)
+        # A link at its full width is healthy even when idle, so `only_while` does not apply.
+        if amount <= 0 and not spec.minus:
             return 0
-    elif wanted.measure is Measure.VALUE:
+    elif spec.measure is Measure.VALUE:
         amount = value
     else:
-        before = gauge.readings.get(wanted.reading)
+        before = gauge.readings.get(spec.reading)
         if before is None:
             return None
         amount = value - before if value >= before else value
-        if wanted.measure is Measure.PER_MINUTE:
+        if spec.measure is Measure.PER_MINUTE:
             amount *= 60 / max(now - gauge.at, 1)
-    if wanted.only_while and not sample.readings.get(wanted.only_while):
+    if spec.only_while and not sample.readings.get(spec.only_while):
         return None
-    if wanted.minus:
-        return amount - sample.readings[wanted.minus] if wanted.minus in sample.readings else None
+    if spec.minus:
+        return amount - sample.readings[spec.minus] if spec.minus in sample.readings else None
     return amount
 
 
-def _spell_out(wanted: Watch, gauge: Gauge, sample: Sample, amount: float) -> str:
-    text = f"{wanted.reading} is {_number(sample.readings[wanted.reading])}"
-    if wanted.minus:
-        return f"{text}, and {wanted.minus} is {_number(sample.readings[wanted.minus])}"
+def _evidence_line(spec: Watch, gauge: Gauge, sample: Sample, amount: float) -> str:
+    text = f"{spec.reading} is {_number(sample.readings[spec.reading])}"
+    if spec.minus:
+        return f"{text}, and {spec.minus} is {_number(sample.readings[spec.minus])}"
     return (
         text
         + {
             Measure.VALUE: "",
             Measure.RISE: f": {amount:,.0f} new since the last poll",
             Measure.PER_MINUTE: f", rising by {amount:,.0f} a minute",
-            Measure.DROP: f", down from {_number(gauge.highest.get(wanted.reading, 0))}",
-        }[wanted.measure]
+            Measure.DROP: f", down from {_number(gauge.highest.get(spec.reading, 0))}",
+        }[spec.measure]
     )
 
 
@@ -112,7 +112,7 @@ def _number(value: float) -> str:
     return f"{value:.4g}" if abs(value) < 100 else f"{value:,.0f}"
 
 
-def _remember(gauge: Gauge, sample: Sample, now: float) -> None:
+def _record(gauge: Gauge, sample: Sample, now: float) -> None:
     gauge.at, gauge.running = now, sample.processes
     gauge.readings.update(sample.readings)
     plotted = {name: sample.readings[name] for name in SERIES if name in sample.readings}

@@ -46,11 +46,11 @@ class Week(Struct, frozen=True):
 
 
 def live_through(folder: Path, library: Path, hours: int) -> Week:
-    """With a fault every hour, and no aggregator. It takes over its process, so give it one of its own."""
+    """Runs with a fault every hour and no aggregator. Call it in a new process: it changes global state."""
     with Host(folder, library) as host, host.log.open("w") as log, contextlib.redirect_stderr(log):
         os.environ.update(host.environment)
         settings = read_settings(host.config)
-        _enrol_with_nobody(StateFolder(settings.state))
+        _enrol_with_absent_aggregator(StateFolder(settings.state))
         skipped = 0.0
 
         def clock() -> Moment:
@@ -95,8 +95,8 @@ def _faults(host: Host, hours: int) -> Iterator[str]:
         yield f"NVRM: Xid (PCI:{slot(chance.randrange(8))}): {xid}"
 
 
-def _enrol_with_nobody(home: StateFolder) -> None:
+def _enrol_with_absent_aggregator(home: StateFolder) -> None:
     public, secret = (half.decode() for half in zmq.curve_keypair())
-    nobody = (f"tcp://127.0.0.1:{free_ports(1)[0]}",)
+    unused_address = (f"tcp://127.0.0.1:{free_ports(1)[0]}",)
     home.create()
-    write_secret(home.key, msgspec.json.encode(Credentials(NODE, nobody, public, public, secret)))
+    write_secret(home.key, msgspec.json.encode(Credentials(NODE, unused_address, public, public, secret)))

@@ -1,4 +1,4 @@
-"""What the real agent reads from in the simulator: a machine, in place of the journal, NVML and sysfs."""
+"""Sources that let the real agent read a simulated machine in place of the journal, NVML and sysfs."""
 
 import os
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ class SimulatedSources(SourceSet):
         self.settings = AgentSettings(
             machine.name, labels=labels, gpus=len(SLOTS) if machine.layout.gpus_set else None
         )
-        self.home, self.owners = _Home(), _Owners(machine)
+        self.home, self.owners = _StateFolder(), _Owners(machine)
         self.nvml, self.sources = _Nvml(machine), [_Host(machine)]
         self._machine = machine
 
@@ -41,16 +41,16 @@ class SimulatedSources(SourceSet):
         return _Journal(self._machine, position, on_gap)
 
 
-class _Home(StateFolder):
+class _StateFolder(StateFolder):
     def __init__(self) -> None:
         self.audit = Path(os.devnull)
-        self._held: Pause | None = None
+        self._pause: Pause | None = None
 
     def pause(self) -> Pause | None:
-        return self._held
+        return self._pause
 
     def save_pause(self, pause: Pause | None) -> None:
-        self._held = pause
+        self._pause = pause
 
 
 class _Owners(Owners):
@@ -71,7 +71,7 @@ class _Nvml(Nvml):
         self._machine = machine
 
     def begin(self, uptime: float) -> None:
-        """A machine answers at once."""
+        """A simulated machine answers at once, in `collect`."""
 
     def collect(self, uptime: float) -> Round:
         machine = self._machine
@@ -134,4 +134,4 @@ class _Journal:
         return iter(lines)
 
     def close(self) -> None:
-        """It holds nothing."""
+        """There is no file to close."""

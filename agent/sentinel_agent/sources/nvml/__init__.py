@@ -1,1 +1,1 @@
-"""NVML, kept in a child process so that a driver which hangs takes nothing else with it."""
+"""Reads NVML in a child process, so that a hung driver cannot block the agent."""

@@ -1,6 +1,6 @@
-"""The only process that loads NVML. It polls once for each line on its input, and passes events on.
+"""The only process that loads NVML. It polls once for each line on its input, and forwards events.
 
-It lets go of the GPUs by exiting.
+The process releases the GPUs by exiting.
 """
 
 import ctypes
@@ -25,10 +25,10 @@ _ACCESS = {
     nvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: Access.MISMATCH,
     nvml.NVML_ERROR_NO_PERMISSION: Access.NOT_PERMITTED,
 }
-# All but changes of clock and performance state, which every job causes and the polls cover.
+# Every event except changes of clock and performance state, which all jobs cause and polls cover.
 _EVENTS = ~(nvml.nvmlEventTypeClock | nvml.nvmlEventTypePState)
 _WAIT_MS = 10_000
-# In a flood, the same event from the same GPU is passed on once in this many seconds.
+# In a flood, the same event from the same GPU is forwarded once in this many seconds.
 _REPEAT_AFTER = 1.0
 _PR_SET_PDEATHSIG = 1
 
@@ -39,8 +39,8 @@ class Session:
         self._last = last
         self._begun: Begun | None = None
         self._devices: dict[int, Device] = {}
-        self._deaf: dict[int, str] = {}
-        # Whatever the library prints must not get among our messages.
+        self._event_errors: dict[int, str] = {}
+        # Send the library's own output to stderr, so that it cannot corrupt the messages.
         self._output = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)
 
@@ -53,7 +53,7 @@ class Session:
         self._send(self._begun)
         for index in self._begun.order:
             self._send(self._poll(index))
-        self._send(Finished(Access.OK, ", ".join(sorted(set(self._deaf.copy().values())))))
+        self._send(Finished(Access.OK, ", ".join(sorted(set(self._event_errors.copy().values())))))
 
     def _start(self) -> Begun:
         nvml.nvmlInit()
@@ -75,7 +75,7 @@ class Session:
 
     def _subscribe(self, index: int, device: Device) -> None:
         """Each GPU has its own set and thread: a lost GPU fails every wait on the set that it is in."""
-        # One bit that the GPU does not support would make it register none.
+        # NVML registers no event at all if the mask has a bit that the GPU does not support.
         supported = device.probe.call("events", nvml.nvmlDeviceGetSupportedEventTypes)
         if not supported or not supported & _EVENTS:
             return
@@ -83,38 +83,38 @@ class Session:
             events = nvml.nvmlEventSetCreate()
             nvml.nvmlDeviceRegisterEvents(device.probe.handle, supported & _EVENTS, events)
         except nvml.NVMLError as error:
-            self._deaf[index] = f"no events: {error}"
+            self._event_errors[index] = f"no events: {error}"
             return
         threading.Thread(target=self._listen, args=(index, device.gpu.device, events), daemon=True).start()
 
     def _listen(self, index: int, device: str, events: Any) -> None:
-        passed: dict[int | None, float] = {}
+        forwarded: dict[int | None, float] = {}
         while True:
             try:
                 event = nvml.nvmlEventSetWait_v2(events, _WAIT_MS)
             except nvml.NVMLError_Timeout:
-                self._deaf.pop(index, None)
+                self._event_errors.pop(index, None)
                 continue
             except nvml.NVMLError as error:
-                if index not in self._deaf:
+                if index not in self._event_errors:
                     self._send(Event(device))
-                self._deaf[index] = f"no events: {error}"
+                self._event_errors[index] = f"no events: {error}"
                 time.sleep(_WAIT_MS / 1000)
                 continue
             xid = event.eventData if event.eventType == nvml.nvmlEventTypeXidCriticalError else None
             now = time.monotonic()
-            if xid not in passed or now - passed[xid] >= _REPEAT_AFTER:
-                passed[xid] = now
+            if xid not in forwarded or now - forwarded[xid] >= _REPEAT_AFTER:
+                forwarded[xid] = now
                 self._send(Event(device, xid))
 
     def _send(self, message: Message) -> None:
-        # A buffered file takes each write whole, whichever thread makes it.
+        # A buffered file locks around each write, so messages from different threads do not mix.
         self._output.write(msgspec.json.encode(message) + b"\n")
         self._output.flush()
 
 
 def main() -> None:
-    # The end of the input tells us that the daemon has died, but not while we are stuck in a call.
+    # Have the kernel kill this process when the daemon dies: in a hung call it would not see EOF.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     session = Session(int(sys.argv[1]))
     for _ in sys.stdin.buffer:

@@ -1,4 +1,4 @@
-"""Polls one GPU. A reading that it cannot give is left out, never made zero."""
+"""Polls one GPU. A reading that the GPU cannot give is left out, never set to zero."""
 
 from collections.abc import Iterator
 from ctypes import byref
@@ -75,7 +75,7 @@ class Device:
         self._details: dict[Reading, str] = {}
 
     def poll(self) -> Polled:
-        """Raises `Lost`."""
+        """Raises `GpuLost` if the GPU has fallen off the bus."""
         probe = self.probe
         probe.errors, self._details = set(), {}
         mig = self._mig_mode()
@@ -138,7 +138,7 @@ class Device:
             slows_at = self.probe.fields("temperature limits", [_SLOWDOWN_MARGIN]).get(_SLOWDOWN_MARGIN)
             limit = None if margin is None or slows_at is None else now + margin - slows_at
         yield Reading.TEMPERATURE_C, now
-        # A limit of zero is a GPU's way of having none.
+        # A GPU with no limit reports zero.
         yield Reading.TEMPERATURE_LIMIT_C, limit or None
         memory_limit = call("temperature limits", threshold, nvml.NVML_TEMPERATURE_THRESHOLD_MEM_MAX)
         yield Reading.MEMORY_TEMPERATURE_LIMIT_C, memory_limit or None
@@ -151,7 +151,7 @@ class Device:
         ):
             milliwatts = call("power", function)
             yield name, milliwatts and milliwatts / 1000
-        # The width comes first. If the GPU is busy after it, then it was not narrowed for being idle.
+        # Read the width before the utilization: if the GPU is then busy, idling did not narrow the link.
         yield Reading.PCIE_WIDTH, call("PCIe link", nvml.nvmlDeviceGetCurrPcieLinkWidth)
         yield Reading.PCIE_GENERATION, call("PCIe link", nvml.nvmlDeviceGetCurrPcieLinkGeneration)
         rates = call("utilization", nvml.nvmlDeviceGetUtilizationRates)
@@ -184,10 +184,10 @@ class Device:
         self._links_up = up
         if down := sorted(states.keys() - up):
             self._details[Reading.NVLINKS_UP] = f"down: link {', '.join(map(str, down))}"
-        # A link that failed to answer is not down, and a count with a part missing has not restarted.
-        whole = bool(states) and not self.probe.errors
+        # Drop partial results: an unread link would look down, and a partial sum like a counter reset.
+        complete = bool(states) and not self.probe.errors
         counters = link_counters(self.probe, up)
         if self.probe.errors:
             counters = {}
         self.probe.errors |= earlier
-        return len(up) if whole else None, counters
+        return len(up) if complete else None, counters

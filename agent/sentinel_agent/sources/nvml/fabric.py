@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from sentinel_agent.sources.nvml.probe import Probe
 
-# Newest first. Form 2 adds the health mask, and form 3 the health summary.
-_FORMS = (
+# Newest first. Version 2 adds the health mask, and version 3 the health summary.
+_VERSIONS = (
     ("fabric health", nvml.nvmlDeviceGetGpuFabricInfoV, nvml.c_nvmlGpuFabricInfo_v3_t),
     ("fabric health mask", nvml.nvmlDeviceGetGpuFabricInfoV, nvml.c_nvmlGpuFabricInfo_v2_t),
     ("fabric state", nvml.nvmlDeviceGetGpuFabricInfo, nvml.c_nvmlGpuFabricInfo_t),
@@ -26,11 +26,11 @@ _DEGRADED = {
 
 
 class Fabric(Struct, frozen=True):
-    """`failed` and `degraded` say why, and are empty if it is not. None means that the driver cannot tell."""
+    """`failed` and `degraded` hold the reason, or are empty if all is well. None means unknown."""
 
     failed: str
     degraded: str | None
-    # Its registration is in progress, and no partition is known to have it.
+    # The GPU's registration is in progress, and it is not assigned to a partition.
     waiting: bool = False
 
 
@@ -57,7 +57,7 @@ def read_fabric(probe: Probe, mig: bool) -> Fabric | None:
     if configuration > nvml.NVML_GPU_FABRIC_HEALTH_MASK_INCORRECT_CONFIGURATION_NONE:
         failed.append(f"its configuration is incorrect (code {configuration})")
     if summary == nvml.NVML_GPU_FABRIC_HEALTH_SUMMARY_UNHEALTHY:
-        failed.append("the fabric calls itself unhealthy")
+        failed.append("the fabric reports that it is unhealthy")
     if summary == nvml.NVML_GPU_FABRIC_HEALTH_SUMMARY_LIMITED_CAPACITY:
         degraded.append("the fabric's capacity is limited")
     return Fabric("; ".join(failed), "; ".join(degraded) if mask or summary else None)
@@ -68,8 +68,8 @@ def _is_set(mask: int, shift: int) -> bool:
 
 
 def _info(probe: Probe) -> Any:
-    """The newest form that this driver knows."""
-    for what, function, shape in _FORMS:
+    """Returns the fabric info in the newest version that this driver supports."""
+    for what, function, shape in _VERSIONS:
         info = shape()
         if probe.call(what, function, byref(info)) is not None:
             return info

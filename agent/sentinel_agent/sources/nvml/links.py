@@ -1,4 +1,4 @@
-"""Reads a GPU's NVLinks. Each generation counts errors its own way, so we use whichever way answers."""
+"""Reads a GPU's NVLinks. Each generation has its own error counters, so all are tried."""
 
 import pynvml as nvml
 
@@ -42,7 +42,7 @@ _COUNTERS: dict[int, tuple[Reading, ...]] = {
 
 
 def link_states(probe: Probe, count: int) -> dict[int, bool]:
-    """Whether each link is up. One that sleeps to save power is, which only the field can tell."""
+    """Returns whether each link is up. A link in power-saving sleep is up, which only the field shows."""
     state = nvml.NVML_FI_DEV_NVLINK_GET_STATE
     fields = probe.fields("NVLink state", ((state, link) for link in range(count)))
     states = {link: value != nvml.NVML_NVLINK_STATE_INACTIVE for (_, link), value in fields.items()}

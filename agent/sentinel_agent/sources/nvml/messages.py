@@ -1,4 +1,4 @@
-"""What the NVML child tells the daemon, one JSON line each. A poll is `Begun`, some `Polled`, `Finished`."""
+"""The NVML child's messages, one JSON line each. A poll is `Begun`, some `Polled`, `Finished`."""
 
 from enum import StrEnum
 
@@ -10,7 +10,7 @@ from sentinel_shared.readings import Reading
 
 
 class Access(StrEnum):
-    """Whether NVML can be asked at all."""
+    """Whether NVML can be queried, and if not, why."""
 
     OK = "ok"
     STARTING = "not read yet"
@@ -31,7 +31,7 @@ class Begun(Struct, frozen=True, tag=True):
 class Polled(Struct, frozen=True, tag=True, omit_defaults=True):
     index: int
     state: GpuState
-    # None if it failed before it could be identified.
+    # None if the GPU failed before it could be identified.
     gpu: Gpu | None = None
     readings: dict[Reading, float] = {}
     details: dict[Reading, str] = {}
@@ -40,9 +40,9 @@ class Polled(Struct, frozen=True, tag=True, omit_defaults=True):
     pids: tuple[int, ...] = ()
     not_permitted: tuple[str, ...] = ()
     problem: str = ""
-    # What it means that the GPU is unreadable, if others are readable. None if its errors blame no GPU.
+    # The flag to set if this GPU is unreadable while others are not. None if the GPU is not at fault.
     failure: Reading | None = Reading.GPU_UNREADABLE
-    # It is idle and has not joined the fabric, which is normal only if the fabric is shared.
+    # The GPU is idle and has not joined the fabric, which is normal only if the fabric is shared.
     awaits_partition: bool = False
 
 
@@ -52,7 +52,7 @@ class Finished(Struct, frozen=True, tag=True):
 
 
 class Event(Struct, frozen=True, tag=True):
-    """An event says nothing but an Xid's number. For every other kind, a poll has to find out more."""
+    """An NVML event. Only an Xid event carries data; any other kind just brings the next poll forward."""
 
     device: str | None
     xid: int | None = None

@@ -1,4 +1,4 @@
-"""Asks one GPU questions, and remembers those that it cannot answer so that each is asked once."""
+"""Makes NVML calls for one GPU, and remembers the unsupported ones so that they are not repeated."""
 
 import struct
 from collections.abc import Callable, Hashable, Iterable
@@ -11,20 +11,20 @@ from sentinel_shared.readings import Reading
 # A field's id, and its scope: the link, for those that have one.
 Field = tuple[int, int]
 
-_NEVER = {
+_UNSUPPORTED = {
     nvml.NVML_ERROR_NOT_SUPPORTED,
     nvml.NVML_ERROR_INVALID_ARGUMENT,
     nvml.NVML_ERROR_FUNCTION_NOT_FOUND,
     nvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH,
     nvml.NVML_ERROR_DEPRECATED,
 }
-# These say that the GPU is withheld or busy, or that our own process lacks something.
+# These errors are no fault of the GPU: it is restricted or busy, or this process lacks a resource.
 _BLAMELESS = {
     nvml.NVML_ERROR_NO_PERMISSION,
     nvml.NVML_ERROR_OPERATING_SYSTEM,
     nvml.NVML_ERROR_IN_USE,
     nvml.NVML_ERROR_MEMORY,
-    *_NEVER,
+    *_UNSUPPORTED,
 }
 # nvmlFieldValue_t's type, result and value. The binding's own attributes are ten times slower to read.
 _FIELD_VALUE = struct.Struct("24xii8s")
@@ -37,7 +37,7 @@ class GpuLost(Exception):
 
 
 def failure_of(errors: set[int]) -> Reading | None:
-    """The reading for a GPU that gives these errors in place of answers."""
+    """Returns the flag to set for a GPU that gives only these errors, or None if it is not at fault."""
     if nvml.NVML_ERROR_INSUFFICIENT_POWER in errors:
         return Reading.GPU_UNDERPOWERED
     return Reading.GPU_UNREADABLE if errors - _BLAMELESS else None
@@ -47,24 +47,24 @@ class Probe:
     def __init__(self, handle: Any) -> None:
         self.handle = handle
         self.not_permitted: set[str] = set()
-        self._unanswerable: set[Hashable] = set()
-        # The errors of this poll that may pass.
+        self._unsupported: set[Hashable] = set()
+        # The errors in this poll that may be temporary.
         self.errors: set[int] = set()
 
     def call(self, what: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        """None if there is no answer. `what` names the reading for people."""
-        question = (function, *(one for one in arguments if isinstance(one, int)), what)
-        if question in self._unanswerable:
+        """Returns None if the call fails. `what` names the reading in `status`."""
+        query = (function, *(one for one in arguments if isinstance(one, int)), what)
+        if query in self._unsupported:
             return None
         try:
             return function(self.handle, *arguments)
         except nvml.NVMLError as error:
-            self._note(what, question, error.value)
+            self._note(what, query, error.value)
             return None
 
     def fields(self, what: str, wanted: Iterable[Field]) -> dict[Field, float]:
-        """The call succeeds if any one field did, so each has its own result."""
-        asked = [field for field in wanted if field not in self._unanswerable]
+        """Returns the fields that could be read. NVML gives each field its own result code."""
+        asked = [field for field in wanted if field not in self._unsupported]
         if not asked:
             return {}
         try:
@@ -82,19 +82,19 @@ class Probe:
         return values
 
     def supports(self, field: Field) -> bool:
-        return field not in self._unanswerable
+        return field not in self._unsupported
 
     def forget(self) -> None:
-        """What a GPU supports changes with MIG, and as its links come up."""
-        self._unanswerable.clear()
+        """Retries unsupported calls, because support changes with MIG and as links come up."""
+        self._unsupported.clear()
         self.not_permitted.clear()
 
-    def _note(self, what: str, question: Hashable, error: int) -> None:
+    def _note(self, what: str, query: Hashable, error: int) -> None:
         if error == nvml.NVML_ERROR_GPU_IS_LOST:
             raise GpuLost
         if error == nvml.NVML_ERROR_NO_PERMISSION:
             self.not_permitted.add(what)
-        elif error not in _NEVER:
+        elif error not in _UNSUPPORTED:
             self.errors.add(error)
             return
-        self._unanswerable.add(question)
+        self._unsupported.add(query)

@@ -1,4 +1,4 @@
-"""Runs the NVML child under a deadline. Nothing here ever waits for it, not even for it to die."""
+"""Runs the NVML child under a deadline. No method blocks on the child, even to kill it."""
 
 import fcntl
 import os
@@ -21,7 +21,7 @@ _DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 
 
 class Round(Struct):
-    """What one poll brought. Only if `access` is OK has every GPU that NVML lists been asked."""
+    """The result of one poll. It covers every GPU that NVML lists only if `access` is OK."""
 
     access: Access
     problem: str = ""
@@ -31,7 +31,7 @@ class Round(Struct):
     listed: int = 0
     # The index of the GPU whose call has not returned.
     stuck: int | None = None
-    # How many polls in a row this round stands for, for the GPUs that failed in every one of them.
+    # How many times in a row the GPUs in `failing` failed within this round.
     tries: int = 1
 
     @property
@@ -49,9 +49,9 @@ class Nvml:
 
     name = "nvml"
 
-    def __init__(self, deadline: float, hold: str) -> None:
-        """The child holds a shared lock on the folder `hold` for as long as it lives."""
-        self._deadline, self._hold = deadline, hold
+    def __init__(self, deadline: float, lock_folder: str) -> None:
+        """The child holds a shared lock on `lock_folder` for as long as it lives."""
+        self._deadline, self._lock_folder = deadline, lock_folder
         self._child: subprocess.Popen[bytes] | None = None
         self._dying: subprocess.Popen[bytes] | None = None
         self.fd: int | None = None
@@ -60,7 +60,7 @@ class Nvml:
         self._round: Round | None = None
         self._unread: list[int] | None = None
         self._initialised = False
-        self._heard = 0.0
+        self._last_message = 0.0
         self._hung = False
         self._stuck: int | None = None
 
@@ -73,21 +73,21 @@ class Nvml:
         return self._round is not None and self._round.access is not Access.STARTING
 
     def begin(self, uptime: float) -> None:
-        """Start a poll, unless one is still under way."""
+        """Starts a poll, unless one is still under way."""
         if self._round is not None:
             return
-        self._round, self._unread, self._heard = Round(Access.STARTING), None, uptime
+        self._round, self._unread, self._last_message = Round(Access.STARTING), None, uptime
         self.reap()
         # A second child would only get stuck beside the first.
         if self._dying and self._hung:
-            self._round = Round(Access.HUNG, f"its reader, pid {self._dying.pid}, cannot be killed")
+            self._round = Round(Access.HUNG, f"the NVML process, pid {self._dying.pid}, cannot be killed")
             return
         try:
             child = self._child or self._spawn(uptime)
             assert child.stdin
             child.stdin.write(b"\n")
         except OSError as error:
-            self._fail(f"its reader cannot be started: {error}")
+            self._fail(f"the NVML process cannot be started: {error}")
 
     def receive(self, uptime: float) -> list[Event]:
         if self.fd is None:
@@ -97,7 +97,7 @@ class Nvml:
         except BlockingIOError:
             return []
         if not chunk:
-            self._fail("its reader has died, and will be started again")
+            self._fail("the NVML process has died, and will be started again")
             return []
         *lines, self._buffer = (self._buffer + chunk).split(b"\n")
         events = []
@@ -105,17 +105,17 @@ class Nvml:
             try:
                 message = _DECODER.decode(line)
             except msgspec.DecodeError as error:
-                self._fail(f"its reader cannot be understood: {error}")
+                self._fail(f"the NVML process cannot be understood: {error}")
                 break
             if isinstance(message, Event):
                 events.append(message)
             elif self._round is not None:
-                self._heard = uptime
+                self._last_message = uptime
                 self._note(self._round, message)
         return events
 
     def collect(self, uptime: float) -> Round:
-        """The poll if it has finished. If it hangs, as much as has come; if it is only slow, nothing yet."""
+        """Returns a finished poll, the received part of a hung one, or an empty round for a slow one."""
         assert self._round is not None
         taken = self._round
         if self.finished:
@@ -124,7 +124,7 @@ class Nvml:
             if taken.access not in (Access.OK, Access.NO_LIBRARY, Access.NO_DRIVER):
                 self.stop()
             return taken
-        deadlines = (uptime - self._heard) / self._deadline / (1 if self._initialised else _SLOW_START)
+        deadlines = (uptime - self._last_message) / self._deadline / (1 if self._initialised else _SLOW_START)
         if deadlines >= 1:
             self._hung, self._stuck = True, self._unread[0] if self._unread else None
         if not self._hung:
@@ -165,10 +165,10 @@ class Nvml:
             self._round = Round(Access.FAILED, problem)
 
     def _spawn(self, uptime: float) -> subprocess.Popen[bytes]:
-        held = []
+        locks = []
         with suppress(OSError):
-            held.append(os.open(self._hold, os.O_RDONLY))
-            fcntl.flock(held[0], fcntl.LOCK_SH | fcntl.LOCK_NB)
+            locks.append(os.open(self._lock_folder, os.O_RDONLY))
+            fcntl.flock(locks[0], fcntl.LOCK_SH | fcntl.LOCK_NB)
         last = -1 if self._stuck is None else self._stuck
         try:
             child = subprocess.Popen(
@@ -176,11 +176,11 @@ class Nvml:
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                pass_fds=held,
+                pass_fds=locks,
                 start_new_session=True,
             )
         finally:
-            for fd in held:
+            for fd in locks:
                 os.close(fd)
         assert child.stdout
         self._child, self.fd, self.started = child, child.stdout.fileno(), uptime
