@@ -44,13 +44,13 @@ class SimulatedSources(SourceSet):
 class _StateFolder(StateFolder):
     def __init__(self) -> None:
         self.audit = Path(os.devnull)
-        self._pause: Pause | None = None
+        self._saved_pause: Pause | None = None
 
     def pause(self) -> Pause | None:
-        return self._pause
+        return self._saved_pause
 
     def save_pause(self, pause: Pause | None) -> None:
-        self._pause = pause
+        self._saved_pause = pause
 
 
 class _Owners(Owners):
