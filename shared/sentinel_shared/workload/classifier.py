@@ -1,7 +1,6 @@
 """Reads one run's output line by line, and finds the root cause of its failure. No I/O; bounded memory."""
 
 import re
-from collections.abc import Iterable
 from functools import lru_cache
 
 from msgspec import Struct
@@ -214,13 +213,6 @@ class Classifier:
                 return
             del matches[spare]
         matches[name] = found
-
-
-def classify(book: Rulebook, lines: Iterable[str], version: str | None = None) -> Failure | None:
-    classifier = Classifier(book, version)
-    for line in lines:
-        classifier.read(line)
-    return classifier.failure()
 
 
 def _indent(line: OutputLine) -> int:
