@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     demo = commands.add("demo", "serve a live simulated fleet with a month of history", _demo, reports=False)
     demo.add_argument("--nodes", type=_between(16, 16384), default=128)
-    demo.add_argument("--port", type=_between(1, 65535), default=7431, help="of the fleet view")
+    demo.add_argument("--port", type=_between(1, 65535), default=7431, help="the fleet view's port")
     demo.add_argument("--seed", type=int, default=1)
 
     _add_node_commands(commands.group("node", "run the real agent on a stand-in GPU node, and break it"))
@@ -28,9 +28,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     run.add_argument(
         "scenarios", nargs="*", metavar="SCENARIO", help="a name or a file (default: all built in)"
     )
-    run.add_argument("--list", action="store_true", help="name the built-in scenarios")
+    run.add_argument("--list", action="store_true", help="list the built-in scenarios")
 
-    score = _with_rules(_measuring(commands.add("score", "score verdicts against the truth", _score)))
+    score = _with_rules(_with_targets(commands.add("score", "score verdicts against the truth", _score)))
     score.add_argument("--nodes", type=_between(16, 16384), help="default: 1024")
     score.add_argument("--days", type=_between(1, 365), default=30)
     score.add_argument("--seeds", type=int, nargs="+", metavar="SEED", help="default: 1 to 5")
@@ -39,11 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     replay = _with_rules(commands.add("replay", "show which verdicts other rules would change", _replay))
     replay.add_argument("files", nargs="+", metavar="FILE", help="saved logs, an export, or a fault trace")
-    replay.add_argument(
-        "--against", type=Path, metavar="DIR", help="the site's rules of today, if it has any"
-    )
+    replay.add_argument("--against", type=Path, metavar="DIR", help="the site's current rules, if it has any")
 
-    _measuring(commands.add("bench", "measure speed and memory", _bench)).add_argument(
+    _with_targets(commands.add("bench", "measure speed and memory", _bench)).add_argument(
         "name", choices=BENCHMARKS
     )
     return commands.run(argv)
@@ -81,13 +79,13 @@ def _with_rules(parser: ArgumentParser) -> ArgumentParser:
     return parser
 
 
-def _measuring(parser: ArgumentParser) -> ArgumentParser:
+def _with_targets(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("--check", action="store_true", help="exit 1 if a target is missed")
     parser.add_argument("--quick", action="store_true", help="a smaller size, within 40 s")
     return parser
 
 
-def _judge(arguments: Namespace, figures: list[Figure], *heading: str) -> int:
+def _report_figures(arguments: Namespace, figures: list[Figure], *heading: str) -> int:
     if arguments.json:
         show_json([asdict(figure) | {"met": figure.met} for figure in figures])
     else:
@@ -165,13 +163,13 @@ def _score(arguments: Namespace) -> int:
         figures = import_module("sentinel_simulator.scoring.model_score").run(
             arguments.config, arguments.quick
         )
-        return _judge(arguments, figures)
+        return _report_figures(arguments, figures)
     from sentinel_simulator.scoring import score
 
     nodes = arguments.nodes or (128 if arguments.quick else 1024)
     seeds = arguments.seeds or ([1] if arguments.quick else [1, 2, 3, 4, 5])
     heading = f"SIMULATED: {nodes:,} nodes for {arguments.days} days, seeds {', '.join(map(str, seeds))}"
-    return _judge(arguments, score.run(seeds, nodes, arguments.days, arguments.rules), heading)
+    return _report_figures(arguments, score.run(seeds, nodes, arguments.days, arguments.rules), heading)
 
 
 def _replay(arguments: Namespace) -> None:
@@ -182,4 +180,6 @@ def _replay(arguments: Namespace) -> None:
 
 
 def _bench(arguments: Namespace) -> int:
-    return _judge(arguments, import_module(f"sentinel_simulator.bench.{arguments.name}").run(arguments.quick))
+    return _report_figures(
+        arguments, import_module(f"sentinel_simulator.bench.{arguments.name}").run(arguments.quick)
+    )

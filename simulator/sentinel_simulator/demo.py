@@ -42,9 +42,9 @@ def run(nodes: int, port: int, seed: int) -> None:
         print(f"Simulating a month of {nodes:,} nodes...", file=sys.stderr)
         world = World(Layout(nodes), time.time() - HISTORY)
         store = world.install().core.store
-        _live_a_month(world, seed)
+        _simulate_history(world, seed)
         backup.back_up(store, settings.home)
-        # Nothing was revoked since this copy was made, so there is nothing to warn of.
+        # A restored store warns that later revocations may be lost. The demo has made none.
         with closing(service.open_store(settings)) as copy:
             restores.mark_taken(copy, restores.REVOCATIONS)
         with service.started(settings) as (core, listener, stop):
@@ -55,8 +55,8 @@ def run(nodes: int, port: int, seed: int) -> None:
             listening.start()
             try:
                 world.agenda.run_until(time.time())
-                _keep_beating(world)
-                world.agenda.after(20, _keep_failing, world, random.Random(seed))
+                _repeat_heartbeats(world)
+                world.agenda.after(20, _repeat_faults, world, random.Random(seed))
                 _welcome(settings)
                 while not stop.wait(0.2):
                     world.agenda.run_until(time.time())
@@ -65,13 +65,13 @@ def run(nodes: int, port: int, seed: int) -> None:
                 listening.join()
 
 
-def _live_a_month(world: World, seed: int) -> None:
+def _simulate_history(world: World, seed: int) -> None:
     machines, agenda, chance = world.machines, world.agenda, random.Random(seed)
     end = agenda.now + HISTORY
     jobs = Jobs(world, seed)
     crew = SentinelCrew(world, jobs)
-    # Jobs' own faults take most of the time to simulate, and nothing is left of them after a day.
-    jobs.noisy = False
+    # Job bugs take the most time to simulate and leave no trace after a day, so only the last day has them.
+    jobs.can_fail = False
     mishaps.plan_faults(world, seed, HISTORY - 2 * HOUR, max(_AS_BUSY_AS / len(machines), 1))
     upgraded = machines[-len(machines) // 8 :]
     agenda.run_until(end - 7 * DAY)
@@ -81,16 +81,16 @@ def _live_a_month(world: World, seed: int) -> None:
     for machine in upgraded[:9]:
         world.plan(machine, mishaps.draw(chance, "gsp-timeout", 1), chance.uniform(0, 6 * DAY))
     agenda.run_until(end - DAY)
-    jobs.noisy = True
+    jobs.can_fail = True
     agenda.run_until(end - HOUR)
-    crew.hands_off = True
-    _leave_work(world, chance)
+    crew.drain_only = True
+    _open_incidents(world, chance)
     agenda.run_until(end)
-    crew.hands_off = False
+    crew.drain_only = False
 
 
-def _leave_work(world: World, chance: random.Random) -> None:
-    """The last hour, whose incidents wait for whoever runs the demo."""
+def _open_incidents(world: World, chance: random.Random) -> None:
+    """Causes faults in the last hour of the history, and leaves their incidents open for the user."""
     working = [one for one in world.machines if one.up and one.in_service]
     for machine in mishaps.sharing(working, working[len(working) // 3], "rack")[2:13]:
         world.plan(machine, mishaps.draw(chance, "fan", 2), 2000 + chance.uniform(0, 15))
@@ -112,17 +112,17 @@ def _leave_work(world: World, chance: random.Random) -> None:
         world.strike(culprit, mishaps.draw(chance, "off-bus", 3))
 
 
-def _keep_beating(world: World) -> None:
+def _repeat_heartbeats(world: World) -> None:
     world.beat(world.machines)
-    world.agenda.after(HEARTBEAT, _keep_beating, world)
+    world.agenda.after(HEARTBEAT, _repeat_heartbeats, world)
 
 
-def _keep_failing(world: World, chance: random.Random) -> None:
+def _repeat_faults(world: World, chance: random.Random) -> None:
     working: list[Machine] = [one for one in world.machines if one.up and one.in_service]
     if len(working) > (1 - _MOST_OUT) * len(world.machines):
         (name,) = chance.choices(list(kinds()), [kind.weight for kind in kinds().values()])
         world.plan(chance.choice(working), mishaps.draw(chance, name, chance.randrange(len(SLOTS))), 30)
-    world.agenda.after(_NEXT_FAULT, _keep_failing, world, chance)
+    world.agenda.after(_NEXT_FAULT, _repeat_faults, world, chance)
 
 
 def _welcome(settings: AggregatorSettings) -> None:

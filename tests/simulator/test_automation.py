@@ -22,7 +22,7 @@ def test_automation_is_scored_with_the_people_who_do_what_it_cannot():
     world = World(Layout(4))
     world.install()
     jobs = Jobs(world, 0)
-    jobs.noisy = False
+    jobs.can_fail = False
     scorer = score.Scorer(world, AutomatedCrew(world, jobs), world.agenda.now + 9 * HOUR)
     world.plan(world.machines[0], fault("off-bus"), HOUR)
     world.plan(world.machines[1], fault("fabric-manager"), 3 * HOUR)
@@ -54,7 +54,7 @@ def test_faults_that_a_rack_shared_put_none_of_its_nodes_on_the_watch_list():
     assert (watched(1), watched(4)) == (["gpu0001"], [])
 
 
-def test_a_list_of_incidents_tells_of_the_bystanders():
+def test_the_incident_list_shows_bystanders():
     world = World(Layout(3))
     core, (culprit, *peers) = world.install().core, world.machines
     job = Job("slurm:1", "user01", "python3", world.machines)

@@ -19,7 +19,7 @@ def test_the_same_seed_gives_the_same_run(monkeypatch):
 def test_the_scorer_tells_a_catch_from_a_miss_and_from_a_wrong_drain():
     world = World(Layout(3))
     jobs = Jobs(world, 0)
-    jobs.noisy = False
+    jobs.can_fail = False
     scorer = score.Scorer(world, XidCrew(world, jobs, None), world.agenda.now + 10 * DAY)
     world.agenda.run_until(world.agenda.now + 1)
     loud, quiet, healthy = world.machines
@@ -43,7 +43,7 @@ def scored(crew, *faults):
     """Each fault strikes a machine of its own on the first day."""
     world = World(Layout(len(faults)))
     jobs = Jobs(world, 0)
-    jobs.noisy = False
+    jobs.can_fail = False
     scorer = score.Scorer(world, crew(world, jobs, score.FATAL), world.agenda.now + DAY)
     for machine, names in zip(world.machines, faults, strict=True):
         for name, needs in names.items():

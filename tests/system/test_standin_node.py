@@ -76,7 +76,11 @@ def test_a_broken_node_opens_a_simulated_incident_and_ctrl_c_leaves_nothing(aggr
         node("break", "gpu1", "host-crash")
         assert "has crashed" in node("break", "gpu1", "fan", status=2)
         assert "has no fault" in node("mend", "gpu1")
-        eventually(lambda: not open_findings())
+        # The reboot cleared the lost GPU. The failed power supply asked for a person, so it needs a resolve.
+        [finding] = open_findings()
+        node("agent", "gpu1", "resolve", finding["id"], "--reason", "replaced it")
+        eventually(lambda: json.loads(node("agent", "gpu1", "status", "--json"))["reads_clean"])
+        assert open_findings() == []
 
         children = psutil.Process(process.pid).children(recursive=True)
         os.killpg(process.pid, signal.SIGINT)

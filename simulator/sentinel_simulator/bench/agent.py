@@ -52,7 +52,7 @@ def run(quick: bool) -> list[Figure]:
 
 
 def _idle(pid: int, span: float) -> Iterator[Figure]:
-    """The span is a whole number of polls."""
+    """Measures the idle agent. `span` must be a whole number of polls."""
     time.sleep(1)
     before = footprint.cpu_seconds(pid)
     time.sleep(span)
@@ -97,9 +97,9 @@ def _flood(host: Host, pid: int, lines: int) -> Iterator[Figure]:
 
 
 def _latency(host: Host, centre: Aggregator, times: int) -> Iterator[Figure]:
-    """From handing an entry to the journal's writer, until another reader sees the aggregator's commit.
+    """Times each entry from the journal's writer until another reader sees the aggregator's commit.
 
-    The agent asks the journal on a timer and ignores its wake-ups, which with these files come too soon.
+    The agent reads the journal on a timer, because with these files its wake-ups come before the entry.
     """
     assert host.journal
     chance, spans = random.Random(0), []
@@ -109,7 +109,7 @@ def _latency(host: Host, centre: Aggregator, times: int) -> Iterator[Figure]:
         for number in range(times):
             time.sleep(chance.uniform(0.05, 0.3))
             stored, began = store.execute(count).fetchall(), time.monotonic()
-            # Each on a device of its own, to be a new finding.
+            # Each line names another device, so that it opens a new finding.
             line = f"NVRM: Xid (PCI:0001:{number:02x}:00): 31, pid=7, name=python, MMU Fault"
             host.journal.stream(entry(line, host.boot))
             while store.execute(count).fetchall() == stored and time.monotonic() - began < PATIENCE:

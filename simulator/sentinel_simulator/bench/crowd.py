@@ -1,4 +1,4 @@
-"""A large fleet for benchmarks: real windows from a few simulated agents, stamped out for many nodes."""
+"""A large fleet for benchmarks: real windows from a few simulated agents, copied for many nodes."""
 
 import random
 from collections.abc import Sequence
@@ -37,11 +37,11 @@ class Crowd:
     def heartbeat(self, node: int, interval: float = 30) -> Heartbeat:
         gpus = tuple(new_gpu(f"{node} {index}", index, self._layout.model) for index in range(len(SLOTS)))
         labels, jobs = self._layout.labels(node), (f"slurm:{node // JOB_SIZE}",)
-        # With no `state_id`, since these heartbeats do not list their nodes' findings.
+        # `state_id` is left out, because these heartbeats do not list their nodes' findings.
         return replace(self._heartbeat, interval=interval, gpus=gpus, labels=labels, jobs=jobs, state_id=None)
 
     def window(self, node: int, kind: str, now: float, job: str | None = None) -> Window:
-        """A new finding of one of `KINDS`, or a job's own fault."""
+        """Returns the window of a new finding, whose kind is one of `KINDS` or `JOB_FAULT`."""
         window, stamp = self._windows[kind], Stamp(now)
         process = (Process(7, "python3", "user01", job or f"slurm:{node // JOB_SIZE}"),)
         gpu = window.finding.gpu and new_gpu(f"{node} 3", 3, self._layout.model)
@@ -56,7 +56,7 @@ class Crowd:
         )
 
     def enrol(self, core: Core, now: float) -> None:
-        """Each node's name stands in for its key. Its heartbeat promises a day."""
+        """Enrols each node with its name as its key, and sends a heartbeat that stays fresh for a day."""
         names = [self.name(node) for node in range(self.nodes)]
         enrolment.add_keys(
             core.store, (Key(name, name, DEFAULT_CLUSTER, now, simulated=True) for name in names)
@@ -67,7 +67,7 @@ class Crowd:
         core.receive_all([(name, wire.encode(beat)) for name, beat in zip(names, beats, strict=True)], now)
 
     def live_through(self, core: Core, start: float, days: int, job_faults: int = 3) -> None:
-        """Faults at the field's rate, and so many of jobs' own for each. All but the last day's are cured."""
+        """Adds a history of faults, each with `job_faults` job bugs. Only the last day's stay open."""
         for day in range(days):
             now = start + day * DAY
             windows = []
@@ -94,7 +94,7 @@ def message(windows: Sequence[Window], now: float, request: int = 0) -> bytes:
 
 
 def _samples() -> tuple[dict[str, Window], Heartbeat]:
-    """One window of each kind, with its readings, and a heartbeat, as the real agent makes them."""
+    """Runs the real agent to get one window of each kind, with its readings, and a heartbeat."""
     kinds = (*KINDS, JOB_FAULT)
     world = World(Layout(len(kinds), rack=1, nvlink_domain=1, switch=1))
     store = world.install().core.store
@@ -102,7 +102,7 @@ def _samples() -> tuple[dict[str, Window], Heartbeat]:
     assert beat
     for kind, machine in zip(kinds, world.machines, strict=True):
         machine.job = Job(f"slurm:{machine.number}", "user01", "python3", [machine])
-        world.foresee(machine, 200)
+        world.poll_before(machine, 200)
         if kind == JOB_FAULT:
             world.agenda.after(200, world.log, machine, PAGE_FAULT, 3)
         else:

@@ -1,4 +1,4 @@
-"""A seeded campaign of kills and outages against real processes, and what is left in the store after it."""
+"""Runs seeded kills and outages against real processes, and then counts lost and doubled records."""
 
 import os
 import resource
@@ -23,7 +23,7 @@ from sentinel_simulator.standin.processes import STANDING_BY, Aggregator
 SEED = 1
 _HOUR = 3600
 
-Mishap = Callable[[], None]
+Outage = Callable[[], None]
 
 
 def run(quick: bool) -> list[Figure]:
@@ -40,14 +40,14 @@ def _on_sqlite(folder: Path, quick: bool) -> Iterator[Figure]:
         site.log_for(1)
         site.active.admin("backup", str(folder / "backup"))
         span = 1.5 if quick else 25
-        mishaps: list[Mishap] = [
+        outages: list[Outage] = [
             partial(_partition, site, span),
             partial(_fill_disks, site, span),
             partial(_jump, site, set_clock, _HOUR, span),
             partial(_jump, site, set_clock, -_HOUR, span),
             partial(_restore, site, _swap_the_state_folder),
         ]
-        yield from _campaign("SQLite", site, mishaps, *((6, 1) if quick else (90, 30)))
+        yield from _campaign("SQLite", site, outages, *((6, 1) if quick else (90, 30)))
 
 
 def _on_postgres(folder: Path) -> Iterator[Figure]:
@@ -58,22 +58,25 @@ def _on_postgres(folder: Path) -> Iterator[Figure]:
         site.log_for(1)
         server.run("pg_dump", "--clean", "--file=backup.sql", url)
         taken: dict[str, list[float]] = {"taken over": [], "a new fault stored": []}
-        mishaps: list[Mishap] = [
+        outages: list[Outage] = [
             partial(_partition, site, 25),
             partial(_restart_database, site, server, 2),
             partial(_restart_database, site, server, 20),
             partial(_restore, site, lambda _: server.run("psql", "-X", "--file=backup.sql", url)),
-            *(partial(_fail_over, site, blow, taken) for blow in [signal.SIGKILL, signal.SIGSTOP] * 3),
+            *(
+                partial(_fail_over, site, stop_signal, taken)
+                for stop_signal in [signal.SIGKILL, signal.SIGSTOP] * 3
+            ),
         ]
-        yield from _campaign("PostgreSQL", site, mishaps, 70, 20)
+        yield from _campaign("PostgreSQL", site, outages, 70, 20)
     for what, times in taken.items():
         note = f"the slowest of {len(times)}, killed or frozen under load"
         yield Figure(f"standby: {what} after", max(times), "s", at_most=30, note=note)
 
 
-def _campaign(name: str, site: Site, mishaps: list[Mishap], agents: int, centres: int) -> Iterator[Figure]:
-    steps: list[Mishap] = [
-        *mishaps,
+def _campaign(name: str, site: Site, outages: list[Outage], agents: int, centres: int) -> Iterator[Figure]:
+    steps: list[Outage] = [
+        *outages,
         *[partial(_kill_agent, site)] * agents,
         *[partial(_kill_centre, site)] * centres,
     ]
@@ -84,7 +87,7 @@ def _campaign(name: str, site: Site, mishaps: list[Mishap], agents: int, centres
         step()
     site.log_until_active()
     tally = site.settle()
-    yield Figure(f"{name}: kills", agents + centres, note=f"{centres} of aggregators; {len(mishaps)} outages")
+    yield Figure(f"{name}: kills", agents + centres, note=f"{centres} of aggregators; {len(outages)} outages")
     of_findings, of_lines = f"of {tally.findings:,}", f"of {tally.lines:,}"
     yield Figure(f"{name}: findings lost", tally.findings_lost, at_most=0, note=of_findings)
     yield Figure(f"{name}: findings doubled", tally.findings_doubled, at_most=0)
@@ -114,7 +117,7 @@ def _partition(site: Site, span: float) -> None:
 
 
 def _fill_disks(site: Site, span: float) -> None:
-    """An agent's, which is killed while it is full, and then the aggregator's. Every write fails."""
+    """Makes every write fail, first for an agent, which is killed meanwhile, and then for the aggregator."""
     host = site.any_host()
     host.until(lambda status: status.uplink.connected)
     _limit_files(host.process, 0)
@@ -175,7 +178,7 @@ def _movable_clock(folder: Path) -> Iterator[Callable[[int], None]]:
 
 
 def _restore(site: Site, put_back: Callable[[Site], None]) -> None:
-    """To the backup that was taken before the first kill."""
+    """Restores the backup that was taken before the first kill."""
     for centre in site.centres:
         centre.stop(kill=True)
     put_back(site)
@@ -194,14 +197,14 @@ def _restart_database(site: Site, server: PostgresServer, span: float) -> None:
     site.log_for(2)
 
 
-def _fail_over(site: Site, blow: signal.Signals, taken: dict[str, list[float]]) -> None:
+def _fail_over(site: Site, stop_signal: signal.Signals, taken: dict[str, list[float]]) -> None:
     old = site.active
     new = next(centre for centre in site.centres if centre is not old)
     new.wait_for(STANDING_BY)
     node, host = site.chance.choice(list(site.hosts.items()))
     host.until(lambda status: status.uplink.connected)
     assert old.process
-    old.process.send_signal(blow)
+    old.process.send_signal(stop_signal)
     began = time.monotonic()
     _, device = site.log_fault(node, new=True)
     site.log_until("the standby is active", lambda: new.is_active)

@@ -33,9 +33,9 @@ from sentinel_simulator.standin import footprint
 from sentinel_simulator.standin.processes import Aggregator
 from sentinel_simulator.world.node import DAY
 
-# As in the field, this share of findings are jobs' own.
+# The share of findings that jobs' own bugs cause, as in real fleets.
 _OF_JOBS = 0.96
-# Windows a second at 16,384 nodes. The field's rates come to less than one.
+# Windows a second at 16,384 nodes. A real fleet of that size sends fewer than one.
 _ORDINARY = 20
 _FLAT_OUT = 1e9
 
@@ -62,7 +62,7 @@ def run(quick: bool) -> list[Figure]:
 
 
 def storm(crowd: Crowd, nodes: range, now: float) -> Iterator[tuple[int, Window]]:
-    """From nodes at random, without end. Half are new findings, and half revise the node's last."""
+    """Yields endless windows from random nodes. Half are new findings, and half revise the node's last."""
     chance, last = crowd.chance, dict[int, Window]()
     while True:
         node = chance.choice(nodes)
@@ -104,17 +104,12 @@ def _ordinary(swarm: Swarm, pid: int, span: float) -> Iterator[Figure]:
         "ordinary load: CPU", 100 * (footprint.cpu_seconds(pid) - cpu) / sent.took, "% of a core", note=note
     )
     yield Figure("window to incident, median", 1000 * percentile(sent.waits, 0.5), "ms")
-    yield Figure(
-        "window to incident, P99",
-        1000 * percentile(sent.waits, 0.99),
-        "ms",
-        at_most=100,
-        note=f"of {len(sent.waits):,}",
-    )
+    note = f"of {len(sent.waits):,}"
+    yield Figure("window to incident, P99", 1000 * percentile(sent.waits, 0.99), "ms", at_most=100, note=note)
 
 
 def _abused(swarm: Swarm, rogue: Credentials, span: float) -> Iterator[Figure]:
-    """One node sends all that is wrong, as fast as it is answered, while the others go on."""
+    """One node sends malformed messages and floods, while the others send the ordinary load."""
     window = replace(Crowd(1).window(0, JOB_FAULT, time.time()), revision=0)
     window = replace(window, finding=replace(window.finding, node=rogue.name))
     bad = [
@@ -169,17 +164,21 @@ def _throughput(swarm: Swarm, name: str, span: float, target: int) -> Figure:
 
 
 def _growth(small: int, large: int, days: int) -> Iterator[Figure]:
-    base = _cost(small, 0)
+    base = _cpu_per_node(small, 0)
     note = f"{1e6 * base:.0f} microseconds a node and minute, in the core alone"
     yield Figure(
-        f"CPU a node, {large:,} nodes over {small:,}", _cost(large, 0) / base, "times", at_most=1.5, note=note
+        f"CPU a node, {large:,} nodes over {small:,}",
+        _cpu_per_node(large, 0) / base,
+        "times",
+        at_most=1.5,
+        note=note,
     )
     yield Figure(
-        f"CPU with {days} days of history, over none", _cost(small, days) / base, "times", at_most=1.5
+        f"CPU with {days} days of history, over none", _cpu_per_node(small, days) / base, "times", at_most=1.5
     )
 
 
-def _cost(nodes: int, days: int) -> float:
+def _cpu_per_node(nodes: int, days: int) -> float:
     """CPU seconds for each node in a minute of ordinary load, with batches of the same size at any scale."""
     crowd, now = Crowd(nodes), time.time()
     with closing(Store(None)) as store:

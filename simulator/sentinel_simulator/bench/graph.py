@@ -1,4 +1,4 @@
-"""The graph at 100,000 cases: a rebuild, and each question asked through its child process."""
+"""Times a rebuild of the graph at 100,000 cases, and each query through the graph's child process."""
 
 import random
 import tempfile
@@ -41,7 +41,7 @@ _NODES = 16_384
 
 
 def varied_cases(count: int, seed: int = 1) -> Iterator[Case]:
-    """Skewed: one fingerprint has a sixth of all cases, and there is a long tail of contexts."""
+    """Generates skewed cases: one fingerprint has a sixth of them, and the contexts have a long tail."""
     chance = random.Random(seed)
     zipf = list(accumulate(1 / rank for rank in range(1, len(_FINGERPRINTS) + 1)))
 

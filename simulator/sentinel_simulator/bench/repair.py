@@ -1,4 +1,4 @@
-"""From a window on the wire to a cordon in a real kube-apiserver, and a bad rule against the limit.
+"""Times the way from a window to a cordon in a real kube-apiserver, and checks that a limit stops a bad rule.
 
 The fleet's records must be live to reach a scheduler, so both servers are private and are thrown away.
 """
@@ -34,7 +34,7 @@ from sentinel_simulator.standin.kubernetes import Kubernetes
 from sentinel_simulator.standin.processes import Aggregator
 from sentinel_simulator.world.node import DAY
 
-# Faults so close together would be held back as one cause, and by the breaker. Only one limit is left on.
+# Faults this close together would be held as a shared cause or trip the breaker, so only one limit is on.
 _RULES = "span: 0.001s\n"
 _SETTINGS = """
 rules = "rules"
@@ -44,7 +44,7 @@ actions = {{DRAIN_NODE = "automatic"}}
 kubernetes = {{kubeconfig = "{kubeconfig}"}}
 limits = {{out = {{percent = 0, least = {out}}}, drains = {{percent = 100}}, out_in_rack = {{percent = 100}}}}
 """
-# Nodes that the bad rule may take out, after those that were timed.
+# How many nodes the limit lets the bad rule drain, beyond those whose drains were timed.
 _ROOM = 20
 _BETWEEN_FAULTS = 0.15
 
@@ -62,12 +62,12 @@ def run(quick: bool) -> list[Figure]:
         keys = _enrol(centre, crowd, chosen)
         with centre:
             local = read_credentials(centre.importer_key)
-            held = {
+            credentials = {
                 node: replace(local, public_key=pair[0], secret_key=pair[1]) for node, pair in keys.items()
             }
-            waits = list(_cordons(cluster, crowd, {node: held[node] for node in chosen[:timed]}))
+            waits = list(_cordons(cluster, crowd, {node: credentials[node] for node in chosen[:timed]}))
             for node in chosen[timed:]:
-                with closing(_greeted(crowd, node, held[node])) as channel:
+                with closing(_connect(crowd, node, credentials[node])) as channel:
                     _ask(channel, _fault(crowd, node))
             eventually(lambda: _has_settled(centre, len(chosen)))
             out = sum(bool(one["spec"].get("unschedulable")) for one in cluster.get("/api/v1/nodes")["items"])
@@ -82,7 +82,7 @@ def run(quick: bool) -> list[Figure]:
 
 
 def _enrol(centre: Aggregator, crowd: Crowd, chosen: list[int]) -> dict[int, tuple[str, str]]:
-    """Returns the key pairs of the chosen. The others never connect, and their names stand in for keys."""
+    """Enrols the fleet, and returns key pairs for the chosen nodes, the only ones that connect."""
     pairs = {
         node: (public.decode(), secret.decode())
         for node in chosen
@@ -108,7 +108,7 @@ def _cordons(cluster: Kubernetes, crowd: Crowd, keys: dict[int, Credentials]) ->
         changes = (json.loads(line)["object"] for line in watch.iter_lines())
         cordoned = (one["metadata"]["name"] for one in changes if one["spec"].get("unschedulable"))
         for node, key in keys.items():
-            with closing(_greeted(crowd, node, key)) as channel:
+            with closing(_connect(crowd, node, key)) as channel:
                 time.sleep(_BETWEEN_FAULTS)
                 fault, began = _fault(crowd, node), time.monotonic()
                 _ask(channel, fault)
@@ -117,12 +117,12 @@ def _cordons(cluster: Kubernetes, crowd: Crowd, keys: dict[int, Credentials]) ->
 
 
 def _has_settled(centre: Aggregator, attempts: int) -> bool:
-    """Each is held back, be it by the limit or at its repair."""
+    """True once every attempt waits for a person, either at the limit or before its repair."""
     time.sleep(0.5)
     return bool(centre.get("/automation")["need_a_person"] == attempts)
 
 
-def _greeted(crowd: Crowd, node: int, key: Credentials) -> Channel:
+def _connect(crowd: Crowd, node: int, key: Credentials) -> Channel:
     channel = Channel(key)
     _ask(channel, _beat(crowd, node))
     return channel

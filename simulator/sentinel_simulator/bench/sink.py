@@ -1,4 +1,4 @@
-"""A web server that takes whatever it is sent: a stand-in for a pager, and for a model with no answer."""
+"""A web server that accepts every request: a stand-in for a pager, and for an empty model server."""
 
 import threading
 from collections.abc import Iterator
@@ -21,12 +21,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(_ANSWER)
 
     def log_message(self, *_: object) -> None:
-        """It keeps no log."""
+        """Requests are not logged."""
 
 
 @contextmanager
 def everything_on(folder: Path) -> Iterator[str]:
-    """The aggregator's settings that page through both ways and ask a model, all of them this server."""
+    """Runs the server, and yields settings that use it as Alertmanager, webhook and model."""
     secret = folder / "webhook.secret"
     secret.write_text("a secret that is only for the benchmark")
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:

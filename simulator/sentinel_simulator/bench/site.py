@@ -1,4 +1,4 @@
-"""Real agents and aggregators whose kernel logs we write, so that we know what must end up stored."""
+"""Real agents and aggregators, fed known kernel lines so that the store can be checked against them."""
 
 import random
 import time
@@ -30,7 +30,7 @@ _SIGNAL = "119, pid=77, name=python, Timeout after 6s of waiting for RPC respons
 
 
 class Tally(Struct, frozen=True):
-    """What is stored, against what was logged. A finding's count is of its kernel lines."""
+    """The findings and kernel lines that were logged, and how many of them the store lost or doubled."""
 
     findings: int
     lines: int
@@ -43,7 +43,7 @@ class Tally(Struct, frozen=True):
 class Site:
     def __init__(self, folder: Path, centres: Sequence[Aggregator], seed: int, stack: ExitStack) -> None:
         self.folder, self.centres, self.chance = folder, list(centres), random.Random(seed)
-        # Apart from `chance`, so that how long a step takes does not change which comes next.
+        # A separate generator, so that the duration of one step does not change which step comes next.
         self._noise = random.Random(seed)
         self.logged: Counter[tuple[str, str]] = Counter()
         self.relays = [stack.enter_context(Relay(centre.endpoint)) for centre in centres]
@@ -90,7 +90,7 @@ class Site:
         while not holds():
             if time.monotonic() > deadline:
                 logs = "\n".join(centre.log.read_text()[-1000:] for centre in self.centres)
-                raise Refusal(f"the campaign waited in vain until {what}\n{logs}")
+                raise Refusal(f"the campaign timed out while waiting until {what}\n{logs}")
             self.log_for(0.1)
 
     def log_until_active(self) -> None:
@@ -101,13 +101,13 @@ class Site:
         self.log_until("an aggregator is active", serving)
 
     def revive(self) -> None:
-        """As systemd would."""
+        """Restarts any aggregator that has exited, as systemd would."""
         for centre in self.centres:
             if centre.process and centre.process.poll() is not None:
                 centre.start(until="")
 
     def settle(self) -> Tally:
-        """A growing count is sent at longer and longer intervals, and a clean stop sends the last."""
+        """Tallies the store. Each agent is restarted first, because a clean stop sends its latest counts."""
         for name, host in self.hosts.items():
             with suppress(TimeoutError):  # the tally then shows what is missing
                 host.until(partial(self._has_read_all, name))

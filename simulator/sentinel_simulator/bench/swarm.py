@@ -1,4 +1,4 @@
-"""Many nodes' CURVE connections, spread over a few processes, each of which sends what it is told to."""
+"""A load generator that spreads many nodes' CURVE connections over a few processes."""
 
 import multiprocessing
 import resource
@@ -19,13 +19,13 @@ from sentinel_shared.findings import Window
 from sentinel_shared.observations import Stamp
 from sentinel_simulator.bench.crowd import Crowd, message
 
-# Each connection takes two descriptors, and a process is commonly allowed few more than twice this.
+# Connections per process. Each takes two descriptors, and this many fit within common limits.
 PER_PROCESS = 4096
 HEARTBEAT = 30.0
 _IN_FLIGHT = 400
 _PATIENCE = 120.0
 
-# Given a process's nodes and the time, the windows that they send, each with its node.
+# A load takes a process's nodes and the time, and yields each window with the node that sends it.
 Load = Callable[[Crowd, range, float], Iterator[tuple[int, Window]]]
 
 
@@ -61,7 +61,7 @@ class Swarm:
             process.join()
 
     def send(self, load: Load, rate: float, span: float) -> Sent:
-        """At most `rate` windows a second, for `span` seconds or until the load ends. Heartbeats go on."""
+        """Sends heartbeats and up to `rate` windows a second, for `span` seconds or until the load ends."""
         for pipe in self._pipes:
             pipe.send((load, rate / len(self._pipes), span))
         parts: list[Sent] = [pipe.recv() for pipe in self._pipes]
@@ -78,7 +78,7 @@ class _Nodes:
         self._crowd, self._nodes = crowd, range(first, first + len(keys))
         self._beats = {node: crowd.heartbeat(node, HEARTBEAT) for node in self._nodes}
         self._turns = cycle(self._nodes)
-        # Each with when its window was sent; None for a heartbeat.
+        # The sockets that await a reply, each with the time its window was sent, or None for a heartbeat.
         self._in_flight: deque[tuple[zmq.Socket[bytes], float | None]] = deque()
         self._sockets = {}
         for node, key in zip(self._nodes, keys, strict=True):
@@ -118,7 +118,7 @@ class _Nodes:
         self._in_flight.append((self._sockets[node], None))
 
     def _collect(self, sent: Sent, leave: int | None) -> None:
-        """Waits for replies, oldest first, until so many are left. With None, takes only what has come."""
+        """Waits for replies, oldest first, until `leave` remain. With None, reads without waiting."""
         while len(self._in_flight) > (leave or 0):
             socket, at = self._in_flight[0]
             try:

@@ -1,4 +1,4 @@
-"""How fast the pages answer for a large fleet: a real aggregator, over HTTP, on a bad night."""
+"""Times the pages of a real aggregator over HTTP, for a large fleet with many open incidents."""
 
 import tempfile
 import time
@@ -72,7 +72,7 @@ def _fill(aggregator: Aggregator, crowd: Crowd, days: int) -> None:
 
 
 def _timed(aggregator: Aggregator, name: str, address: str, requests: int, target: float | None) -> Figure:
-    """The first request is told apart: it compiles the page's templates, once in an aggregator's life."""
+    """The first request is reported separately, because it also compiles the page's templates."""
     spans = []
     for _ in range(1 + requests):
         started = time.perf_counter()

@@ -1,1 +1,1 @@
-"""Runs what has already happened through other rules, and shows which verdicts would change."""
+"""Runs recorded faults through other rules, and shows which verdicts would change."""

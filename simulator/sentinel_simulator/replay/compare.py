@@ -21,7 +21,7 @@ _SHOWN = 200
 
 
 class Difference(Struct, frozen=True):
-    """A verdict is null where the finding is not one of its own under those rules."""
+    """A changed verdict. One side is null if those rules make no separate finding of the fault."""
 
     origin: Origin
     node: str | None
@@ -36,7 +36,7 @@ class Report(Struct):
     findings: int = 0
     changed: list[Difference] = []
     notes: list[str] = []
-    # The watch list's, on a trace: under today's rules, and under the candidate's.
+    # For a trace, the watch list's lift under the current rules and under the candidate rules.
     lift: list[trace.Lift] = []
     candidate_lift: list[trace.Lift] = []
 
@@ -47,7 +47,7 @@ class Report(Struct):
         self.findings += len(new)
         for name, finding in (old | new).items():
             was, would = (side[name].verdict if name in side else None for side in (old, new))
-            if _gist(was) != _gist(would):
+            if _summary(was) != _summary(would):
                 self.changed.append(
                     Difference(origin, finding.node, finding.device, finding.first, finding.title, was, would)
                 )
@@ -64,7 +64,7 @@ def replay(files: Sequence[str], today: Path | None, candidate: Path | None) -> 
             for origin, recorded in export.findings(Path(name)).items():
                 history = [export.episode(finding) for finding in recorded]
                 before = episodes.judge(rules.book, history) if candidate else recorded
-                report.compare(origin, before, episodes.judge(tried.book, history))
+                report.compare(origin, before, episodes.judge(tried.book, export.reread(history, tried.book)))
         elif b'"event_type"' in opening:
             _replay_trace(report, Path(name), rules, tried)
         else:
@@ -94,7 +94,7 @@ def _replay_trace(report: Report, path: Path, rules: FleetRules, tried: FleetRul
         report.candidate_lift = list(trace.lifts(tried.watch_list, outages))
 
 
-def _gist(verdict: Verdict | None) -> str:
+def _summary(verdict: Verdict | None) -> str:
     return (
         f"{headline(verdict.action, verdict.drain)} ({verdict.blame})" if verdict else "no finding of its own"
     )
@@ -107,8 +107,8 @@ def as_text(report: Report) -> Iterator[str]:
             ("[SIMULATED] " if one.origin is Origin.SIMULATED else "") + (one.node or "host not named"),
             one.device or "-",
             when(one.first),
-            _gist(one.before),
-            _gist(one.after),
+            _summary(one.before),
+            _summary(one.after),
             one.after.rule if one.after else "-",
             one.title,
         ]

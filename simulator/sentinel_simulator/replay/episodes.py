@@ -1,4 +1,4 @@
-"""A fault that is over, as observations, and how a set of rules judges a history of them."""
+"""Runs past faults, each as a list of observations, through the triage engine."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,14 +15,14 @@ from sentinel_shared.rulebook import Rulebook
 class Episode(Struct, frozen=True):
     node: str
     observations: list[Observation]
-    # When it was dealt with, if it was.
+    # When the fault was repaired, if it was.
     ended: Stamp | None
     gpu: Gpu | None = None
     driver: str | None = None
 
 
 def judge(book: Rulebook, episodes: Iterable[Episode]) -> list[Finding]:
-    """Each finding with its last verdict."""
+    """Returns each finding with its last verdict."""
     events: list[tuple[Stamp, Observation | Sample | Episode]] = []
     for episode in episodes:
         began = episode.observations[0].stamp

@@ -23,7 +23,7 @@ FLAGGED = 0.05
 HORIZONS = (7, 30)
 
 # The trace has operators' labels, not Xids. These are the ones that clearly name a signal of ours; the
-# pairing is model-labelled. It names no GPU either, so all of a node's faults are taken to be on one.
+# pairing is model-labelled. The trace names no GPU, so all of a node's faults are put on one GPU.
 SIGNALS = {
     "GPU DBE(Double Bit ECC) > Threshold": "ecc-uncorrected",
     "GPU SBE(Single Bit ECC) > Threshold": "ecc-storm",
@@ -55,7 +55,7 @@ class Outage(Struct, frozen=True):
 
 
 class Lift(Struct, frozen=True):
-    """Of nodes that were flagged, and of all in service, the share that failed within so many days."""
+    """The share of flagged nodes that failed within `days`, against that share of all nodes in service."""
 
     days: int
     precision: float
@@ -93,7 +93,7 @@ def episodes(listed: list[Outage]) -> list[Episode]:
 
 
 def lifts(rule: WatchList, listed: list[Outage]) -> Iterator[Lift]:
-    """On each day of the trace's second half, flags the top twentieth of nodes by what was known by then."""
+    """On each day of the trace's second half, flags the top 5% of nodes by their history until that day."""
     by_node: dict[str, list[Outage]] = defaultdict(list)
     for outage in listed:
         by_node[outage.node].append(outage)

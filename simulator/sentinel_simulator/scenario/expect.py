@@ -1,4 +1,4 @@
-"""What a scenario expects to see, compared with the aggregator's own queries and with the truth."""
+"""Compares a scenario's expectations with the aggregator's queries and with the machines' true state."""
 
 from collections.abc import Iterator
 
@@ -23,8 +23,8 @@ _EVERY = Filter(state="all", limit=hostlist.MAX_NODES)
 _HOST_LISTS = ("nodes", "bystanders", "unseen", "culprit", "first_suspect")
 
 
-class Wanted(Strict, frozen=True):
-    """An incident. Only what is given is compared; an empty host list means none."""
+class ExpectedIncident(Strict, frozen=True):
+    """An expected incident. Only the given fields are compared, and an empty host list means no nodes."""
 
     nodes: str | None = None
     kind: Kind | None = None
@@ -41,7 +41,7 @@ class Wanted(Strict, frozen=True):
     findings: int | None = None
     occurrences: int | None = None
     relapse: bool | None = None
-    # Words in its title, reasons, evidence or timeline.
+    # Text that must appear in the incident's title, reasons, evidence or timeline.
     says: str | None = None
 
     def differences(self, detail: IncidentDetail) -> list[str]:
@@ -56,8 +56,8 @@ class Wanted(Strict, frozen=True):
         return found
 
 
-class WantedAttempt(Strict, frozen=True):
-    """One attempt on each of its nodes. Only what is given is compared."""
+class ExpectedAttempt(Strict, frozen=True):
+    """An attempt that is expected on each of the nodes. Only the given fields are compared."""
 
     nodes: str
     action: Action | None = None
@@ -66,7 +66,7 @@ class WantedAttempt(Strict, frozen=True):
     held: Hold | None = None
     approved_by: str | None = None
     ticket: str | None = None
-    # Words in why it is held back, or in how it ended.
+    # Text that must appear in the reason why the attempt is held, or in its outcome.
     says: str = ""
 
     def differences(self, attempt: Attempt) -> Iterator[str]:
@@ -79,21 +79,21 @@ class WantedAttempt(Strict, frozen=True):
 
 class Expect(Step, frozen=True, kw_only=True):
     # Every unfinished incident, in any order.
-    incidents: tuple[Wanted, ...] | None = None
+    incidents: tuple[ExpectedIncident, ...] | None = None
     # Exactly the nodes that are in each of these states.
     states: dict[NodeState, str] = {}
     # Exactly the machines that truly have a fault which should keep them out.
     faulty: str | None = None
-    # Since the start.
+    # Counts since the start of the scenario.
     pages: int | None = None
     windows_at_most: int | None = None
-    # Words in the health of a node's sources, and in each of the fleet's patterns.
+    # Text that must appear in the health of a node's sources, and in each of the fleet's patterns.
     sources: dict[str, str] = {}
     patterns: tuple[str, ...] | None = None
     watched: str | None = None
     # With `automation`: every attempt there has been, oldest first for each node; the nodes that the
-    # scheduler has out; and how often each of these has been done since the start.
-    attempts: tuple[WantedAttempt, ...] | None = None
+    # scheduler has out; and how often each stage has been done since the start.
+    attempts: tuple[ExpectedAttempt, ...] | None = None
     out: str | None = None
     done: dict[Stage, int] = {}
 
@@ -132,9 +132,9 @@ class Expect(Step, frozen=True, kw_only=True):
             watched = trends.trends(core, _ALL, 0, now).watch_list
             yield from _same_nodes("watched nodes", [one.node for one in watched], self.watched)
         if self.attempts is not None or self.out is not None or self.done:
-            yield from self._of_repair(world)
+            yield from self._repair_failures(world)
 
-    def _of_repair(self, world: World) -> Iterator[str]:
+    def _repair_failures(self, world: World) -> Iterator[str]:
         done = scheduler_of(world).done
         for stage, times in self.done.items():
             if done[stage] != times:
@@ -155,7 +155,7 @@ class Expect(Step, frozen=True, kw_only=True):
         yield from (f"attempt {one.id} on {one.node} ({one.status}) was not expected" for one in listed[:10])
 
 
-def _compare(wanted: tuple[Wanted, ...], details: list[IncidentDetail]) -> Iterator[str]:
+def _compare(wanted: tuple[ExpectedIncident, ...], details: list[IncidentDetail]) -> Iterator[str]:
     for number, one in enumerate(wanted, 1):
         if not details:
             yield f"there is no incident for number {number} of those expected"

@@ -18,8 +18,8 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.incidents import Change
 from sentinel_shared.rule_schema import Text
 from sentinel_simulator.scenario.expect import Expect
-from sentinel_simulator.scenario.repair_steps import Repairing, Restore
-from sentinel_simulator.scenario.steps import Happening, RestartAggregator
+from sentinel_simulator.scenario.repair_steps import RepairStep, Restore
+from sentinel_simulator.scenario.steps import FleetStep, RestartAggregator
 from sentinel_simulator.world.automation import Automation
 from sentinel_simulator.world.machine import Layout
 from sentinel_simulator.world.referee import Referee
@@ -32,12 +32,12 @@ _SHOWN = 40
 
 class Scenario(Strict, frozen=True):
     about: Text
-    steps: Annotated[list[Happening | Repairing | Expect], Meta(max_length=10_000)]
+    steps: Annotated[list[FleetStep | RepairStep | Expect], Meta(max_length=10_000)]
     fleet: Layout = field(default_factory=Layout)
     learning: bool = False
-    # A cluster's policy, as in the aggregator's settings. It gets a simulated scheduler and commands.
+    # A cluster's policy, as in the aggregator's settings. The scheduler and commands are simulated.
     automation: Cluster | None = None
-    # Rules of its own, as in a site's rule file.
+    # Extra rules for this scenario, in the form of a site's rule file.
     rules: list[dict[str, Any]] = []
 
     def __post_init__(self) -> None:
@@ -63,7 +63,7 @@ def names() -> list[str]:
 
 
 def load(name: str) -> Scenario:
-    """A built-in scenario by its name, or any by its path."""
+    """Loads a built-in scenario by name, or any scenario by path."""
     path = BUILT_IN / f"{name}.yaml" if name in names() else Path(name)
     if not path.is_file():
         raise Refusal(

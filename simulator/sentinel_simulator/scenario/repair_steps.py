@@ -1,4 +1,4 @@
-"""What can happen in a scenario that has `automation`. docs/simulator.md explains each step."""
+"""The steps of a scenario that has `automation`. docs/simulator.md explains each step."""
 
 from typing import Literal
 
@@ -30,7 +30,7 @@ class EndJob(OnNodes, frozen=True, kw_only=True):
 
 
 class Scheduler(Step, frozen=True, kw_only=True):
-    """What befalls the scheduler, or what a person does in it."""
+    """An outage of the scheduler, or a change that a person or the scheduler itself makes to nodes."""
 
     will: Literal["drain", "resume", "rewrite-reason", "go-down", "come-back"]
     nodes: str = ""
@@ -51,14 +51,11 @@ class Scheduler(Step, frozen=True, kw_only=True):
 
 
 class Automation(Step, frozen=True, kw_only=True):
-    """As `sentinel automation` does."""
+    """Controls automation, as `sentinel automation` does."""
 
     will: Literal["stop", "start", "reset-breaker"]
 
-    def plan(self, world: World) -> None:
-        world.agenda.after(seconds(self.at), self._do, world)
-
-    def _do(self, world: World) -> None:
+    def run(self, world: World) -> None:
         with world.centre.core.writing(world.agenda.now) as fleet:
             if self.will == "reset-breaker":
                 switches.reset_breaker(
@@ -100,4 +97,4 @@ class Restore(Step, frozen=True, kw_only=True):
         world.agenda.after(seconds(self.at), restart, world, copy)
 
 
-Repairing = EndJob | Scheduler | Automation | Approve | Decline | Restore
+RepairStep = EndJob | Scheduler | Automation | Approve | Decline | Restore

@@ -1,4 +1,4 @@
-"""What can happen in a scenario. docs/simulator.md explains each step."""
+"""The steps of a scenario. docs/simulator.md explains each step."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -26,22 +26,27 @@ def _tag(name: str) -> str:
 
 
 class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="do", tag=_tag):
-    """All but an expectation have `plan`, which is called once, at the start."""
+    """`plan` is called once, at the start. By default it schedules `run` for the step's time."""
 
     at: Duration
+
+    def plan(self, world: World) -> None:
+        world.agenda.after(seconds(self.at), self.run, world)
+
+    def run(self, world: World) -> None: ...
 
 
 class OnNodes(Step, frozen=True, kw_only=True):
     nodes: str
-    # Each node's turn comes this long after the one before.
+    # The delay between one node and the next.
     every: Duration = "0s"
-    foreseen: ClassVar[bool] = False
+    needs_earlier_readings: ClassVar[bool] = False
 
     def plan(self, world: World) -> None:
         for position, machine in enumerate(named(world, self.nodes)):
             delay = seconds(self.at) + position * seconds(self.every)
-            if self.foreseen:
-                world.foresee(machine, delay)
+            if self.needs_earlier_readings:
+                world.poll_before(machine, delay)
             world.agenda.after(delay, self.on, world, machine)
 
     def on(self, world: World, machine: Machine) -> None: ...
@@ -77,7 +82,7 @@ class Fault(OnNodes, frozen=True, kw_only=True):
     gpu: Index = 3
     hidden_by: Cure | None = None
     needs: Cure | None = None
-    foreseen = True
+    needs_earlier_readings = True
 
     def __post_init__(self) -> None:
         if isinstance(self.kind, str) and self.kind not in faults.kinds():
@@ -108,7 +113,7 @@ class Reboot(OnNodes, frozen=True, kw_only=True):
 
 
 class Reset(OnNodes, frozen=True, kw_only=True):
-    """Of one GPU, or else of every GPU and switch."""
+    """Resets one GPU, or else every GPU and switch."""
 
     gpu: Index | None = None
 
@@ -117,7 +122,7 @@ class Reset(OnNodes, frozen=True, kw_only=True):
 
 
 class SwapGpu(OnNodes, frozen=True, kw_only=True):
-    """For a new one, or for the one in the same slot of another node. Either way the node boots."""
+    """Replaces a GPU with a new one, or exchanges it with another node's. Each node involved reboots."""
 
     gpu: Index = 3
     other: str | None = None
@@ -183,7 +188,7 @@ class Change(OnNodes, frozen=True, kw_only=True):
 
 
 class Resolve(OnNodes, frozen=True, kw_only=True):
-    """At the centre, as `sentinel resolve` does."""
+    """Resolves the node's incidents at the aggregator, as `sentinel resolve` does."""
 
     did: Action
     # The scenario fails unless the aggregator refuses.
@@ -201,7 +206,7 @@ class Resolve(OnNodes, frozen=True, kw_only=True):
 
 
 class Accept(OnNodes, frozen=True, kw_only=True):
-    """As `sentinel accept` does."""
+    """Accepts the node's present hardware, as `sentinel accept` does."""
 
     def on(self, world: World, machine: Machine) -> None:
         people.accept(world, machine)
@@ -234,10 +239,7 @@ class Maintenance(Step, frozen=True, kw_only=True):
 class RestartAggregator(Step, frozen=True, kw_only=True):
     lose_data: bool = False
 
-    def plan(self, world: World) -> None:
-        world.agenda.after(seconds(self.at), self._restart, world)
-
-    def _restart(self, world: World) -> None:
+    def run(self, world: World) -> None:
         restart(world, Store(None) if self.lose_data else world.centre.core.store)
 
 
@@ -249,7 +251,7 @@ def restart(world: World, store: Store) -> None:
     world.agenda.after(30, world.beat, world.machines)
 
 
-Happening = (
+FleetStep = (
     StartJob
     | Fault
     | Log

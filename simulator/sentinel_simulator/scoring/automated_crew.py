@@ -1,4 +1,4 @@
-"""The people of a simulated fleet that has automation. They do only what it leaves to them."""
+"""The people of a simulated fleet that has automation. They act only when automation asks for a person."""
 
 from sentinel_aggregator.config.clusters import Cluster, Waits
 from sentinel_aggregator.fleet import switches
@@ -12,18 +12,18 @@ from sentinel_simulator.world.jobs import Jobs
 from sentinel_simulator.world.machine import Machine
 from sentinel_simulator.world.world import OPERATOR, World
 
-# The default limits. Looks are further apart than by default, or waits of weeks would take long to simulate.
+# The limits are the defaults. Attempts are checked less often, so that a wait of weeks is quick to simulate.
 _POLICY = Cluster(mode=Mode.AUTOMATIC, waits=Waits(look="15s"))
 
 
 class AutomatedCrew(SentinelCrew):
-    """As quick to respond as any other crew, and as good at a repair."""
+    """This crew responds as quickly as the others, and its repairs work as often."""
 
     def __init__(self, world: World, jobs: Jobs) -> None:
         super().__init__(world, jobs)
         automation = world.automation = Automation(world, _POLICY)
         self._centre.on_failed = lambda name: None
-        self._scheduler, automation.on_look = automation.scheduler, self._looked
+        self._scheduler, automation.on_round = automation.scheduler, self._call_people
         self._scheduler.on_drain = self._drained
         self._scheduler.on_resume = lambda machine: self.on_return(machine)
         # As under every other crew, a drain ends the job at once.
@@ -32,7 +32,7 @@ class AutomatedCrew(SentinelCrew):
         self._at_work: set[str] = set()
 
     def reset_the_idle(self) -> None:
-        """Automation does."""
+        """Automation resets idle nodes, so the crew does not."""
 
     def give_back(self, machine: Machine) -> None:
         self._at_work.discard(machine.name)
@@ -40,13 +40,13 @@ class AutomatedCrew(SentinelCrew):
             super().give_back(machine)
 
     def _drained(self, machine: Machine) -> None:
-        """A reset of an idle node is no verdict that it is unfit, under any crew."""
+        """Taking an idle node out for a reset does not count as a drain, as under the other crews."""
         if self._centre.draining(machine.name):
             self.on_drain(machine, True)
         else:
             self.on_idle_reset(machine)
 
-    def _looked(self, attempts: list[Attempt]) -> None:
+    def _call_people(self, attempts: list[Attempt]) -> None:
         for one in attempts:
             if one.needs_person and one.node not in self._called | self._at_work:
                 self._called.add(one.node)
@@ -68,5 +68,5 @@ class AutomatedCrew(SentinelCrew):
             self._at_work.add(machine.name)
             self.take_out(machine)
             remedy, spent = self.first_remedy(machine), attempt.repaired or attempt.held is Hold.FAILS_HERE
-            # They do not try again what automation has tried, or has been told will fail.
+            # The crew skips a remedy that automation has tried, or that the graph says fails here.
             self.apply(machine, Action.RUN_DIAGNOSTICS if spent else remedy)

@@ -1,8 +1,8 @@
 """The people who run a simulated fleet. Crews differ only in what makes them drain, and what they try first.
 
-Every crew checks a node under load after a remedy and goes a rung higher if the check fails, brings dead
+Every crew checks a node under load after a remedy and escalates if the check fails, brings dead
 hosts back, and in the end hears from users about a fault that it missed. A baseline's check never overlooks
-a reading. Node Sentinel's crew goes by what Node Sentinel says, and by nothing else.
+a reading. Node Sentinel's crew relies on Node Sentinel alone.
 """
 
 import math
@@ -57,7 +57,7 @@ class Crew(Witness):
         self.on_return: Callable[[Machine], None] = lambda machine: None
         self.on_idle_reset: Callable[[Machine], None] = lambda machine: None
         # While this is set, nodes are drained and then left for someone else.
-        self.hands_off = False
+        self.drain_only = False
         world.witnesses.append(self)
 
     def first_remedy(self, machine: Machine) -> Action:
@@ -69,15 +69,15 @@ class Crew(Witness):
         )
 
     def struck(self, machine: Machine, fault: Fault) -> None:
-        if fault.kind.kills_host and not self.hands_off:
+        if fault.kind.kills_host and not self.drain_only:
             self._agenda.after(3 * RESPONDS_IN, self._revive, machine)
         elif fault.kind.drain_worthy:
-            self._agenda.after(HOUR, self._hear_users, machine, fault, fault.strikes)
+            self._agenda.after(HOUR, self._check_complaints, machine, fault, fault.strikes)
 
     def drain(self, machine: Machine, found: bool = True) -> None:
         if machine.in_service:
             self.take_out(machine, found)
-            if not self.hands_off:
+            if not self.drain_only:
                 self._agenda.after(RESPONDS_IN, self._begin, machine, found)
 
     def take_out(self, machine: Machine, found: bool = True) -> None:
@@ -94,13 +94,13 @@ class Crew(Witness):
         if not machine.up and machine.in_service:
             self.world.power_on(machine)
 
-    def _hear_users(self, machine: Machine, fault: Fault, strikes: int) -> None:
+    def _check_complaints(self, machine: Machine, fault: Fault, strikes: int) -> None:
         if fault.since is None or fault.strikes != strikes:
             return
         if fault.jobs_ended >= _COMPLAIN_AT or self._agenda.now - fault.since >= _COMPLAIN_AFTER:
             fault.jobs_ended = 0
             self.drain(machine, found=False)
-        self._agenda.after(HOUR, self._hear_users, machine, fault, strikes)
+        self._agenda.after(HOUR, self._check_complaints, machine, fault, strikes)
 
     def _begin(self, machine: Machine, found: bool) -> None:
         self.apply(machine, self.first_remedy(machine) if found else Action.RUN_DIAGNOSTICS)
@@ -119,7 +119,7 @@ class Crew(Witness):
         self._agenda.after(takes + CHECKS_AFTER, self._check, machine, action)
 
     def _diagnose(self, machine: Machine) -> float:
-        """Returns how long that takes, with the repair of whatever it finds."""
+        """Runs diagnostics and repairs what they find. Returns how long both take."""
         self.world.power_off(machine, cleanly=True)
         takes, cure = DIAGNOSTICS_TAKE, Cure.REBOOT
         for fault in machine.faults:
@@ -143,7 +143,7 @@ class XidCrew(Crew):
     """Drains on a kernel line, and pages for each drain. It reboots, and runs diagnostics on a repeat."""
 
     def __init__(self, world: World, jobs: Jobs, fatal: frozenset[int] | None) -> None:
-        """With no list, every Xid is fatal."""
+        """If `fatal` is None, every Xid drains."""
         super().__init__(world, jobs)
         self._fatal = fatal
         self._last: dict[str, float] = {}
@@ -187,7 +187,7 @@ def _passes_a_limit(machine: Machine, now: float) -> bool:
 
 
 class SentinelCrew(Crew):
-    """Does what the aggregator says. Of verdicts that do not drain, it follows only a reset when idle."""
+    """Follows the aggregator's verdicts that drain, and also resets GPUs that can wait until idle."""
 
     def __init__(self, world: World, jobs: Jobs) -> None:
         super().__init__(world, jobs)
@@ -198,18 +198,12 @@ class SentinelCrew(Crew):
 
     def reset_the_idle(self) -> None:
         fleet = self._centre.fleet
-        for incident in list(fleet.incidents.values()):
+        for incident in [] if self.drain_only else list(fleet.incidents.values()):
             waits = incident.judgement.action is Action.RESET_GPU and not incident.judgement.drain
             machine = self.world.nodes[incident.node].machine
-            if (
-                waits
-                and incident.state in ACTIVE
-                and machine.in_service
-                and machine.up
-                and not self.hands_off
-            ):
+            if waits and incident.state in ACTIVE and machine.in_service and machine.up:
                 self.world.reset(machine)
-        # It stands for the gaps between jobs, and interrupts none.
+        # These resets stand for the gaps between jobs, so they interrupt no job.
         self.world.agenda.after(6 * HOUR, self.reset_the_idle)
 
     def first_remedy(self, machine: Machine) -> Action:
@@ -239,7 +233,7 @@ class SentinelCrew(Crew):
         return bool(centre.draining(machine.name)) or not (beat and beat.reads_clean)
 
     def _incidents(self, machine: Machine) -> list[Incident]:
-        """The machine's own that drain it or are in hand. To take a group's would hold all of its nodes."""
+        """The machine's own incidents that drain it or have a holder. A group's would hold every node."""
         draining = {one.incident for one in self._centre.draining(machine.name)}
         return [
             one

@@ -1,8 +1,8 @@
 """Scores the configured model on simulated cases whose right actions are known.
 
 Each case goes through the real parser, engine, aggregator, prompt and contract. The model is shown what
-was observed. It is not shown the rules' verdict, the catalog's notes or anything else that implies an
-action. The cases are few and model-labelled: they compare models and gates, and are no field accuracy.
+was observed. The prompt omits the rules' verdict, the catalog's notes and anything else that implies an
+action. The cases are few and model-labelled: they compare models and gates, and do not predict accuracy.
 """
 
 import random
@@ -65,9 +65,9 @@ class Case(Struct, frozen=True):
     name: str
     right: tuple[Action, ...]
     line: str
-    # What the struck GPU's readings have risen to by the time of the fault.
+    # The values that the faulty GPU's readings reach by the time of the fault.
     rises: dict[Reading, int] = {}
-    # How often it has come back after a boot.
+    # How often the fault has come back after a boot.
     returns: int = 0
     every_gpu: bool = False
 
@@ -157,7 +157,7 @@ def observed(found: context.IncidentContext, book: Rulebook) -> list[evidence.Fa
 
 
 def staged(case: Case, seed: int, rules: FleetRules) -> context.IncidentContext:
-    """The case's incident, in a fleet of its own."""
+    """Plays the case in a fleet of one node, and returns the context of its incident."""
     chance = random.Random(seed)
     node = f"sim-{chance.randrange(1, 999):03}"
     windows = _windows(case, node, chance, rules.book)
@@ -173,7 +173,7 @@ def staged(case: Case, seed: int, rules: FleetRules) -> context.IncidentContext:
 
 def _windows(case: Case, node: str, chance: random.Random, book: Rulebook) -> list[Window]:
     engine, struck = Engine(book), chance.choice(_DEVICES)
-    log = SavedLog(node, node, _NOW, Account(), engine.observe)
+    log = SavedLog(node, node, _NOW, Account(), engine.observe, book.lines)
     fields = {"pid": chance.randrange(2000, 90_000), "code": chance.randrange(700, 999)}
     for left in range(case.returns, -1, -1):
         at = _NOW - left * _RETURN_STEP
@@ -199,7 +199,7 @@ def _readings(rises: dict[Reading, int], share: float, chance: random.Random) ->
 
 
 def figures(marked: Sequence[Marked], gate: float) -> Iterator[Figure]:
-    """None has a target: how good is good enough is the site's to say."""
+    """These figures have no targets, because each site decides what accuracy it needs."""
     answered = [one.call for one in marked if one.call.result is not SynthesisResult.FAILED]
     yield Figure("cases", len(marked), note="SIMULATED and model-labelled; the rules' verdict is withheld")
     yield Figure("provider errors", len(marked) - len(answered))
@@ -234,6 +234,6 @@ def figures(marked: Sequence[Marked], gate: float) -> Iterator[Figure]:
 
 
 def _share(name: str, hits: Sequence[bool]) -> Iterator[Figure]:
-    """A share of nothing is no figure, not zero."""
+    """Yields a percentage, or nothing if there were no cases, since zero would mislead."""
     if hits:
         yield Figure(name, 100 * sum(hits) / len(hits), "%", note=f"{sum(hits)} of {len(hits)}")

@@ -43,16 +43,16 @@ _DISKLESS_RACK = 4
 
 
 class Tally(Struct):
-    """A fault counts each time that it strikes: a relapse is a fault too, as it is in the trace."""
+    """The counts of one run. A relapse counts as another fault, as it does in the InfiniteHBD trace."""
 
     faults: int = 0
     caught: int = 0
-    # Of faults that were missed, by kind.
+    # The kind of each fault that was missed.
     missed: list[str] = []
     drains: int = 0
     wrong_drains: int = 0
     pages: int = 0
-    # Faults, but with each burst as one.
+    # The number of faults, with each burst counted once.
     events: int = 0
     jobs_killed: int = 0
     culprit_named: int = 0
@@ -63,8 +63,8 @@ class Tally(Struct):
     xids_of_jobs: int = 0
     returns: int = 0
     relapses: int = 0
-    # Every return to service. Then, by kind of fault, the returns with a fault that a reading or the log had
-    # shown, with one that was active and that neither could show, and with one that the remedy had hidden.
+    # The number of returns to service. The lists name the fault of each node that returned with one: a fault
+    # that a reading or the log had shown, an active fault that neither could show, or a dormant fault.
     given_back: int = 0
     returned_faulty: list[str] = []
     returned_unseen: list[str] = []
@@ -82,7 +82,7 @@ class Scorer(Witness):
         self._referee = Referee(world)
         crew.on_drain, crew.on_return = self._drained, self._back
         crew.on_idle_reset = self._idled
-        # Before the jobs hear of a fault, so that the job which it kills is still there to be seen.
+        # The scorer goes first, so that it sees a job before the fault ends it.
         world.witnesses.insert(0, self)
 
     def struck(self, machine: Machine, fault: Fault) -> None:
@@ -103,7 +103,7 @@ class Scorer(Witness):
             self._world.agenda.after(1200, self._judge_blame, machine, job)
 
     def printed(self, machine: Machine, text: str, of_job: bool) -> None:
-        """Leaves out Xid 45, which comes with faults of both sides. A flood counts as one line."""
+        """Leaves out Xid 45, which follows hardware faults and job bugs alike. A flood counts as one line."""
         if "NVRM: Xid" in text and "): 45," not in text:
             self.tally.xids += 1
             self.tally.xids_of_jobs += of_job
@@ -136,7 +136,7 @@ class Scorer(Witness):
             tally.wrong_drains += not any(fault.kind.drain_worthy for fault in machine.faults)
 
     def _idled(self, machine: Machine) -> None:
-        """The time is lost, though it is no drain for a fault and no return from one."""
+        """A reset of an idle node loses GPU time, but counts as neither a drain nor a return."""
         self._lost_since.setdefault(machine.name, self._world.agenda.now)
         self._idle.add(machine.name)
 
@@ -162,9 +162,9 @@ class Scorer(Witness):
                 return
 
     def _account(self, machine: Machine) -> None:
-        """A node is lost while it is out, down, or at work with a fault that it should be out for."""
-        sick = any(fault.kind.drain_worthy for fault in machine.showing())
-        if sick or not (machine.up and machine.in_service):
+        """Counts a node's time as lost while it is out, down, or in service with a serious fault."""
+        faulty = any(fault.kind.drain_worthy for fault in machine.showing())
+        if faulty or not (machine.up and machine.in_service):
             self._lost_since.setdefault(machine.name, self._world.agenda.now)
         elif machine.name in self._lost_since:
             self._lose(self._lost_since.pop(machine.name))
@@ -173,7 +173,7 @@ class Scorer(Witness):
         self.tally.gpu_hours += max(min(self._world.agenda.now, self._until) - since, 0) * len(SLOTS) / HOUR
 
     def _judge_blame(self, machine: Machine, job: Job) -> None:
-        """Only where another node of the job logged its end, or there is nobody to tell apart."""
+        """Scores the culprit of a failed job, but only if another of its nodes also logged the failure."""
         fleet = self._world.centre.fleet
         logged = fleet.of_job.get((fleet.scope(Origin.SIMULATED, machine.name), job.name), {}).values()
         if others := [one for one in logged if one.node != machine.name and one.at > fleet.now - 1800]:
@@ -226,12 +226,12 @@ def run(seeds: Sequence[int], nodes: int, days: float, rules: Path | None) -> li
     }
     return [
         *(figure for policy in POLICIES for figure in _figures(policy, by_policy[policy])),
-        *_field(by_policy[SENTINEL]),
+        *_realism(by_policy[SENTINEL]),
     ]
 
 
 def _share(tallies: list[Tally], part: str, whole: str, scale: float = 100) -> tuple[float, str]:
-    """Over all seeds together, with the counts and the range between seeds."""
+    """Returns a ratio over all seeds, and a note with the counts and the range between seeds."""
     pairs = [(getattr(one, part), getattr(one, whole)) for one in tallies]
     parts, wholes = map(sum, zip(*pairs, strict=True))
     each = [scale * part / whole for part, whole in pairs if whole] or [0]
@@ -279,18 +279,9 @@ def _figures(policy: str, tallies: list[Tally]) -> Iterator[Figure]:
     )
 
 
-def _field(tallies: list[Tally]) -> Iterator[Figure]:
-    """How hard the simulation turned out, beside the field's figure."""
-    yield Figure(
-        "simulated: Xids from applications",
-        _share(tallies, "xids_of_jobs", "xids")[0],
-        "%",
-        note="Summit: 96%",
-    )
-    note = "InfiniteHBD: 22%"
-    yield Figure(
-        "simulated: returns that failed within a day",
-        _share(tallies, "relapses", "returns")[0],
-        "%",
-        note=note,
-    )
+def _realism(tallies: list[Tally]) -> Iterator[Figure]:
+    """Compares the simulation with figures published for real fleets."""
+    of_jobs, _ = _share(tallies, "xids_of_jobs", "xids")
+    yield Figure("simulated: Xids from applications", of_jobs, "%", note="Summit: 96%")
+    relapsed, _ = _share(tallies, "relapses", "returns")
+    yield Figure("simulated: returns that failed within a day", relapsed, "%", note="InfiniteHBD: 22%")

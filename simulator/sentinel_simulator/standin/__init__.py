@@ -1,1 +1,1 @@
-"""A stand-in GPU host, on which the real agent runs for the system tests and its benchmark."""
+"""Everything that runs real processes: stand-in GPU hosts, aggregators, schedulers and databases."""

@@ -10,7 +10,7 @@ from sentinel_shared.errors import Refusal
 
 
 def program(name: str) -> str:
-    """Also where .ci/schedulers puts it."""
+    """Finds a program on the PATH, or where .ci/schedulers installs it."""
     places = [os.environ.get("PATH", ""), "/usr/sbin", str(Path(sys.prefix, "kubernetes", "bin"))]
     if not (found := shutil.which(name, path=os.pathsep.join(places))):
         raise Refusal(f"this needs {name}; put it on the PATH, or run .ci/schedulers to install it")
@@ -33,7 +33,7 @@ class Daemons:
                 raise Refusal(f"{label} has ended: {(self._folder / f'{label}.log').read_text()[-2000:]}")
 
     def stop(self, *labels: str) -> None:
-        """With none named, all of them."""
+        """Stops the named servers, or all of them if none is named."""
         for label in labels or reversed(list(self.running)):
             process = self.running.pop(label)
             process.kill()

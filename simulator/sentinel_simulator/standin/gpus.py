@@ -17,7 +17,7 @@ Generation = Literal["ampere", "hopper", "blackwell", "pcie"]
 BUSES = (0x17, 0x2A, 0x3D, 0x5D, 0x9A, 0xAB, 0xBA, 0xDB)
 # A health mask whose four flags are false, and whose configuration is correct.
 HEALTHY_FABRIC = 0x1AA
-# These four and `Row` are as in libnvml.c.
+# These four constants and `Row` must match libnvml.c.
 _GPUS, _ROWS, _SCOPES, _FAILS = 8, 352, 18, -1_000_000
 
 
@@ -85,7 +85,7 @@ def slot(gpu: int) -> str:
 
 
 def build(folder: Path) -> Path:
-    """Returns the folder to put on LD_LIBRARY_PATH."""
+    """Compiles the library, and returns the folder to put on LD_LIBRARY_PATH."""
     folder.mkdir(parents=True, exist_ok=True)
     source, library = Path(__file__).with_name("libnvml.c"), folder / "libnvidia-ml.so.1"
     try:
@@ -105,7 +105,7 @@ class Gpus:
             self._cells = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
         for gpu, bus in enumerate(BUSES):
             os.mkfifo(folder / f"events{bus}")
-            self._make(gpu, generation)
+            self._set_healthy(gpu, generation)
 
     def set(self, gpu: int, row: int, value: int, scope: int = 0) -> None:
         self._cells[(gpu * _ROWS + row) * _SCOPES + scope] = value
@@ -114,12 +114,12 @@ class Gpus:
         return self._cells[(gpu * _ROWS + row) * _SCOPES]
 
     def event(self, gpu: int, kind: int, data: int = 0) -> None:
-        """As with the driver, an event that nobody is registered for is gone."""
+        """Raises an NVML event. As with the real driver, it is lost if nobody has registered for it."""
         fifo = os.open(self.folder / f"events{BUSES[gpu]}", os.O_RDWR | os.O_NONBLOCK)
         os.write(fifo, struct.pack("QQ", kind, data))
         os.close(fifo)
 
-    def _make(self, gpu: int, generation: Generation) -> None:
+    def _set_healthy(self, gpu: int, generation: Generation) -> None:
         identity = {Row.BUS: BUSES[gpu], Row.SERIAL: 1000 + gpu, Row.MODEL: ord(generation[0].upper())}
         for row, value in {**_HEALTHY, **identity}.items():
             self.set(gpu, row, value)

@@ -23,17 +23,17 @@ PATIENCE = 60.0
 
 
 def eventually(probe: Callable[[], T | None], patience: float = PATIENCE) -> T:
-    """The probe's first true result."""
+    """Calls the probe until it returns something true, and returns that."""
     deadline = time.monotonic() + patience
     while not (result := probe()):
         if time.monotonic() > deadline:
-            raise TimeoutError(f"it did not happen within {patience:.0f} s")
+            raise TimeoutError(f"the condition was not met within {patience:.0f} s")
         time.sleep(0.02)
     return result
 
 
 class Host:
-    """With no `library` there is no NVML. With no `journal`, the kernel logs to a file, as to kmsg."""
+    """Without `library` the host has no NVML. Without `journal`, its kernel log is a file in kmsg format."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Host:
             self.environment["LD_LIBRARY_PATH"] = str(library)
         self.agent: tuple[str, ...] = (command("sentinel-agent"),)
         self.process: subprocess.Popen[bytes] | None = None
-        # Uptime is this machine's own, which may be within the usual grace period or past it.
+        # The agent sees the real machine's uptime, so a grace period would make its verdicts depend on that.
         self.put("rules/policy.yaml", "grace_after_boot: 0s\n")
         self.put("proc/stat", Path("/proc/stat").read_text())
         self.put("proc/2/comm", "kthreadd\n")
@@ -77,7 +77,7 @@ class Host:
         draft.replace(path)
 
     def add_process(self, pid: int, name: str, cgroup: str = "/") -> None:
-        """It is ours, and as old as we are."""
+        """Adds a process to the host's /proc, with the owner and start time of the calling process."""
         self.put(f"proc/{pid}/comm", f"{name}\n")
         self.put(f"proc/{pid}/cgroup", f"0::{cgroup}\n")
         for part in ("stat", "status"):
@@ -92,7 +92,7 @@ class Host:
         self.put(f"{port}/counters/link_downed", f"{downs}\n")
 
     def add_adapter(self, adapter: str, address: str) -> None:
-        """An active port, with the PCI function that it belongs to."""
+        """Adds an InfiniBand adapter with one active port, and its PCI function."""
         function = self.folder / "sys/bus/pci/devices" / address
         folder = self.folder / "sys/class/infiniband" / adapter
         for one in (function, folder):
@@ -101,12 +101,12 @@ class Host:
         self.add_port(adapter)
 
     def remove_adapter(self, adapter: str) -> None:
-        """Its PCI function stays, as when a pod takes it."""
+        """Removes the adapter and keeps its PCI function, as happens when a pod takes the adapter."""
         (self.folder / "sys/class/infiniband" / adapter).rename(self.folder / "removed")
         shutil.rmtree(self.folder / "removed")
 
     def reboot(self) -> None:
-        """Stops the agent, and leaves it stopped."""
+        """Stops the agent and begins a new boot. The caller starts the agent again."""
         self.stop()
         boot = uuid.uuid4()
         self.boot, self._sequence = boot.hex, 0
@@ -147,7 +147,7 @@ class Host:
             raise RuntimeError(f"the agent is not running:\n{self.log.read_text()[-4000:]}")
 
     def until(self, holds: Callable[[Status], object] = lambda status: True) -> Status:
-        """The daemon's status, as soon as this holds of it."""
+        """Waits until the daemon's status meets the condition, and returns that status."""
         seen: list[object] = [None]
 
         def probe() -> Status | None:

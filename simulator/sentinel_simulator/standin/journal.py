@@ -12,7 +12,7 @@ KERNEL = {"_TRANSPORT": "kernel", "SYSLOG_FACILITY": "0", "SYSLOG_IDENTIFIER": "
 
 
 def entry(message: str | bytes, boot: str, ago: float = 0, fields: dict[str, str] = KERNEL) -> bytes:
-    """In the journal's export format, stamped with this machine's clocks."""
+    """Encodes a message in the journal's export format, stamped with this machine's clocks."""
     text = message.encode() if isinstance(message, str) else message
     stamps = {
         "__REALTIME_TIMESTAMP": int((time.time() - ago) * 1e6),
@@ -31,7 +31,7 @@ class JournalFiles:
         self._rotations = 0
 
     def stream(self, entries: bytes) -> None:
-        """Returns at once. The entries can be read a moment later."""
+        """Sends entries to the writer without waiting, so they become readable a moment later."""
         if self._writer is None:
             program = next((path for path in _WRITERS if Path(path).exists()), None)
             if program is None:
@@ -46,7 +46,7 @@ class JournalFiles:
         self._writer.stdin.flush()
 
     def write(self, *entries: bytes) -> None:
-        """Returns once they can be read."""
+        """Writes entries, and waits until they are readable."""
         self.stream(b"".join(entries))
         self.close()
 

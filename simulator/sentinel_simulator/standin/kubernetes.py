@@ -31,7 +31,7 @@ class Kubernetes:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder, self.daemons, self._ports = folder, Daemons(folder), free_ports(3)
         self.url, self.admin_token = f"https://127.0.0.1:{self._ports[0]}", secrets.token_hex(16)
-        # Its certificate does not exist until it has started.
+        # The client cannot verify the server, whose certificate does not exist until it has started.
         headers = {"authorization": f"Bearer {self.admin_token}", "user-agent": "kubectl"}
         self.http = httpx.Client(
             base_url=self.url, headers=headers, verify=False, trust_env=False, timeout=30
@@ -56,7 +56,7 @@ class Kubernetes:
             self.http.post(path, json=one).raise_for_status()
 
     def add_nodes(self, names: Iterable[str]) -> None:
-        """With a label, as from a kubelet. On a node that began empty, the server records no managers."""
+        """Each node gets a label, because the server tracks no field managers on a node created empty."""
         about = ({"name": name, "labels": {"kubernetes.io/hostname": name}} for name in names)
         self.create({"apiVersion": "v1", "kind": "Node", "metadata": one} for one in about)
 

@@ -1,7 +1,7 @@
 /* A stand-in for libnvidia-ml.so.1, so that the real pynvml binding can run where there is no GPU.
  *
- * It knows nothing about GPUs. Every answer is a cell of the file $NVML_STAND_IN/cells, which gpus.py
- * writes while we run, and events come through a FIFO for each GPU. A cell holds a value, or an error
+ * The library has no GPU logic. Every answer is a cell of the file $NVML_STAND_IN/cells, which gpus.py
+ * can change at any time, and events come through a FIFO for each GPU. A cell holds a value, or an error
  * as FAILS - code. Rows are NVML's field ids, followed by the rows named below.
  */
 #include <fcntl.h>
@@ -72,7 +72,7 @@ int nvmlInitWithFlags(unsigned flags) {
         if (file < 0) return NO_DRIVER;
         cells = mmap(NULL, GPUS * sizeof *cells, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     }
-    /* Like the real one, it lists the GPUs once. */
+    /* As in the real library, the list of GPUs is fixed at initialization. */
     count = 0;
     for (int slot = 0; slot < GPUS; slot++)
         if (cells[slot][PRESENT][0]) listed[count++] = cells[slot];

@@ -74,7 +74,11 @@ class StandInNode:
         self.update()
         self.host.start()
         left = ", ".join(fault.name for fault in machine.faults)
-        return f"{self.name} has rebooted, and " + (f"still has: {left}." if left else "has no fault.")
+        if left:
+            return f"{self.name} has rebooted, and still has: {left}."
+        return (
+            f"{self.name} has rebooted, and has no fault. A finding that asks for a person needs a resolve."
+        )
 
     def update(self) -> None:
         """Logs the kernel lines that are due, and makes NVML, /sys and /proc show the machine's state."""

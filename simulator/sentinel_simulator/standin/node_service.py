@@ -112,6 +112,8 @@ def run_agent(name: str, arguments: Sequence[str]) -> int:
     folder = _folder(name)
     stand_ins = {"NVML_STAND_IN": str(folder / "host/gpus"), "LD_LIBRARY_PATH": str(folder / "library")}
     line = [*AGENT, *(arguments or ["status"]), "--config", str(folder / "host/agent.toml")]
+    # The agent's advice includes commands that drain a node by name.
+    print(f"{name} is SIMULATED. Do not run its suggested commands on a real host.", file=sys.stderr)
     return subprocess.run(line, env=os.environ | stand_ins).returncode
 
 

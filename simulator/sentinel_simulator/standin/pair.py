@@ -1,4 +1,4 @@
-"""Two aggregators on one PostgreSQL database, each of which agents are told of."""
+"""An active and a standby aggregator on one PostgreSQL database."""
 
 import json
 import shutil
@@ -10,7 +10,7 @@ from sentinel_simulator.standin.processes import Aggregator
 
 
 def pair(folder: Path, url: str, lease: str | None = None, more: str = "") -> tuple[Aggregator, Aggregator]:
-    """Neither is started."""
+    """Configures both aggregators to advertise both addresses, and starts neither."""
     table = f'{more}\n[postgres]\nurl = "{url}"\n' + (f'lease = "{lease}"' if lease else "")
     first, second = (Aggregator(folder / name, table) for name in ("first", "second"))
     for one in (first, second):

@@ -14,7 +14,7 @@ from sentinel_simulator.standin.processes import free_ports
 
 
 def programs() -> Path:
-    """Debian keeps the server's programs off the PATH."""
+    """Finds the folder of the server's programs, which Debian keeps off the PATH."""
     found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
     if not found:
         raise Refusal("PostgreSQL's server programs are missing; .ci/postgres installs them")
@@ -46,11 +46,11 @@ class PostgresServer:
         self.run("pg_ctl", "start", "--wait", "-D", "data", "-l", "log", "-o", options)
 
     def crash(self) -> None:
-        """With no checkpoint, so that it must recover from its log."""
+        """Stops the server without a checkpoint, so that it must recover from its log."""
         self.run("pg_ctl", "stop", "--wait", "-D", "data", "--mode=immediate")
 
     def database(self) -> str:
-        """The URL of a new one. It sorts text as English does, and its owner has no special rights."""
+        """Creates a database with English collation and an unprivileged owner, and returns its URL."""
         name = f"fleet{next(self._names)}"
         english = "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US-u-ka-shifted'"
         self.sql(f"CREATE DATABASE {name} OWNER sentinel {english}")

@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,29 +21,24 @@ _START_WITHIN = 90
 
 
 def command(name: str) -> str:
-    """One of our commands, from the environment that we run in."""
+    """Returns the path of a Node Sentinel command in the current Python environment."""
     return str(Path(sys.executable).with_name(name))
 
 
 def free_ports(count: int) -> list[int]:
-    held = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [one.getsockname()[1] for one in held]
-    for one in held:
-        one.close()
-    return ports
+    with ExitStack() as stack:
+        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [server.getsockname()[1] for server in servers]
 
 
 class Aggregator:
-    """`sentinel-aggregator serve`, with its state and settings in a folder. It can be stopped and started."""
+    """Runs `sentinel-aggregator serve`, with its state and settings in a folder."""
 
     def __init__(self, folder: Path, settings: str = "", web: str = "", web_port: int | None = None) -> None:
         agents, spare = free_ports(2)
         self.endpoint, self.url = f"tcp://127.0.0.1:{agents}", f"http://127.0.0.1:{web_port or spare}"
-        self.state, self.config, self.log = (
-            folder / "state",
-            folder / "aggregator.toml",
-            folder / "aggregator.log",
-        )
+        self.config, self.log = folder / "aggregator.toml", folder / "aggregator.log"
+        self.state = folder / "state"
         self.importer_key = self.state / LOCAL_IMPORTER
         folder.mkdir(parents=True, exist_ok=True)
         lines = ['state = "state"', f'listen = "{self.endpoint}"', settings]
@@ -61,7 +56,7 @@ class Aggregator:
 
     @property
     def token(self) -> str:
-        """The operator's token that its first start left."""
+        """The operator token that the aggregator wrote at its first start."""
         return (self.state / local_login.TOKEN_FILE).read_text().strip()
 
     def _log_in(self, request: httpx.Request) -> httpx.Request:
@@ -80,7 +75,7 @@ class Aggregator:
         self.wait_for(until)
 
     def wait_for(self, words: str) -> None:
-        """Until its log has them."""
+        """Waits until the aggregator's log contains the words."""
         assert self.process
         deadline = time.monotonic() + _START_WITHIN
         while words not in self.log.read_text():

@@ -1,4 +1,4 @@
-"""A stretch of network on loopback that can be cut. Nothing is refused or reset then: it goes unanswered."""
+"""A TCP relay on loopback that simulates a partition: while it is cut, connections stall without a reset."""
 
 import asyncio
 import threading
@@ -39,7 +39,7 @@ class Relay:
         back.close()
 
     async def _pump(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """What was sent during a cut arrives after it, as TCP would have it."""
+        """Data sent during a cut is delivered after it, as TCP would retransmit it."""
         try:
             while data := await reader.read(1 << 16):
                 while self.cut:

@@ -42,7 +42,7 @@ class Slurm:
     def __init__(self, folder: Path, nodes: Sequence[str], return_to_service: int = 2) -> None:
         """The folder's path must be short enough for the sockets in it.
 
-        With `ReturnToService=2`, Slurm is at its most eager to give a node jobs again.
+        `ReturnToService=2` is the hardest case, because Slurm then returns a node to service most readily.
         """
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.nodes, self.daemons = folder, nodes, Daemons(folder)
@@ -86,11 +86,11 @@ class Slurm:
         return done.stdout.decode().strip()
 
     def queue(self, node: str, script: str, *options: str) -> str:
-        """Returns the job's number at once."""
+        """Submits a job, and returns its number without waiting."""
         return self.run("sbatch", "--parsable", f"--nodelist={node}", f"--wrap={script}", *options)
 
     def submit(self, node: str, script: str, *options: str) -> str:
-        """Returns the job's number once it runs."""
+        """Submits a job, and returns its number once it runs."""
         job = self.queue(node, script, *options)
         eventually(lambda: self.job_state(job) != "PENDING")
         return job
@@ -99,14 +99,14 @@ class Slurm:
         return self.run("squeue", "-h", "--states=all", f"--jobs={job}", "--format=%T")
 
     def state(self, node: str) -> str:
-        """With its reason, as in `idle+drain|cabling`."""
+        """Returns the node's state and reason, such as `idle+drain|cabling`."""
         return self.run("sinfo", "-hN", f"--nodes={node}", "--Format=StateComplete:|,Reason:")
 
     def start_controller(self) -> None:
         self.daemons.start("slurmctld", "slurmctld", "-D", "-f", self.conf)
 
     def restart_controller(self) -> None:
-        """It saves its state first."""
+        """Stops slurmctld cleanly, so that it saves its state, and starts it again."""
         self.daemons.running["slurmctld"].terminate()
         self.daemons.running["slurmctld"].wait()
         self.start_controller()

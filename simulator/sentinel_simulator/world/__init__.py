@@ -1,1 +1,1 @@
-"""A simulated fleet on a virtual clock: machines that know the truth, and the real agent and core."""
+"""A simulated fleet on a virtual clock: simulated machines under the real agent and aggregator code."""

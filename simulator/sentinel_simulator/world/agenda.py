@@ -1,4 +1,4 @@
-"""The virtual clock, and what is due on it."""
+"""The virtual clock and its queue of events."""
 
 import heapq
 from collections.abc import Callable
@@ -16,7 +16,7 @@ class Agenda:
         self._order = count()
 
     def after(self, delay: float, action: Callable[P, object], *given: P.args, **named: P.kwargs) -> None:
-        """Things that are due at the same moment happen in the order that they were planned."""
+        """Events that are due at the same moment run in the order in which they were scheduled."""
         self.at(self.now + delay, action, *given, **named)
 
     def at(self, moment: float, action: Callable[P, object], *given: P.args, **named: P.kwargs) -> None:

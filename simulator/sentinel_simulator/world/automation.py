@@ -29,21 +29,21 @@ _COMMANDS = CommandSettings(
 
 class Automation:
     def __init__(self, world: World, policy: Cluster) -> None:
-        """Of the policy, the scheduler and the commands are not used."""
+        """The policy's own scheduler and commands are replaced by simulated ones."""
         self._world, self._agenda = world, world.agenda
         self.scheduler = SimulatedScheduler(world)
         commands = SimulatedCommands(world, self.scheduler.done)
         self._backend = ClusterBackend(
             replace(policy, commands=_COMMANDS), self.scheduler, commands, self._now
         )
-        # Called after each round with the attempts that were looked at and have yet to end.
-        self.on_look: Callable[[list[Attempt]], None] = lambda attempts: None
+        # Called after each round with the unfinished attempts that the round examined.
+        self.on_round: Callable[[list[Attempt]], None] = lambda attempts: None
         self._planned: set[float] = set()
-        self._calling: set[int] = set()
+        self._escalated: set[int] = set()
         self.start()
 
     def start(self) -> None:
-        """Also after the aggregator has been restarted."""
+        """Starts the repair service. Call this again after the aggregator restarts."""
         centre = self._world.centre
         self._repairer = Repairer(
             centre.core, lambda _: self._backend, lambda: centre.base, ADDRESS, self._now, self._wake
@@ -64,9 +64,9 @@ class Automation:
     def _work(self, planned: float) -> None:
         world, repairer = self._world, self._repairer
         while names := repairer.take(len(world.machines)):
-            # A simulated agent leaves out the heartbeats that bring no news. A real one has just sent one.
+            # Simulated agents skip unchanged heartbeats, so send the recent one that repair relies on.
             world.beat(world.nodes[name].machine for origin, name in names if origin is Origin.SIMULATED)
-            # A real aggregator does this every 30 s. It brings news only after a start.
+            # A real aggregator compares with the scheduler every 30 s. Here that matters only after a start.
             if not self._compared or any(world.centre.fleet.ledger.lost.values()):
                 with suppress(Unreachable):
                     repairer.compare((Origin.SIMULATED, DEFAULT_CLUSTER))
@@ -75,9 +75,9 @@ class Automation:
                 repairer.visit(name)
             ledger = world.centre.fleet.ledger
             looked = [one for name in names for one in ledger.unfinished(*name)]
-            if calling := {one.id for one in looked if one.needs_person} - self._calling:
-                self._calling |= calling
+            if escalated := {one.id for one in looked if one.needs_person} - self._escalated:
+                self._escalated |= escalated
                 world.centre.review_soon()
-            self.on_look(looked)
+            self.on_round(looked)
         self._planned.discard(planned)
         self._plan(repairer.next_due())

@@ -20,7 +20,7 @@ from sentinel_shared.incidents import FleetFinding, Severity
 from sentinel_shared.vocabulary import Origin
 from sentinel_simulator.world.agenda import Agenda
 
-# Between the ticks that a silence is due at, nothing is due to the minute.
+# Routine ticks can be this rare, because `expect_silence` schedules the ones whose timing matters.
 _TICK = 1800.0
 _PAGING = Paging(simulated=True)
 
@@ -28,7 +28,7 @@ _PAGING = Paging(simulated=True)
 class Centre:
     def __init__(self, agenda: Agenda, rules: FleetRules, store: Store, names: Iterable[str]) -> None:
         self._agenda, self._rules, self._names = agenda, rules, list(names)
-        # Called with a node that has sent windows, and has a verdict to drain it.
+        # Called with a node's name when it has sent windows and has a verdict that drains it.
         self.on_failed: Callable[[str], None] = lambda node: None
         self.pages = 0
         self._paging: set[int] = set()
@@ -37,7 +37,7 @@ class Centre:
         self._keep_ticking()
 
     def start(self, store: Store) -> None:
-        """Also a restart, or with another store, a loss of data."""
+        """Starts or restarts the core. Restarting with another store simulates a restore or a data loss."""
         now = self._agenda.now
         enrolment.add_keys(
             store, (Key(name, name, DEFAULT_CLUSTER, now, simulated=True) for name in self._names)
@@ -46,7 +46,7 @@ class Centre:
 
     @contextmanager
     def learning(self) -> Iterator[None]:
-        """The graph follows the fleet meanwhile, and advises on each drain verdict as it comes."""
+        """Runs the knowledge graph within this block, so that it advises on each verdict that drains."""
         self._learner = Learner(self.core)
         try:
             yield
@@ -64,7 +64,7 @@ class Centre:
             return fleet
 
     def ask(self, requests: Sequence[tuple[str, wire.Request]]) -> list[wire.Ack]:
-        """A simulated node's name stands in for its key."""
+        """Delivers requests to the core, with each node's name in place of its key."""
         messages = [(name, wire.encode(request)) for name, request in requests]
         acks = []
         for (name, request), data in zip(

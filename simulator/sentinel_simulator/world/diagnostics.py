@@ -1,4 +1,4 @@
-"""What `dcgmi diag -r 3 -j` of DCGM 4 prints, and exits with, on a simulated machine."""
+"""Simulates the output and exit status of `dcgmi diag -r 3 -j` in DCGM 4."""
 
 import json
 
@@ -29,7 +29,7 @@ _OTHER = ("eud", _TRIAGE, 7)
 
 
 def diagnose(machine: Machine) -> CommandResult:
-    """A fault of the set-up fails the first test, and the others are then skipped."""
+    """A configuration error fails the first test, and DCGM then skips the others."""
     if machine.persistence_mode:
         errors = [(one.gpu, one.kind.error_id or 0, one.name or "a fault") for one in _found(machine)]
     else:

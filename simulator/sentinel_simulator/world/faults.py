@@ -1,4 +1,4 @@
-"""The kinds of fault that a simulated machine can have, and one fault as it truly is."""
+"""The kinds of fault that a simulated machine can have, and the true state of one fault."""
 
 import random
 from enum import StrEnum
@@ -14,20 +14,20 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.readings import Reading
 
 MAX_LINES = 1_000_000
-# Diagnostics find a fault that shows, and this share of those that are lying low.
+# Diagnostics find every active fault, and this share of the dormant ones.
 _FINDS_HIDDEN = 0.7
 # InfiniteHBD's outages: a median of 20 hours, and a tenth last over 311.
 _REPAIR_MEDIAN, _REPAIR_SPREAD = 20 * 3600.0, 2.1
 
 
 class Cure(StrEnum):
-    """Each does all that those before it do."""
+    """Remedies from weakest to strongest. Each one ends every fault that a weaker one would."""
 
-    # Of the fault's own GPU, and then of every GPU and switch together.
+    # A reset of the faulty GPU alone, and a reset of every GPU and switch together.
     RESET = "reset"
     RESET_ALL = "reset-all"
     REBOOT = "reboot"
-    # A new GPU, cable or fan, and then a new board, for a fault of the slot.
+    # A repair replaces a GPU, cable or fan. A fault of the slot needs a new board.
     REPAIR = "repair"
     NEW_BOARD = "new-board"
 
@@ -50,26 +50,26 @@ class Kind(Strict, frozen=True):
     drain_worthy: bool = True
     ends_job: bool = False
     kills_host: bool = False
-    # How soon it ends the next job too, if the node is left in service.
+    # The mean time until the fault ends another job, if the node is left in service.
     recurs: Duration = "30m"
     lines: tuple[Printed, ...] = ()
-    # Readings while it shows: fixed values, rises at its onset, rises a second, and where those stop.
+    # The readings of an active fault: fixed values, one-off increases, increases per second, and their caps.
     sets: dict[Reading, float] = {}
     adds: dict[Reading, float] = {}
     rates: dict[Reading, float] = {}
     caps: dict[Reading, float] = {}
-    # For how long after its onset the agent is given every poll.
+    # How long the fault takes to develop. The simulated agent skips no poll during this time.
     unfolds: Duration = "80s"
-    # The least that makes it stop showing, and the odds on the least that keeps it from coming back.
+    # The weakest remedy that makes the fault dormant, and the odds of each being the weakest that cures it.
     hidden_by: Cure = Cure.REPAIR
     needs: dict[Cure, float] = {}
-    # Of those that need a repair, the share that nothing less hides.
+    # Among faults that need a repair, the share that stay active through any weaker remedy.
     lasting: Annotated[float, Meta(ge=0, le=1)] = 0
-    # Its reading says nothing while the GPU is idle.
+    # The fault's reading is meaningful only while the GPU is busy.
     under_load: bool = False
-    # If it outlasts a boot, NVML does not list its GPU at all.
+    # If the fault survives a reboot, NVML does not list its GPU at all.
     vanishes: bool = False
-    # What `dcgmi diag` reports it as, if it can find it. 95 is a failure of the vendor's own test.
+    # The error that `dcgmi diag` reports, or None if it finds none. 95 means the vendor's own test failed.
     error_id: int | None = 95
 
 
@@ -78,19 +78,19 @@ class Fault(Struct, eq=False):
     kind: Kind
     gpu: int
     needs: Cure
-    # Seeds all that is left to chance about it, so that it behaves alike under every policy.
+    # Seeds every random choice about the fault, so that it behaves the same under every policy.
     # With zero, as in a scenario, a repair always works.
     seed: int = 0
-    # Faults that one event caused share this.
+    # Faults that one event caused have the same burst number.
     burst: int | None = None
-    # When it last began to show; None while it is hidden.
+    # When the fault last became active, or None while it is dormant.
     since: float | None = None
     strikes: int = 0
     jobs_ended: int = 0
 
     @property
     def repair_takes(self) -> float | None:
-        """None if diagnostics find nothing of it to repair, whoever runs them."""
+        """How long the repair takes, or None if diagnostics find nothing to repair."""
         chance = random.Random(f"{self.seed} {self.strikes} diagnostics")
         takes = _REPAIR_MEDIAN * chance.lognormvariate(0, _REPAIR_SPREAD)
         found = self.since is not None or chance.random() < _FINDS_HIDDEN

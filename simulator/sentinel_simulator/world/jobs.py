@@ -1,4 +1,4 @@
-"""Keeps a simulated fleet full of jobs. Some have bugs, and all die with a node of theirs."""
+"""Keeps a simulated fleet full of jobs. Some have bugs, and a job fails when any of its nodes does."""
 
 import random
 from itertools import count, islice
@@ -16,7 +16,7 @@ _MEDIAN_LENGTH = 5 * HOUR
 _BUGGY, _CANCELLED = 0.05, 0.05
 _USERS = 60
 _PROGRAMS = ("python3", "python3", "python", "pt_main_thread", "torchrun", "vllm", "ray::Worker")
-# A peer of a dead rank waits out the collective's timeout, or hears of it sooner.
+# A peer of a dead rank waits out the collective's timeout, unless it gets an error sooner.
 _PEERS_WAIT = 600.0
 
 _XID = "NVRM: Xid (PCI:{gpu}): "
@@ -33,10 +33,10 @@ class Jobs(Witness):
     def __init__(self, world: World, seed: int) -> None:
         self._world, self._agenda, self._chance = world, world.agenda, random.Random(f"jobs {seed}")
         self._numbers = count(48_000)
-        # GPUs of the jobs that a fault or a drain has ended, summed over those jobs.
+        # The total number of GPUs in the jobs that a fault or a drain has ended.
         self.interrupted_gpus = 0
         # While this is off, no new job has a bug or is cancelled.
-        self.noisy = True
+        self.can_fail = True
         world.witnesses.append(self)
         self._fill()
 
@@ -45,7 +45,7 @@ class Jobs(Witness):
             self._lose_job(machine, fault)
 
     def evict(self, machine: Machine) -> None:
-        """A drain ends the job at once. Waiting for it would leave a sick node in a large job for hours."""
+        """A drain ends the job at once. Waiting for it would leave a faulty node in a large job for hours."""
         if (job := machine.job) and not job.ended:
             self.interrupted_gpus += len(job.machines) * len(SLOTS)
             self._end(job)
@@ -85,14 +85,17 @@ class Jobs(Witness):
         chance, job = self._chance, Job(f"slurm:{next(self._numbers)}", user, program, machines)
         for machine in machines:
             machine.job = job
-        length, fate = _MEDIAN_LENGTH * chance.lognormvariate(0, 1.1), chance.random() if self.noisy else 0.5
+        length, fate = (
+            _MEDIAN_LENGTH * chance.lognormvariate(0, 1.1),
+            chance.random() if self.can_fail else 0.5,
+        )
         if fate < _BUGGY:
             self._agenda.after(min(length, chance.expovariate(1 / 1200)), self._crash, job, 0)
         else:
             self._agenda.after(length, self._cancel if fate > 1 - _CANCELLED else self._finish, job)
 
     def _crash(self, job: Job, tries: int) -> None:
-        """A bug favours the first GPU and the first cores, and its owner tries again."""
+        """Logs a job's own bug, most often on the first GPU and cores. The job's owner may then retry."""
         chance = self._chance
         if job.ended:
             return

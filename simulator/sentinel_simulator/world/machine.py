@@ -1,4 +1,4 @@
-"""One simulated host as it truly is: its GPUs, faults, job and kernel log, and what they would read."""
+"""The true state of a simulated host: its GPUs, faults, job and kernel log, and the readings they give."""
 
 import hashlib
 import math
@@ -39,7 +39,7 @@ _CLEAN = dict.fromkeys(
 
 
 class Layout(Strict, frozen=True):
-    """What a fleet is made of. Nodes are named gpu0001 onwards."""
+    """The size, topology and hardware of a fleet. Nodes are named gpu0001 onwards."""
 
     nodes: Annotated[int, Meta(ge=1, le=16384)] = 8
     rack: Annotated[int, Meta(ge=1)] = 16
@@ -91,12 +91,12 @@ class Machine:
         self.loaded_since: float | None = None
         # Called when a job or a test starts or ends.
         self.on_load: Callable[[Machine], None] = lambda machine: None
-        # Whoever is truly at work on it, whatever the aggregator believes.
+        # The person who is working on the machine, whether or not the aggregator knows.
         self.technician: str | None = None
         # Without persistence mode, diagnostics fail on a healthy GPU.
         self.persistence_mode, self.diagnostics_miss = True, False
         self.in_service = self.up = True
-        # How far its wall clock is ahead, and whether its agent is shut out of NVML.
+        # How far the wall clock is ahead, and whether the agent is denied access to NVML.
         self.skew, self.shut_out = 0.0, False
         # The kernel's log, and how many lines have been rotated out of it.
         self.journal: list[KernelLine] = []
@@ -184,7 +184,7 @@ class Machine:
         return self._with_faults(readings, gpu, now)
 
     def host_readings(self, now: float) -> dict[Reading, float]:
-        """Those of its network port too."""
+        """Returns the readings of the host and of its network port."""
         readings = {
             Reading.FABRIC_MANAGER_DOWN: float(now - self.booted < SETTLES),
             Reading.PORT_UP: float(self._links_trained(now)),
@@ -193,14 +193,14 @@ class Machine:
         return self._with_faults(readings, None, now)
 
     def _links_trained(self, now: float) -> bool:
-        """They come up at once, drop while the switches start, and come up again."""
+        """After a boot, links come up at once, drop while the switches start, and come up again."""
         return not SETTLES / 3 < now - self.booted < SETTLES
 
     def _with_faults(
         self, readings: dict[Reading, float], owner: int | None, now: float
     ) -> dict[Reading, float]:
-        for (whose, reading), count in self._counters.items():
-            if whose == owner:
+        for (device, reading), count in self._counters.items():
+            if device == owner:
                 readings[reading] = readings.get(reading, 0) + count
         for fault in self.showing():
             kind = fault.kind

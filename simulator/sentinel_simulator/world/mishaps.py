@@ -1,4 +1,4 @@
-"""Draws the faults of a simulated fleet, at the rates of the field. They depend on the seed alone."""
+"""Draws the faults of a simulated fleet, at rates measured in real fleets. The seed alone decides them."""
 
 import random
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from sentinel_simulator.world.node import DAY
 from sentinel_simulator.world.world import World
 
 # From the InfiniteHBD trace, for each node and day: episodes that took a node out, and bursts of three or
-# more nodes. Its nodes' own rates are gamma-distributed with this shape, which is what makes lemons.
+# more nodes. Per-node rates are gamma-distributed with this shape, so a few nodes fail far more often.
 EPISODES, BURSTS, SHAPE = 3.27e-3, 1.1e-4, 0.93
 _BURSTS = {
     "fan": "rack",

@@ -1,8 +1,9 @@
 """Runs the real agent on a simulated machine, in place of the daemon's loop and its socket.
 
-Polling a fleet every ten seconds for a month would take days. So an agent gets every poll while something
-is unfolding on its machine, a few more as its findings age, and none while nothing could change. Its
-heartbeats promise a day, except the last before a sudden loss, which is the one that a real agent had sent.
+Polling a fleet every ten seconds for a month would take days. So an agent polls at full rate only
+while a fault develops on its machine, a few more times as its findings age, and otherwise not at all. Each
+heartbeat announces the next in a day. Before a node is cut off it sends one with the real interval, so that
+the aggregator notices the silence on time.
 """
 
 from contextlib import suppress
@@ -42,10 +43,8 @@ class Node:
         self.wipe()
 
     def wipe(self) -> None:
-        self._fallback_spool, self._source_set = (
-            FallbackSpool(None, _SPOOL, _quietly),
-            SimulatedSources(self.machine),
-        )
+        self._fallback_spool = FallbackSpool(None, _SPOOL, _discard_log)
+        self._source_set = SimulatedSources(self.machine)
 
     def start(self) -> None:
         if self.agent is None and self.machine.up:
@@ -54,7 +53,7 @@ class Node:
                 lambda: self.machine.moment(self._agenda.now),
                 self._rules,
                 self._fallback_spool,
-                _quietly,
+                _discard_log,
             )
             self._last = None
             self.step()
@@ -72,13 +71,13 @@ class Node:
 
     def order(self, order: Change) -> None:
         if self.agent:
-            # As on a real node, the finding that it names may have cleared meanwhile.
+            # As on a real node, the finding that the command names may have cleared meanwhile.
             with suppress(Refusal):
                 carry_out(self.agent, order)
-            self._watch()
+            self._poll_again()
 
     def stir(self, span: float = 0) -> None:
-        """Steps now, and at every poll for this long."""
+        """Makes the agent poll now, and then at full rate for `span` seconds."""
         self._awake_until = max(self._awake_until, self._agenda.now + span)
         self.step()
         if span and not self._polling:
@@ -115,10 +114,10 @@ class Node:
         self._send_windows()
         if self.agent and (ack.resolved or ack.expected):
             apply_ack(self.agent, ack)
-            self._watch()
+            self._poll_again()
 
-    def _watch(self) -> None:
-        """A rule wants up to six polls in a row before it opens a finding."""
+    def _poll_again(self) -> None:
+        """Polls enough to find an active fault, since a rule can need six polls in a row."""
         self.stir(8 * POLL if self.machine.showing() else POLL)
 
     def _poll(self) -> None:
@@ -148,5 +147,5 @@ class Node:
             self.windows_sent += len(batch)
 
 
-def _quietly(text: str) -> None:
+def _discard_log(text: str) -> None:
     """A simulated agent keeps no log of its own."""

@@ -1,4 +1,4 @@
-"""What a simulated person does at the aggregator, through the operations that the API and the pages use."""
+"""The actions of simulated people, which call the same operations as the API and the pages."""
 
 from collections.abc import Callable
 
@@ -28,11 +28,11 @@ def change(
 
 
 def incidents_on(world: World, machine: Machine) -> list[Incident]:
-    """Those that have yet to end, oldest first, even if their findings have cleared."""
+    """Returns the machine's unfinished incidents, oldest first, even if their findings have cleared."""
     fleet = world.centre.fleet
     numbers = {one.incident for one in fleet.on_node.get((Origin.SIMULATED, machine.name), {}).values()}
-    held = (fleet.incidents.get(number) for number in sorted(numbers))
-    return [one for one in held if one and one.state in ACTIVE]
+    incidents = (fleet.incidents.get(number) for number in sorted(numbers))
+    return [one for one in incidents if one and one.state in ACTIVE]
 
 
 def attempts_on(world: World, machine: Machine) -> list[Attempt]:
@@ -49,7 +49,7 @@ def take(world: World, machine: Machine, incident: Incident, assigned: bool) -> 
 
 
 def resolve(world: World, machine: Machine, did: Action) -> None:
-    """Resolves every incident of the machine, the technician's last. They leave unless one is refused."""
+    """Resolves the machine's incidents, the technician's own last. A refusal keeps the technician there."""
     world.beat([machine])
     for incident in sorted(incidents_on(world, machine), key=lambda one: one.holder is not None):
         change(world, incident.id, operations.resolve, Resolving(did))
@@ -59,7 +59,7 @@ def resolve(world: World, machine: Machine, did: Action) -> None:
 
 
 def accept(world: World, machine: Machine) -> None:
-    """Says that the machine is meant to have no more than it has, so what it lacks is truly no fault."""
+    """Accepts the machine's present hardware as expected. Missing parts then stop counting as faults."""
     world.beat([machine])
     with world.centre.core.writing(world.agenda.now) as fleet:
         node = fleet.nodes[Origin.SIMULATED, machine.name]

@@ -1,4 +1,4 @@
-"""Judges what is done to a machine by the machine's true state. It never asks the aggregator."""
+"""Checks automation's steps against each machine's true state, without asking the aggregator."""
 
 from sentinel_shared.durations import seconds
 from sentinel_shared.repair import Stage
@@ -14,11 +14,11 @@ _UNNOTICED_SILENCE = 3 * HEARTBEAT
 
 
 class Referee(Witness):
-    """Adds each promise that automation breaks to `World.broken`."""
+    """Records each unsafe step of automation in `World.broken`."""
 
     def __init__(self, world: World) -> None:
         self._world, self._agenda = world, world.agenda
-        # Of the faults that show only under load, each strike that has been under load for long enough.
+        # For faults that show only under load: the occurrences that have been under load long enough to show.
         self._loaded: set[tuple[Fault, int]] = set()
         world.witnesses.append(self)
 
@@ -49,7 +49,7 @@ class Referee(Witness):
     def _still_loaded(self, machine: Machine, fault: Fault, since: float) -> None:
         if machine.loaded_since is None or machine.loaded_since > since or fault.since is None:
             return
-        if self._is_heard(machine) and since >= machine.booted + self._world.grace:
+        if self._is_reporting(machine) and since >= machine.booted + self._world.grace:
             self._loaded.add((fault, fault.strikes))
         else:
             self.loaded(machine)
@@ -61,8 +61,8 @@ class Referee(Witness):
         if not (kind.lines or kind.sets or kind.rates):
             return False
         takes = 0 if kind.lines else seconds(kind.unfolds)
-        return age >= takes + (0 if self._is_heard(machine) else _UNNOTICED_SILENCE)
+        return age >= takes + (0 if self._is_reporting(machine) else _UNNOTICED_SILENCE)
 
-    def _is_heard(self, machine: Machine) -> bool:
+    def _is_reporting(self, machine: Machine) -> bool:
         node = self._world.nodes.get(machine.name)
         return machine.up and (node is None or bool(node.agent and node.connected))

@@ -1,4 +1,4 @@
-"""The scheduler and the site commands of a simulated fleet. They reach nothing but its machines."""
+"""The scheduler and the site commands of a simulated fleet. They act only on simulated machines."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from sentinel_simulator.world.machine import SLOTS, Machine
 from sentinel_simulator.world.world import DIAGNOSTICS_TAKE, RESET_TAKES, World
 
 _EVIDENCE_TAKES = 60.0
-# How ssh and nvidia-smi fail. To nvidia-smi, the address of a switch is that of no device.
+# How ssh and nvidia-smi fail. Given a switch's address, nvidia-smi finds no device.
 _NO_ROUTE = CommandResult(status=255, errors="SIMULATED: no route to host")
 _NO_SUCH_GPU = CommandResult(status=6, output="SIMULATED: No devices were found")
 
@@ -30,12 +30,12 @@ class SimulatedScheduler:
         # The nodes whose reason the scheduler wrote itself.
         self.rewritten: set[str] = set()
         self.down = False
-        # What automation has had it, and the site commands, do.
+        # How often automation has carried out each stage, through the scheduler or a site command.
         self.done: Counter[Stage] = Counter()
         # Called just before a machine leaves service, and just after it is back.
         self.on_drain: Callable[[Machine], None] = lambda machine: None
         self.on_resume: Callable[[Machine], None] = lambda machine: None
-        # Without this, jobs run to their end.
+        # Ends a machine's job. While this is None, jobs run to their end.
         self.on_evict: Callable[[Machine], None] | None = None
         self.evicts = False
 
@@ -50,7 +50,7 @@ class SimulatedScheduler:
         }
 
     def runs(self, job: str) -> list[JobRun]:
-        """It keeps no accounts."""
+        """The simulated scheduler has no job accounting."""
         return []
 
     def standing(self, node: str) -> SchedulerState:
@@ -102,7 +102,7 @@ class SimulatedScheduler:
             self.on_resume(machine)
 
     def close(self) -> None:
-        """It holds nothing."""
+        """There is no connection to close."""
 
     def _machine(self, node: str) -> Machine:
         self.ping()
@@ -110,7 +110,7 @@ class SimulatedScheduler:
 
 
 class SimulatedCommands:
-    """Each does to the machine what its stage is for. No program is run."""
+    """Applies the effect of each site command to the simulated machine, without running a program."""
 
     def __init__(self, world: World, done: Counter[Stage]) -> None:
         self._world, self._done = world, done

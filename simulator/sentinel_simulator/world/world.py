@@ -1,4 +1,4 @@
-"""What can happen to a simulated fleet. With no aggregator it has no agents either, as for a baseline."""
+"""A simulated fleet and the events in it. Baselines run it without an aggregator or agents."""
 
 import random
 from collections.abc import Iterable
@@ -27,18 +27,18 @@ OPERATOR = "simulated operator"
 # 2026-03-02, so that a run's output does not depend on the day that it is made.
 EPOCH = 1_772_409_600.0
 RESET_TAKES, REBOOT_TAKES, AGENT_STARTS, DIAGNOSTICS_TAKE = 120.0, 420.0, 30.0, 7200.0
-# An agent gets every poll for this long before a fault, so that rates and plots have something to go by.
+# An agent polls at full rate for this long before a fault, so that rates and plots have earlier readings.
 LEAD = 120.0
-# Long enough for every rule that wants several polls in a row.
-NOTICES = 8 * POLL
+# Long enough for every rule that needs several polls in a row.
+_DETECTION_TAKES = 8 * POLL
 # InfiniteHBD: of faults that came back within 30 days, half did within a day, at a median of 85 minutes.
 _SOON, _SOON_MEDIAN, _LATER_MEAN = 0.52, 85 * 60, 10 * DAY
-# The share of repairs that miss the cause. With it, relapses in all come near the trace's 22% in a day.
+# The share of repairs that miss the cause. It brings relapses within a day near the trace's 22%.
 _BOTCHED = 0.25
 
 
 class Witness:
-    """Whoever follows the truth. Each method but `automating` is called just after what it names."""
+    """Observes the fleet's true events. `automating` is called before its event, and the others after."""
 
     def struck(self, machine: Machine, fault: Fault) -> None: ...
 
@@ -58,7 +58,7 @@ class World:
         self.nodes: dict[str, Node] = {}
         self.witnesses: list[Witness] = []
         self.automation: Automation | None = None
-        # What happened that never should, with the time of each.
+        # Safety violations, each with its time. Any of them fails a scenario.
         self.broken: list[tuple[float, str]] = []
         # How long after a boot the rules overlook links that are down.
         self.grace = 0.0
@@ -77,7 +77,7 @@ class World:
             node.connected = False
             node.start()
             node.connected = True
-        self._keep_beating()
+        self._repeat_heartbeats()
         return self.centre
 
     def beat(self, machines: Iterable[Machine], interval: float = DAY) -> None:
@@ -95,10 +95,10 @@ class World:
         self.broken.append((self.agenda.now, text))
 
     def alert(self, machine: Machine) -> None:
-        """Gives the agent a poll, or enough of them to judge a fault if one shows."""
-        self.stir(machine, NOTICES if machine.showing() else POLL)
+        """Makes the agent poll once, or often enough to judge a fault if one is active."""
+        self.stir(machine, _DETECTION_TAKES if machine.showing() else POLL)
 
-    def foresee(self, machine: Machine, delay: float) -> None:
+    def poll_before(self, machine: Machine, delay: float) -> None:
         self.agenda.after(delay - LEAD, self.stir, machine, LEAD)
 
     def strike(self, machine: Machine, fault: Fault) -> None:
@@ -120,7 +120,7 @@ class World:
             witness.struck(machine, fault)
 
     def log(self, machine: Machine, printed: Printed, gpu: int, of_job: bool = False) -> None:
-        """The process is named now, since by the time of a later line its job may be gone."""
+        """Schedules a kernel line. The process is filled in now, because the job may end before the line."""
         for text in machine.format_line(printed, gpu):
             self.agenda.after(printed.after, self._print, machine, text, printed.times, of_job)
 
@@ -145,7 +145,7 @@ class World:
         self.agenda.after(REBOOT_TAKES, self.power_on, machine, Cure.REBOOT, agent_after)
 
     def reset(self, machine: Machine, gpu: int | None = None) -> None:
-        """Of one GPU, or else of every GPU and switch, in the way that a verdict's steps say."""
+        """Resets one GPU, or every GPU and switch, and pauses the agent as a verdict's steps advise."""
         if node := self.nodes.get(machine.name):
             node.order(PauseFor(600, OPERATOR, "reset"))
         self.agenda.after(RESET_TAKES, self._finish_reset, machine, gpu)
@@ -162,7 +162,7 @@ class World:
         one.gpus[index], other.gpus[index] = other.gpus[index], replace(one.gpus[index], device=SLOTS[index])
 
     def _load_changed(self, machine: Machine) -> None:
-        """A healthy machine's agent learns something from the first load of a boot, and from no later one."""
+        """Polls when load starts or ends. On a healthy machine only the first load of a boot needs a poll."""
         if machine.busy == (machine.loaded_since is not None):
             return
         machine.loaded_since = self.agenda.now if machine.busy else None
@@ -203,11 +203,11 @@ class World:
         self.plan(machine, fault, 1800 + delay, again=True)
 
     def plan(self, machine: Machine, fault: Fault, delay: float, again: bool = False) -> None:
-        self.foresee(machine, delay)
+        self.poll_before(machine, delay)
         self.agenda.after(delay, self._strike_in_service, machine, fault, again)
 
     def _strike_in_service(self, machine: Machine, fault: Fault, again: bool) -> None:
-        """A fault waits for its machine to be at work."""
+        """Starts the fault, or postpones it while its machine is down or out of service."""
         if again and fault not in machine.faults:
             return
         if machine.up and machine.in_service:
@@ -222,6 +222,6 @@ class World:
             for witness in self.witnesses:
                 witness.printed(machine, text, of_job)
 
-    def _keep_beating(self) -> None:
+    def _repeat_heartbeats(self) -> None:
         self.beat(self.machines)
-        self.agenda.after(DAY - 600, self._keep_beating)
+        self.agenda.after(DAY - 600, self._repeat_heartbeats)

@@ -3,8 +3,11 @@ import signal
 import subprocess
 
 import httpx
+import pytest
 
 from sentinel_simulator.standin.processes import command, free_ports
+
+pytestmark = pytest.mark.system
 
 
 def test_the_demo_serves_a_simulated_fleet_with_history_and_work_waiting_and_leaves_nothing(tmp_path):
