@@ -67,6 +67,12 @@ def test_a_sites_own_examples_are_run(site):
     assert list(examples.failures(book)) == ["rule mine: example 1: it should decide; decided by xid-31"]
 
 
+def test_a_watch_may_give_only_an_upper_bound(site):
+    polls = "[{at: 1000, readings: {pcie_width: 8}}]"
+    watch = NEW.replace("signals: [xid-999]", "watch: {reading: pcie_width, at_most: 8}")
+    assert not list(examples.failures(site(f"rules: [{{{watch}, examples: [{{given: {polls}}}]}}]")))
+
+
 def test_a_file_from_windows_reads_the_same(site):
     assert site(f"\ufeffrules:\r\n  - {{{NEW}}}\r\n").hash == site(f"rules:\n  - {{{NEW}}}\n").hash
 

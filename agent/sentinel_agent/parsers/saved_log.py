@@ -45,8 +45,9 @@ LOG_KEYWORDS = (
 )
 
 _KERNEL = Author.KERNEL
-_NVRM_OR_XID = ("NVRM", "SXid", "Xid")
-_DRIVER = (*_NVRM_OR_XID, "nvidia")
+# Text that starts so is the driver's message, so no rule's message can start earlier in the line.
+_DRIVER_STARTS = ("NVRM", "SXid", "Xid", "nvidia-nvswitch")
+_DRIVER = (*_DRIVER_STARTS, "nvidia")
 _DECORATION = re.compile(
     r"\x1b\[[0-9;]*[A-Za-z]|[\ufeff\u200b]|</?(?:code|pre|span|p|div|b|a|td|tr|li)\b[^<>]{0,200}>"
 )
@@ -128,7 +129,7 @@ class SavedLog:
             start = found.start() if found else -1
         if '"' in line and _is_json(line, start):
             return self._read_json(line)
-        if not line.startswith(_NVRM_OR_XID, start) and has_keyword(line, self._rules):
+        if not line.startswith(_DRIVER_STARTS, start) and has_keyword(line, self._rules):
             start = self._start_for_rules(line, start)
         # /proc/version reads like the kernel's first line, but says nothing of when it booted.
         if start < 0 or (start == 0 and line.startswith("Linux version")):
@@ -242,7 +243,7 @@ class SavedLog:
                 self._account.reject("it is a journal entry that is broken or cut off", line)
             return
         found = START.search(text)
-        for_rule = not (found and found[0].startswith(_NVRM_OR_XID)) and has_keyword(text, self._rules)
+        for_rule = not (found and found[0].startswith(_DRIVER_STARTS)) and has_keyword(text, self._rules)
         if not (found or for_rule):
             return
         if entry.transport is None:

@@ -67,7 +67,7 @@ def _reread(seen: Observation, book: Rulebook) -> Observation | None:
     if rule is None or rule.line is None:
         return seen
     fact = match_rules(seen.raw[message_start(seen.raw) :], book.lines)
-    return fact and replace(seen, signal=fact.signal, device=fact.device)
+    return replace(seen, signal=fact.signal, device=fact.device) if fact else None
 
 
 def _midway(first: float | None, last: float | None) -> float | None:
