@@ -3,6 +3,7 @@
 Python's own engine backtracks, so a site's pattern such as `(a+)+$` could stall the agent for hours.
 """
 
+import re
 from functools import cache
 from typing import Any
 
@@ -15,10 +16,15 @@ _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
 _OPTIONS.max_mem = 1 << 19  # for each pattern; beyond it, RE2 goes on without its cache
 
+# Python spells these two differently from RE2, and rules that the aggregator learns end with the first.
+_RESPELT = {r"\Z": r"\z", "{,": "{0,"}
+_TOKEN = re.compile(r"\\.|\{,(?=\d*\})", re.DOTALL)
+
 
 @cache
 def _compile(pattern: str) -> Any:
-    return re2.compile(pattern.encode(errors="replace"), _OPTIONS)
+    respelt = _TOKEN.sub(lambda token: _RESPELT.get(token[0], token[0]), pattern)
+    return re2.compile(respelt.encode(errors="replace"), _OPTIONS)
 
 
 def check_pattern(field: str, pattern: str) -> set[str]:

@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 from sentinel_agent.offline import examples
 from sentinel_shared.errors import Refusal
+from sentinel_shared.patterns import search
 from sentinel_shared.rulebook import Rulebook
 from support.logs import BOOK, HOUR, LOAD, at, only, xid
 
@@ -71,6 +74,17 @@ def test_a_watch_may_give_only_an_upper_bound(site):
     polls = "[{at: 1000, readings: {pcie_width: 8}}]"
     watch = NEW.replace("signals: [xid-999]", "watch: {reading: pcie_width, at_most: 8}")
     assert not list(examples.failures(site(f"rules: [{{{watch}, examples: [{{given: {polls}}}]}}]")))
+
+
+@pytest.mark.parametrize(
+    "text", ["NVIDIA H100-SXM5 (80GB) #1 & ~é", "NVIDIA H100", "aab", "b", "C:\\Z", "a{,2}"]
+)
+@pytest.mark.parametrize(
+    "pattern",
+    [rf"\A{re.escape('NVIDIA H100-SXM5 (80GB) #1 & ~é')}\Z", r"H100\Z", "^a{,2}b", r"\\Z", r"a\{,2}"],
+)
+def test_patterns_in_pythons_spelling_match_as_they_do_in_python(pattern, text):
+    assert (search(pattern, text) is not None) == bool(re.search(pattern, text))
 
 
 def test_a_file_from_windows_reads_the_same(site):

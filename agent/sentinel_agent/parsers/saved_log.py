@@ -99,7 +99,7 @@ class SavedLog:
         now: float,
         account: Account,
         observe: Callable[[Observation], None],
-        rules: LineRules = {},  # noqa: B006
+        rules: LineRules,
     ) -> None:
         self._name, self._account, self._observe, self._rules = name, account, observe, rules
         self._prefixes = PrefixReader(now)
