@@ -1,21 +1,18 @@
 """Paging settings and senders for tests, made the way the aggregator makes them."""
 
-from contextlib import closing, contextmanager
+from contextlib import closing
 
-from sentinel_aggregator.config.paging import Paging
-from sentinel_aggregator.paging.posting import Poster
-from sentinel_aggregator.paging.service import sender_for
+from sentinel_aggregator.app.settings import settings_type
+from sentinel_aggregator.paging.receiver import SendContext
 from sentinel_shared.documents import typed
 
 
 def paging_settings(**table):
     """Takes the keys of the `[paging]` table, as in `alertmanagers={"main": {"url": ...}}`."""
-    return typed(table, Paging, "paging", lambda kind, path: kind(path))
+    return typed({"paging": table}, settings_type(), "settings", lambda kind, path: kind(path)).paging
 
 
-@contextmanager
 def open_sender(table, address, core, **keys):
-    """Yields a sender for one destination, such as `[paging.webhooks.main]`, that has these keys."""
-    chosen = paging_settings(**{table: {"main": keys}}).destinations["main"]
-    with closing(Poster(chosen)) as poster:
-        yield sender_for(chosen, address, poster, core.counts, core.now)
+    """Opens a sender for one destination, such as `[paging.webhooks.main]`, that has these keys."""
+    receiver = paging_settings(**{table: {"main": keys}}).destinations["main"]
+    return closing(receiver.sender(SendContext(address, core.counts, core.now)))

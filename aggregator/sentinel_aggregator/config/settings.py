@@ -12,10 +12,9 @@ from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.config.paging import Paging
 from sentinel_aggregator.config.postgres import Postgres
 from sentinel_shared.credentials import aggregator_home
-from sentinel_shared.documents import File, Strict, read_toml
+from sentinel_shared.documents import File, Strict
 from sentinel_shared.durations import Duration
 from sentinel_shared.hostlist import NodeName
-from sentinel_shared.local_login import SETTINGS_FILE
 from sentinel_shared.transport import is_cleartext, is_loopback
 
 _LOOPBACK_NAMES = ("127.0.0.1", "::1", "localhost")
@@ -100,9 +99,3 @@ class AggregatorSettings(Strict, frozen=True):
     @property
     def home(self) -> Path:
         return Path(self.state)
-
-
-def load(path: Path | None) -> AggregatorSettings:
-    if path is None and not SETTINGS_FILE.exists():
-        return AggregatorSettings()
-    return read_toml(path or SETTINGS_FILE, AggregatorSettings)

@@ -1,1 +1,1 @@
-"""Tells Alertmanagers and webhooks which incidents need a person."""
+"""Tells receivers, such as Alertmanagers and webhooks, which incidents need a person."""

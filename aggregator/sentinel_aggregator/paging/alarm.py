@@ -1,4 +1,4 @@
-"""Pages every destination while the store fails. It needs neither the store nor the core."""
+"""Pages every destination while the store is failing. It works without the store and the core."""
 
 import logging
 import secrets
@@ -13,11 +13,10 @@ from msgspec.structs import replace
 
 from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_aggregator.fleet import restores
-from sentinel_aggregator.paging.alerts import OWN, Alert, Quiet
-from sentinel_aggregator.paging.delivery import FIRST_PAUSE, LONGEST_PAUSE, Sender
+from sentinel_aggregator.paging.alerts import STORE_ALARM, Alert, QuietReason
+from sentinel_aggregator.paging.delivery import RETRY
 from sentinel_aggregator.paging.outbox import AlertEvent, AlertNotice
-from sentinel_aggregator.paging.posting import Poster, Undelivered
-from sentinel_aggregator.paging.service import sender_for
+from sentinel_aggregator.paging.receiver import SendContext, Sender, describe_failure
 from sentinel_aggregator.store.database import OUTAGES, Store
 from sentinel_aggregator.store.flags import Flag
 from sentinel_shared.durations import seconds
@@ -35,36 +34,35 @@ class _Outage(Struct, frozen=True):
     id: str
     began: float
     cause: str
-    # The destinations that have taken the page, and not yet the all-clear.
+    # The destinations that have accepted the page, but not yet the all-clear.
     told: frozenset[str] = frozenset()
-    # It may have been paged from a state folder that a restore has replaced. Only its all-clear is sent.
+    # True after a restore: the old state folder may have paged, so only an all-clear is sent.
     presumed: bool = False
 
 
 class Alarm:
-    """An outage is kept in a flag, so that an aggregator which fails at every start pages only once."""
+    """Keeps the outage in a flag file, so that an aggregator that fails at every start pages only once."""
 
     def __init__(self, settings: AggregatorSettings, clock: Callable[[], float]) -> None:
         self._settings, self._clock, self._lock = settings, clock, threading.Lock()
-        unreadable = _Outage(
-            secrets.token_hex(8), clock(), "unknown", frozenset(settings.paging.destinations)
-        )
+        self._names = frozenset(settings.paging.destinations)
+        unreadable = _Outage(secrets.token_hex(8), clock(), "unknown", self._names)
         self._flag = Flag(settings.home / "alarm", unreadable)
         self._outage = self._flag.read()
         self.store: Store | None = None
-        # Why the aggregator is about to exit. That is paged without waiting for `hold`.
+        # The reason why the aggregator is about to exit. It is paged at once, without waiting for `hold`.
         self.fatal: str | None = None
         self._firing, self._failed = self._outage is not None and not self._outage.presumed, clock()
         self._began: float | None = None
 
     def end_after_restore(self, store: Store) -> None:
-        """Sends the all-clear once, because the flag of a page may have stayed in the old state folder."""
+        """Sends one all-clear after a restore, because the flag of a page may be in the old state folder."""
         if not restores.is_due(store, restores.ALL_CLEAR):
             return
         with self._lock:
-            if not self._outage and (names := frozenset(self._settings.paging.destinations)):
+            if not self._outage and self._names:
                 cause = "it has been restored from a copy"
-                self._outage = _Outage(secrets.token_hex(8), self._clock(), cause, names, presumed=True)
+                self._outage = _Outage(secrets.token_hex(8), self._clock(), cause, self._names, presumed=True)
                 self._flag.set(self._outage)
         with suppress(*OUTAGES):
             restores.mark_taken(store, restores.ALL_CLEAR)
@@ -82,39 +80,37 @@ class Alarm:
                     self._firing = True
             elif abs(now - self._failed) >= CALM:
                 self._firing, self._began = False, None
-            names = self._settings.paging.destinations
-            if self._outage and not self._firing and self._outage.told.isdisjoint(names):
+            if self._outage and not self._firing and self._outage.told.isdisjoint(self._names):
                 self._outage = None
                 self._flag.clear()
 
     def due(self, name: str) -> tuple[list[AlertNotice], dict[int, Alert]]:
-        """What a destination has yet to be told, and the alert while it stands."""
+        """Returns the notice that a destination has yet to get, and the alert if it is firing."""
         with self._lock:
             outage, firing = self._outage, self._firing
         if not outage:
             return [], {}
         alert, event = _alert(outage), AlertEvent.FIRING if firing else AlertEvent.ENDED
-        reason = None if firing else Quiet.RESOLVED
+        reason = None if firing else QuietReason.RESOLVED
         notice = AlertNotice(f"{outage.id}-{event}", 0, self._clock(), event, alert, None, reason)
-        return [notice] if firing != (name in outage.told) else [], {OWN: alert} if firing else {}
+        return [notice] if firing != (name in outage.told) else [], {STORE_ALARM: alert} if firing else {}
 
     def taken(self, name: str, notice: AlertNotice) -> None:
         with self._lock:
             if outage := self._outage:
                 told = outage.told | {name} if notice.event is AlertEvent.FIRING else outage.told - {name}
-                # After its all-clear, a destination must not take another page for one that it has seen.
-                again = notice.event is AlertEvent.ENDED
-                self._outage = replace(outage, told=told, id=secrets.token_hex(8) if again else outage.id)
+                # The id changes after an all-clear, so that a receiver does not drop a new page as a repeat.
+                ended = notice.event is AlertEvent.ENDED
+                self._outage = replace(outage, told=told, id=secrets.token_hex(8) if ended else outage.id)
                 self._flag.set(self._outage)
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """At the end, each destination is tried once more."""
-        done, paging = threading.Event(), self._settings.paging
+        """Runs a thread for each destination. On exit, each thread makes one last attempt."""
+        done, context = threading.Event(), SendContext(self._settings.web.address, Counter(), self._clock)
         with ExitStack() as stack:
-            for name, chosen in paging.destinations.items():
-                poster = stack.enter_context(closing(Poster(chosen)))
-                sender = sender_for(chosen, self._settings.web.address, poster, Counter(), self._clock)
+            for name, receiver in self._settings.paging.destinations.items():
+                sender = stack.enter_context(closing(receiver.sender(context)))
                 thread = threading.Thread(
                     target=self._deliver, args=(name, sender, done), name=f"alarm {name}", daemon=True
                 )
@@ -127,18 +123,18 @@ class Alarm:
         thread.join(10 if self.fatal else 1)
 
     def _deliver(self, name: str, sender: Sender, done: threading.Event) -> None:
-        queue, pause, ending, sounded = _Queue(self, name), FIRST_PAUSE, False, False
+        queue, pause, ending, has_fired = _Queue(self, name), RETRY.first, False, False
         while not ending:
             ending = done.wait(pause)
             self.look()
-            if sounded := sounded or any(self.due(name)):
+            if has_fired := has_fired or any(self.due(name)):
                 try:
                     sender.send(queue)
-                    pause = FIRST_PAUSE
-                except Undelivered as error:
-                    if pause == FIRST_PAUSE:
-                        log.error("The alert about the store waits for paging %s: %s", name, error)
-                    pause = min(2 * pause, LONGEST_PAUSE)
+                    pause = RETRY.first
+                except Exception as error:
+                    if pause == RETRY.first:
+                        log.error("The store alarm cannot reach %s: %s", name, describe_failure(error))
+                    pause = RETRY.after(pause)
 
 
 class _Queue:
@@ -148,7 +144,7 @@ class _Queue:
     def peek(self, most: int) -> tuple[list[AlertNotice], dict[int, Alert]]:
         return self._alarm.due(self._name)
 
-    def taken(self, notices: Sequence[AlertNotice]) -> None:
+    def remove(self, notices: Sequence[AlertNotice]) -> None:
         for notice in notices:
             self._alarm.taken(self._name, notice)
 
@@ -156,7 +152,7 @@ class _Queue:
 def _alert(outage: _Outage) -> Alert:
     host = socket.gethostname()
     return Alert(
-        incident=OWN,
+        incident=STORE_ALARM,
         origin=Origin.LIVE,
         cluster="",
         kind=Kind.SHARED,

@@ -1,4 +1,4 @@
-"""Decides which alerts are due, from the fleet and the time alone. It remembers nothing and sends nothing."""
+"""Decides which alerts should be firing, from the fleet and the time alone. It keeps no state."""
 
 from enum import StrEnum
 
@@ -12,12 +12,12 @@ from sentinel_shared.incidents import Incident, IncidentState, Judgement, Kind, 
 from sentinel_shared.vocabulary import Origin
 
 WEIGHT = {severity: weight for weight, severity in enumerate(Severity)}
-# In place of an incident's number, in an alert about the aggregator itself.
-OWN = 0
+# The incident number of the alert about the aggregator's own store.
+STORE_ALARM = 0
 
 
 class Alert(Struct, frozen=True, gc=False):
-    """An incident as a pager gets it: with no log line, note or model text."""
+    """An incident as a receiver gets it, without log lines, notes or text from a model."""
 
     incident: int
     origin: Origin
@@ -28,7 +28,7 @@ class Alert(Struct, frozen=True, gc=False):
     judgement: Judgement
     failure_class: str | None
     subject: str | None
-    # The node whose finding speaks for it, and all that it reaches, a job's bystanders too.
+    # `node` has the leading finding. `nodes` is every affected node, including the others of a failed job.
     node: str
     nodes: str
     node_count: int
@@ -36,7 +36,7 @@ class Alert(Struct, frozen=True, gc=False):
     began: float
 
 
-class Quiet(StrEnum):
+class QuietReason(StrEnum):
     """Why an incident has no alert."""
 
     RESOLVED = "resolved"
@@ -47,38 +47,38 @@ class Quiet(StrEnum):
     MAINTENANCE = "maintenance"
     NOT_LIVE = "not_live"
     HELD = "held"
-    DOWNGRADED = "downgraded"  # to below what a destination takes
+    DOWNGRADED = "downgraded"  # the severity fell below the destination's `at_least`
 
 
 _BY_STATE = {
-    IncidentState.ACKNOWLEDGED: Quiet.ACKNOWLEDGED,
-    IncidentState.IN_REPAIR: Quiet.IN_REPAIR,
-    IncidentState.MERGED: Quiet.MERGED,
+    IncidentState.ACKNOWLEDGED: QuietReason.ACKNOWLEDGED,
+    IncidentState.IN_REPAIR: QuietReason.IN_REPAIR,
+    IncidentState.MERGED: QuietReason.MERGED,
 }
 
 
 def due(fleet: FleetView, paging: Paging, now: float, at_least: Severity = Severity.INFO) -> dict[int, Alert]:
-    """By incident. Those of severity `page` wake someone."""
+    """The alerts that should be firing, by incident number."""
     alerts = {}
     for one in fleet.incidents.values():
         if one.state is IncidentState.OPEN:
-            weight = severity(one, paging)
-            if WEIGHT[weight] >= WEIGHT[at_least] and not quiet(fleet, one, paging, now):
-                alerts[one.id] = _alert(one, weight)
+            level = severity(one, paging)
+            if WEIGHT[level] >= WEIGHT[at_least] and not quiet(fleet, one, paging, now):
+                alerts[one.id] = _alert(one, level)
     return alerts
 
 
-def quiet(fleet: FleetView, incident: Incident, paging: Paging, now: float) -> Quiet | None:
+def quiet(fleet: FleetView, incident: Incident, paging: Paging, now: float) -> QuietReason | None:
     if incident.state is not IncidentState.OPEN:
-        return _BY_STATE.get(incident.state, Quiet.RESOLVED)
+        return _BY_STATE.get(incident.state, QuietReason.RESOLVED)
     if incident.origin is Origin.IMPORTED or (incident.origin is Origin.SIMULATED and not paging.simulated):
-        return Quiet.NOT_LIVE
+        return QuietReason.NOT_LIVE
     if now < (incident.snoozed_until or 0):
-        return Quiet.SNOOZED
+        return QuietReason.SNOOZED
     if in_maintenance(fleet, incident):
-        return Quiet.MAINTENANCE
+        return QuietReason.MAINTENANCE
     if incident.origin is not Origin.DRILL and is_fresh(fleet, incident, seconds(paging.hold), now):
-        return Quiet.HELD
+        return QuietReason.HELD
     return None
 
 
@@ -89,13 +89,13 @@ def severity(incident: Incident, paging: Paging) -> Severity:
     return paging.classes.get(incident.failure_class or "", by_action)
 
 
-def _alert(one: Incident, weight: Severity) -> Alert:
+def _alert(one: Incident, level: Severity) -> Alert:
     return Alert(
         one.id,
         one.origin,
         one.cluster,
         one.kind,
-        weight,
+        level,
         one.title,
         one.judgement,
         one.failure_class,

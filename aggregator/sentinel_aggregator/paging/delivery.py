@@ -1,84 +1,78 @@
-"""One destination's own thread, so that an outage there delays no other and never the core."""
+"""Delivers one destination's notices on its own thread, so that its outage delays nothing else."""
 
 import logging
 import threading
-from typing import Protocol
 
 from sentinel_aggregator.ingest.access import CoreReader
-from sentinel_aggregator.paging.outbox import AlertOutbox, Queue
-from sentinel_aggregator.paging.posting import Undelivered
+from sentinel_aggregator.paging.outbox import AlertOutbox
+from sentinel_aggregator.paging.receiver import Sender, Undelivered, describe_failure
+from sentinel_shared.backoff import Backoff
 from sentinel_shared.durations import utc
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 
 log = logging.getLogger(__name__)
 
-# Seconds between tries. The longest is short, because a page may be waiting.
-FIRST_PAUSE, LONGEST_PAUSE = 0.5, 15.0
+# The longest pause between retries is short, because a page may be waiting.
+RETRY = Backoff(0.5, 15.0)
 _IDLE = 1.0
-
-
-class Sender(Protocol):
-    def send(self, outbox: Queue) -> bool: ...
 
 
 class DeliveryWorker:
     def __init__(self, core: CoreReader, name: str, outbox: AlertOutbox, sender: Sender) -> None:
         self._core, self._part, self._outbox, self._sender = core, f"paging {name}", outbox, sender
-        self._news, self._stop = threading.Event(), threading.Event()
+        self._wake, self._stop = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=self._part, daemon=True)
-        # What is wrong with writing notices down, and with sending them.
-        self._unwritten = self._unsent = ""
-        self._report()
+        self._store_error = self._send_error = ""
+        self._report_health()
 
     def __enter__(self) -> None:
         self._thread.start()
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
-        self._news.set()
-        # A post that hangs is not waited for. Its notice is still in the store.
+        self._wake.set()
+        # Shutdown does not wait for a hung post. Its notice is still in the store.
         self._thread.join(1)
 
     def update(self, now: float) -> None:
-        """Runs on the scheduler, so that what happens during an outage is written down as it happens."""
+        """Runs on the scheduler's thread, so that notices are stored even while a send hangs."""
         try:
             if self._outbox.update(now):
-                self._news.set()
-            self._unwritten = ""
+                self._wake.set()
+            self._store_error = ""
         except Exception as error:
-            if not self._unwritten:
-                log.exception("Alerts for %s could not be written down", self._part)
-            self._unwritten = f"Alerts cannot be written down ({type(error).__name__}); the log says why."
-        self._report()
+            if not self._store_error:
+                log.exception("Alerts for %s could not be stored", self._part)
+            self._store_error = f"Alerts cannot be stored ({type(error).__name__}); the log says why."
+        self._report_health()
 
     def _run(self) -> None:
-        pause, since = FIRST_PAUSE, None
+        pause, since = RETRY.first, None
         while not self._stop.is_set():
-            self._news.clear()
+            self._wake.clear()
             try:
                 more = self._sender.send(self._outbox)
             except Exception as error:
                 if self._stop.is_set():
                     return
-                foreseen = isinstance(error, Undelivered)
-                why = str(error) if foreseen else f"sending failed ({type(error).__name__})"
+                why, expected = describe_failure(error), isinstance(error, Undelivered)
                 if since is None:
                     since = self._core.now()
-                    log.error("Alerts wait for %s: %s", self._part, why, exc_info=not foreseen)
+                    log.error("Alerts wait for %s: %s", self._part, why, exc_info=not expected)
                 self._core.counts["deliveries failed"] += 1
-                self._unsent = f"Alerts are not getting through, since {utc(since)}: {why}."
-                self._report()
+                self._send_error = f"Alerts are not getting through, since {utc(since)}: {why}."
+                self._report_health()
                 self._stop.wait(pause)
-                pause = min(2 * pause, LONGEST_PAUSE)
+                pause = RETRY.after(pause)
                 continue
             if since is not None:
                 log.info("Alerts reach %s again", self._part)
-            pause, since, self._unsent = FIRST_PAUSE, None, ""
-            self._report()
+            pause, since, self._send_error = RETRY.first, None, ""
+            self._report_health()
             if not more:
-                self._news.wait(_IDLE)
+                self._wake.wait(_IDLE)
 
-    def _report(self) -> None:
-        trouble = self._unwritten or self._unsent
+    def _report_health(self) -> None:
+        trouble = self._store_error or self._send_error
         state = SourceState.DEGRADED if trouble else SourceState.OK
         self._core.parts[self._part] = SourceHealth(self._part, state, trouble)

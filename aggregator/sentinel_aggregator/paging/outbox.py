@@ -1,8 +1,8 @@
-"""What one destination has been told, and the notices that it has yet to take. Both survive a restart.
+"""One destination's firing alerts and its undelivered notices. Both survive a restart.
 
 Invariants:
-- A notice is in the store before it is sent, and leaves only after it was taken.
-- The core's lock guards all of it, and is never held while sending.
+- A notice is stored before it is sent, and is removed only after the destination has accepted it.
+- The core's lock guards the outbox, and is never held while sending.
 """
 
 import secrets
@@ -20,12 +20,12 @@ from sentinel_aggregator.config.paging import Paging
 from sentinel_aggregator.fleet.view import FleetView
 from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.paging import alerts
-from sentinel_aggregator.paging.alerts import Alert, Quiet
+from sentinel_aggregator.paging.alerts import Alert, QuietReason
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import OUTAGES, Store, pack, upsert
 from sentinel_shared.incidents import Severity
 
-# Beyond this the oldest are dropped and counted, and a webhook sees the gap in their numbers.
+# Beyond this many, the oldest notices are dropped and counted. A webhook sees a gap in their sequence.
 MAX_WAITING = 100_000
 DROPPED = "notices dropped"
 
@@ -40,7 +40,7 @@ class AlertEvent(StrEnum):
 
 
 class AlertNotice(Struct, frozen=True, omit_defaults=True):
-    """One change to one alert. An ended alert is as it was last told."""
+    """One change to one alert. When an alert ends, `alert` is its last version."""
 
     id: str
     sequence: int
@@ -48,15 +48,15 @@ class AlertNotice(Struct, frozen=True, omit_defaults=True):
     event: AlertEvent
     alert: Alert
     before: Alert | None = None
-    reason: Quiet | None = None
+    reason: QuietReason | None = None
     merged_into: int | None = None
 
 
 class Queue(Protocol):
     def peek(self, most: int) -> tuple[list[AlertNotice], dict[int, Alert]]:
-        """The oldest notices that wait, and all alerts that stand."""
+        """Returns the oldest undelivered notices, and all firing alerts by incident number."""
 
-    def taken(self, notices: Sequence[AlertNotice]) -> None: ...
+    def remove(self, notices: Sequence[AlertNotice]) -> None: ...
 
 
 class _Count(Struct, frozen=True):
@@ -66,27 +66,27 @@ class _Count(Struct, frozen=True):
 class AlertOutbox:
     def __init__(self, core: CoreWriter, name: str, paging: Paging, at_least: Severity, now: float) -> None:
         self._core, self._name, self._paging, self._at_least = core, name, paging, at_least
-        # Taken, and still in the store because that failed.
-        self._unerased: list[AlertNotice] = []
+        # Delivered notices that could not yet be deleted, because the store was failing.
+        self._undeleted: list[AlertNotice] = []
         with core.reading(now):
             store = core.store
-            self._told = {one.incident: one for one in store.records(_TABLE, Alert, _under(name, "told"))}
+            self._firing = {one.incident: one for one in store.records(_TABLE, Alert, _under(name, "told"))}
             self._waiting = deque(store.records(_TABLE, AlertNotice, _under(name, "waiting")))
             self._sequence = (store.record(_TABLE, _Count, _key(name, "count")) or _Count()).sequence
 
     def update(self, now: float) -> bool:
-        """Writes down whatever differs between what is due and what was told. True if anything does."""
+        """Stores a notice for each alert that started, changed or ended. Returns True if there was one."""
         with self._core.reading(now) as fleet:
             due = alerts.due(fleet, self._paging, now, self._at_least)
-            if due == self._told:
+            if due == self._firing:
                 return False
             notices = list(self._differences(fleet, due, now))
             excess = max(len(self._waiting) + len(notices) - MAX_WAITING, 0)
             dropped = list(islice(self._waiting, excess))
             with self._core.store.engine.begin() as connection:
                 self._write(connection, notices)
-                self._erase(connection, dropped)
-            self._told, self._sequence = due, notices[-1].sequence
+                self._delete(connection, dropped)
+            self._firing, self._sequence = due, notices[-1].sequence
             for _ in dropped:
                 self._waiting.popleft()
             self._waiting.extend(notices)
@@ -95,56 +95,54 @@ class AlertOutbox:
 
     def peek(self, most: int) -> tuple[list[AlertNotice], dict[int, Alert]]:
         with self._core.transaction():
-            return list(islice(self._waiting, most)), self._told
+            return list(islice(self._waiting, most)), self._firing
 
-    def taken(self, notices: Sequence[AlertNotice]) -> None:
-        """They are the oldest, but for any that were dropped meanwhile."""
+    def remove(self, notices: Sequence[AlertNotice]) -> None:
+        """Removes delivered notices from the front of the queue. Some may have been dropped meanwhile."""
         with self._core.transaction():
             while notices and self._waiting and self._waiting[0].sequence <= notices[-1].sequence:
                 self._waiting.popleft()
-            self._unerased += notices
-            if self._unerased and not self._core.store.failure:
+            self._undeleted += notices
+            if self._undeleted and not self._core.store.failure:
                 with suppress(*OUTAGES):
                     with self._core.store.engine.begin() as connection:
-                        self._erase(connection, self._unerased)
-                    self._unerased = []
+                        self._delete(connection, self._undeleted)
+                    self._undeleted = []
 
     def _differences(self, fleet: FleetView, due: dict[int, Alert], now: float) -> Iterator[AlertNotice]:
-        """What fires comes before what ends, so that a merge never looks like an all-clear."""
-        changed = [alert for number, alert in due.items() if alert != self._told.get(number)]
+        """New alerts come before ended ones, so that a merge of incidents never looks like an all-clear."""
+        changed = [alert for number, alert in due.items() if alert != self._firing.get(number)]
         changed.sort(key=lambda alert: (-alerts.WEIGHT[alert.severity], alert.incident))
-        ended = [alert for number, alert in self._told.items() if number not in due]
+        ended = [alert for number, alert in self._firing.items() if number not in due]
         for sequence, alert in enumerate([*changed, *ended], self._sequence + 1):
-            # Random, because a store that was restored from a backup counts the same numbers again.
-            name = secrets.token_hex(12)
+            # The id is random, because a store restored from a backup reuses sequence numbers.
+            notice_id = secrets.token_hex(12)
             if alert.incident in due:
-                before = self._told.get(alert.incident)
-                yield AlertNotice(
-                    name, sequence, now, AlertEvent.CHANGED if before else AlertEvent.FIRING, alert, before
-                )
-            elif incident := fleet.incidents.get(alert.incident):
-                reason = alerts.quiet(fleet, incident, self._paging, now) or Quiet.DOWNGRADED
-                yield AlertNotice(
-                    name, sequence, now, AlertEvent.ENDED, alert, None, reason, incident.merged_into
-                )
-            else:
-                yield AlertNotice(name, sequence, now, AlertEvent.ENDED, alert, None, Quiet.RESOLVED)
+                before = self._firing.get(alert.incident)
+                event = AlertEvent.CHANGED if before else AlertEvent.FIRING
+                yield AlertNotice(notice_id, sequence, now, event, alert, before)
+                continue
+            reason, merged_into = QuietReason.RESOLVED, None
+            if incident := fleet.incidents.get(alert.incident):
+                reason = alerts.quiet(fleet, incident, self._paging, now) or QuietReason.DOWNGRADED
+                merged_into = incident.merged_into
+            yield AlertNotice(notice_id, sequence, now, AlertEvent.ENDED, alert, None, reason, merged_into)
 
     def _write(self, connection: Connection, notices: Sequence[AlertNotice]) -> None:
         records: dict[str, object] = {_key(self._name, "count"): _Count(notices[-1].sequence)}
         ended = []
         for notice in notices:
             records[_key(self._name, "waiting", notice.sequence)] = notice
-            told = _key(self._name, "told", notice.alert.incident)
+            key = _key(self._name, "told", notice.alert.incident)
             if notice.event is AlertEvent.ENDED:
-                ended.append({"gone": told})
+                ended.append({"gone": key})
             else:
-                records[told] = notice.alert
+                records[key] = notice.alert
         upsert(connection, _TABLE, [{"key": key, "record": pack(one)} for key, one in records.items()])
         if ended:
             connection.execute(_DELETE, ended)
 
-    def _erase(self, connection: Connection, notices: Sequence[AlertNotice]) -> None:
+    def _delete(self, connection: Connection, notices: Sequence[AlertNotice]) -> None:
         if notices:
             keys = [{"gone": _key(self._name, "waiting", one.sequence)} for one in notices]
             connection.execute(_DELETE, keys)
@@ -155,9 +153,9 @@ def backlog(store: Store, name: str) -> int:
         return connection.scalar(select(func.count()).select_from(_TABLE).where(_under(name, "waiting"))) or 0
 
 
-def _key(name: str, shelf: str, number: int = 0) -> str:
-    return f"paging/{name}/{shelf}/{number:019}"
+def _key(name: str, section: str, number: int = 0) -> str:
+    return f"paging/{name}/{section}/{number:019}"
 
 
-def _under(name: str, shelf: str) -> ColumnElement[bool]:
-    return _TABLE.c.key.between(_key(name, shelf), _key(name, shelf, 2**63))
+def _under(name: str, section: str) -> ColumnElement[bool]:
+    return _TABLE.c.key.between(_key(name, section), _key(name, section, 2**63))

@@ -1,4 +1,4 @@
-"""Posts to a destination, and says what went wrong without its address, which may be a secret."""
+"""The settings and the client that HTTP receivers share. Errors leave out the URL, which may be a secret."""
 
 import ssl
 import time
@@ -8,53 +8,71 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from sentinel_aggregator.config.endpoints import read_secret
-from sentinel_aggregator.config.paging import Destination
+from sentinel_aggregator.config.endpoints import Url, check_encrypted, check_url, read_secret
+from sentinel_aggregator.paging.receiver import Receiver, Undelivered
 from sentinel_shared import __version__
-from sentinel_shared.durations import seconds
+from sentinel_shared.documents import File
+from sentinel_shared.durations import Duration, seconds
+from sentinel_shared.secrets.text import hide_secrets
 from sentinel_shared.transport import is_loopback
 
 
-class Undelivered(Exception):
-    def __init__(self, text: str, status: int | None = None) -> None:
-        super().__init__(text)
-        self.status = status
+class HttpReceiver(Receiver, frozen=True, kw_only=True):
+    url: Url
+    # The file contains the whole value of the Authorization header.
+    authorization_file: File | None = None
+    # Lets a secret in `authorization_file` or `url` cross a network unencrypted.
+    allow_cleartext: bool = False
+    timeout: Duration = "10s"
+
+    def __post_init__(self) -> None:
+        check_url(self.url, "authorization_file")
+        if self.authorization_file:
+            check_encrypted(self.url, "authorization_file", self.allow_cleartext)
+        if hide_secrets(self.url) != self.url:
+            check_encrypted(self.url, "url", self.allow_cleartext)
+        if not seconds(self.timeout):
+            raise ValueError("`timeout` must be more than zero")
+
+    def check(self) -> None:
+        if self.authorization_file:
+            read_secret(self.authorization_file)
 
 
 class Poster:
-    def __init__(self, destination: Destination) -> None:
-        self._timeout = destination.timeout
+    def __init__(self, settings: HttpReceiver) -> None:
+        self._timeout = settings.timeout
         self._offset: float | None = None
         headers = {"content-type": "application/json", "user-agent": f"node-sentinel/{__version__}"}
-        if destination.authorization_file:
-            headers["authorization"] = read_secret(destination.authorization_file)
-        # The system's own authorities, where a site's private one will be.
-        trust = destination.url.startswith("https") and ssl.create_default_context()
-        # A proxy would carry a local destination's secret over the network.
-        proxied = not is_loopback(urlsplit(destination.url).hostname)
+        if settings.authorization_file:
+            headers["authorization"] = read_secret(settings.authorization_file)
+        # Trust the system's certificate store, which is where a site installs its private authority.
+        trust = settings.url.startswith("https") and ssl.create_default_context()
+        # A local destination bypasses any proxy, which would carry its secret over the network.
+        proxied = not is_loopback(urlsplit(settings.url).hostname)
         self._http = httpx.Client(
-            headers=headers, timeout=seconds(destination.timeout), verify=trust, trust_env=proxied
+            headers=headers, timeout=seconds(settings.timeout), verify=trust, trust_env=proxied
         )
 
-    def its_time(self) -> float | None:
-        """The destination's clock, by the Date of its last answer. It is up to a second or two behind."""
+    def remote_time(self) -> float | None:
+        """The destination's clock, from its last response's Date header. It lags by up to two seconds."""
         return None if self._offset is None else time.monotonic() + self._offset
 
     def post(self, url: str, body: bytes, headers: dict[str, str] | None = None) -> None:
-        """A redirect is not followed: it would carry the alert and its credentials elsewhere."""
+        """A redirect is not followed, because it would send the alert and its credentials elsewhere."""
         try:
             with self._http.stream("POST", url, content=body, headers=headers) as response:
-                # Reading a short reply keeps the connection for the next post. A long one is left unread.
+                # Reading a short response keeps the connection open for reuse. A long one is left unread.
                 for _ in zip(range(4), response.iter_raw(), strict=False):
                     pass
         except httpx.TimeoutException:
-            raise Undelivered(f"it did not answer within {self._timeout}") from None
+            raise Undelivered(f"the receiver did not answer within {self._timeout}") from None
         except httpx.HTTPError as error:
-            raise Undelivered(f"it cannot be reached ({str(error)[:200]})") from None
+            raise Undelivered(f"the receiver cannot be reached ({str(error)[:200]})") from None
         with suppress(KeyError, ValueError):
             self._offset = parsedate_to_datetime(response.headers["date"]).timestamp() - time.monotonic()
         if not response.is_success:
-            raise Undelivered(f"it answered with HTTP {response.status_code}", response.status_code)
+            raise Undelivered(f"the receiver answered with HTTP {response.status_code}", response.status_code)
 
     def close(self) -> None:
         self._http.close()

@@ -91,13 +91,13 @@ def test_a_person_stops_the_paging(centre, operation, asked, reason):
         assert alerts.quiet(fleet, incident, Paging(), centre.now) == reason
 
 
-def test_it_pages_again_when_the_snooze_ends(centre):
+def test_an_incident_pages_again_when_its_snooze_ends(centre):
     centre.do(centre.fault("gpu-01", OFF_BUS), operations.snooze, Snooze(duration="1h"))
     centre.now += 3600
     assert severities(centre) == ["page"]
 
 
-def test_it_pages_again_when_what_was_acknowledged_gets_worse(centre):
+def test_an_acknowledged_incident_pages_again_when_it_gets_worse(centre):
     centre.do(centre.fault("gpu-01", UNKNOWN), operations.acknowledge)
     centre.fault("gpu-01", logs.xid(79, logs.B))
     assert severities(centre) == ["page"]

@@ -8,13 +8,13 @@ from contextlib import closing
 
 import pytest
 
-from sentinel_aggregator.config.paging import Alertmanager, Paging, Webhook
+from sentinel_aggregator.config.paging import Paging
 from sentinel_aggregator.operations import operations
 from sentinel_aggregator.paging import outbox
-from sentinel_aggregator.paging.alertmanager import AlertmanagerSender
-from sentinel_aggregator.paging.posting import Poster, Undelivered
-from sentinel_aggregator.paging.webhook import WebhookSender
-from sentinel_aggregator.paging.wording import moment
+from sentinel_aggregator.paging.receiver import SendContext, Undelivered
+from sentinel_aggregator.paging.receivers.alertmanager import Alertmanager
+from sentinel_aggregator.paging.receivers.webhook import Webhook
+from sentinel_aggregator.paging.wording import timestamp
 from sentinel_shared.api import Snooze
 from sentinel_shared.documents import File
 from support import logs
@@ -28,9 +28,9 @@ ADDRESS = "https://sentinel.example.org"
 class Route:
     """One destination, driven by hand."""
 
-    def __init__(self, receiver, chosen, kind):
-        self.centre, self.receiver, self._chosen, self._kind = Centre(), receiver, chosen, kind
-        self._poster = Poster(chosen)
+    def __init__(self, receiver, chosen):
+        self.centre, self.receiver, self._chosen = Centre(), receiver, chosen
+        self._sender = None
         self.restart()
 
     def restart(self):
@@ -39,7 +39,8 @@ class Route:
         self._outbox = outbox.AlertOutbox(
             core, "main", Paging(hold="0s"), self._chosen.at_least, self.centre.now
         )
-        self._sender = self._kind(self._chosen, ADDRESS, self._poster, core.counts)
+        self.close()
+        self._sender = self._chosen.sender(SendContext(ADDRESS, core.counts, time.time))
 
     def note(self):
         self._outbox.update(self.centre.now)
@@ -59,7 +60,8 @@ class Route:
         self.receiver.status = 200
 
     def close(self):
-        self._poster.close()
+        if self._sender:
+            self._sender.close()
 
 
 @pytest.fixture
@@ -67,7 +69,7 @@ def hook(tmp_path):
     (tmp_path / "secret").write_text(f"whsec_{base64.b64encode(KEY).decode()}\n")
     with Receiver() as receiver:
         chosen = Webhook(url=f"{receiver.url}/in", secret_file=File(tmp_path / "secret"))
-        with closing(Route(receiver, chosen, WebhookSender)) as route:
+        with closing(Route(receiver, chosen)) as route:
             yield route
 
 
@@ -78,7 +80,7 @@ def manager(tmp_path):
         chosen = Alertmanager(
             url=f"{receiver.url}/", labels={"team": "gpu"}, authorization_file=File(tmp_path / "header")
         )
-        with closing(Route(receiver, chosen, AlertmanagerSender)) as route:
+        with closing(Route(receiver, chosen)) as route:
             yield route
 
 
@@ -87,7 +89,7 @@ def story(bodies):
 
 
 def states(bodies):
-    now = moment(time.time())
+    now = timestamp(time.time())
     return [
         (
             one["labels"]["incident"],
@@ -147,7 +149,7 @@ def test_a_merge_fires_the_group_before_it_ends_the_parts(hook):
     assert bodies[1]["data"]["merged_into"] == group
 
 
-def test_a_notice_that_can_never_be_taken_costs_only_itself(hook):
+def test_a_notice_that_is_rejected_for_good_does_not_block_the_rest(hook):
     hook.receiver.answer = lambda post: (422 if post.json["sequence"] == 1 else 200, b"", {})
     hook.centre.fault("gpu-01", OFF_BUS)
     hook.centre.fault("gpu-02", UNKNOWN)
@@ -199,7 +201,7 @@ def test_a_new_severity_resolves_the_old_labels(manager):
     assert states(manager.deliver()) == [("1", "page", "firing"), ("1", "ticket", "resolved")]
 
 
-def test_after_an_outage_it_gets_how_things_stand_and_no_stale_page(manager):
+def test_after_an_outage_alertmanager_gets_the_current_alerts_and_no_stale_page(manager):
     manager.centre.fault("gpu-01", UNKNOWN)
     manager.deliver()
     second = manager.centre.fault("gpu-02", OFF_BUS)

@@ -3,7 +3,7 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from sentinel_aggregator.config import settings
+from sentinel_aggregator.app import settings
 from sentinel_aggregator.paging import service
 from sentinel_aggregator.web import metrics
 from sentinel_shared.errors import Refusal
@@ -79,7 +79,7 @@ def test_bad_settings_are_refused_by_name(tmp_path, text, error):
 
 
 def scrape(centre):
-    return samples(metrics.FleetCollector(centre.core, settings.AggregatorSettings(), centre.now).collect())
+    return samples(metrics.FleetCollector(centre.core, settings.settings_type()(), centre.now).collect())
 
 
 def test_metrics_count_the_fleet_in_series_that_faults_and_nodes_do_not_add_to():

@@ -10,11 +10,11 @@ from pathlib import Path
 import httpx
 import pytest
 
-from sentinel_aggregator.config.paging import Alertmanager, Paging
+from sentinel_aggregator.config.paging import Paging
 from sentinel_aggregator.operations import operations
-from sentinel_aggregator.paging.alertmanager import AlertmanagerSender
 from sentinel_aggregator.paging.outbox import AlertOutbox
-from sentinel_aggregator.paging.posting import Poster
+from sentinel_aggregator.paging.receiver import SendContext
+from sentinel_aggregator.paging.receivers.alertmanager import Alertmanager
 from sentinel_simulator.standin.processes import Aggregator, free_ports
 from support import logs
 from support.receivers import Receiver
@@ -112,16 +112,8 @@ def test_an_alert_fires_and_ends_whichever_clock_is_ahead(tmp_path, monkeypatch,
     with ExitStack() as stack:
         pager = stack.enter_context(Receiver())
         stack.enter_context(alertmanager(tmp_path / "it", port, pager))
-        first, second = (
-            AlertmanagerSender(
-                chosen,
-                "http://sentinel",
-                stack.enter_context(closing(Poster(chosen))),
-                centre.core.counts,
-                time.time,
-            )
-            for _ in range(2)
-        )
+        context = SendContext("http://sentinel", centre.core.counts, time.time)
+        first, second = (stack.enter_context(closing(chosen.sender(context))) for _ in range(2))
         number = centre.fault("gpu-01", OFF_BUS)
         deliver(first)
         eventually(lambda: paged(pager) == [("page", "firing")], 10)

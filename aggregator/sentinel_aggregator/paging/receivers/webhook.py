@@ -1,61 +1,59 @@
-"""Sends a webhook every notice, in order and at least once, signed as Standard Webhooks lays down."""
+"""The webhook receiver. It gets every notice as JSON, signed as the Standard Webhooks specification says."""
 
 import base64
 import binascii
 import hmac
-import logging
 import time
-from collections import Counter
+from typing import ClassVar
+from urllib.parse import urlsplit
 
 import msgspec
 
-from sentinel_aggregator.config.endpoints import read_secret
-from sentinel_aggregator.config.paging import Webhook
+from sentinel_aggregator.config.endpoints import check_encrypted, read_secret
 from sentinel_aggregator.paging import wording
-from sentinel_aggregator.paging.outbox import DROPPED, AlertEvent, AlertNotice, Queue
-from sentinel_aggregator.paging.posting import Poster, Undelivered
+from sentinel_aggregator.paging.outbox import AlertEvent, AlertNotice
+from sentinel_aggregator.paging.posting import HttpReceiver, Poster
+from sentinel_aggregator.paging.receiver import NoticeSender, SendContext, Sender
+from sentinel_shared.documents import File
 from sentinel_shared.errors import Refusal
 
-log = logging.getLogger(__name__)
-
 MIN_SECRET = 16
-# These say that this one notice will never do, and it must not hold up the rest. 400 is not among
-# them: many receivers answer so to a wrong signature, and every notice would be lost.
-_NEVER = (413, 422)
-# They share one commit, so a kill can repeat this many.
-_AT_ONCE = 50
 
 
-class WebhookSender:
-    def __init__(self, chosen: Webhook, address: str, poster: Poster, counts: Counter[str]) -> None:
-        self._url, self._address, self._poster, self._counts = chosen.url, address, poster, counts
-        self._key = signing_key(chosen.secret_file)
+class Webhook(HttpReceiver, frozen=True, kw_only=True):
+    noun: ClassVar[str] = "a webhook"
+    secret_file: File
 
-    def send(self, outbox: Queue) -> bool:
-        """True if more may be waiting."""
-        notices, _ = outbox.peek(_AT_ONCE)
-        done = []
-        try:
-            for notice in notices:
-                self._deliver(notice)
-                done.append(notice)
-        finally:
-            outbox.taken(done)
-        return len(notices) == _AT_ONCE
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # Many services use the URL's path or query as the credential, so either counts as a secret.
+        parts = urlsplit(self.url)
+        if parts.path.strip("/") or parts.query:
+            check_encrypted(self.url, "url", self.allow_cleartext)
 
-    def _deliver(self, notice: AlertNotice) -> None:
-        body, sent = msgspec.json.encode(payload(notice, self._address)), str(int(time.time()))
+    def check(self) -> None:
+        super().check()
+        signing_key(self.secret_file)
+
+    def sender(self, context: SendContext) -> Sender:
+        return WebhookSender(self, context)
+
+
+class WebhookSender(NoticeSender):
+    def __init__(self, settings: Webhook, context: SendContext) -> None:
+        super().__init__(context)
+        self._url, self._key = settings.url, signing_key(settings.secret_file)
+        self._poster = Poster(settings)
+
+    def send_notice(self, notice: AlertNotice) -> None:
+        body, sent = msgspec.json.encode(payload(notice, self.context.address)), str(int(time.time()))
         digest = hmac.digest(self._key, f"{notice.id}.{sent}.".encode() + body, "sha256")
         signature = f"v1,{base64.b64encode(digest).decode()}"
         headers = {"webhook-id": notice.id, "webhook-timestamp": sent, "webhook-signature": signature}
-        try:
-            self._poster.post(self._url, body, headers)
-            self._counts["notices delivered"] += 1
-        except Undelivered as error:
-            if error.status not in _NEVER:
-                raise
-            log.error("Dropped a webhook's notice of incident %d: %s", notice.alert.incident, error)
-            self._counts[DROPPED] += 1
+        self._poster.post(self._url, body, headers)
+
+    def close(self) -> None:
+        self._poster.close()
 
 
 def signing_key(path: str) -> bytes:
@@ -77,7 +75,7 @@ def payload(notice: AlertNotice, address: str) -> dict[str, object]:
         "type": f"alert.{notice.event}",
         "id": notice.id,
         "sequence": notice.sequence,
-        "timestamp": wording.moment(notice.at),
+        "timestamp": wording.timestamp(notice.at),
         "text": f"{lead}{wording.summary(alert)} {link}",
         "data": {
             "incident": alert.incident,
@@ -99,7 +97,7 @@ def payload(notice: AlertNotice, address: str) -> dict[str, object]:
             "nodes": alert.nodes,
             "node_count": alert.node_count,
             "device": alert.device and wording.plain(alert.device),
-            "began": wording.moment(alert.began),
+            "began": wording.timestamp(alert.began),
             "reason": notice.reason,
             "merged_into": notice.merged_into,
         },
