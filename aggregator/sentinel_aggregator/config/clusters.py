@@ -9,6 +9,7 @@ from sentinel_shared.documents import File, Strict
 from sentinel_shared.durations import Duration, seconds
 from sentinel_shared.hostlist import NodeName
 from sentinel_shared.repair import Mode
+from sentinel_shared.results.registry import parser_named
 from sentinel_shared.vocabulary import PASSING, Action
 
 # How long a finished repair attempt still counts towards its node's limits.
@@ -65,8 +66,15 @@ class Reset(Command, frozen=True):
 
 class Diagnostics(Command, frozen=True):
     timeout: Duration = "2h"
-    # The exit statuses by which a site's script reports bad hardware. `dcgmi diag` is judged by its report.
+    # The exit statuses by which a site's script reports bad hardware. Unused if a parser reads the output.
     fails_with: Statuses = frozenset()
+    # Without a parser, a DCGM report is still recognised, and otherwise the exit status decides.
+    parser: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.parser is not None:
+            parser_named(self.parser)  # raises a ValueError that lists the known names
 
 
 class CommandSettings(_Table, frozen=True):
