@@ -226,7 +226,7 @@ def forget(fleet: Fleet) -> None:
         if one.ended is not None and one.ended < horizon:
             known = (member.arrived <= one.ended for member in fleet.open_on(one.origin, one.node))
             if not ((one.result is AttemptResult.OVERRULED or one.declined) and any(known)):
-                fleet.ledger.put(fleet.batch, one, False)
+                fleet.ledger.put(fleet.batch, one, in_memory=False)
 
 
 def _is_ours_to_take(here: Situation, attempt: Attempt) -> bool:
