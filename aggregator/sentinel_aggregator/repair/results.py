@@ -36,7 +36,7 @@ def judged(step: StepRecord, ran: CommandResult, commands: CommandSettings) -> S
 
 def _parsed(step: StepRecord, ran: CommandResult, settings: Diagnostics | None) -> RunSummary | None:
     """Returns None if the exit status decides: no parser is named, and the command is not DCGM's."""
-    name = getattr(settings, "parser", None)
+    name = settings.parser if settings else None
     if name and ran.size > MAX_PARSED:
         return RunSummary(f"it printed more than {MAX_PARSED >> 20} MiB, which is too much to parse")
     parse = parser_named(name or "dcgm")
