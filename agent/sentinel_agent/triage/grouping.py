@@ -38,6 +38,8 @@ from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.vocabulary import RANK
 
 _WITHDRAWAL = "xid-154.withdrawn"
+# A kernel line can be read this many seconds after a poll that was taken later than it.
+_LOG_DELAY = 2.0
 
 
 class Full(Exception):
@@ -126,10 +128,11 @@ class Grouping:
 
     def _just_opened(self, node: Node, draft: Draft) -> bool:
         line = node.timeline
+        start, end = sorted((draft.opened, line.now))
         return (
             draft.clock == line.clock
-            and 0 <= line.now - draft.opened <= self._quiet
-            and not line.between(line.clock, draft.opened, line.now, draft.device)
+            and -_LOG_DELAY <= line.now - draft.opened <= self._quiet
+            and not line.between(line.clock, start, end, draft.device)
         )
 
     def _open(self, node: Node, seen: Observation) -> Draft:

@@ -237,3 +237,9 @@ def test_links_that_trained_after_a_boot_are_no_doubt_under_mig(story):
     story.poll(nvlinks_up=0)
     story.poll(mig=1)
     assert story.engine.nodes["n"].gauges[GPU].doubts == []
+
+
+def test_a_line_that_is_read_just_after_the_poll_that_it_explains_joins_that_finding(story):
+    story.poll(gpu_lost=1)
+    story.engine.observe(Observation("xid-79", story.wait(-0.05), "Xid 79", GPU, "n"))
+    assert [finding.xids for finding in story.engine.findings()] == [(79,)]
