@@ -3,7 +3,7 @@
 from pathlib import Path
 from pkgutil import resolve_name
 from types import GenericAlias
-from typing import cast
+from typing import Any, cast
 
 from msgspec import defstruct, field
 from msgspec.structs import asdict
@@ -18,7 +18,7 @@ from sentinel_shared.local_login import SETTINGS_FILE
 
 def settings_type() -> type[AggregatorSettings]:
     """`AggregatorSettings`, with a table under `[paging]` for each registered receiver."""
-    tables = [
+    tables: list[tuple[str, Any, Any]] = [
         (table, GenericAlias(dict, (Name, resolve_name(f"{receivers.__name__}.{where}"))), {})
         for table, where in receivers.RECEIVERS.items()
     ]

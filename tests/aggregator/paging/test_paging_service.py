@@ -22,6 +22,7 @@ def samples(families):
     }
 
 
+@pytest.mark.system
 def test_a_hung_alertmanager_holds_up_no_webhook_and_a_kill_loses_no_notice(tmp_path):
     (tmp_path / "secret").write_text(SECRET)
     with Receiver() as hook, Receiver() as manager:
