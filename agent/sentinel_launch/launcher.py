@@ -20,7 +20,7 @@ from sentinel_shared.describe import labelled
 from sentinel_shared.errors import Refusal
 from sentinel_shared.launch import wording
 from sentinel_shared.launch.kinds import corrections_of, effects_of, is_transient, rule_of
-from sentinel_shared.launch.options import spelt
+from sentinel_shared.launch.options import format_fix
 from sentinel_shared.launch.questions import Preflight, Question, Suggestion, UnknownFailure
 from sentinel_shared.launch.records import MAX_ATTEMPTS, MAX_FIXES, LaunchAttempt, LaunchFailure, LaunchRemedy
 from sentinel_shared.rulebook import Rulebook
@@ -86,7 +86,7 @@ class Launcher:
         status = 0
         while fixes is not None:
             for one in fixes:
-                self._say(f"Adding {spelt(one.fix)}, for {one.failure} [{one.source}].")
+                self._say(f"Adding {format_fix(one.fix)}, for {one.failure} [{one.source}].")
             self.journal.begin(fixes)
             status = runner.run(*self._context.request.with_fixes(fixes), self.journal.read)
             try:
@@ -189,7 +189,7 @@ class Launcher:
 
     def _may_add(self, remedy: LaunchRemedy) -> bool:
         if why := self._context.request.objection(remedy):
-            self._say(f"Not adding {spelt(remedy.fix)}: {why}.")
+            self._say(f"Not adding {format_fix(remedy.fix)}: {why}.")
         return why is None
 
     def _say(self, text: str) -> None:

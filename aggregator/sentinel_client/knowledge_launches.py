@@ -13,7 +13,7 @@ from sentinel_shared.describe import labelled
 from sentinel_shared.durations import spoken, utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.launch import wording
-from sentinel_shared.launch.options import spelt
+from sentinel_shared.launch.options import format_fix
 from sentinel_shared.launch.questions import Hypothesis, Preflight
 from sentinel_shared.launch.records import LaunchAttempt, LaunchRecord, LaunchTarget
 from sentinel_shared.terminal import Commands, aligned, counted, table
@@ -100,7 +100,7 @@ def _table(page: Page[LaunchRecord]) -> list[str]:
             one.user,
             str(len(one.launch.attempts)),
             _outcome(one.launch.attempts[-1]),
-            wording.spoken_target(one.launch.target),
+            wording.format_target(one.launch.target),
         ]
         for one in page.items
     ]
@@ -109,16 +109,16 @@ def _table(page: Page[LaunchRecord]) -> list[str]:
 
 def _detail(record: LaunchRecord) -> Iterator[str]:
     launch, cost, layout = record.launch, record.cost, record.launch.topology
-    yield f"{mark(record.origin)}Launch {record.id}: {wording.spoken_target(launch.target)}"
+    yield f"{mark(record.origin)}Launch {record.id}: {wording.format_target(launch.target)}"
     yield from labelled(
         "By", f"{record.user} on {record.node}, {utc(record.at)}. That user reported the rest."
     )
     yield from labelled("Family", launch.target.family or "not known")
     sizes = f"tensor {layout.tensor}, pipeline {layout.pipeline}, data {layout.data}"
     yield from labelled("Topology", f"{counted(layout.gpus, 'GPU')}: {sizes}")
-    yield from labelled("Options", spelt(launch.options) or "none")
+    yield from labelled("Options", format_fix(launch.options) or "none")
     for place, attempt in enumerate(launch.attempts, 1):
-        added = "".join(f", with {spelt(one.fix)} [{one.source}]" for one in attempt.applied)
+        added = "".join(f", with {format_fix(one.fix)} [{one.source}]" for one in attempt.applied)
         took = (
             f"ready after {spoken(attempt.seconds)}" if attempt.ready else f"after {spoken(attempt.seconds)}"
         )
@@ -129,7 +129,7 @@ def _detail(record: LaunchRecord) -> Iterator[str]:
     for trial in record.trials:
         remedy = trial.remedy
         yield from labelled(
-            "Trial", f"{spelt(remedy.fix)} for {remedy.failure} [{remedy.source}]: {trial.result}"
+            "Trial", f"{format_fix(remedy.fix)} for {remedy.failure} [{remedy.source}]: {trial.result}"
         )
     money = "" if cost.money is None else f", {cost.money:,.2f} {cost.currency}"
     yield from labelled("Cost", f"{spoken(cost.seconds)}, {cost.gpu_hours:.3f} GPU-hours{money}")
@@ -143,8 +143,8 @@ def _detail(record: LaunchRecord) -> Iterator[str]:
 def _calls(page: Page[Hypothesis]) -> Iterator[str]:
     for one in page.items:
         tokens = f"{one.prompt_tokens:,} + {one.answer_tokens:,} tokens, {one.seconds:.1f} s"
-        yield f"{mark(one.origin)}{utc(one.at)}  {one.failure}, {wording.spoken_target(one.target)}"
+        yield f"{mark(one.origin)}{utc(one.at)}  {one.failure}, {wording.format_target(one.target)}"
         yield from labelled("Asked", f"{one.model}, by {one.user} on {one.node}; {tokens}")
         if remedy := one.suggestion.remedy:
-            yield from labelled("Proposed", spelt(remedy.fix))
+            yield from labelled("Proposed", format_fix(remedy.fix))
         yield from labelled("Said", one.suggestion.text)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sentinel_shared.findings import Statement, Step, Verdict
 from sentinel_shared.rulebook import Rulebook
-from sentinel_shared.vocabulary import ALWAYS_DRAINS, PASSING, Action, Source
+from sentinel_shared.vocabulary import ALWAYS_DRAINS, NEEDS_NO_REPAIR, Action, Source
 
 LADDER_RULE = "ladder"
 
@@ -39,7 +39,7 @@ def advise(
     policy = book.policy
     if instead := policy.substitute.get(verdict.action):
         said = Statement(f"This site does {instead} in place of {verdict.action}.", Source.RULE, "substitute")
-        drain = instead in ALWAYS_DRAINS or (verdict.drain and instead not in PASSING)
+        drain = instead in ALWAYS_DRAINS or (verdict.drain and instead not in NEEDS_NO_REPAIR)
         verdict = replace(verdict, action=instead, drain=drain, reasons=(*verdict.reasons, said))
     links = (policy.runbooks.get(name or "") for name in (verdict.rule, failure_class, verdict.action))
     resets = ",".join(f"{device}.0" for device in target.resets if _PCI.fullmatch(device))

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 Who = TypeVar("Who")
 
 
-class Allowance(Generic[Who]):
+class RateLimiter(Generic[Who]):
     """Each sender may spend `rate` a second, and up to `burst` at once after being idle."""
 
     def __init__(self, rate: float, burst: float, remembered: int = 1_000_000) -> None:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from sentinel_shared.findings import Remedy, Statement
 from sentinel_shared.nodes import NodeState
 from sentinel_shared.repair import AUTOMATION
-from sentinel_shared.vocabulary import PASSING, RANK, Action, Blame, Origin, Source
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR, RANK, Action, Blame, Origin, Source
 
 
 class IncidentState(StrEnum):
@@ -175,7 +175,9 @@ class Incident(Struct, frozen=True, gc=False):
         """The person who has taken over the incident's nodes from automation, if any."""
         if self.state not in ACTIVE or self.assignee == AUTOMATION:
             return None
-        if self.state is IncidentState.IN_REPAIR or (self.taken and self.judgement.action not in PASSING):
+        if self.state is IncidentState.IN_REPAIR or (
+            self.taken and self.judgement.action not in NEEDS_NO_REPAIR
+        ):
             return self.assignee or "Someone"
         return None
 

@@ -21,7 +21,7 @@ LAUNCH_PREFIX = "launch-"
 ENGINE, ENGINE_VERSION, GPU = "engine", "engine_version", "gpu"
 ARTIFACT, REVISION, QUANTIZATION, REQUIREMENT = "artifact", "revision", "quantization", "requirement"
 LAUNCH_PARTS = frozenset({ENGINE, ENGINE_VERSION, GPU, ARTIFACT, REVISION, QUANTIZATION, REQUIREMENT})
-CASES_OF_A_BOOT = 16
+CASES_PER_LAUNCH = 16
 _FIRST_LAUNCH_CASE = 2**44
 
 
@@ -111,12 +111,12 @@ class Case(Struct, frozen=True, omit_defaults=True):
 
 
 def launch_case(boot: int, place: int) -> int:
-    return _FIRST_LAUNCH_CASE + boot * CASES_OF_A_BOOT + place
+    return _FIRST_LAUNCH_CASE + boot * CASES_PER_LAUNCH + place
 
 
 def boot_of(case: Case) -> int | None:
     number = case.incident - _FIRST_LAUNCH_CASE
-    return number // CASES_OF_A_BOOT if number >= 0 else None
+    return number // CASES_PER_LAUNCH if number >= 0 else None
 
 
 class Rate(Struct, frozen=True):

@@ -207,12 +207,12 @@ class Attempt(Struct, frozen=True, gc=False):
     # True if the node was already drained when the attempt began, so earlier work on it is unknown.
     adopted: bool = False
 
-    def deed(self, stage: Stage) -> StepRecord | None:
+    def step(self, stage: Stage) -> StepRecord | None:
         return next((one for one in reversed(self.deeds) if one.stage is stage), None)
 
     @property
     def repaired(self) -> StepRecord | None:
-        return self.deed(Stage.RESET) or self.deed(Stage.REBOOT)
+        return self.step(Stage.RESET) or self.step(Stage.REBOOT)
 
     @property
     def awaits_approval(self) -> bool:

@@ -11,7 +11,7 @@ from sentinel_shared.findings import Name, Step
 from sentinel_shared.line_schema import LinePattern
 from sentinel_shared.output_schema import Output
 from sentinel_shared.patterns import check_pattern
-from sentinel_shared.vocabulary import ALWAYS_DRAINS, PASSING, Action, Blame, ends_jobs
+from sentinel_shared.vocabulary import ALWAYS_DRAINS, NEEDS_NO_REPAIR, Action, Blame, ends_jobs
 from sentinel_shared.watch_schema import Poll, Watch
 
 Text = Annotated[str, Meta(min_length=1, max_length=1000)]
@@ -20,7 +20,7 @@ Number = Annotated[int, Meta(ge=0)]
 Confidence = Annotated[float, Meta(ge=0, le=1)]
 
 # A job can print anything, so a rule on its output may ask for a person but never takes a node out.
-FOR_OUTPUT = PASSING | {Action.NEEDS_HUMAN_REVIEW, Action.FIX_HOST_SOFTWARE}
+FOR_OUTPUT = NEEDS_NO_REPAIR | {Action.NEEDS_HUMAN_REVIEW, Action.FIX_HOST_SOFTWARE}
 
 
 class Range(Strict, frozen=True):
@@ -99,7 +99,7 @@ class Rule(Strict, frozen=True):
             )
         if self.action in ALWAYS_DRAINS and not self.drain:
             raise ValueError(f"{self.action} takes the node out of service, so it needs `drain: true`")
-        if self.action in PASSING and self.drain:
+        if self.action in NEEDS_NO_REPAIR and self.drain:
             raise ValueError(f"{self.action} leaves the node in service, so it needs `drain: false`")
         if sum(map(bool, (self.signals or self.line, self.watch, self.output))) != 1:
             raise ValueError("a rule needs either `signals` or `watch` or `output` or `line`, and only one")

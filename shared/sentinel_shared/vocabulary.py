@@ -50,7 +50,7 @@ RANK = {action: rank for rank, action in enumerate(Action)}
 LADDER = (Action.RESET_GPU, Action.REBOOT_NODE, Action.RUN_DIAGNOSTICS)
 
 # These actions need no repair of the node, so their findings clear when the fault stops recurring.
-PASSING = frozenset({Action.NONE, Action.MONITOR, Action.RESTART_JOB, Action.CHECK_APPLICATION})
+NEEDS_NO_REPAIR = frozenset({Action.NONE, Action.MONITOR, Action.RESTART_JOB, Action.CHECK_APPLICATION})
 ALWAYS_DRAINS = frozenset({Action.DRAIN_NODE, Action.REBOOT_NODE, Action.RUN_DIAGNOSTICS, Action.OPEN_RMA})
 
 

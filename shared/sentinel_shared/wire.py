@@ -17,7 +17,7 @@ FORMAT = 1
 MAX_MESSAGE = 1 << 20
 MAX_WINDOW = 512 << 10
 MAX_WINDOWS = 100  # in one message
-MAX_ERRAND = 128 << 10
+MAX_LAUNCH_REQUEST = 128 << 10
 
 CurveKey = Annotated[str, Meta(pattern=r"\A[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}\Z")]
 
@@ -59,7 +59,7 @@ class LaunchRequest(_Message, frozen=True, kw_only=True, tag="errand"):
     """A request from `sentinel-launch`. The agent adds the user's name, and forwards the body unread."""
 
     user: Annotated[str, Meta(min_length=1, max_length=253)]
-    body: Annotated[bytes, Meta(max_length=MAX_ERRAND)]
+    body: Annotated[bytes, Meta(max_length=MAX_LAUNCH_REQUEST)]
 
 
 class Resolution(Struct, frozen=True):
@@ -121,11 +121,11 @@ def is_launch_request(data: bytes) -> bool:
     return data.startswith(b"\xa4kind\xa6errand", 1)
 
 
-def decode_errand(data: bytes) -> LaunchRequest:
+def decode_launch_request(data: bytes) -> LaunchRequest:
     return _decode(_LAUNCH_REQUESTS, data)
 
 
-def errand_cost(size: int) -> float:
+def launch_request_cost(size: int) -> float:
     """A launch request's cost against a rate limit: one, plus one for each 8 KiB."""
     return 1 + size / 8192
 

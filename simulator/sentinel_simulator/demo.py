@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from sentinel_aggregator.app import backup, service
 from sentinel_aggregator.config.settings import AggregatorSettings, Web
 from sentinel_aggregator.fleet import restores, switches
-from sentinel_aggregator.operations import operations
+from sentinel_aggregator.operations import node_actions
 from sentinel_aggregator.web import login
 from sentinel_client.connection import default_url
 from sentinel_shared.api import Planning
@@ -77,7 +77,7 @@ def _simulate_history(world: World, seed: int) -> None:
     agenda.run_until(end - 7 * DAY)
     for machine in upgraded:
         machine.driver = _NEW_DRIVER
-        world.stir(machine)
+        world.wake(machine)
     for machine in upgraded[:9]:
         world.plan(machine, mishaps.draw(chance, "gsp-timeout", 1), chance.uniform(0, 6 * DAY))
     agenda.run_until(end - DAY)
@@ -99,15 +99,15 @@ def _open_incidents(world: World, chance: random.Random) -> None:
     ):
         world.plan(machine, mishaps.draw(chance, name, 5), delay)
     working[-1].shut_out = True
-    world.stir(working[-1])
+    world.wake(working[-1])
     with world.centre.core.writing(world.agenda.now) as fleet:
         asked = Planning(f"{working[-2].name},{working[-3].name}", "8h", "Firmware update")
-        operations.plan_maintenance(fleet, OPERATOR, asked)
+        node_actions.plan_maintenance(fleet, OPERATOR, asked)
     world.agenda.run_until(world.agenda.now + 3300)
     if busy := [one.job for one in world.machines if one.job and not one.job.ended]:
         culprit, *peers = max(busy, key=lambda job: len(job.machines)).machines
         for peer in peers:
-            world.stir(peer)
+            world.wake(peer)
             world.log(peer, replace(CLEANUP, after=3), 0)
         world.strike(culprit, mishaps.draw(chance, "off-bus", 3))
 

@@ -3,7 +3,7 @@
 import pytest
 
 from sentinel_aggregator.config.clusters import Command
-from sentinel_aggregator.operations import approvals, operations
+from sentinel_aggregator.operations import approvals, incident_actions
 from sentinel_shared.api import Resolving
 from sentinel_shared.errors import Refusal
 from sentinel_shared.repair import AttemptResult, Hold, Stage
@@ -13,7 +13,7 @@ from support.automated import HOUR
 
 
 @pytest.mark.parametrize(
-    ("operation", "asked"), [(operations.start_repair, ""), (operations.assign, "technician")]
+    ("operation", "asked"), [(incident_actions.start_repair, ""), (incident_actions.assign, "technician")]
 )
 def test_an_approval_does_not_lift_a_hold_that_came_after_it(fleet_of, operation, asked):
     fleet = fleet_of(mode="ask")
@@ -78,7 +78,7 @@ def test_resolving_with_nothing_done_is_refused_while_the_fault_shows(fleet_of):
     fleet = fleet_of(mode="ask")
     fleet.fail()
     with pytest.raises(Refusal, match=r"last read faulty.*reject its attempt"):
-        fleet.change(operations.resolve, Resolving(Action.NONE))
+        fleet.change(incident_actions.resolve, Resolving(Action.NONE))
     assert [one.id for one in (fleet.wait(5), fleet.incident())] == [1, 1]
 
 
@@ -115,6 +115,6 @@ def test_a_cancelled_attempt_is_never_said_to_be_in_hand(fleet):
     with fleet.writing() as held:
         approvals.decline(held, waiting, "on-call", "not today")
     fleet.wait(5)
-    fleet.technician(operations.assign, "nobody")
+    fleet.technician(incident_actions.assign, "nobody")
     fleet.wait(5)
     assert fleet.incident().state != "in_repair"

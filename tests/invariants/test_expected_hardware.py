@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from sentinel_agent.base.control_messages import Accept, Resolve, UplinkStatus
 from sentinel_agent.daemon import reports
 from sentinel_aggregator.fleet import node_health
-from sentinel_aggregator.operations import operations
+from sentinel_aggregator.operations import incident_actions
 from sentinel_shared.api import Resolving
 from sentinel_shared.errors import Refusal
 from sentinel_shared.expected import Expected
@@ -64,12 +64,12 @@ def test_a_boot_a_swap_and_a_resolve_on_the_node_lower_nothing(short):
 
 def test_what_a_person_accepts_at_the_centre_is_the_new_level(short):
     with pytest.raises(Refusal, match=r"nvlinks_up is 16 of 18.*sentinel accept gpu0001"):
-        short.change(operations.resolve, Resolving(Action.NONE))
+        short.change(incident_actions.resolve, Resolving(Action.NONE))
     with pytest.raises(Refusal, match="look at it again"):
         accept(short, {LINKS: 0})
     for _ in range(2):
         accept(short, {LINKS: 16})
-    short.change(operations.resolve, Resolving(Action.NONE))
+    short.change(incident_actions.resolve, Resolving(Action.NONE))
     node(short).beat()
     reboot(short)
     assert (record(short).state, record(short).expected.orders) == ("healthy", 1)
@@ -85,7 +85,7 @@ def test_what_a_person_accepts_on_the_node_reaches_the_centre(short):
 def test_a_level_rises_again_once_the_node_shows_more(short):
     accept(short, {LINKS: 16})
     short.machine.faults.clear()
-    node(short).stir(20)
+    node(short).wake(20)
     short.wait(1)
     assert record(short).expected.levels[LINKS] == 18
 
@@ -125,7 +125,7 @@ def test_a_fault_that_a_released_agent_still_reads_cannot_be_resolved(short):
     node(short)._heartbeat = lambda interval: replace(usual(interval), doubts=(), expected=None)
     node(short).beat()
     with pytest.raises(Refusal, match="must be upgraded to say why"):
-        short.change(operations.resolve, Resolving(Action.NONE))
+        short.change(incident_actions.resolve, Resolving(Action.NONE))
 
 
 def test_a_swap_is_noticed_in_a_slot_that_was_empty_at_the_upgrade(fleet):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sentinel_aggregator.operations import operations
+from sentinel_aggregator.operations import incident_actions
 from sentinel_aggregator.store import tables
 from sentinel_shared.api import Resolving
 from sentinel_shared.knowledge import Case
@@ -69,6 +69,6 @@ def test_a_node_that_failed_its_test_is_tested_again_after_a_resolve(fleet):
     fleet.wait(1)
     fleet.fail("silent-corruption", then=4 * HOUR)
     assert (fleet.incident().title, fleet.incident().severity) == ("Diagnostics failed", "page")
-    fleet.change(operations.resolve, Resolving(Action.NONE))
+    fleet.change(incident_actions.resolve, Resolving(Action.NONE))
     fleet.wait(4 * HOUR)
     assert (fleet.done[Stage.DIAGNOSE], fleet.machine.in_service) == (2, False)

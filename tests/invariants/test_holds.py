@@ -2,7 +2,7 @@
 
 import pytest
 
-from sentinel_aggregator.operations import operations
+from sentinel_aggregator.operations import incident_actions
 from sentinel_aggregator.repair import gate
 from sentinel_shared.api import Resolving
 from sentinel_shared.repair import Hold, Stage
@@ -25,7 +25,8 @@ def test_a_hold_covers_a_fault_in_another_incident(fleet):
 
 
 @pytest.mark.parametrize(
-    ("operation", "asked"), [(operations.resolve, Resolving(Action.REBOOT_NODE)), (operations.assign, "")]
+    ("operation", "asked"),
+    [(incident_actions.resolve, Resolving(Action.REBOOT_NODE)), (incident_actions.assign, "")],
 )
 def test_a_node_stays_out_until_its_technician_has_finished(fleet, operation, asked):
     fleet.busy()
@@ -47,7 +48,7 @@ def test_a_node_stays_out_until_its_technician_has_finished(fleet, operation, as
 def test_to_acknowledge_is_not_to_hold(fleet):
     fleet.busy()
     fleet.fail()
-    fleet.technician(operations.acknowledge)
+    fleet.technician(incident_actions.acknowledge)
     fleet.busy(False)
     assert fleet.wait(HOUR).status == "on probation"
 
@@ -56,7 +57,7 @@ def test_handing_an_incident_back_twice_holds_nothing(fleet):
     fleet.busy()
     fleet.fail()
     for person in ("technician", "nobody", ""):
-        fleet.technician(operations.assign, person)
+        fleet.technician(incident_actions.assign, person)
         fleet.wait(3)
     fleet.busy(False)
     assert fleet.wait(HOUR).status == "on probation"
@@ -68,7 +69,7 @@ def test_a_node_can_be_taken_in_hand_until_it_is_returned(fleet):
     assert fleet.wait(30).held is Hold.RUNNING
     fleet.technician()
     assert (fleet.wait(5 * HOUR).held, fleet.machine.in_service) == (Hold.IN_HAND, False)
-    fleet.technician(operations.resolve, Resolving(Action.OPEN_RMA))
+    fleet.technician(incident_actions.resolve, Resolving(Action.OPEN_RMA))
     assert fleet.wait(5).status == "on probation"
 
 
@@ -80,6 +81,6 @@ def test_a_technicians_resolve_does_not_end_a_fault_that_came_later(fleet):
     fleet.world.reset(fleet.machine)
     fleet.wait(4)
     fleet.fail("sram", gpu=5, adds={})
-    fleet.technician(operations.resolve, Resolving(Action.RESET_GPU))
+    fleet.technician(incident_actions.resolve, Resolving(Action.RESET_GPU))
     fleet.stop()
     assert [one.device for one in fleet.centre.draining("gpu0001")] == ["0000:ab:00"]

@@ -1,4 +1,4 @@
-from sentinel_aggregator.operations import desk, operations
+from sentinel_aggregator.operations import incident_actions
 from sentinel_aggregator.queries import incidents, trends
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_client import views
@@ -45,8 +45,13 @@ def test_faults_that_a_rack_shared_put_none_of_its_nodes_on_the_watch_list():
                 world.agenda.after(2 * HOUR, world.power_on, machine, Cure.REPAIR)
             world.agenda.run_until(world.agenda.now + 3 * HOUR)
             [listed] = incidents.incidents(core, Filter(), world.agenda.now).items
-            desk.change(
-                core, listed.id, operations.resolve, "on-call", Resolving(Action.DRAIN_NODE), world.agenda.now
+            incident_actions.change(
+                core,
+                listed.id,
+                incident_actions.resolve,
+                "on-call",
+                Resolving(Action.DRAIN_NODE),
+                world.agenda.now,
             )
             world.agenda.run_until(world.agenda.now + 27 * HOUR)
         return [one.node for one in trends.trends(core, Filter(), 0, world.agenda.now).watch_list]
@@ -60,7 +65,7 @@ def test_the_incident_list_shows_bystanders():
     job = Job("slurm:1", "user01", "python3", world.machines)
     for machine in world.machines:
         machine.job = job
-        world.stir(machine)
+        world.wake(machine)
     world.plan(culprit, fault("off-bus"), 200)
     for peer in peers:
         world.agenda.after(210, world.log, peer, CLEANUP, 0)

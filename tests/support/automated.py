@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from sentinel_aggregator.config.clusters import Cluster
 from sentinel_aggregator.fleet import switches
 from sentinel_aggregator.fleet.ledger import DrainBreaker
-from sentinel_aggregator.operations import desk, operations, proposals
+from sentinel_aggregator.operations import incident_actions, proposals
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_shared.api import Approving
@@ -54,14 +54,14 @@ class AutomatedFleet:
         return self.centre.fleet.incidents[self.attempts()[-1].incident]
 
     def change(self, operation, asked):
-        desk.change(self.centre.core, self.incident().id, operation, "on-call", asked, self.now)
+        incident_actions.change(self.centre.core, self.incident().id, operation, "on-call", asked, self.now)
 
     def approve(self):
         one = self.attempts()[-1]
         self.change(proposals.approve, Approving(one.action, seen=(one.approval or "nothing",)))
 
-    def technician(self, operation=operations.start_repair, asked="", incident=1):
-        desk.change(self.centre.core, incident, operation, "technician", asked, self.now)
+    def technician(self, operation=incident_actions.start_repair, asked="", incident=1):
+        incident_actions.change(self.centre.core, incident, operation, "technician", asked, self.now)
 
     def use_commands(self, **commands):
         backend = self.automation._backend

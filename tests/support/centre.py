@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from sentinel_aggregator.fleet.fleet_rules import FleetRules
 from sentinel_aggregator.ingest.core import Core
-from sentinel_aggregator.operations import desk
+from sentinel_aggregator.operations import incident_actions
 from sentinel_aggregator.queries import incidents, nodes
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_aggregator.store.database import Store
@@ -58,7 +58,7 @@ class Centre:
         self.core.tick(self.now)
 
     def change(self, number, operation, asked):
-        return desk.change(self.core, number, operation, "on-call", asked, self.now)
+        return incident_actions.change(self.core, number, operation, "on-call", asked, self.now)
 
     def incidents(self, state=None):
         return incidents.incidents(self.core, Filter(state=state, limit=100_000), self.now).items

@@ -16,7 +16,7 @@ from sentinel_aggregator.config.knowledge import Knowledge
 from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.fleet.fleet_rules import FleetRules
 from sentinel_aggregator.ingest.core import Core
-from sentinel_aggregator.launches import logbook
+from sentinel_aggregator.launches import launch_store
 from sentinel_aggregator.launches.requests import LaunchRequests
 from sentinel_aggregator.launches.unknown_failures import UnknownFailures
 from sentinel_aggregator.store.database import Store
@@ -134,7 +134,7 @@ class Desk:
         return self.boots()[0]
 
     def boots(self) -> list[LaunchRecord]:
-        return logbook.listed(self.core.store, self.settings, Origin.LIVE, "", 0, 1000).items
+        return launch_store.listed(self.core.store, self.settings, Origin.LIVE, "", 0, 1000).items
 
     def ask(self, message, shape, **who):
         reply = self.send(message, **who)

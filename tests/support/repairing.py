@@ -34,7 +34,7 @@ class Scheduler:
         if self.down:
             raise Unreachable("connection refused")
 
-    def standing(self, node):
+    def node_state(self, node):
         self.ping()
         return SchedulerState(node in self.reasons, self.reasons.get(node, ""))
 

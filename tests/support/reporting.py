@@ -13,7 +13,7 @@ from sentinel_aggregator.app import backup
 from sentinel_aggregator.auth import enrolment
 from sentinel_aggregator.fleet.fleet_rules import FleetRules
 from sentinel_aggregator.ingest.core import Core
-from sentinel_aggregator.operations import desk
+from sentinel_aggregator.operations import incident_actions
 from sentinel_aggregator.store.database import FILE_NAME, Store
 from sentinel_shared import wire
 from sentinel_shared.credentials import read_credentials
@@ -76,7 +76,7 @@ class Centre:
             return fleet.on_node[origin, finding.node][finding.id].incident
 
     def do(self, number, operation, asked=""):
-        return desk.change(self.core, number, operation, "on-call", asked, self.now)
+        return incident_actions.change(self.core, number, operation, "on-call", asked, self.now)
 
     def incident(self, number):
         with self.core.reading(self.now) as fleet:

@@ -209,7 +209,7 @@ def check_other_peoples_cordons(cluster, ours):
     for value in (None, True):
         cluster.patch("/api/v1/nodes/taken", {"spec": {"unschedulable": value}})
     for name in ("theirs", "taken"):
-        assert ours.standing(name).reason == ours.out()[name] == "cordoned by kubectl"
+        assert ours.node_state(name).reason == ours.out()[name] == "cordoned by kubectl"
         ours.resume(name, OURS)
         assert marks(cluster, name) == (True, set(), set(), None)
 
@@ -257,7 +257,7 @@ def check_credential_plugins(cluster, folder):
 
     for version, expires, calls in [("v1", "2999", 1), ("v1beta1", "2999", 1), ("v1", "2000", 2)]:
         ours = with_plugin(giving(token=token, expirationTimestamp=f"{expires}-01-01T00:00:00Z"), version)
-        assert ours.standing("theirs").out and ours.standing("taken").out
+        assert ours.node_state("theirs").out and ours.node_state("taken").out
         asked = [json.loads(line)["apiVersion"] for line in (folder / "asked").read_text().splitlines()]
         assert asked == [f"client.authentication.k8s.io/{version}"] * calls
         (folder / "asked").unlink()
@@ -266,7 +266,7 @@ def check_credential_plugins(cluster, folder):
     with pytest.raises(Unreachable, match="Unauthorized"):
         ours.out()
     with_plugin(giving(token=token))
-    assert ours.standing("theirs").out
+    assert ours.node_state("theirs").out
 
     for script, cause in [
         ("echo hunter2 >&2; exit 3", "failed with status 3"),
@@ -283,7 +283,7 @@ def check_credential_plugins(cluster, folder):
 
 def check_what_is_refused(cluster, ours, tmp_path):
     with pytest.raises(UnknownNode):
-        ours.standing("nowhere")
+        ours.node_state("nowhere")
     token = {"authorization": f"Bearer {cluster.token_of('node-sentinel', 'node-sentinel')}"}
     for method, path in [
         ("DELETE", f"{PODS}/bare"),
@@ -297,4 +297,4 @@ def check_what_is_refused(cluster, ours, tmp_path):
         backend(tmp_path / "missing").out()
     cluster.daemons.stop("kube-apiserver")
     with pytest.raises(Unreachable):
-        ours.standing("taken")
+        ours.node_state("taken")

@@ -179,11 +179,11 @@ def test_slurms_own_reason_is_replaced_only_while_it_still_stands(slurm):
     for count in (1, 2):
         slurm.run("scontrol", "reboot", "gpu1")
         eventually(lambda count=count: slurm.reboots == count)
-        assert ours.standing("gpu1").unmarked
+        assert ours.node_state("gpu1").unmarked
         slurm.boot("gpu1")
-        eventually(lambda: not ours.standing("gpu1").rebooting)
+        eventually(lambda: not ours.node_state("gpu1").rebooting)
     # Later versions of Slurm leave the reason.
-    standing = ours.standing("gpu1")
+    standing = ours.node_state("gpu1")
     assert (standing.reason, standing.rewritten) in [("reboot issued", True), (OURS, False)]
     ours.reclaim("gpu1", standing.reason, OURS)
     assert slurm.state("gpu1") == f"idle+drain|{OURS}"
@@ -219,16 +219,16 @@ def test_the_slurm_back_end_reads_jobs_keeps_manual_drains_and_reports_an_outage
     slurm.run("scontrol", "update", "NodeName=gpu2", "State=DRAIN", "Reason=cabling | do not touch")
     ours.drain("gpu2", OURS)
     ours.resume("gpu2", OURS)
-    assert ours.standing("gpu2") == SchedulerState(True, "cabling | do not touch")
+    assert ours.node_state("gpu2") == SchedulerState(True, "cabling | do not touch")
 
     # A reboot that Slurm did not ask for makes the node down as well. It is still ours to return.
     ours.drain("first.example.org", OURS)
     time.sleep(1)
     slurm.boot("gpu1")
     eventually(lambda: slurm.state("gpu1").startswith("down"))
-    assert ours.standing("first.example.org") == SchedulerState(True, OURS)
+    assert ours.node_state("first.example.org") == SchedulerState(True, OURS)
     ours.resume("first.example.org", OURS)
-    assert not ours.standing("first.example.org").out
+    assert not ours.node_state("first.example.org").out
 
     for name in ("ALL", "all", "gpu[1-2]", "gpu1,gpu2", "gpu3", "gpu1"):
         with pytest.raises(UnknownNode):
@@ -237,6 +237,6 @@ def test_the_slurm_back_end_reads_jobs_keeps_manual_drains_and_reports_an_outage
     controller.send_signal(signal.SIGSTOP)
     try:
         with pytest.raises(Unreachable, match="no answer within 2 s"):
-            ours.standing("gpu2")
+            ours.node_state("gpu2")
     finally:
         controller.send_signal(signal.SIGCONT)

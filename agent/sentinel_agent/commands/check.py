@@ -11,7 +11,7 @@ from sentinel_shared.durations import utc
 from sentinel_shared.findings import Finding
 from sentinel_shared.heartbeat import SourceState
 from sentinel_shared.terminal import counted
-from sentinel_shared.vocabulary import PASSING
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR
 
 
 class Level(IntEnum):
@@ -36,7 +36,7 @@ def one_line(finding: Finding) -> str:
 
 def judge(status: Status) -> CheckResult:
     unknowns = _unknowns(status)
-    serious = [finding for finding in status.findings if finding.verdict.action not in PASSING]
+    serious = [finding for finding in status.findings if finding.verdict.action not in NEEDS_NO_REPAIR]
     if serious:
         level = Level.CRITICAL if serious[0].verdict.drain else Level.WARNING
         parts = [one_line(serious[0]), *[f"{len(serious) - 1} more"] * (len(serious) > 1), *unknowns]

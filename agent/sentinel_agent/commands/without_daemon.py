@@ -11,7 +11,7 @@ from sentinel_agent.base.control_messages import Done, PauseFor, Status, UplinkS
 from sentinel_agent.base.settings import AgentSettings
 from sentinel_agent.base.state_folder import StateFolder
 from sentinel_agent.daemon import reports
-from sentinel_agent.daemon.control_handlers import Change, carry_out
+from sentinel_agent.daemon.control_handlers import ChangeRequest, handle_change
 from sentinel_agent.delivery.spool import Spool
 from sentinel_agent.delivery.spool_fallback import FallbackSpool
 from sentinel_agent.monitor.agent import Agent
@@ -69,7 +69,7 @@ def _history(fallback_spool: FallbackSpool, boot: str) -> list[Finding]:
     return [one for one in findings if one.state is FindingState.HISTORY and one.last.boot == boot]
 
 
-def change(settings: AgentSettings, request: Change) -> Done:
+def change(settings: AgentSettings, request: ChangeRequest) -> Done:
     state, clock, rules = StateFolder(settings.state), host_clock(settings.proc), Rules(settings.rule_folder)
     with ExitStack() as stack:
         with state.as_owner():
@@ -82,7 +82,7 @@ def change(settings: AgentSettings, request: Change) -> Done:
         while not agent.kernel_feed.caught_up:
             agent.kernel_feed.listen(clock())
         with state.as_owner():
-            done = carry_out(agent, request)
+            done = handle_change(agent, request)
         if not fallback_spool.durable and not isinstance(request, PauseFor):
             raise Refusal(f"that could not be saved: the state is {fallback_spool.health().detail}")
         return done

@@ -18,12 +18,12 @@ from sentinel_shared.health import Health
 from sentinel_shared.terminal import explain
 from sentinel_shared.wire import Ack
 
-Change = PauseFor | Resume | Resolve | Accept | Drill
+ChangeRequest = PauseFor | Resume | Resolve | Accept | Drill
 
 MAX_DRILLS = 8
 
 
-def carry_out(agent: Agent, request: Change) -> Done:
+def handle_change(agent: Agent, request: ChangeRequest) -> Done:
     match request:
         case PauseFor():
             done = _pause(agent, request)
@@ -54,12 +54,12 @@ def apply_ack(agent: Agent, ack: Ack) -> None:
         # Skip a fault that has recurred since that heartbeat. One that has cleared raises `Refusal`.
         if one.occurrences is None or counts.get(one.finding, 0) <= one.occurrences:
             with suppress(Refusal):
-                carry_out(agent, Resolve(one.finding, one.by, one.text))
+                handle_change(agent, Resolve(one.finding, one.by, one.text))
 
 
 def _pause(agent: Agent, request: PauseFor) -> Done:
     agent.pause = Pause(agent.clock().wall + request.seconds, request.by, request.reason)
-    agent.let_go()
+    agent.release_gpus()
     return Done(f"Paused until {utc(agent.pause.until)}.{_save_pause(agent)}")
 
 
@@ -71,7 +71,7 @@ def _resume(agent: Agent, request: Resume) -> Done:
         agent.note_reset(devices or everything)
         text += f" Noted a reset of {', '.join(devices) or 'every GPU'}."
     agent.pause = None
-    agent.let_go()
+    agent.release_gpus()
     return Done(text + _save_pause(agent))
 
 

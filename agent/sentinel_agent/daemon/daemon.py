@@ -14,7 +14,7 @@ from sentinel_agent.base.settings import AgentSettings
 from sentinel_agent.base.state_folder import StateFolder
 from sentinel_agent.daemon import reports
 from sentinel_agent.daemon.control import Control
-from sentinel_agent.daemon.control_handlers import apply_ack, carry_out
+from sentinel_agent.daemon.control_handlers import apply_ack, handle_change
 from sentinel_agent.daemon.relay import Relay
 from sentinel_agent.delivery.spool_fallback import FallbackSpool
 from sentinel_agent.delivery.uplink import Uplink
@@ -147,7 +147,7 @@ class Daemon:
             # The caller may be `enroll`, which has just written a key.
             self._uplink.check_key(self.agent.clock().uptime)
             return reports.status(self.agent, self._uplink.status(), os.getpid())
-        return carry_out(self.agent, request)
+        return handle_change(self.agent, request)
 
     def _heartbeat(self) -> Heartbeat | None:
         agent = self.agent

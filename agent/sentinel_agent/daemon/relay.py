@@ -23,14 +23,14 @@ from sentinel_agent.daemon.outbox import LaunchOutbox
 from sentinel_agent.delivery.channel import Channel
 from sentinel_agent.sources.owners import user_name
 from sentinel_shared import wire
-from sentinel_shared.allowance import Allowance
+from sentinel_shared.allowance import RateLimiter
 from sentinel_shared.credentials import Credentials
 from sentinel_shared.errors import Refusal
 from sentinel_shared.terminal import explain
 
 # A folder of its own, so that a container can be given it without the node's key.
 FOLDER, SOCKET = "launch", "socket"
-MAX_CALL = wire.MAX_ERRAND + 256
+MAX_CALL = wire.MAX_LAUNCH_REQUEST + 256
 MAX_CALLERS, MAX_CALLERS_EACH = 48, 16
 # The rate limit for one user, in units of a launch request's cost. A launch spends about five.
 RATE, BURST = 0.25, 400.0
@@ -43,7 +43,7 @@ _ACCEPT_PAUSE = 0.002
 class RelayCall(Struct, frozen=True):
     """If `launch` is set, `body` is that launch's record, and is kept until the aggregator has it."""
 
-    body: Annotated[bytes, Meta(max_length=wire.MAX_ERRAND)]
+    body: Annotated[bytes, Meta(max_length=wire.MAX_LAUNCH_REQUEST)]
     launch: Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")] | None = None
 
 
@@ -70,7 +70,7 @@ class Relay:
     def __init__(self, state: Path, route: Callable[[], Credentials | None]) -> None:
         self._route, self._path = route, state / FOLDER / SOCKET
         self._outbox = LaunchOutbox(state / "boots")
-        self._allowance: Allowance[int] = Allowance(RATE, BURST, remembered=1024)
+        self._allowance: RateLimiter[int] = RateLimiter(RATE, BURST, remembered=1024)
         self._callers: Counter[int] = Counter()
         self._counting, self._delivering = threading.Lock(), threading.Lock()
         self._path.parent.mkdir(exist_ok=True)
@@ -117,7 +117,7 @@ class Relay:
 
     def _relay(self, user: int, data: bytes) -> Relayed:
         with self._counting:
-            if not self._allowance.spend(user, wire.errand_cost(len(data)), time.monotonic()):
+            if not self._allowance.spend(user, wire.launch_request_cost(len(data)), time.monotonic()):
                 raise Refusal("you have launched too often on this node; try again in a minute")
         call = msgspec.msgpack.decode(data, type=RelayCall)
         if call.launch is None:

@@ -13,7 +13,7 @@ from sentinel_shared.findings import Finding, FindingState
 from sentinel_shared.health import Health, assess, from_finding, unmeasured
 from sentinel_shared.heartbeat import MAX_DOUBTS, Condition, Doubt, Heartbeat, SourceHealth, SourceState
 from sentinel_shared.readings import Reading
-from sentinel_shared.vocabulary import PASSING
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR
 
 MAX_JOBS = 256
 
@@ -108,7 +108,7 @@ def _faults(findings: list[Finding]) -> list[Doubt]:
     return [
         from_finding(one.title, one.device, one.verdict.rule)
         for one in findings
-        if one.state is FindingState.OPEN and one.verdict.action not in PASSING and not one.workload
+        if one.state is FindingState.OPEN and one.verdict.action not in NEEDS_NO_REPAIR and not one.workload
     ]
 
 
@@ -136,5 +136,7 @@ def _suspicions(agent: Agent) -> list[str]:
         f"{book.name_of(rule)} ({device or 'host'})"
         for device, gauge in node.gauges.items()
         for rule in gauge.streaks
-        if device in current and (rule, device) not in found and book.meaning(rule).action not in PASSING
+        if device in current
+        and (rule, device) not in found
+        and book.meaning(rule).action not in NEEDS_NO_REPAIR
     ]

@@ -10,7 +10,7 @@ from sentinel_agent.triage.watches import SERIES
 from sentinel_shared.backoff import Backoff
 from sentinel_shared.durations import seconds
 from sentinel_shared.findings import Finding, FindingState, Series, Window
-from sentinel_shared.vocabulary import PASSING, Origin
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR, Origin
 
 # The pause before a finding is sent again when only its counts have grown.
 BACKOFF = Backoff(5.0, 600.0)
@@ -104,7 +104,7 @@ def _same_class(node: Node, finding: Finding, since: float) -> dict[str, int]:
 
 def _series(node: Node, finding: Finding) -> tuple[Series, ...]:
     """A finding that needs no repair carries only its own GPU's readings, which keeps most windows small."""
-    wanted = [finding.device] if finding.verdict.action in PASSING else list(node.gpus)
+    wanted = [finding.device] if finding.verdict.action in NEEDS_NO_REPAIR else list(node.gpus)
     return tuple(
         _plot(device, gauge) for device, gauge in node.gauges.items() if device in wanted and gauge.polls
     )

@@ -157,7 +157,7 @@ class Spool:
                 (now - KEEP_ACKNOWLEDGED,),
             )
 
-    def meet(self, epoch: str) -> None:
+    def note_epoch(self, epoch: str) -> None:
         """Notes the aggregator's epoch. After a restart it may have lost data, so all windows are resent."""
         if self.state("epoch") != epoch.encode():
             with self._db:

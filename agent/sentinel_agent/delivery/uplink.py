@@ -142,7 +142,7 @@ class Uplink:
 
     def _acknowledged(self, ack: wire.Ack, now: Moment) -> None:
         def record(spool: Spool) -> None:
-            spool.meet(ack.epoch)
+            spool.note_epoch(ack.epoch)
             if self._batch and self._batch[0] is spool:
                 spool.acknowledge(self._batch[1], now.wall)
 

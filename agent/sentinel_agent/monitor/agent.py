@@ -125,7 +125,7 @@ class Agent:
         self.rules.reload()
         self.engine.use(self.rules.book)
 
-    def let_go(self) -> None:
+    def release_gpus(self) -> None:
         """Releases the GPUs, so that they can be reset or the driver unloaded."""
         self.polling.stop()
         self.inventory.discard_readings()

@@ -52,7 +52,7 @@ class KernelFeed:
             return changed
         if memory.history_until and not log.blind:
             memory.history_until, changed = None, True
-        for seen in xid_dedup.unanswered(memory.heard, now, 0 if log.blind else xid_dedup.WAIT):
+        for seen in xid_dedup.events_without_line(memory.heard, now, 0 if log.blind else xid_dedup.WAIT):
             changed = True
             try:
                 self._engine.observe(replace(seen, node=memory.node.name))
@@ -67,7 +67,7 @@ class KernelFeed:
     def _observe(self, fact: MessageFact, message: str, at: Moment, now: Moment) -> None:
         memory = self._memory
         # The boot banner is redundant here, because every live line carries its boot id.
-        if fact.signal == Notice.BOOT or xid_dedup.is_echo(memory.heard, fact.signal, fact.device, at):
+        if fact.signal == Notice.BOOT or xid_dedup.is_duplicate(memory.heard, fact.signal, fact.device, at):
             return
         stamp, process, historic = at.stamp, fact.process, self._is_history(at, now)
         boots = memory.node.timeline.boots

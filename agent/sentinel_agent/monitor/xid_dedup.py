@@ -28,7 +28,7 @@ def hear_event(heard: Heard, device: str | None, xid: int, now: Moment) -> None:
         heard.waiting.setdefault(f"{device} {xid}", now)
 
 
-def is_echo(heard: Heard, signal: str, device: str | None, at: Moment) -> bool:
+def is_duplicate(heard: Heard, signal: str, device: str | None, at: Moment) -> bool:
     """Records a line. Returns True if its NVML event was already counted and the line adds nothing."""
     code = code_of(signal, "xid")
     if code is None:
@@ -40,7 +40,7 @@ def is_echo(heard: Heard, signal: str, device: str | None, at: Moment) -> bool:
     return event is not None and event.boot == at.boot and at.uptime - event.uptime < 60 and "." not in signal
 
 
-def unanswered(heard: Heard, now: Moment, wait: float) -> list[Observation]:
+def events_without_line(heard: Heard, now: Moment, wait: float) -> list[Observation]:
     """Returns an observation for each NVML event that has waited `wait` seconds with no kernel line."""
     found = []
     for name, at in list(heard.waiting.items()):

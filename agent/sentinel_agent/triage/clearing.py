@@ -6,14 +6,14 @@ from sentinel_shared.findings import SATISFIED_BY, Ending, Verdict
 from sentinel_shared.observations import Stamp
 from sentinel_shared.readings import is_built_in
 from sentinel_shared.rulebook import Rulebook
-from sentinel_shared.vocabulary import PASSING
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR
 
 
 def ending(book: Rulebook, node: Node, draft: Draft, verdict: Verdict, stamp: Stamp) -> Ending | None:
     timeline = node.timeline
     if draft.historic and _reads_clean(book, node, draft, since=draft.at):
         return Ending("The fault is from before the agent was installed, and the GPU reads clean.", stamp)
-    if verdict.action in PASSING:
+    if verdict.action in NEEDS_NO_REPAIR:
         quiet = timeline.now - draft.at >= seconds(book.policy.passing_for)
         return Ending(f"The fault has not recurred for {book.policy.passing_for}.", stamp) if quiet else None
     if _back_to_normal(book, node, draft):
@@ -57,7 +57,7 @@ def _back_to_normal(book: Rulebook, node: Node, draft: Draft) -> bool:
     watched = False
     for tally in draft.tallies.values():
         rule = book.meaning(tally.signal)
-        if rule.action in PASSING:
+        if rule.action in NEEDS_NO_REPAIR:
             continue
         gauge = node.gauges.get(tally.device or "")
         since = gauge.normal_since.get(tally.signal) if gauge else None

@@ -10,7 +10,7 @@ from sentinel_shared.failures import Failure
 from sentinel_shared.findings import Ending, Evidence, Finding
 from sentinel_shared.observations import Observation, Stamp
 from sentinel_shared.rulebook import Rulebook
-from sentinel_shared.vocabulary import PASSING
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR
 
 
 def add(book: Rulebook, node: Node, seen: Observation, failure: Failure) -> None:
@@ -75,7 +75,9 @@ def finding_of(book: Rulebook, node: Node, error: JobError) -> Finding:
 
 def ending(book: Rulebook, error: JobError, now: Stamp) -> Ending | None:
     policy = book.policy
-    span = policy.passing_for if book.rule_for(error.failure).action in PASSING else policy.job_error_for
+    span = (
+        policy.passing_for if book.rule_for(error.failure).action in NEEDS_NO_REPAIR else policy.job_error_for
+    )
     return Ending(f"Nothing more for {span}.", now) if _since(error.last, now) >= seconds(span) else None
 
 

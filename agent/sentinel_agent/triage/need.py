@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from sentinel_shared.vocabulary import PASSING, Action
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR, Action
 
 
 class Need(IntEnum):
@@ -12,4 +12,4 @@ class Need(IntEnum):
 
 
 def need(action: Action, drain: bool) -> Need:
-    return Need.DRAIN if drain else Need.NOTHING if action in PASSING else Need.ACTION
+    return Need.DRAIN if drain else Need.NOTHING if action in NEEDS_NO_REPAIR else Need.ACTION

@@ -8,7 +8,7 @@ from sentinel_shared.durations import seconds
 from sentinel_shared.observations import Observation, Sample
 from sentinel_shared.readings import Reading
 from sentinel_shared.rulebook import Rulebook
-from sentinel_shared.vocabulary import PASSING
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR
 from sentinel_shared.watch_schema import Measure, Watch
 
 # The readings whose recent values are sent with a finding, for its plots.
@@ -38,7 +38,7 @@ def watch(book: Rulebook, gauge: Gauge, sample: Sample, now: float) -> Iterator[
             gauge.normal_since.pop(rule.id, None)
         amount = _measure(spec, gauge, sample, now) if spec.reading in sample.readings else None
         if amount is None:
-            if rule.action not in PASSING and (doubt := doubts.unjudged(book, rule, gauge, sample)):
+            if rule.action not in NEEDS_NO_REPAIR and (doubt := doubts.unjudged(book, rule, gauge, sample)):
                 gauge.doubts.append(doubt)
             continue
         if not spec.holds(amount):
@@ -51,7 +51,7 @@ def watch(book: Rulebook, gauge: Gauge, sample: Sample, now: float) -> Iterator[
         gauge.normal_since.pop(rule.id, None)
         gauge.reached.discard(spec.reading)
         starting = booting and spec.grace
-        if rule.action not in PASSING:
+        if rule.action not in NEEDS_NO_REPAIR:
             gauge.doubts.append(doubts.out_of_range(book, rule, gauge, sample, starting))
         gauge.streaks[rule.id] = 0 if starting else gauge.streaks.get(rule.id, 0) + 1
         if gauge.streaks[rule.id] >= spec.polls:

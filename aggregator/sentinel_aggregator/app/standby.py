@@ -13,7 +13,7 @@ from sqlalchemy.exc import OperationalError
 
 from sentinel_aggregator.app import backup
 from sentinel_aggregator.fleet.pending_stop import PendingStop
-from sentinel_aggregator.knowledge.link import Child, GraphUnavailable
+from sentinel_aggregator.knowledge.link import GraphProcess, GraphUnavailable
 from sentinel_aggregator.knowledge.projector import Projector
 from sentinel_aggregator.store.database import Store, why
 from sentinel_aggregator.store.lease import ACTIVE, STANDBY, Holder, Lease, LeaseLost
@@ -146,7 +146,7 @@ class LeaderElection:
 
     def _projecting(self) -> AbstractContextManager[None]:
         """Keeps the standby's graph up to date, so that a takeover does not have to build it."""
-        link = Child(self._home)
+        link = GraphProcess(self._home)
         projector = cache(lambda: Projector(self._store, link))
 
         def catch_up() -> None:

@@ -10,7 +10,7 @@ from sentinel_shared.durations import Duration, seconds
 from sentinel_shared.hostlist import NodeName
 from sentinel_shared.repair import Mode
 from sentinel_shared.results.registry import parser_named
-from sentinel_shared.vocabulary import PASSING, Action
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR, Action
 
 # How long a finished repair attempt still counts towards its node's limits.
 REMEMBERED = "30d"
@@ -152,7 +152,7 @@ class Cluster(_Table, frozen=True):
     def __post_init__(self) -> None:
         if self.slurm and self.kubernetes:
             raise ValueError("a cluster has one scheduler: give `slurm` or `kubernetes`, not both")
-        if passing := PASSING & self.actions.keys():
+        if passing := NEEDS_NO_REPAIR & self.actions.keys():
             raise ValueError(f"{min(passing)} asks nothing of a node, so it has no mode")
         if len(set(self.names.values())) < len(self.names):
             raise ValueError("`names` gives two nodes the same name")

@@ -21,7 +21,7 @@ from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import ACTIVE, Change, FleetFinding, Incident, Kind
 from sentinel_shared.nodes import Maintenance, NodeRecord, NodeState
 from sentinel_shared.repair import AUTOMATION
-from sentinel_shared.vocabulary import PASSING, Origin, Source
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR, Origin, Source
 
 MAX_FAULTS = 64  # remembered for one node
 _LARGE = 500  # findings in one incident
@@ -57,7 +57,7 @@ class Fleet(FleetView):
         self.stale_families: set[tuple[Scope, str]] = set()
         # Incidents whose summary is deferred to a tick, oldest first, and whether windows arrive in a storm.
         self.deferred: dict[int, None] = {}
-        self.hurried = False
+        self.in_storm = False
         self.ledger: Ledger = Ledger(store)
         self.batch = Batch()
         self._last = {table: store.highest(table) for table in _NUMBERED}
@@ -141,7 +141,7 @@ class Fleet(FleetView):
         if incident:
             more_severe = member.judgement.gravity > incident.judgement.gravity
             at_once = self.reconsider(incident.id, urgent=more_severe or not incident.finding)
-            if at_once or member.judgement.action not in PASSING:
+            if at_once or member.judgement.action not in NEEDS_NO_REPAIR:
                 self.stale_jobs.update((self.scope(member.origin, member.node), job) for job in member.jobs)
 
     def reconsider(self, number: int, urgent: bool = False) -> bool:
@@ -150,7 +150,7 @@ class Fleet(FleetView):
         A summary's cost grows with the incident. So in a storm, and for a large incident, it waits for the
         next tick, unless `urgent` says that the verdict may change.
         """
-        if urgent or not (self.hurried or len(self.members[number]) > _LARGE):
+        if urgent or not (self.in_storm or len(self.members[number]) > _LARGE):
             self.stale_incidents.add(number)
             return True
         self.deferred[number] = None
@@ -232,7 +232,7 @@ class Fleet(FleetView):
         self._unindex_incident(incident)
         if (
             incident.kind is not Kind.JOB
-            and incident.judgement.action not in PASSING
+            and incident.judgement.action not in NEEDS_NO_REPAIR
             and not incident.merged_into
         ):
             family = (incident.origin, incident.cluster), self.rules.family(incident.failure_class).id

@@ -116,7 +116,7 @@ class Ledger(LedgerView):
         self._count(attempt, 1)
         if attempt.out:
             self.lost[attempt.origin, attempt.cluster].discard(attempt.node)
-        if drain := attempt.deed(Stage.DRAIN):
+        if drain := attempt.step(Stage.DRAIN):
             self._drains[attempt.origin, attempt.cluster][attempt.id] = drain.began
 
     def _count(self, attempt: Attempt, change: int) -> None:

@@ -7,7 +7,7 @@ from sentinel_aggregator.fleet.fleet_rules import FleetRules
 from sentinel_aggregator.fleet.ledger import LedgerView
 from sentinel_shared.incidents import FleetFinding, Incident
 from sentinel_shared.nodes import Maintenance, NodeRecord
-from sentinel_shared.vocabulary import PASSING, Origin
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR, Origin
 
 SILENT = "node_silent"
 CLUSTER = "cluster"
@@ -21,7 +21,11 @@ JobId = tuple[Scope, str]
 def is_fault(member: FleetFinding) -> bool:
     """Whether the finding calls for work on its node. Silence and job output do not prove a node broken."""
     job_output_only = member.from_job and not member.judgement.drain  # a person may have made it drain
-    return member.judgement.action not in PASSING and member.failure_class != SILENT and not job_output_only
+    return (
+        member.judgement.action not in NEEDS_NO_REPAIR
+        and member.failure_class != SILENT
+        and not job_output_only
+    )
 
 
 class FleetView:
@@ -44,7 +48,7 @@ class FleetView:
     faults: Mapping[NodeId, Mapping[str, FleetFinding]]
     faulted_in: Mapping[tuple[Origin, str], Set[str]]
     ledger: LedgerView
-    hurried: bool
+    in_storm: bool
 
     def scope(self, origin: Origin, node: str) -> Scope:
         return origin, self.nodes[origin, node].cluster

@@ -59,7 +59,7 @@ def move_on(fleet: Fleet, member: FleetFinding, action: Action, why: Statement) 
     fleet.log("revised", why.text, fleet.incidents[member.incident], source=why.source)
 
 
-def settles(member: FleetFinding, closing: Closing) -> bool:
+def remedy_suffices(member: FleetFinding, closing: Closing) -> bool:
     """Whether the node's remedy also ends the finding here, where the action may have been raised."""
     if not member.raised or closing.by or closing.merged or closing.remedy is Remedy.SWAP:
         return True

@@ -14,7 +14,7 @@ from sentinel_shared.findings import Remedy, Statement
 from sentinel_shared.hostlist import compress
 from sentinel_shared.incidents import ACTIVE, Closing, FleetFinding, Incident, IncidentState, Kind, Severity
 from sentinel_shared.repair import AUTOMATION
-from sentinel_shared.vocabulary import PASSING, Action, Origin, Source
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR, Action, Origin, Source
 
 _LISTED_NODES = 100
 _ACTION_OF_REMEDY = {
@@ -84,7 +84,7 @@ def _relapse(fleet: Fleet, earlier: Incident, incident: Incident, member: FleetF
     fleet.log("relapse", f"This is a relapse of incident {earlier.id}, {after} after it ended.", incident)
 
 
-def sum_up(fleet: Fleet, incident: Incident) -> None:
+def summarize(fleet: Fleet, incident: Incident) -> None:
     """Recomputes an incident's title, verdict and state from its findings."""
     members = list(fleet.members[incident.id].values())
     if not members:
@@ -139,7 +139,7 @@ def sum_up(fleet: Fleet, incident: Incident) -> None:
         )
     if summed != incident:
         fleet.put_incident(summed)
-        if summed.kind is not Kind.JOB and summed.judgement.action not in PASSING:
+        if summed.kind is not Kind.JOB and summed.judgement.action not in NEEDS_NO_REPAIR:
             fleet.stale_families.add(
                 ((summed.origin, summed.cluster), fleet.rules.family(summed.failure_class).id)
             )
@@ -184,7 +184,7 @@ def _is_out(fleet: FleetView, incident: Incident) -> bool:
     return any(one.out for node in nodes for one in fleet.ledger.unfinished(incident.origin, node))
 
 
-def age(fleet: Fleet) -> None:
+def advance_timers(fleet: Fleet) -> None:
     """Applies the changes that depend only on time: the end of probation or a snooze, and expiry."""
     rules, now = fleet.rules.incidents, fleet.now
     regroup, imported = seconds(rules.regroup_within), seconds(rules.imported_for)
@@ -206,7 +206,7 @@ def age(fleet: Fleet) -> None:
             close_members(fleet, incident, Closing(now, f"It was imported over {rules.imported_for} ago."))
         elif (
             idle > regroup
-            and (incident.judgement.action in PASSING or incident.kind is Kind.JOB)
+            and (incident.judgement.action in NEEDS_NO_REPAIR or incident.kind is Kind.JOB)
             and incident.origin is not Origin.IMPORTED
         ):
             close_members(
@@ -259,7 +259,7 @@ def _severity(incident: Incident) -> Severity:
     mass_silence = incident.kind is Kind.SHARED and incident.failure_class == SILENT
     if incident.judgement.drain or mass_silence or incident.origin is Origin.DRILL:
         return Severity.PAGE
-    return Severity.INFO if incident.judgement.action in PASSING else Severity.TICKET
+    return Severity.INFO if incident.judgement.action in NEEDS_NO_REPAIR else Severity.TICKET
 
 
 def _closing(members: list[FleetFinding]) -> Closing:

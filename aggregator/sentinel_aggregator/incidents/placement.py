@@ -8,7 +8,7 @@ from sentinel_aggregator.fleet.view import SILENT, FleetView, is_fault
 from sentinel_aggregator.incidents import lifecycle
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import ACTIVE, FleetFinding, Incident, Kind
-from sentinel_shared.vocabulary import PASSING
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR
 
 
 def place(fleet: Fleet, member: FleetFinding, before: FleetFinding | None) -> None:
@@ -58,7 +58,7 @@ def _stays(fleet: FleetView, member: FleetFinding, before: FleetFinding, inciden
 def _incident_for(fleet: FleetView, member: FleetFinding) -> Incident | None:
     if job := jobs.failed_job(fleet, member):
         return jobs.incident_of(fleet, member, job)
-    if member.judgement.action not in PASSING and (group := shared_cause.group_for(fleet, member)):
+    if member.judgement.action not in NEEDS_NO_REPAIR and (group := shared_cause.group_for(fleet, member)):
         return group
     if member.failure_class == SILENT:
         return None

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from sentinel_aggregator.auth.enrolment import Key
 from sentinel_shared import hostlist, wire
-from sentinel_shared.allowance import Allowance
+from sentinel_shared.allowance import RateLimiter
 from sentinel_shared.findings import Window
 from sentinel_shared.secrets.records import masked
 from sentinel_shared.vocabulary import Origin
@@ -34,7 +34,7 @@ class Admitted(Struct, frozen=True):
 class Admission:
     def __init__(self, counts: Counter[str]) -> None:
         self._counts = counts
-        self._allowance: Allowance[str | None] = Allowance(RATE, BURST)
+        self._allowance: RateLimiter[str | None] = RateLimiter(RATE, BURST)
 
     def check(self, sender: str, key: Key | None, data: bytes, now: float) -> Admitted | wire.Refused:
         try:

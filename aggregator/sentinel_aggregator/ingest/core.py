@@ -167,14 +167,14 @@ class Core(CoreControl):
             liveness.note_maintenance(fleet)
             if not 0 <= now - self._aged < _AGE_EVERY:
                 self._aged = now
-                lifecycle.age(fleet)
+                lifecycle.advance_timers(fleet)
                 liveness.forget_jobs(fleet)
         # In a storm, compute one chunk of deferred summaries per tick. Otherwise compute all, chunk by chunk.
         more = True
         while more:
             with self.writing(now) as fleet:
-                more = recompute.catch_up(fleet) and not fleet.hurried
-        fleet.hurried = False
+                more = recompute.catch_up(fleet) and not fleet.in_storm
+        fleet.in_storm = False
 
     def find_patterns(self, now: float) -> None:
         with self.reading(now) as fleet:

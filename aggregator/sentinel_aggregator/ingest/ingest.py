@@ -32,7 +32,7 @@ def take(
     closing = _closing(fleet, finding, sent)
     if before and before.closing and not _reopens(member, before, finding):
         member = replace(member, closing=before.closing)
-    elif closing and ladder.settles(member, closing):
+    elif closing and ladder.remedy_suffices(member, closing):
         member = replace(member, closing=closing)
     fleet.batch.windows[member.window] = raw
     if before:

@@ -34,7 +34,7 @@ def raise_file_limit() -> int:
 class Listener:
     def __init__(self, core: Core, endpoint: str, secret_key: str) -> None:
         self._core = core
-        self.errands: LaunchRequestHandler | None = None
+        self.on_launch_request: LaunchRequestHandler | None = None
         self._replies: deque[tuple[bytes, bytes]] = deque()
         self._wake = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._context = zmq.Context()
@@ -91,8 +91,8 @@ class Listener:
                 # Our messages have one frame. Any other is treated as empty, and so is refused.
                 data = frames[0].bytes if len(frames) == 1 else b""
                 sender = str(frames[0].get("User-Id"))
-                if self.errands and wire.is_launch_request(data):
-                    self.errands(sender, data, partial(self._reply_later, route.bytes))
+                if self.on_launch_request and wire.is_launch_request(data):
+                    self.on_launch_request(sender, data, partial(self._reply_later, route.bytes))
                 else:
                     routes.append(route)
                     messages.append((sender, data))

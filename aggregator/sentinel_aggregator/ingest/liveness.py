@@ -15,7 +15,7 @@ from sentinel_shared.heartbeat import Heartbeat, SourceState
 from sentinel_shared.incidents import Closing, FleetFinding
 from sentinel_shared.nodes import NodeRecord, NodeState
 from sentinel_shared.observations import Stamp
-from sentinel_shared.vocabulary import PASSING, Blame, Origin
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR, Blame, Origin
 from sentinel_shared.wire import Resolution
 
 # A heartbeat with no changes is not written to the store. A clock skew of this many seconds is a change.
@@ -159,7 +159,7 @@ def _inferred_closing(
             fleet.now, f"The GPU was replaced: {member.uuid} is gone from its slot.", remedy=Remedy.SWAP
         )
     if member.boot != node.boot and node.booted and node.booted >= member.at:
-        if member.judgement.action in PASSING:
+        if member.judgement.action in NEEDS_NO_REPAIR:
             return Closing(fleet.now, "The node has rebooted since.")
         if (
             Remedy.BOOT in SATISFIED_BY.get(member.judgement.action, ())

@@ -83,7 +83,7 @@ class Receiver:
     def _apply(self, checked: Sequence[Admitted | wire.Refused], now: float) -> list[wire.Reply]:
         with self._core.writing(now) as fleet:
             windows = [window for one in checked if isinstance(one, Admitted) for window, _ in one.windows]
-            fleet.hurried |= len(windows) > _STORM
+            fleet.in_storm |= len(windows) > _STORM
             names = {(window.origin, window.finding.node or "", window.finding.id) for window in windows}
             absent = [finding_key(*name) for name in names if name[2] not in fleet.on_node.get(name[:2], ())]
             stored = self._core.store.lookup(tables.findings, FleetFinding, absent)

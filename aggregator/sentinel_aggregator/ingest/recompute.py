@@ -32,7 +32,7 @@ def settle(fleet: Fleet, counts: Counter[str]) -> None:
                 _explain_job(fleet, job)
         for number in _pop_all(fleet.stale_incidents):
             fleet.deferred.pop(number, None)
-            lifecycle.sum_up(fleet, fleet.incidents[number])
+            lifecycle.summarize(fleet, fleet.incidents[number])
         for scope, family in _pop_all(fleet.stale_families):
             with _isolated(counts):
                 _group(fleet, scope, family)

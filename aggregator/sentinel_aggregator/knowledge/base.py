@@ -13,8 +13,8 @@ from sentinel_aggregator.config.knowledge import MAX_PRICE, Knowledge
 from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.knowledge import questions
 from sentinel_aggregator.knowledge.advising import Adviser
-from sentinel_aggregator.knowledge.casebook import EVIDENCE, story_of
-from sentinel_aggregator.knowledge.cases import MAX_TEXT, Story, failure_of
+from sentinel_aggregator.knowledge.casebook import EVIDENCE, history_of
+from sentinel_aggregator.knowledge.cases import MAX_TEXT, IncidentHistory, failure_of
 from sentinel_aggregator.knowledge.projector import Projector
 from sentinel_aggregator.knowledge.promotion import Promotion
 from sentinel_aggregator.knowledge.questions import Precedent
@@ -38,7 +38,7 @@ from sentinel_shared.knowledge import (
     Similar,
     Together,
 )
-from sentinel_shared.vocabulary import PASSING, Action, Origin, Source
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR, Action, Origin, Source
 
 MAX_PARTS = 16  # of a context
 
@@ -79,7 +79,7 @@ class KnowledgeBase:
 
     def advice(self, incident: int, now: float) -> Advice:
         """Returns the incident's fix records, similar cases and what follows from them. Changes nothing."""
-        story = story_of(self._core, incident, now)
+        story = history_of(self._core, incident, now)
         if story is None:
             said = Statement(
                 "This incident has no finding of its own to compare with past cases.", Source.GRAPH
@@ -89,7 +89,7 @@ class KnowledgeBase:
         verdict = story.incident.judgement
         active = story.incident.state in ACTIVE
         moves = may_move(story)
-        passing = verdict.action in PASSING and not known.anywhere
+        passing = verdict.action in NEEDS_NO_REPAIR and not known.anywhere
         return Advice(
             incident,
             adviser.failure.origin,
@@ -102,7 +102,7 @@ class KnowledgeBase:
             adviser.proposal() if active and verdict.action is Action.NEEDS_HUMAN_REVIEW else None,
         )
 
-    def adviser(self, story: Story) -> tuple[Adviser, Precedent]:
+    def adviser(self, story: IncidentHistory) -> tuple[Adviser, Precedent]:
         """Returns an adviser for the incident, and the past cases that it uses."""
         rules = self._core.rules
         failure = replace(failure_of(story, story.lead, rules), origin=evidence_of(story.incident.origin))
@@ -139,7 +139,7 @@ class KnowledgeBase:
         ]
 
 
-def may_move(story: Story) -> bool:
+def may_move(story: IncidentHistory) -> bool:
     """Whether the graph may raise the action. It may not for a shared cause, or after a person's approval."""
     incident = story.incident
     ours = incident.kind is Kind.NODE and incident.judgement.source is not Source.HUMAN

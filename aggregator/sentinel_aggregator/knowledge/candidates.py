@@ -26,7 +26,7 @@ from sentinel_shared.knowledge import (
 )
 from sentinel_shared.rulebook import Rulebook
 from sentinel_shared.terminal import counted
-from sentinel_shared.vocabulary import ALWAYS_DRAINS, PASSING, RANK, Action, Origin
+from sentinel_shared.vocabulary import ALWAYS_DRAINS, NEEDS_NO_REPAIR, RANK, Action, Origin
 
 IN_FORCE = (CandidateState.ACCEPTED, CandidateState.FLAGGED)
 # The conditions that a rule can have. They have the same names as the parts of a context.
@@ -92,7 +92,7 @@ def draft(subject: Subject, rate: Rate, proofs: Sequence[Case], book: Rulebook) 
         title=proofs[0].failure.title,
         context=subject.context,
         action=action,
-        drain=drains and action not in PASSING,
+        drain=drains and action not in NEEDS_NO_REPAIR,
         blame=meaning.blame,
         replaces=_present(subject, book),
         rate=rate,

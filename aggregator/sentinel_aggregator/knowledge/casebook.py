@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from sentinel_aggregator.fleet.view import is_fault
 from sentinel_aggregator.ingest.access import CoreReader, CoreWriter
-from sentinel_aggregator.knowledge.cases import Story, case_of, same_fault
+from sentinel_aggregator.knowledge.cases import IncidentHistory, case_of, same_fault
 from sentinel_aggregator.queries.attempts import of_node
 from sentinel_aggregator.queries.incidents import find
 from sentinel_aggregator.store import tables
@@ -20,7 +20,7 @@ from sentinel_shared.findings import Window
 from sentinel_shared.incidents import Change, FleetFinding, Incident, Kind
 from sentinel_shared.knowledge import Case
 from sentinel_shared.repair import AttemptResult
-from sentinel_shared.vocabulary import PASSING, Blame, Origin
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR, Blame, Origin
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class ChangeBatch(Struct, frozen=True):
     more: bool = False
 
 
-def story_of(core: CoreReader, number: int, now: float) -> Story | None:
+def history_of(core: CoreReader, number: int, now: float) -> IncidentHistory | None:
     """Gathers an incident's history. Returns None if the incident has no finding of its own."""
     store = core.store
     with core.reading(now) as fleet:
@@ -67,7 +67,7 @@ def story_of(core: CoreReader, number: int, now: float) -> Story | None:
         for one in reversed(of_node(core, *node))
         if one.result is AttemptResult.DID_NOT_CLEAR and one.repaired and one.repaired.ok
     ]
-    return Story(incident, lead, findings, faults, gpus, driver, failed)
+    return IncidentHistory(incident, lead, findings, faults, gpus, driver, failed)
 
 
 def records_after(store: Store, position: int, most: int) -> list[tuple[int, bytes]]:
@@ -113,7 +113,7 @@ def _affected_incidents(core: CoreReader, changed: set[int], now: float) -> list
     for incident in incidents.values():
         if incident.closing:
             affected.add(incident.id)
-        if incident.judgement.action in PASSING or incident.merged_into:
+        if incident.judgement.action in NEEDS_NO_REPAIR or incident.merged_into:
             continue
         with core.reading(now) as fleet:
             faults = list(fleet.faults.get((incident.origin, incident.node), {}).values())
@@ -127,7 +127,7 @@ def _affected_incidents(core: CoreReader, changed: set[int], now: float) -> list
 def _changed_case(core: CoreReader, number: int, now: float) -> Case | None:
     try:
         earlier = _latest(core.store, number)
-        story = story_of(core, number, now)
+        story = history_of(core, number, now)
         if story and _is_failure(story):
             case = case_of(story, core.rules, earlier)
         else:
@@ -144,7 +144,7 @@ def _latest(store: Store, incident: int) -> Case | None:
     return found[0] if found else None
 
 
-def _is_failure(story: Story) -> bool:
+def _is_failure(story: IncidentHistory) -> bool:
     """False for a silent node, a job's own error, and a rack's loss of power, cooling or network."""
     incident, lead = story.incident, story.lead
     outage = incident.kind is Kind.SHARED and incident.judgement.blame is Blame.ENVIRONMENT

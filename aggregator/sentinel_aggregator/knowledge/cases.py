@@ -37,7 +37,7 @@ _FIXES: dict[Remedy | None, str] = {
 }
 
 
-class Story(Struct, frozen=True):
+class IncidentHistory(Struct, frozen=True):
     """An incident, with the findings and repairs of its lead node."""
 
     incident: Incident
@@ -60,7 +60,7 @@ def same_fault(one: FleetFinding, other: FleetFinding) -> bool:
     return len(kinds) == 1 and not swapped
 
 
-def failure_of(story: Story, member: FleetFinding, rules: FleetRules) -> FailureSignature:
+def failure_of(story: IncidentHistory, member: FleetFinding, rules: FleetRules) -> FailureSignature:
     finding = next(finding for one, finding in story.findings if one.finding == member.finding)
     # A finding takes its title from the signal that leads it.
     leading = next((one.signal for one in finding.evidence if one.name == finding.title), None)
@@ -78,7 +78,7 @@ def failure_of(story: Story, member: FleetFinding, rules: FleetRules) -> Failure
     )
 
 
-def case_of(story: Story, rules: FleetRules, earlier: Case | None) -> Case | None:
+def case_of(story: IncidentHistory, rules: FleetRules, earlier: Case | None) -> Case | None:
     """Returns None while no outcome is known. `earlier` is the case as it was last written."""
     if not story.incident.closing:
         return None
@@ -99,7 +99,7 @@ def _known(values: Mapping[str, object]) -> dict[str, str]:
     return {name: str(value)[:MAX_TEXT] for name, value in values.items() if value}
 
 
-def _signals(story: Story, leading: Signal) -> tuple[Signal, ...]:
+def _signals(story: IncidentHistory, leading: Signal) -> tuple[Signal, ...]:
     seen = [
         Signal(one.signal[:MAX_TEXT], one.name[:MAX_TEXT], member.at + _span(finding.first, one.first))
         for member, finding in story.findings
@@ -120,7 +120,7 @@ def _span(start: Stamp, end: Stamp) -> float:
 
 
 def _attempts(
-    story: Story, chain: list[tuple[FleetFinding, Finding]], rules: FleetRules
+    story: IncidentHistory, chain: list[tuple[FleetFinding, Finding]], rules: FleetRules
 ) -> Iterator[FixTried]:
     """Each fix is timed from the end of the one before, so that the times add up to the incident's."""
     since = chain[0][0].at
@@ -131,7 +131,7 @@ def _attempts(
 
 
 def _tried(
-    story: Story, chain: list[tuple[FleetFinding, Finding]], rules: FleetRules
+    story: IncidentHistory, chain: list[tuple[FleetFinding, Finding]], rules: FleetRules
 ) -> Iterator[tuple[str | None, Outcome, float]]:
     for number, (member, finding) in enumerate(chain, 1):
         failed = [(fix, at) for name, fix, at in story.failed if name == member.finding]
@@ -166,7 +166,7 @@ def _fix(member: FleetFinding, closing: Closing) -> str | None:
     return _FIXES.get(closing.remedy)
 
 
-def _outcome(story: Story, member: FleetFinding, closing: Closing, rules: FleetRules) -> Outcome:
+def _outcome(story: IncidentHistory, member: FleetFinding, closing: Closing, rules: FleetRules) -> Outcome:
     incident = story.incident
     if member.incident != incident.id:
         return Outcome.DID_NOT_CLEAR
@@ -185,7 +185,7 @@ def _outcome(story: Story, member: FleetFinding, closing: Closing, rules: FleetR
     return Outcome.HELD if incident.state is IncidentState.RESOLVED else Outcome.UNKNOWN
 
 
-def _constraints(story: Story, case: Case, earlier: Case | None) -> tuple[Constraint, ...]:
+def _constraints(story: IncidentHistory, case: Case, earlier: Case | None) -> tuple[Constraint, ...]:
     """If a change of driver cured the fault, the old driver is incompatible and the new one is required."""
     cure = Action.FIX_HOST_SOFTWARE.value, Outcome.HELD
     if cure not in ((one.fix, one.outcome) for one in case.attempts):

@@ -114,7 +114,7 @@ class Learner:
             log.exception("Incident %d could not be advised", number)
 
     def _advise(self, number: int, now: float) -> None:
-        story = casebook.story_of(self._core, number, now)
+        story = casebook.history_of(self._core, number, now)
         if not story or not _can_be_advised(story.incident):
             return
         adviser, _ = self.base.adviser(story)

@@ -79,7 +79,7 @@ class InProcess:
     discard = close
 
 
-class Child:
+class GraphProcess:
     """A graph in a child process, because the engine holds the GIL during a query and may crash."""
 
     def __init__(self, home: Path, within: float = ASK_WITHIN) -> None:

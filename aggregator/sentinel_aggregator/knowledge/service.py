@@ -14,7 +14,7 @@ from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_aggregator.ingest.access import CoreReader, CoreWriter
 from sentinel_aggregator.knowledge.base import KnowledgeBase
 from sentinel_aggregator.knowledge.learning import Learner
-from sentinel_aggregator.knowledge.link import Child, GraphUnavailable
+from sentinel_aggregator.knowledge.link import GraphProcess, GraphUnavailable
 from sentinel_shared.backoff import Backoff
 from sentinel_shared.durations import seconds
 from sentinel_shared.heartbeat import SourceHealth, SourceState
@@ -29,12 +29,12 @@ _PAUSE, _LONGEST_PAUSE = 0.25, 60.0
 _SHARE_IN_A_STORM, _LONGEST_REST = 0.02, 10.0
 
 
-def rest_in_a_storm(core: CoreReader, began: float) -> float:
+def pause_during_storm(core: CoreReader, began: float) -> float:
     """Returns how long to sleep, after work that began at this `thread_time`, so that ingest keeps up."""
     worked = time.thread_time() - began
     # While the store is down the fleet cannot be read, and ingest is not busy either.
     with suppress(SQLAlchemyError), core.reading(core.now()) as fleet:
-        if fleet.hurried:
+        if fleet.in_storm:
             return min(worked / _SHARE_IN_A_STORM, _LONGEST_REST)
     return 0.0
 
@@ -44,7 +44,7 @@ def running(
     core: CoreWriter, settings: AggregatorSettings, scheduler: BaseScheduler
 ) -> Iterator[KnowledgeBase]:
     site = Path(settings.rules) if settings.rules else None
-    learner = Learner(core, settings.knowledge, Child(settings.home), site)
+    learner = Learner(core, settings.knowledge, GraphProcess(settings.home), site)
 
     def report(trouble: str | None) -> None:
         skipped = learner.graph.progress.skipped + core.counts["cases skipped"]
@@ -58,7 +58,7 @@ def running(
             try:
                 began = time.thread_time()
                 more = learner.step(core.now())
-                pause, failures = max(0.0 if more else _PAUSE, rest_in_a_storm(core, began)), 0
+                pause, failures = max(0.0 if more else _PAUSE, pause_during_storm(core, began)), 0
                 report(None)
             except Exception as error:
                 if not stop.is_set():

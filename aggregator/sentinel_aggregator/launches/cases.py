@@ -6,7 +6,7 @@ from sentinel_aggregator.launches.history import TargetHistory, counted_failures
 from sentinel_shared.failures import LaunchEffects
 from sentinel_shared.knowledge import (
     ARTIFACT,
-    CASES_OF_A_BOOT,
+    CASES_PER_LAUNCH,
     ENGINE,
     ENGINE_VERSION,
     GPU,
@@ -25,7 +25,7 @@ from sentinel_shared.knowledge import (
     launch_case,
 )
 from sentinel_shared.launch.kinds import effects_of, title_of
-from sentinel_shared.launch.options import spelt
+from sentinel_shared.launch.options import format_fix
 from sentinel_shared.launch.records import LaunchRecord, LaunchResult, LaunchTarget
 
 _OUTCOMES = {LaunchResult.HELD: Outcome.HELD, LaunchResult.FAILED: Outcome.DID_NOT_CLEAR}
@@ -48,7 +48,7 @@ def cases_of(record: LaunchRecord, past: TargetHistory) -> list[Case]:
     met = {failure.name: failure for _, failure in counted_failures(launch, past.book)}
     carried = [one.remedy.failure for one in record.trials if one.remedy.failure in past.sightings]
     avoided = {name: past.latest(name).failure for name in carried if name not in met}
-    failures = list((avoided | met).values())[:CASES_OF_A_BOOT] if launch.target.artifact else []
+    failures = list((avoided | met).values())[:CASES_PER_LAUNCH] if launch.target.artifact else []
     signals = tuple(Signal(LAUNCH_PREFIX + one.name, title_of(one, past.book)) for one in failures)
     context, traits = context_of(launch.target), {"gpus": str(launch.topology.gpus)}
     return [
@@ -61,7 +61,7 @@ def cases_of(record: LaunchRecord, past: TargetHistory) -> list[Case]:
             record.node,
             record.at,
             tuple(
-                FixTried(spelt(one.remedy.fix), _OUTCOMES.get(one.result, Outcome.UNKNOWN), one.seconds)
+                FixTried(format_fix(one.remedy.fix), _OUTCOMES.get(one.result, Outcome.UNKNOWN), one.seconds)
                 for one in record.trials
                 if one.remedy.failure == failure.name
             ),

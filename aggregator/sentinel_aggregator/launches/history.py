@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec import Struct
 
 from sentinel_shared.launch.kinds import corrections_of, effects_of, is_transient, rule_of
-from sentinel_shared.launch.options import LAYOUT, is_plain, read_fix, spelt
+from sentinel_shared.launch.options import LAYOUT, format_fix, is_plain, read_fix
 from sentinel_shared.launch.records import (
     Launch,
     LaunchAttempt,
@@ -73,7 +73,7 @@ class TargetHistory:
         """Every fix that has been tried for this failure, and every fix that its rule suggests."""
         if name not in self._fixes:
             ruled = [
-                spelt(one.fix)
+                format_fix(one.fix)
                 for one in corrections_of(self.latest(name).failure, self.book)
                 if is_plain(one.fix)
             ]
@@ -113,7 +113,7 @@ class TargetHistory:
             if attempt.ready:
                 self._ready[given].append((record.id, attempt))
         for trial in record.trials:
-            self.trials[trial.remedy.failure][spelt(trial.remedy.fix)].append((record, trial))
+            self.trials[trial.remedy.failure][format_fix(trial.remedy.fix)].append((record, trial))
             self.had[trial.remedy.failure].add(record.id)
 
 

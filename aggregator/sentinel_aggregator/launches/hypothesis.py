@@ -14,7 +14,7 @@ from sentinel_aggregator.synthesis.evidence import Fact
 from sentinel_aggregator.synthesis.masking import Mask
 from sentinel_aggregator.synthesis.provider import Reply
 from sentinel_shared.knowledge import spoken_context
-from sentinel_shared.launch.options import SETTABLE, decided, objection, spelt
+from sentinel_shared.launch.options import SETTABLE, decided, format_fix, objection
 from sentinel_shared.launch.questions import MAX_EXCERPT, Suggestion, UnknownFailure
 from sentinel_shared.launch.records import LaunchRemedy
 from sentinel_shared.vocabulary import Source
@@ -38,13 +38,14 @@ def question(
     free = {name: pattern for name, pattern in SETTABLE.items() if not decided(name, unknown.options)}
     quoted = [
         f"Error: {unknown.failure.message}",
-        f"Launched {spoken_context(context_of(unknown.target))}. Options: {spelt(unknown.options) or 'none'}",
+        f"Launched {spoken_context(context_of(unknown.target))}. "
+        f"Options: {format_fix(unknown.options) or 'none'}",
         *([f"Tried before, without a cure: {'; '.join(tried)}"] if tried else []),
         *(f"Frame {one.place}: {one.source or 'its source was not read'}" for one in unknown.excerpts),
     ]
     system = _INSTRUCTIONS + "\n".join(f"{name} {pattern}".strip() for name, pattern in free.items())
     schema = partial(contract.schema_of, _Form, "option", [*free, _NONE])
-    return prompt.numbered(
+    return prompt.build_question(
         system, [Fact(text, None) for text in quoted], schema, mask, model, MAX_EXCERPT + 300
     )
 
@@ -70,11 +71,11 @@ def judge(
         return Suggestion(f"The model knows no option that would help. It says: {cause} [model]")
     if why := objection(fix, unknown.options):
         return _rejected(why)
-    if fix.items() <= unknown.options.items() or spelt(fix) in tried:
-        return _rejected(f"{spelt(fix)} has been tried")
+    if fix.items() <= unknown.options.items() or format_fix(fix) in tried:
+        return _rejected(f"{format_fix(fix)} has been tried")
     if form.confidence < gate:
         doubt = f"its confidence of {form.confidence:.2f} is under {gate:.2f}"
-        return Suggestion(f"The model leans to {spelt(fix)}, but {doubt}.")
+        return Suggestion(f"The model leans to {format_fix(fix)}, but {doubt}.")
     return Suggestion(
         f"{cause} [model; confidence {form.confidence:.2f}]",
         LaunchRemedy(unknown.failure.name, fix, Source.MODEL),

@@ -12,13 +12,13 @@ from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.knowledge import rates
 from sentinel_aggregator.knowledge.candidates import name_of
 from sentinel_aggregator.knowledge.questions import Subject
-from sentinel_aggregator.launches import logbook, memory
+from sentinel_aggregator.launches import launch_store, memory
 from sentinel_aggregator.launches.cases import context_of
 from sentinel_aggregator.launches.history import TargetHistory, counted_failures, is_same
 from sentinel_aggregator.store import tables
 from sentinel_shared.knowledge import LAUNCH_PREFIX, Candidate, CandidateState
 from sentinel_shared.launch.kinds import Advised, corrections_of, effects_of, rule_of, title_of
-from sentinel_shared.launch.options import decided, objection, spelt
+from sentinel_shared.launch.options import decided, format_fix, objection
 from sentinel_shared.launch.questions import Beside, Elsewhere, KnownFailure, KnownFix, Preflight, Question
 from sentinel_shared.launch.records import (
     MAX_FIXES,
@@ -40,7 +40,7 @@ def preflight(
 ) -> Preflight:
     """`user` is None for an API caller, who may omit parts of the target or give partial names."""
     store, book, target = core.store, core.rules.book, asked.target
-    records = logbook.history(store, origin, target) if target.artifact else []
+    records = launch_store.history(store, origin, target) if target.artifact else []
     here = {record.id: record for record in records if user and is_same(target, record.launch.target)}
     # A launch with an unknown GPU or engine is shown the known failures, but gets no fixes to apply.
     plans = bool(here) or not user
@@ -51,7 +51,7 @@ def preflight(
     applied = advisor.follow(lambda one: not one.withheld) if plans else {}
     expected = [*chain, *(name for name in applied if name not in chain)]
     rest = sorted(advisor.listed.keys() - expected, key=list(advisor.listed).index)
-    others = [record for record in records if record.id not in here] + logbook.relatives(
+    others = [record for record in records if record.id not in here] + launch_store.relatives(
         store, origin, target
     )
     execution = {"artifact": target.artifact, "layout": Topology.of(asked.options).layout} | asked.execution
@@ -65,7 +65,7 @@ def preflight(
         [one for one in _elsewhere(target, others, book) if one.name not in advisor.listed][:MAX_LISTED],
         [fix for fix in chain.values() if fix],
         [LaunchRemedy(name, fix, Source.GRAPH) for name, fix in applied.items() if fix][: MAX_FIXES - 1],
-        asked.provider if logbook.is_down(store, origin, asked.provider, book) else None,
+        asked.provider if launch_store.is_down(store, origin, asked.provider, book) else None,
         memory.look_up(execution, records if asked.execution else list(here.values()) or records),
     )
 
@@ -123,8 +123,8 @@ class _FixAdvisor:
     def _fixes(self, name: str) -> list[KnownFix]:
         """Sorted by success rate, and then in the rule's own order."""
         ruled = corrections_of(self._past.latest(name).failure, self._past.book)
-        advised = {spelt(one.fix): one for one in ruled}
-        fixes = [self._fix(name, fix, advised.get(spelt(fix))) for fix in self._past.fixes(name)]
+        advised = {format_fix(one.fix): one for one in ruled}
+        fixes = [self._fix(name, fix, advised.get(format_fix(fix))) for fix in self._past.fixes(name)]
         fixes = sorted(fixes, key=lambda one: (-one.rate.low, -one.rate.high))[:MAX_LISTED]
         untried = rates.rate(0, 0)
         # The rule's general advice is shown only until a fix is known to work.
@@ -133,7 +133,7 @@ class _FixAdvisor:
         return fixes + [KnownFix({}, Source.RULE, text, untried, withheld="it is advice") for text in words]
 
     def _fix(self, name: str, fix: dict[str, str], ruled: Advised | None) -> KnownFix:
-        trials = self._past.trials[name].get(spelt(fix), [])
+        trials = self._past.trials[name].get(format_fix(fix), [])
         results = Counter(trial.result for _, trial in trials)
         held = [(record, trial) for record, trial in trials if trial.result is LaunchResult.HELD]
         known = KnownFix(
@@ -165,7 +165,9 @@ class _FixAdvisor:
         return f"it has held for {whom}, and it takes {needed}, or an accepted rule, to apply it for all"
 
     def _is_accepted(self, name: str, fix: dict[str, str], proof: LaunchRecord) -> bool:
-        subject = Subject(proof.origin, LAUNCH_PREFIX + name, context_of(proof.launch.target), spelt(fix))
+        subject = Subject(
+            proof.origin, LAUNCH_PREFIX + name, context_of(proof.launch.target), format_fix(fix)
+        )
         rule = self._core.store.record(tables.candidates, Candidate, name_of(subject))
         return rule is not None and rule.state is CandidateState.ACCEPTED
 

@@ -8,13 +8,13 @@ from sqlalchemy.exc import SQLAlchemyError
 from sentinel_aggregator.auth.enrolment import Key
 from sentinel_aggregator.config.knowledge import Knowledge
 from sentinel_aggregator.ingest.access import CoreReader
-from sentinel_aggregator.launches import logbook
+from sentinel_aggregator.launches import launch_store
 from sentinel_aggregator.launches.preflight import preflight
 from sentinel_aggregator.launches.unknown_failures import UnknownFailures
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Unwritable
 from sentinel_shared import wire
-from sentinel_shared.allowance import Allowance
+from sentinel_shared.allowance import RateLimiter
 from sentinel_shared.errors import Refusal
 from sentinel_shared.launch.questions import Message, Question
 from sentinel_shared.launch.records import Launch
@@ -33,13 +33,13 @@ class LaunchRequests:
 
     def __init__(self, core: CoreReader, settings: Knowledge, unknown_failures: UnknownFailures) -> None:
         self._core, self._settings, self._unknown_failures = core, settings, unknown_failures
-        self._allowance: Allowance[str] = Allowance(RATE, BURST)
+        self._allowance: RateLimiter[str] = RateLimiter(RATE, BURST)
 
     def receive(self, sender: str, data: bytes, now: float) -> bytes:
         """Returns the encoded reply. An ack with `bad` set tells the agent not to send the request again."""
         core, request_id = self._core, 0
         try:
-            request = wire.decode_errand(data)
+            request = wire.decode_launch_request(data)
             request_id = request.request
             answer = self._answer(self._admit(sender, len(data), now), request, now)
         except (wire.Unreadable, Refusal) as error:
@@ -62,7 +62,7 @@ class LaunchRequests:
         key = self._core.store.record(tables.keys, Key, sender)
         if key is None or key.revoked or key.importer:
             raise Refusal("only an enrolled node's key may send launch requests")
-        if not self._allowance.spend(key.name, wire.errand_cost(size), now):
+        if not self._allowance.spend(key.name, wire.launch_request_cost(size), now):
             raise Refusal("this node has launched too often; try again in a minute")
         return key
 
@@ -70,7 +70,7 @@ class LaunchRequests:
         # Masked again here, because an older launcher recognises fewer kinds of secrets.
         message, origin = masked(_MESSAGES.decode(request.body)), key.origins[0]
         if isinstance(message, Launch):
-            logbook.save(self._core, key, request.user, message, now)
+            launch_store.save(self._core, key, request.user, message, now)
             return None
         if isinstance(message, Question):
             return preflight(self._core, self._settings, origin, message, request.user)

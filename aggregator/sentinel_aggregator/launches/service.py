@@ -9,10 +9,10 @@ from queue import Empty, Full, Queue
 from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.ingest.listener import Listener
-from sentinel_aggregator.knowledge.service import rest_in_a_storm
+from sentinel_aggregator.knowledge.service import pause_during_storm
 from sentinel_aggregator.launches.requests import LaunchRequests
 from sentinel_aggregator.launches.unknown_failures import UnknownFailures
-from sentinel_aggregator.synthesis.service import Aside
+from sentinel_aggregator.synthesis.service import BackgroundWork
 from sentinel_shared import wire
 
 MAX_QUEUED = 256
@@ -25,7 +25,7 @@ _BUSY = wire.encode(wire.Refused(reason="the aggregator is too busy for launches
 
 
 @contextmanager
-def running(core: CoreWriter, settings: AggregatorSettings, listener: Listener) -> Iterator[Aside]:
+def running(core: CoreWriter, settings: AggregatorSettings, listener: Listener) -> Iterator[BackgroundWork]:
     """Starts the thread, and yields the task that the model's thread must run for launches."""
     unknown_failures = UnknownFailures(core, settings.model, core.now)
     requests = LaunchRequests(core, settings.knowledge, unknown_failures)
@@ -35,7 +35,7 @@ def running(core: CoreWriter, settings: AggregatorSettings, listener: Listener) 
     def take(sender: str, data: bytes, reply: Callable[[bytes], None]) -> None:
         try:
             # An oversized request is truncated to bound memory, and is then refused as malformed.
-            queue.put_nowait((time.monotonic(), sender, data[: wire.MAX_ERRAND + 1024], reply))
+            queue.put_nowait((time.monotonic(), sender, data[: wire.MAX_LAUNCH_REQUEST + 1024], reply))
         except Full:
             core.counts["refused errand"] += 1
             reply(_BUSY)
@@ -47,11 +47,11 @@ def running(core: CoreWriter, settings: AggregatorSettings, listener: Listener) 
                 began = time.thread_time()
                 stale = time.monotonic() - came > _STALE_AFTER
                 reply(_BUSY if stale else requests.receive(sender, data, core.now()))
-                stop.wait(max(_REST * (time.thread_time() - began), rest_in_a_storm(core, began)))
+                stop.wait(max(_REST * (time.thread_time() - began), pause_during_storm(core, began)))
 
     thread = threading.Thread(target=work, name="launches", daemon=True)
     thread.start()
-    listener.errands = take
+    listener.on_launch_request = take
     try:
         yield unknown_failures.work
     finally:

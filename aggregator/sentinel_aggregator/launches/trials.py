@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from sentinel_aggregator.launches.history import TargetHistory, counted_failures
-from sentinel_shared.launch.options import is_plain, spelt
+from sentinel_shared.launch.options import format_fix, is_plain
 from sentinel_shared.launch.records import Launch, LaunchAttempt, LaunchRemedy, LaunchResult, Trial
 from sentinel_shared.vocabulary import Source
 
@@ -23,7 +23,7 @@ def trials_of(launch: Launch, user: str, at: float, past: TargetHistory) -> tupl
         if carrying:
             result = _result(remedy, carrying, past, overrides and remedy in changed)
             trials.setdefault(
-                (remedy.failure, spelt(remedy.fix)), Trial(remedy, result, carrying[-1].seconds)
+                (remedy.failure, format_fix(remedy.fix)), Trial(remedy, result, carrying[-1].seconds)
             )
     return tuple(trials.values())[:MAX_TRIALS]
 

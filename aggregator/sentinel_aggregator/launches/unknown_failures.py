@@ -7,16 +7,16 @@ from msgspec import Struct
 
 from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.ingest.access import CoreWriter
-from sentinel_aggregator.launches import hypothesis, logbook
+from sentinel_aggregator.launches import hypothesis, launch_store
 from sentinel_aggregator.launches.history import TargetHistory
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import pack
 from sentinel_aggregator.synthesis.consultation import ModelCall
 from sentinel_aggregator.synthesis.masking import mask_for
 from sentinel_aggregator.synthesis.prompt import ModelQuestion
-from sentinel_shared.allowance import Allowance
+from sentinel_shared.allowance import RateLimiter
 from sentinel_shared.errors import Refusal
-from sentinel_shared.launch.options import spelt
+from sentinel_shared.launch.options import format_fix
 from sentinel_shared.launch.questions import Hypothesis, Suggestion, UnknownFailure
 from sentinel_shared.launch.records import LaunchResult
 from sentinel_shared.vocabulary import Origin
@@ -42,7 +42,7 @@ class UnknownFailures:
     def __init__(self, core: CoreWriter, model: Model, clock: Callable[[], float] = time.time) -> None:
         self._core, self._model, self._clock = core, model, clock
         self._waiting: dict[str, _Waiting] = {}
-        self._allowance: Allowance[str] = Allowance(CALLS_A_DAY / 86400, CALLS_A_DAY, remembered=10_000)
+        self._allowance: RateLimiter[str] = RateLimiter(CALLS_A_DAY / 86400, CALLS_A_DAY, remembered=10_000)
 
     def ask(self, origin: Origin, node: str, user: str, unknown: UnknownFailure, now: float) -> Suggestion:
         if not self._model.enabled or origin not in self._model.origins:
@@ -52,7 +52,7 @@ class UnknownFailures:
                 "The model is asked only about a failure that is new, and whose cause was logged."
             )
         # The key includes the user, so that nobody can prepare the hypothesis that another user gets.
-        name = logbook.key_of(origin, user, repr(unknown.target), unknown.failure.name)
+        name = launch_store.key_of(origin, user, repr(unknown.target), unknown.failure.name)
         self._waiting = {key: one for key, one in self._waiting.items() if now - one.asked < _GONE_AFTER}
         waiting = self._waiting.get(name)
         # Read this before the store: the model's thread writes the store first, so no answer is missed.
@@ -127,7 +127,7 @@ class UnknownFailures:
             )
 
     def _again(self, suggestion: Suggestion, origin: Origin, unknown: UnknownFailure) -> Suggestion:
-        if suggestion.remedy and (fix := spelt(suggestion.remedy.fix)) in self._tried(origin, unknown):
+        if suggestion.remedy and (fix := format_fix(suggestion.remedy.fix)) in self._tried(origin, unknown):
             return Suggestion(
                 f"The model's hypothesis, {fix}, was tried without a cure, and is not tried again."
             )
@@ -135,7 +135,7 @@ class UnknownFailures:
 
     def _tried(self, origin: Origin, unknown: UnknownFailure) -> list[str]:
         """The fixes that anyone has tried for this failure and target, except those that always held."""
-        records = logbook.same_target(self._core.store, origin, unknown.target)
+        records = launch_store.same_target(self._core.store, origin, unknown.target)
         past = TargetHistory(records, self._core.rules.book)
         results = {
             fix: {trial.result for _, trial in trials}

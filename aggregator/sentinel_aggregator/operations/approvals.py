@@ -7,12 +7,15 @@ from msgspec.structs import replace
 from sentinel_aggregator.fleet.attempt_log import KIND, log, put
 from sentinel_aggregator.fleet.fleet import Fleet
 from sentinel_aggregator.fleet.view import FleetView
+from sentinel_aggregator.ingest.access import CoreWriter
+from sentinel_aggregator.operations import approvals
+from sentinel_aggregator.queries import attempts
 from sentinel_shared import hostlist
 from sentinel_shared.api import Approving
 from sentinel_shared.durations import utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.incidents import Incident
-from sentinel_shared.repair import Attempt, Stop
+from sentinel_shared.repair import Attempt, Stage, Stop
 from sentinel_shared.vocabulary import Action
 
 _DESCRIBED = 3  # attempts in one refusal
@@ -102,3 +105,13 @@ def _describe(one: Attempt) -> str:
         reasons = " ".join(objection.why for objection in one.objections)
         return f"{subject} has other objections or other commands than those you saw: {reasons}"
     return f"{subject} needs no approval now."
+
+
+def cancel(core: CoreWriter, number: int, by: str, reason: str, now: float) -> Attempt:
+    stored = attempts.attempt(core, number)
+    with core.writing(now) as fleet:
+        one = fleet.ledger.attempts.get(number)
+        if one is None or one.result or one.stage is Stage.PROBATION:
+            raise Refusal(f"attempt {number} has nothing left to do ({(one or stored).status})")
+        approvals.decline(fleet, one, by, reason)
+        return fleet.ledger.attempts[number]

@@ -1,11 +1,14 @@
 """Actions that the graph or a model proposes where no rule decides, and their approval or rejection."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from sentinel_aggregator.fleet.fleet import Fleet
-from sentinel_aggregator.operations import approvals, operations
+from sentinel_aggregator.ingest.access import CoreWriter
+from sentinel_aggregator.operations import approvals, incident_actions, proposals
+from sentinel_aggregator.queries import attempts
 from sentinel_shared.api import Approving, Rejecting
 from sentinel_shared.approvals import proposal_name
 from sentinel_shared.durations import utc
@@ -108,7 +111,7 @@ def _confirm(fleet: Fleet, incident: Incident, by: str, proposal: Proposal, note
     before = incident.judgement
     drain = before.drain or proposal.action in _DRAINS
     if not drain:
-        operations.acknowledge(fleet, incident, by)
+        incident_actions.acknowledge(fleet, incident, by)
     elif incident.state is IncidentState.ACKNOWLEDGED:
         fleet.put_incident(replace(incident, state=IncidentState.OPEN))
     verdict = Judgement(proposal.action, drain, before.blame, proposal.confidence, Source.HUMAN, APPROVED)
@@ -119,3 +122,9 @@ def _confirm(fleet: Fleet, incident: Incident, by: str, proposal: Proposal, note
     if incident.kind is Kind.NODE:
         lead = fleet.members[incident.id][incident.node, incident.finding]
         fleet.put_member(replace(lead, judgement=verdict, raised=Statement(text, Source.HUMAN, APPROVED)))
+
+
+def approve_and_commit(core: CoreWriter, number: int, by: str, asked: Approving, now: float) -> Incident:
+    """Also reads the stored attempts, so that a repeated approval is recognised however late it comes."""
+    past = attempts.stored(core, number)
+    return incident_actions.change(core, number, partial(proposals.approve, past=past), by, asked, now)

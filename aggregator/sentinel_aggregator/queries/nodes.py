@@ -19,7 +19,7 @@ from sentinel_shared.api import GpuDetail, NodeDetail, NodeRow, Page, Rack
 from sentinel_shared.heartbeat import SourceState
 from sentinel_shared.incidents import Change
 from sentinel_shared.nodes import NodeRecord, NodeState
-from sentinel_shared.vocabulary import PASSING, Blame, Origin
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR, Blame, Origin
 
 MAX_DRAWN = 1024  # nodes that the map draws one by one
 
@@ -51,7 +51,7 @@ def row(fleet: FleetView, node: NodeRecord) -> NodeRow:
     unresolved = [
         one
         for one in fleet.open_on(node.origin, node.name)
-        if one.judgement.action not in PASSING or one.judgement.blame is Blame.HARDWARE
+        if one.judgement.action not in NEEDS_NO_REPAIR or one.judgement.blame is Blame.HARDWARE
     ]
     worst = max(unresolved, key=lambda one: one.judgement.gravity, default=None)
     why = [

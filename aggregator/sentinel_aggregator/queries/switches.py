@@ -32,7 +32,7 @@ def automation_history(core: CoreReader, policies: Mapping[str, Cluster], now: f
 def _counted(fleet: FleetView, policies: Mapping[str, Cluster]) -> Iterator[Drain]:
     """Yields the drains that counted towards each tripped breaker, however long ago it tripped."""
     for one in fleet.ledger.attempts.values():
-        breaker, drain = fleet.ledger.breaker(one.origin, one.cluster), one.deed(Stage.DRAIN)
+        breaker, drain = fleet.ledger.breaker(one.origin, one.cluster), one.step(Stage.DRAIN)
         if drain and breaker.tripped and (tripped := breaker.tripped.at):
             span = seconds(policies.get(one.cluster, Cluster()).limits.drains_within)
             if max(tripped - span, breaker.reset) <= drain.began <= tripped:

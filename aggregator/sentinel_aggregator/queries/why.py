@@ -24,7 +24,7 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Window
 from sentinel_shared.incidents import Change, FleetFinding, Suspect
 from sentinel_shared.nodes import NodeRecord
-from sentinel_shared.vocabulary import PASSING, Blame, Origin
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR, Blame, Origin
 from sentinel_shared.why import Run, Sighting, Whose, Why, conclude
 
 MAX_RUNS = 20
@@ -161,7 +161,7 @@ def _sightings(core: CoreReader, job: str, members: list[FleetFinding], start: f
         if job in jobs:
             yield replace(sighting, whose=Whose.THIS_JOB)
         elif member.at < start or whole_node:
-            if member.judgement.action not in PASSING or sighting.last >= start:
+            if member.judgement.action not in NEEDS_NO_REPAIR or sighting.last >= start:
                 yield sighting
         else:
             yield replace(sighting, whose=Whose.OTHER_JOBS) if member.jobs else sighting
@@ -195,7 +195,7 @@ def _suspects(
         ]
     for member in (one.member for one in sightings if one.whose is not Whose.OTHER_JOBS and not one.workload):
         verdict = member.judgement
-        in_doubt = verdict.action not in PASSING and verdict.blame is not Blame.APPLICATION
+        in_doubt = verdict.action not in NEEDS_NO_REPAIR and verdict.blame is not Blame.APPLICATION
         if in_doubt or (member.failure_class in LINK_CLASSES and member.at >= start):
             found.append((member.at, member.node, f"it had a fault ({member.title})"))
     first: dict[str, Suspect] = {}

@@ -70,7 +70,7 @@ def not_rebooting(here: Situation) -> Blocked | None:
 def heard_since_repair(here: Situation) -> Blocked | None:
     """Only a heartbeat that arrived after the last repair or test counts as evidence."""
     attempt, closing, grace = here.attempt, here.own and here.own.closing, seconds(here.policy.waits.node)
-    steps = (attempt.repaired, attempt.deed(Stage.DIAGNOSE))
+    steps = (attempt.repaired, attempt.step(Stage.DIAGNOSE))
     done = [*(one.ended or 0 for one in steps if one), closing.at if closing and closing.by else 0]
     if (here.node.heard or 0) < max(done):
         return Blocked(Hold.NOT_BACK, "The node has not been heard since its repair.", grace)
@@ -115,13 +115,13 @@ def untested_since(here: Situation) -> float | None:
     while first.follows in earlier:
         first = earlier[first.follows]
     moments = [here.node.swapped or 0, *(one.at for one in here.faults if one.failure_class == FAILED_TEST)]
-    returns = (one.began for attempt in here.earlier if (one := attempt.deed(Stage.RETURN)))
+    returns = (one.began for attempt in here.earlier if (one := attempt.step(Stage.RETURN)))
     began = max(returns, default=here.now - seconds(REMEMBERED)) if first.adopted else first.proposed
     return max(moments) if max(moments) > began else None
 
 
 def diagnostics_since(here: Situation, moment: float) -> StepRecord | None:
-    test = here.attempt.deed(Stage.DIAGNOSE)
+    test = here.attempt.step(Stage.DIAGNOSE)
     return test if test and test.began >= moment else None
 
 

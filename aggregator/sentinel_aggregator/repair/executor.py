@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.knowledge.base import KnowledgeBase
-from sentinel_aggregator.knowledge.casebook import story_of
+from sentinel_aggregator.knowledge.casebook import history_of
 from sentinel_aggregator.knowledge.link import GraphUnavailable
 from sentinel_aggregator.repair.cluster_backend import ClusterBackend
 from sentinel_aggregator.repair.commands import CommandResult
@@ -53,11 +53,11 @@ class Executor:
             return replace(seen, graph=self._graph_objection(backend, attempt), node_state=None, jobs=None)
         if ask is Ask.JOBS:
             seen = replace(seen, jobs=backend.call(lambda scheduler: scheduler.jobs(node)))
-        return replace(seen, node_state=backend.call(lambda scheduler: scheduler.standing(node)))
+        return replace(seen, node_state=backend.call(lambda scheduler: scheduler.node_state(node)))
 
     def _graph_objection(self, backend: ClusterBackend, attempt: Attempt) -> Blocked | bool:
         try:
-            base, story = self._base(), story_of(self._core, attempt.incident, self._clock())
+            base, story = self._base(), history_of(self._core, attempt.incident, self._clock())
             if not (base and story and base.adviser(story)[0].fails_here(attempt.action)):
                 return True
         except GraphUnavailable as error:

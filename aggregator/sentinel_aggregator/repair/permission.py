@@ -115,7 +115,7 @@ def within_rate(here: Situation) -> Trip | None:
 def first_time(here: Situation) -> Blocked | None:
     attempt = here.attempt
     for one in here.earlier:
-        rebooted = here.step is Stage.REBOOT and one.boot == attempt.boot and one.deed(Stage.REBOOT)
+        rebooted = here.step is Stage.REBOOT and one.boot == attempt.boot and one.step(Stage.REBOOT)
         if rebooted or (one.key == attempt.key and one.repaired):
             return Blocked(
                 Hold.ONCE_ONLY, f"Attempt {one.id} did that in this boot, and it is never done twice."

@@ -56,7 +56,7 @@ def propose(
     key = f"{lead.origin} {lead.node} {node.boot} {lead.finding} {verdict.action}"
     same = after and after.finding == lead.finding
     # Evidence is collected only before the first repair, because a repair clears the signs of the fault.
-    reported = after and same and (after.deed(Stage.EVIDENCE) or Stage.EVIDENCE not in after.plan)
+    reported = after and same and (after.step(Stage.EVIDENCE) or Stage.EVIDENCE not in after.plan)
     evidence = [Stage.EVIDENCE] if policy.commands.evidence and not reported else []
     repair = _REPAIRS.get(verdict.action, (Stage.TICKET,) if policy.commands.ticket else ())
     gpus = node.heartbeat.gpus if node.heartbeat else ()
@@ -134,7 +134,7 @@ def begin(here: Situation, fleet: Fleet, move: Begin, address: str) -> Attempt:
     """Always writes, because a successful commit proves that this aggregator still holds the lease."""
     attempt, step = here.attempt, StepRecord(move.stage, here.now, move.text)
     if move.stage in _AT_ONCE:
-        if attempt.deed(move.stage):
+        if attempt.step(move.stage):
             return put(fleet, attempt)
         log(fleet, attempt, move.text)
         return put(fleet, replace(attempt, deeds=(*attempt.deeds, replace(step, ended=here.now, ok=True))))

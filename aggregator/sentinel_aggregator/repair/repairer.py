@@ -127,7 +127,7 @@ class Repairer:
                 del self._due[name]
         return taken
 
-    def sift(self, names: list[NodeId]) -> list[tuple[NodeId, Scope]]:
+    def advance_all(self, names: list[NodeId]) -> list[tuple[NodeId, Scope]]:
         """Makes, in one commit, every move that needs no external call. Returns the nodes that need one."""
         visits = []
         with self._writing() as fleet:

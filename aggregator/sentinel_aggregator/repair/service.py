@@ -61,7 +61,7 @@ class RepairService:
             names = self.repairer.take(_BATCH, self._visited.copy())
             if names:
                 with self._contained(names):
-                    for name, scope in self.repairer.sift(names):
+                    for name, scope in self.repairer.advance_all(names):
                         self._visited.add(name)
                         self.pools[scope].submit(self._visit, name, scope)
             if len(names) == _BATCH:

@@ -77,7 +77,7 @@ def _still_wanted(here: Situation) -> Move | None:
 
 def _awaits_boot(here: Situation) -> bool:
     """Whether a requested reboot may still happen. The wait ends once it is overdue and the fault is gone."""
-    attempt, issued = here.attempt, here.attempt.deed(Stage.REBOOT)
+    attempt, issued = here.attempt, here.attempt.step(Stage.REBOOT)
     if attempt.stage is not Stage.REBOOT or not issued or here.node.boot != attempt.boot:
         return False
     return bool(here.fault) or here.now - issued.began < seconds(here.policy.waits.node)
@@ -105,11 +105,11 @@ def _optional(here: Situation) -> Move:
     """Collects evidence or opens a ticket. A failure of either must not block the repair."""
     stage, commands = here.attempt.stage, here.policy.commands
     command = commands.evidence if stage is Stage.EVIDENCE else commands.ticket
-    return Proceed() if here.attempt.deed(stage) or not command else gate.begin(here, stage)
+    return Proceed() if here.attempt.step(stage) or not command else gate.begin(here, stage)
 
 
 def _reset(here: Situation) -> Move:
-    done = here.attempt.deed(Stage.RESET)
+    done = here.attempt.step(Stage.RESET)
     if not done:
         return gate.begin(here, Stage.RESET)
     if done.ok is not False:
@@ -118,7 +118,7 @@ def _reset(here: Situation) -> Move:
 
 
 def _reboot(here: Situation) -> Move:
-    done = here.attempt.deed(Stage.REBOOT)
+    done = here.attempt.step(Stage.REBOOT)
     if not done:
         return gate.begin(here, Stage.REBOOT)
     if here.node.boot != here.attempt.boot:
@@ -136,7 +136,7 @@ def _reboot(here: Situation) -> Move:
 def _diagnose(here: Situation) -> Move:
     if here.attempt.action is not Action.RUN_DIAGNOSTICS:
         return Proceed(Stage.VERIFY)
-    done = here.attempt.deed(Stage.DIAGNOSE)
+    done = here.attempt.step(Stage.DIAGNOSE)
     if not done:
         return gate.begin(here, Stage.DIAGNOSE)
     if done.ok:
@@ -147,14 +147,14 @@ def _diagnose(here: Situation) -> Move:
 def _verify(here: Situation) -> Move:
     attempt, waits = here.attempt, here.policy.waits
     if not here.lead:
-        test = attempt.deed(Stage.DIAGNOSE)
+        test = attempt.step(Stage.DIAGNOSE)
         if test and test.convicts and test.began > (checks.untested_since(here) or 0):
             return DiagnosticsFailed(test)
         return gate.begin(here, Stage.DIAGNOSE if _needs_test(here) else Stage.RETURN)
     if attempt.action not in LADDER:
         why = f"{attempt.action} needs a person. Once the fault has ended, the node is checked and returned."
         return Blocked(Hold.HANDS_ON, why)
-    done, tested = attempt.repaired, attempt.deed(Stage.DIAGNOSE)
+    done, tested = attempt.repaired, attempt.step(Stage.DIAGNOSE)
     diagnosing = attempt.action is Action.RUN_DIAGNOSTICS
     if not done or (diagnosing and not (tested and tested.ok)):
         # The fault had ended, and has come back.
@@ -202,6 +202,9 @@ def _probation(here: Situation) -> Move:
             AttemptResult.RELAPSED, f"It failed again {spoken(again.at - since)} later: {again.title}."
         )
     if incident and incident.state is IncidentState.RELAPSED:
+        if incident.node_count > 1:
+            text = f"Another node of incident {incident.id} failed again, so this repair was not judged."
+            return Finish(AttemptResult.SUPERSEDED, text)
         return Finish(AttemptResult.RELAPSED, f"Incident {incident.id} relapsed during its probation.")
     if incident and incident.state is not IncidentState.RESOLVED:
         return Rest()

@@ -56,7 +56,7 @@ class KubernetesScheduler:
             raise Refusal(f"{job[:80]!r} is not a pod; give NAMESPACE/NAME, or its UID")
         return [self._job_run(pod) for pod in pods]
 
-    def standing(self, node: str) -> SchedulerState:
+    def node_state(self, node: str) -> SchedulerState:
         return _state_of(self._node(node))
 
     def out(self) -> dict[str, str]:

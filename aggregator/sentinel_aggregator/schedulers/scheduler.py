@@ -52,7 +52,7 @@ class Scheduler(Protocol):
         Any other text raises `Refusal`.
         """
 
-    def standing(self, node: str) -> SchedulerState: ...
+    def node_state(self, node: str) -> SchedulerState: ...
 
     def out(self) -> dict[str, str]:
         """Returns every node that is out of service, with its reason."""

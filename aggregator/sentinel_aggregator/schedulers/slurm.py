@@ -80,7 +80,7 @@ class SlurmScheduler:
         earlier = [one for one in past if one.job not in starts or (one.end and one.start != starts[one.job])]
         return sorted(earlier + present, key=lambda one: one.start or math.inf)
 
-    def standing(self, node: str) -> SchedulerState:
+    def node_state(self, node: str) -> SchedulerState:
         name = self._names.theirs(node)
         # A reason may hold the separator, so it comes last.
         for line in self._run(
@@ -103,11 +103,11 @@ class SlurmScheduler:
 
     def drain(self, node: str, reason: str) -> None:
         # Check first, because a drain silently overwrites the reason and Slurm has no compare-and-set.
-        if not self.standing(node).out:
+        if not self.node_state(node).out:
             self._update(node, "State=DRAIN", f"Reason={reason}")
 
     def reclaim(self, node: str, was: str, reason: str) -> None:
-        node_state = self.standing(node)
+        node_state = self.node_state(node)
         if node_state.out and node_state.reason == was:
             self._update(node, "State=FAIL" if node_state.rebooting else "State=DRAIN", f"Reason={reason}")
 
@@ -115,7 +115,7 @@ class SlurmScheduler:
         """Slurm can only kill a job, so jobs run to their end."""
 
     def reboot(self, node: str) -> None:
-        node_state = self.standing(node)
+        node_state = self.node_state(node)
         if not node_state.out:
             raise Unreachable(f"{node} has just been resumed, so it was not rebooted")
         # When a reboot outlasts ResumeTimeout, Slurm 22.05 and 23.02 clear DRAIN. They leave FAIL, which
@@ -125,7 +125,7 @@ class SlurmScheduler:
         self._run("scontrol", "reboot", self._names.theirs(node))
 
     def resume(self, node: str, reason: str) -> None:
-        node_state = self.standing(node)
+        node_state = self.node_state(node)
         if node_state.out and node_state.reason == reason:
             self._update(node, "State=RESUME")
 

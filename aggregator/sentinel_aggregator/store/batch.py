@@ -10,7 +10,7 @@ from sentinel_aggregator.store.database import Store, pack, upsert
 from sentinel_shared.incidents import Change, FleetFinding, Incident
 from sentinel_shared.nodes import Maintenance, NodeRecord
 from sentinel_shared.repair import Attempt
-from sentinel_shared.vocabulary import PASSING
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR
 
 _SUPERSEDE = update(tables.windows).where(tables.windows.c.id == bindparam("window"))
 _EXPIRED_AT_ONCE = 5000
@@ -79,7 +79,7 @@ def expire_windows(store: Store, before: float) -> bool:
 
 
 def _finding_row(key: str, member: FleetFinding) -> dict[str, object]:
-    fault_at = None if member.judgement.action in PASSING else member.at
+    fault_at = None if member.judgement.action in NEEDS_NO_REPAIR else member.at
     return {"key": key, "incident": member.incident, "fault_at": fault_at, "record": pack(member)}
 
 

@@ -41,7 +41,7 @@ class ModelCall(Struct, frozen=True):
     retry_after: float = 0.0
 
 
-class Consultant:
+class ModelClient:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._provider, self._key = loading.load(model)

@@ -57,10 +57,10 @@ def estimate_tokens(text: str) -> int:
 
 def for_incident(facts: Sequence[Fact], actions: Sequence[Action], mask: Mask, model: Model) -> ModelQuestion:
     system = _INSTRUCTIONS + "\n".join(f"{action}: {_MEANINGS[action]}" for action in actions)
-    return numbered(system, facts, lambda ids: contract.schema(actions, ids), mask, model)
+    return build_question(system, facts, lambda ids: contract.schema(actions, ids), mask, model)
 
 
-def numbered(
+def build_question(
     system: str,
     facts: Sequence[Fact],
     schema: Callable[[list[str]], dict[str, Any]],

@@ -11,7 +11,7 @@ from sentinel_aggregator.queries.incidents import urgency
 from sentinel_shared.backoff import Backoff
 from sentinel_shared.durations import seconds
 from sentinel_shared.incidents import ACTIVE, Incident
-from sentinel_shared.vocabulary import PASSING, Action, Origin
+from sentinel_shared.vocabulary import NEEDS_NO_REPAIR, Action, Origin
 
 # The pause after a failed call doubles from `again_after` up to this multiple of it.
 _LONGEST_PAUSE = 64
@@ -64,7 +64,7 @@ def is_due(current: str, last: LastCall | None, model: Model, now: float) -> boo
 
 def is_minor(incident: Incident) -> bool:
     """Minor incidents get half of the day's budget at most, so that a noisy job cannot starve real faults."""
-    return incident.origin is not Origin.LIVE or incident.judgement.action in PASSING
+    return incident.origin is not Origin.LIVE or incident.judgement.action in NEEDS_NO_REPAIR
 
 
 def order(incident: Incident) -> tuple[object, ...]:

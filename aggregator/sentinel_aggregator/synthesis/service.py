@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _IDLE, _AFTER_FAILURE = 0.5, 10.0
 
 # Lower-priority work for the model, run only while no incident waits. It returns True if it did any.
-Aside = Callable[[Callable[[ModelQuestion], ModelCall]], bool]
+BackgroundWork = Callable[[Callable[[ModelQuestion], ModelCall]], bool]
 
 
 def check(model: Model) -> None:
@@ -35,7 +35,10 @@ def check(model: Model) -> None:
 
 @contextmanager
 def running(
-    core: CoreWriter, settings: AggregatorSettings, base: KnowledgeBase, aside: Aside = lambda _: False
+    core: CoreWriter,
+    settings: AggregatorSettings,
+    base: KnowledgeBase,
+    aside: BackgroundWork = lambda _: False,
 ) -> Iterator[None]:
     stop = threading.Event()
     if settings.model.enabled:
@@ -49,7 +52,9 @@ def running(
         stop.set()
 
 
-def _work(core: CoreWriter, model: Model, base: KnowledgeBase, aside: Aside, stop: threading.Event) -> None:
+def _work(
+    core: CoreWriter, model: Model, base: KnowledgeBase, aside: BackgroundWork, stop: threading.Event
+) -> None:
     """The provider is created on this thread, so that a slow or broken one cannot delay the start."""
     worker, last = None, ""
     while not stop.is_set():

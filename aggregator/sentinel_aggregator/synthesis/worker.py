@@ -21,7 +21,7 @@ from sentinel_aggregator.operations import proposals
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import pack
 from sentinel_aggregator.synthesis import context, contract, evidence, selection
-from sentinel_aggregator.synthesis.consultation import Consultant, ModelCall
+from sentinel_aggregator.synthesis.consultation import ModelCall, ModelClient
 from sentinel_aggregator.synthesis.limits import ERRORS_TO_OPEN, MAX_PAUSE, Spending
 from sentinel_aggregator.synthesis.prompt import ModelQuestion
 from sentinel_aggregator.synthesis.queries import PART
@@ -49,7 +49,7 @@ class Worker:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._core, self._model, self._base, self._clock = core, model, base, clock
-        self._consultant = Consultant(model)
+        self._consultant = ModelClient(model)
         pause = seconds(model.again_after)
         self._breaker = CircuitBreaker(ERRORS_TO_OPEN, Backoff(pause, pause))
         self._queue: list[Incident] = []

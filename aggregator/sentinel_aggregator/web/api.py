@@ -12,7 +12,7 @@ from litestar.status_codes import HTTP_200_OK
 from msgspec.structs import replace
 
 from sentinel_aggregator.ingest.access import CoreWriter
-from sentinel_aggregator.operations import desk, operations, proposals
+from sentinel_aggregator.operations import incident_actions, node_actions, proposals
 from sentinel_aggregator.queries import incidents, nodes, overview, rma, trends
 from sentinel_aggregator.queries.filters import page
 from sentinel_aggregator.queries.why import why
@@ -60,18 +60,24 @@ class Operation(NamedTuple):
 
 
 OPERATIONS = {
-    "acknowledge": Operation(operations.acknowledge, api.Remark, "note", "Acknowledge it, and stop paging"),
-    "assign": Operation(operations.assign, api.Assignment, "to", "Assign it"),
-    "snooze": Operation(operations.snooze, api.Snooze, None, "Silence it until a time, unless it gets worse"),
-    "note": Operation(operations.add_note, api.Remark, "note", "Add a note to its timeline"),
-    "repair": Operation(operations.start_repair, api.Remark, "note", "Say that its repair has begun"),
-    "resolve": Operation(operations.resolve, api.Resolving, None, "Resolve it, saying what was done"),
+    "acknowledge": Operation(
+        incident_actions.acknowledge, api.Remark, "note", "Acknowledge it, and stop paging"
+    ),
+    "assign": Operation(incident_actions.assign, api.Assignment, "to", "Assign it"),
+    "snooze": Operation(
+        incident_actions.snooze, api.Snooze, None, "Silence it until a time, unless it gets worse"
+    ),
+    "note": Operation(incident_actions.add_note, api.Remark, "note", "Add a note to its timeline"),
+    "repair": Operation(incident_actions.start_repair, api.Remark, "note", "Say that its repair has begun"),
+    "resolve": Operation(incident_actions.resolve, api.Resolving, None, "Resolve it, saying what was done"),
 }
 
 
 def operate(core: CoreWriter, number: int, name: str, by: str, body: object) -> Incident:
     function, _, field, _ = OPERATIONS[name]
-    return desk.change(core, number, function, by, getattr(body, field) if field else body, core.now())
+    return incident_actions.change(
+        core, number, function, by, getattr(body, field) if field else body, core.now()
+    )
 
 
 @read("/fleet", summary="The fleet at a glance")
@@ -113,7 +119,7 @@ def node(core: ReaderDep, visitor: VisitorDep, wanted: FilterDep, name: FromPath
 
 @write("/retirements", summary="Retire nodes, and revoke their keys")
 def retire(core: WriterDep, visitor: VisitorDep, data: JSONBody[api.Retiring]) -> list[str]:
-    return desk.retire(core, visitor.name, data, core.now())
+    return node_actions.retire(core, visitor.name, data, core.now())
 
 
 @read("/gpus/{name:str}", summary="One GPU, by UUID or serial number")
@@ -170,14 +176,14 @@ def _operation_route(name: str) -> HTTPRouteHandler:
 def approve(
     core: WriterDep, visitor: VisitorDep, number: FromPath[int], data: JSONBody[api.Approving]
 ) -> Incident:
-    return desk.approve(core, number, visitor.name, data, core.now())
+    return proposals.approve_and_commit(core, number, visitor.name, data, core.now())
 
 
 @write("/incidents/{number:int}/reject", summary="Say no to an action: to its attempts, or to its proposal")
 def reject(
     core: WriterDep, visitor: VisitorDep, number: FromPath[int], data: JSONBody[api.Rejecting]
 ) -> Incident:
-    return desk.change(core, number, proposals.reject, visitor.name, data, core.now())
+    return incident_actions.change(core, number, proposals.reject, visitor.name, data, core.now())
 
 
 @read("/maintenance", summary="Maintenance that has yet to end")
@@ -188,13 +194,13 @@ def maintenance(core: ReaderDep, wanted: FilterDep) -> api.Page[Maintenance]:
 @write("/maintenance", summary="Plan maintenance")
 def plan(core: WriterDep, visitor: VisitorDep, data: JSONBody[api.Planning]) -> Maintenance:
     with core.writing(core.now()) as fleet:
-        return operations.plan_maintenance(fleet, visitor.name, data)
+        return node_actions.plan_maintenance(fleet, visitor.name, data)
 
 
 @remove("/maintenance/{number:int}", summary="End maintenance now")
 def end(core: WriterDep, visitor: VisitorDep, number: FromPath[int]) -> Maintenance:
     with core.writing(core.now()) as fleet:
-        return operations.end_maintenance(fleet, visitor.name, number)
+        return node_actions.end_maintenance(fleet, visitor.name, number)
 
 
 @read("/why", summary="Whether a Slurm job or a pod failed because of hardware, with the evidence")

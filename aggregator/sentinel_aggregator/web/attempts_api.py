@@ -5,7 +5,7 @@ from litestar.params import FromPath, FromQuery, JSONBody
 from litestar.response import File
 from msgspec.structs import replace
 
-from sentinel_aggregator.operations import desk, reviews
+from sentinel_aggregator.operations import approvals, reviews
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.queries.switches import automation_history
@@ -36,7 +36,7 @@ def attempt(core: ReaderDep, visitor: VisitorDep, number: FromPath[int]) -> Atte
 def cancel(
     core: WriterDep, visitor: VisitorDep, number: FromPath[int], data: JSONBody[api.Declining]
 ) -> Attempt:
-    return desk.cancel(core, number, visitor.name, data.reason, core.now())
+    return approvals.cancel(core, number, visitor.name, data.reason, core.now())
 
 
 @read("/incidents/{number:int}/review", summary="What can be approved, with its commands, jobs and names")

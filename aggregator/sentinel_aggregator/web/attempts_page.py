@@ -6,7 +6,7 @@ from litestar import Response, Router
 from litestar.params import FromPath
 
 from sentinel_aggregator.ingest.access import CoreReader
-from sentinel_aggregator.operations import desk
+from sentinel_aggregator.operations import approvals
 from sentinel_aggregator.queries import attempts
 from sentinel_aggregator.queries.switches import automation_history
 from sentinel_aggregator.web import review_page
@@ -49,7 +49,7 @@ def cancel(
     request: AnyRequest, core: WriterDep, visitor: VisitorDep, number: FromPath[int], typed: FormDep
 ) -> Response[Any]:
     try:
-        desk.cancel(core, number, visitor.name, filled_in(typed, Declining).reason, core.now())
+        approvals.cancel(core, number, visitor.name, filled_in(typed, Declining).reason, core.now())
     except Refusal as error:
         return _attempt_page(request, core, number, status=400, refusal=str(error), typed=typed)
     return see_other(f"/attempts/{number}")

@@ -10,7 +10,7 @@ from litestar.params import FromPath
 from litestar.response import Redirect
 from litestar.status_codes import HTTP_303_SEE_OTHER
 
-from sentinel_aggregator.operations import desk, operations
+from sentinel_aggregator.operations import node_actions
 from sentinel_aggregator.queries.filters import Missing
 from sentinel_aggregator.web import pages
 from sentinel_aggregator.web.access import AnyRequest
@@ -61,7 +61,7 @@ def plan(request: AnyRequest, core: WriterDep, visitor: VisitorDep, typed: FormD
         times = {"start": _moment(typed.get("start")), "origin": typed.get("origin") or None}
         asked = filled_in(typed | times, api.Planning)
         with core.writing(core.now()) as fleet:
-            operations.plan_maintenance(fleet, visitor.name, asked)
+            node_actions.plan_maintenance(fleet, visitor.name, asked)
     except Refusal as error:
         return pages.maintenance_page(request, core, status=400, refusal=str(error), typed=typed)
     return see_other("/maintenance")
@@ -70,14 +70,14 @@ def plan(request: AnyRequest, core: WriterDep, visitor: VisitorDep, typed: FormD
 @submit("/maintenance/{number:int}/end")
 def end(core: WriterDep, visitor: VisitorDep, number: FromPath[int]) -> Response[Any]:
     with core.writing(core.now()) as fleet:
-        operations.end_maintenance(fleet, visitor.name, number)
+        node_actions.end_maintenance(fleet, visitor.name, number)
     return see_other("/maintenance")
 
 
 @submit("/retirements")
 def retire(core: WriterDep, visitor: VisitorDep, typed: FormDep) -> Response[Any]:
     asked = filled_in(typed, api.Retiring)
-    names = desk.retire(core, visitor.name, asked, core.now())
+    names = node_actions.retire(core, visitor.name, asked, core.now())
     return see_other(link("/nodes", names[0], origin=asked.origin))
 
 

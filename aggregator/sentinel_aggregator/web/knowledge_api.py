@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 
 from sentinel_aggregator.knowledge.base import evidence_of
 from sentinel_aggregator.knowledge.link import GraphUnavailable
-from sentinel_aggregator.launches import logbook
+from sentinel_aggregator.launches import launch_store
 from sentinel_aggregator.launches.preflight import preflight
 from sentinel_aggregator.queries.filters import page
 from sentinel_aggregator.store import tables
@@ -111,12 +111,12 @@ def boots(
     core: ReaderDep, settings: SettingsDep, wanted: FilterDep, artifact: FromQuery[str] = ""
 ) -> api.Page[LaunchRecord]:
     origin = evidence_of(wanted.origin)
-    return logbook.listed(core.store, settings.knowledge, origin, artifact, wanted.offset, wanted.limit)
+    return launch_store.listed(core.store, settings.knowledge, origin, artifact, wanted.offset, wanted.limit)
 
 
 @read("/boots/{number:int}", summary="One launch: its attempts, trials, cost and memory")
 def boot(core: ReaderDep, settings: SettingsDep, number: FromPath[int]) -> LaunchRecord:
-    return logbook.one(core.store, settings.knowledge, number)
+    return launch_store.one(core.store, settings.knowledge, number)
 
 
 @read("/hypotheses", summary="Calls to the model about launches, newest first")

@@ -7,7 +7,7 @@ from litestar.params import FromPath, FromQuery
 
 from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_aggregator.ingest.access import CoreReader
-from sentinel_aggregator.operations import desk, proposals, reviews
+from sentinel_aggregator.operations import incident_actions, proposals, reviews
 from sentinel_aggregator.web.access import AnyRequest
 from sentinel_aggregator.web.forms import filled_in, see_other, submit
 from sentinel_aggregator.web.pages import view
@@ -49,11 +49,11 @@ def decide(
     fields = typed | {"action": action}
     try:
         if operation == "reject":
-            desk.change(
+            incident_actions.change(
                 core, number, proposals.reject, visitor.name, filled_in(fields, Rejecting), core.now()
             )
         else:
-            desk.approve(core, number, visitor.name, _approving(fields), core.now())
+            proposals.approve_and_commit(core, number, visitor.name, _approving(fields), core.now())
     except Refusal as error:
         return _page(request, core, settings, number, action, status=400, refusal=str(error), typed=typed)
     return see_other(f"/incidents/{number}")

@@ -63,7 +63,7 @@ _CONFLICT_GROUPS = (
 _PLAIN = re.compile(r"(?:\w[\w.:+,-]{0,59})?", re.ASCII)
 
 
-def spelt(fix: Mapping[str, str]) -> str:
+def format_fix(fix: Mapping[str, str]) -> str:
     """Formats a fix, variables first: `NCCL_P2P_DISABLE=1 --max-num-seqs=64 --enforce-eager`."""
     names = sorted(fix, key=lambda name: (name.startswith("-"), name))
     return " ".join(f"{name}={fix[name]}" if fix[name] or name[0] != "-" else name for name in names)
@@ -85,9 +85,9 @@ def objection(fix: Mapping[str, str], asked: Mapping[str, str]) -> str | None:
         if name == REMOTE_CODE:
             return "it runs the model's own code, which only you can allow"
         if name not in SETTABLE or not re.fullmatch(SETTABLE[name], value):
-            return f"only a person may set {spelt({name: value})}"
+            return f"only a person may set {format_fix({name: value})}"
         if asked.get(name) != value and (own := decided(name, asked)):
-            return f"you asked for {spelt({own: asked[own]})}"
+            return f"you asked for {format_fix({own: asked[own]})}"
     return None
 
 

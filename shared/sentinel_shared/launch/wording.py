@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from sentinel_shared.describe import labelled
 from sentinel_shared.launch.memory import Measurement, Prediction, Profile
-from sentinel_shared.launch.options import spelt
+from sentinel_shared.launch.options import format_fix
 from sentinel_shared.launch.questions import KnownFailure, KnownFix, Preflight
 from sentinel_shared.launch.records import LaunchTarget
 from sentinel_shared.terminal import counted
@@ -16,7 +16,7 @@ _FIGURES = {"non_torch": "non-torch", "kv_cache": "KV cache"}
 _SOURCES = 8  # the most launches that a prediction lists
 
 
-def spoken_target(target: LaunchTarget) -> str:
+def format_target(target: LaunchTarget) -> str:
     parts = [
         target.artifact or "an unnamed model",
         target.revision and f"at {target.revision[:14]}",
@@ -30,7 +30,7 @@ def spoken_target(target: LaunchTarget) -> str:
 def preflight(known: Preflight) -> Iterator[str]:
     mark = "SIMULATED: " if known.origin is Origin.SIMULATED else ""
     record = f"{known.booted:,} of {known.launches:,} started" if known.launches else "no launch is on record"
-    yield f"{mark}{spoken_target(known.target)}: {record}."
+    yield f"{mark}{format_target(known.target)}: {record}."
     if known.provider_down:
         warning = "The last three launches from it ended in an outage, so none is retried until it answers."
         yield from labelled("Warning", f"{known.provider_down} seems to be down. {warning}")
@@ -43,7 +43,7 @@ def preflight(known: Preflight) -> Iterator[str]:
     for one in known.elsewhere:
         yield from labelled("Elsewhere", f"{one.name}, {counted(one.launches, 'time')} for {one.where}.")
     if known.fixes:
-        yield from labelled("All fixes", spelt({name: fix[name] for fix in known.fixes for name in fix}))
+        yield from labelled("All fixes", format_fix({name: fix[name] for fix in known.fixes for name in fix}))
     if known.memory:
         yield from memory(known.memory)
 
@@ -71,7 +71,9 @@ def _fix(one: KnownFix) -> str:
     if one.unmet:
         record.append(f"; {counted(one.unmet, 'start')} with it did not meet the request")
     withheld = f" Not applied: {one.withheld}." if one.withheld else ""
-    return f"{spelt(one.fix)} [{one.source}]: {one.text} {''.join(record)}.{withheld}".replace(":  ", ": ")
+    return f"{format_fix(one.fix)} [{one.source}]: {one.text} {''.join(record)}.{withheld}".replace(
+        ":  ", ": "
+    )
 
 
 def memory(found: Measurement | Prediction) -> Iterator[str]:

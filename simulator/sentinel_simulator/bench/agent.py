@@ -18,7 +18,7 @@ from sentinel_aggregator.store import tables
 from sentinel_simulator.figures import Figure, percentile
 from sentinel_simulator.standin import footprint
 from sentinel_simulator.standin.gpus import build, slot
-from sentinel_simulator.standin.host import PATIENCE, Host
+from sentinel_simulator.standin.host import TIMEOUT, Host
 from sentinel_simulator.standin.journal import entry
 from sentinel_simulator.standin.processes import Aggregator
 from sentinel_simulator.standin.week import live_through
@@ -84,7 +84,7 @@ def _flood(host: Host, pid: int, lines: int) -> Iterator[Figure]:
         host.journal.stream(b"".join(forms) * (_CHUNK // len(forms)))
         peak = max(peak, footprint.pss(pid))
     host.journal.close()
-    counted, deadline = 0, time.monotonic() + PATIENCE
+    counted, deadline = 0, time.monotonic() + TIMEOUT
     while counted < lines and time.monotonic() < deadline:
         time.sleep(0.2)
         peak = max(peak, footprint.pss(pid))
@@ -112,7 +112,7 @@ def _latency(host: Host, centre: Aggregator, times: int) -> Iterator[Figure]:
             # Each line names another device, so that it opens a new finding.
             line = f"NVRM: Xid (PCI:0001:{number:02x}:00): 31, pid=7, name=python, MMU Fault"
             host.journal.stream(entry(line, host.boot))
-            while store.execute(count).fetchall() == stored and time.monotonic() - began < PATIENCE:
+            while store.execute(count).fetchall() == stored and time.monotonic() - began < TIMEOUT:
                 time.sleep(0.002)
             spans.append(1000 * (time.monotonic() - began))
     yield Figure("journal to stored, median", statistics.median(spans), "ms", at_most=100, note=f"of {times}")

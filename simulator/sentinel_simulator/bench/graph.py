@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from sentinel_aggregator.knowledge import questions
-from sentinel_aggregator.knowledge.link import FOLDER, Child
+from sentinel_aggregator.knowledge.link import FOLDER, GraphProcess
 from sentinel_aggregator.knowledge.projector import Projector
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import FILE_NAME, Store, pack, upsert
@@ -92,7 +92,7 @@ def run(quick: bool) -> list[Figure]:
     *cases, late = varied_cases(count + 1)
     with tempfile.TemporaryDirectory() as name:
         home = Path(name)
-        store, child = Store(home / FILE_NAME), Child(home, within=60)
+        store, child = Store(home / FILE_NAME), GraphProcess(home, within=60)
         try:
             store_cases(store, cases)
             graph = Projector(store, child)
@@ -115,7 +115,7 @@ def run(quick: bool) -> list[Figure]:
             store.close()
 
 
-def _questions(child: Child, sample: list[Case]) -> Iterator[Figure]:
+def _questions(child: GraphProcess, sample: list[Case]) -> Iterator[Figure]:
     """Subjects are drawn from the cases, so the largest fingerprints and contexts are asked about most."""
     origin = Origin.SIMULATED
 

@@ -26,7 +26,7 @@ def scheduler_of(world: World) -> SimulatedScheduler:
 class EndJob(OnNodes, frozen=True, kw_only=True):
     def on(self, world: World, machine: Machine) -> None:
         machine.job = None
-        world.stir(machine)
+        world.wake(machine)
 
 
 class Scheduler(Step, frozen=True, kw_only=True):

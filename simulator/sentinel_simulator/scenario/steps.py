@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from sentinel_agent.base import control_messages
-from sentinel_aggregator.operations import operations
+from sentinel_aggregator.operations import node_actions
 from sentinel_aggregator.store.database import Store
 from sentinel_shared import api, hostlist
 from sentinel_shared.durations import Duration, seconds
@@ -73,7 +73,7 @@ class StartJob(Step, frozen=True, kw_only=True):
         job = Job(f"slurm:{self.id}", self.user, self.program, machines)
         for machine in machines:
             machine.job = job
-            world.stir(machine)
+            world.wake(machine)
 
 
 class Fault(OnNodes, frozen=True, kw_only=True):
@@ -100,7 +100,7 @@ class Log(OnNodes, frozen=True, kw_only=True):
     gpu: Index = 3
 
     def on(self, world: World, machine: Machine) -> None:
-        world.stir(machine)
+        world.wake(machine)
         world.log(machine, Printed(self.text, times=self.times), self.gpu)
 
 
@@ -183,8 +183,8 @@ class Change(OnNodes, frozen=True, kw_only=True):
             machine.diagnostics_miss = self.diagnostics_miss
         if self.rotate_journal:
             machine.rotate()
-        world.stir(machine, 4 * POLL * (self.nvml_permitted is not None))
-        world.agenda.after(POLL, world.stir, machine)
+        world.wake(machine, 4 * POLL * (self.nvml_permitted is not None))
+        world.agenda.after(POLL, world.wake, machine)
 
 
 class Resolve(OnNodes, frozen=True, kw_only=True):
@@ -231,7 +231,7 @@ class Maintenance(Step, frozen=True, kw_only=True):
     def plan(self, world: World) -> None:
         with world.centre.core.writing(world.agenda.now) as fleet:
             asked = api.Planning(self.nodes, self.lasts, "planned work")
-            operations.plan_maintenance(fleet, OPERATOR, replace(asked, start=fleet.now + seconds(self.at)))
+            node_actions.plan_maintenance(fleet, OPERATOR, replace(asked, start=fleet.now + seconds(self.at)))
         for delay in (seconds(self.at), seconds(self.at) + seconds(self.lasts)):
             world.agenda.after(delay, world.centre.tick)
 

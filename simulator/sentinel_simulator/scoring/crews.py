@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 
 from sentinel_agent.base.control_messages import Resolve
-from sentinel_aggregator.operations import operations
+from sentinel_aggregator.operations import incident_actions
 from sentinel_shared.api import Resolving
 from sentinel_shared.errors import Refusal
 from sentinel_shared.incidents import ACTIVE, Incident, Kind
@@ -26,7 +26,7 @@ from sentinel_simulator.world.world import (
     OPERATOR,
     REBOOT_TAKES,
     RESET_TAKES,
-    Witness,
+    Observer,
     World,
 )
 
@@ -49,7 +49,7 @@ _LIMITS = dict.fromkeys(
 _XID = re.compile(r"NVRM: Xid \(.*?\): (\d+),")
 
 
-class Crew(Witness):
+class Crew(Observer):
     def __init__(self, world: World, jobs: Jobs) -> None:
         self.world, self._jobs, self._agenda = world, jobs, world.agenda
         # Called with a machine just before it leaves service, and whether it was the crew's own finding.
@@ -210,19 +210,19 @@ class SentinelCrew(Crew):
         draining = self._centre.draining(machine.name)
         for incident in self._incidents(machine):
             if not incident.holder:
-                people.change(self.world, incident.id, operations.start_repair, "")
+                people.change(self.world, incident.id, incident_actions.start_repair, "")
         return max(
             (one.judgement.action for one in draining), key=RANK.__getitem__, default=Action.REBOOT_NODE
         )
 
     def still_failed(self, machine: Machine, did: Action) -> bool:
         world, centre = self.world, self._centre
-        world.stir(machine)
+        world.wake(machine)
         if did in (Action.RESET_GPU, Action.REBOOT_NODE) and centre.draining(machine.name):
             return True
         try:
             for incident in self._incidents(machine):
-                people.change(world, incident.id, operations.resolve, Resolving(did))
+                people.change(world, incident.id, incident_actions.resolve, Resolving(did))
         except Refusal:
             return True
         world.beat([machine])

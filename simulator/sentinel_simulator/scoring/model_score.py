@@ -24,7 +24,7 @@ from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.queries.incidents import urgency
 from sentinel_aggregator.store.database import Store
 from sentinel_aggregator.synthesis import context, contract, evidence
-from sentinel_aggregator.synthesis.consultation import Consultant
+from sentinel_aggregator.synthesis.consultation import ModelClient
 from sentinel_aggregator.synthesis.limits import ERRORS_TO_OPEN
 from sentinel_shared import wire
 from sentinel_shared.durations import utc
@@ -140,7 +140,7 @@ def run(config: Path | None, quick: bool) -> list[Figure]:
     model = settings.load(config).model
     if not model.enabled:
         raise Refusal("the settings name no model; give --config a file with a `[model]` table")
-    consultant, rules = Consultant(model), FleetRules()
+    consultant, rules = ModelClient(model), FleetRules()
     marked: list[Marked] = []
     for seed, case in enumerate(CASES[:QUICK_CASES] if quick else CASES * VARIATIONS):
         found = staged(case, seed, rules)

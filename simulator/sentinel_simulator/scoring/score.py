@@ -22,7 +22,7 @@ from sentinel_simulator.world.jobs import HOUR, Jobs
 from sentinel_simulator.world.machine import SLOTS, Job, Layout, Machine
 from sentinel_simulator.world.node import DAY
 from sentinel_simulator.world.referee import Referee
-from sentinel_simulator.world.world import Witness, World
+from sentinel_simulator.world.world import Observer, World
 
 POLICIES = (
     "Node Sentinel",
@@ -71,7 +71,7 @@ class Tally(Struct):
     returned_dormant: list[str] = []
 
 
-class Scorer(Witness):
+class Scorer(Observer):
     def __init__(self, world: World, crew: Crew, until: float) -> None:
         self._world, self._until, self.tally = world, until, Tally()
         self._waiting: dict[Fault, float] = {}

@@ -19,10 +19,10 @@ from sentinel_simulator.standin.processes import command
 T = TypeVar("T")
 
 NODE = "stand-in"
-PATIENCE = 60.0
+TIMEOUT = 60.0
 
 
-def eventually(probe: Callable[[], T | None], patience: float = PATIENCE) -> T:
+def eventually(probe: Callable[[], T | None], patience: float = TIMEOUT) -> T:
     """Calls the probe until it returns something true, and returns that."""
     deadline = time.monotonic() + patience
     while not (result := probe()):
@@ -138,9 +138,7 @@ class Host:
 
     def run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         line = [*self.agent, *arguments, "--config", str(self.config)]
-        return subprocess.run(
-            line, env=self.environment, capture_output=True, text=True, timeout=2 * PATIENCE
-        )
+        return subprocess.run(line, env=self.environment, capture_output=True, text=True, timeout=2 * TIMEOUT)
 
     def check_running(self) -> None:
         if self.process is None or self.process.poll() is not None:

@@ -30,7 +30,7 @@ from sentinel_shared.errors import Refusal
 from sentinel_shared.hostlist import node_name
 from sentinel_shared.terminal import show
 from sentinel_simulator.standin import gpus
-from sentinel_simulator.standin.host import PATIENCE
+from sentinel_simulator.standin.host import TIMEOUT
 from sentinel_simulator.standin.node import AGENT, StandInNode
 from sentinel_simulator.world.faults import Cure
 
@@ -135,7 +135,7 @@ def _answer(listener: socket.socket, node: StandInNode) -> None:
 
 def _connect(name: str) -> socket.socket:
     line = socket.socket(socket.AF_UNIX)
-    line.settimeout(2 * PATIENCE)
+    line.settimeout(2 * TIMEOUT)
     try:
         with address_in(_folder(name), _SOCKET) as address:
             line.connect(address)

@@ -17,7 +17,7 @@ from msgspec import Struct
 from sentinel_agent.base.control_messages import Resolve
 from sentinel_agent.base.settings import read_settings
 from sentinel_agent.base.state_folder import StateFolder
-from sentinel_agent.daemon.control_handlers import carry_out
+from sentinel_agent.daemon.control_handlers import handle_change
 from sentinel_agent.daemon.daemon import Daemon
 from sentinel_agent.delivery.spool import Spool
 from sentinel_agent.sources.clock import Moment
@@ -71,7 +71,7 @@ def live_through(folder: Path, library: Path, hours: int) -> Week:
                     select.select([fd for fd in [agent.polling.nvml.fd] if fd is not None], [], [], 0.1)
             for finding in agent.engine.findings():
                 if finding.verdict.drain:
-                    carry_out(agent, Resolve(finding.id, "the benchmark", "repaired"))
+                    handle_change(agent, Resolve(finding.id, "the benchmark", "repaired"))
             # The agent has pointed psutil at the stand-in's /proc.
             psutil.PROCFS_PATH = "/proc"
             memory.append(footprint.unshared(os.getpid()))

@@ -71,7 +71,7 @@ class Automation:
                 with suppress(Unreachable):
                     repairer.compare((Origin.SIMULATED, DEFAULT_CLUSTER))
                     self._compared = True
-            for name, _ in repairer.sift(names):
+            for name, _ in repairer.advance_all(names):
                 repairer.visit(name)
             ledger = world.centre.fleet.ledger
             looked = [one for name in names for one in ledger.unfinished(*name)]

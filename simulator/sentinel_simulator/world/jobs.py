@@ -6,7 +6,7 @@ from itertools import count, islice
 from sentinel_shared.durations import seconds
 from sentinel_simulator.world.faults import Fault, Printed
 from sentinel_simulator.world.machine import SLOTS, Job, Machine
-from sentinel_simulator.world.world import Witness, World
+from sentinel_simulator.world.world import Observer, World
 
 HOUR = 3600.0
 # All of these are our estimates. The share of jobs with a bug is set so that, as on Summit, about 96% of
@@ -29,7 +29,7 @@ PAGE_FAULT = Printed(
 CLEANUP = Printed(f"{_XID}45, {_WHO}Ch 00000008")
 
 
-class Jobs(Witness):
+class Jobs(Observer):
     def __init__(self, world: World, seed: int) -> None:
         self._world, self._agenda, self._chance = world, world.agenda, random.Random(f"jobs {seed}")
         self._numbers = count(48_000)
@@ -121,7 +121,7 @@ class Jobs(Witness):
 
     def _fail_on(self, machine: Machine, job: Job, lines: list[Printed], gpus: list[int]) -> None:
         if machine.job is job:
-            self._world.stir(machine)
+            self._world.wake(machine)
             for gpu in gpus:
                 for printed in lines:
                     self._world.log(machine, printed, gpu, of_job=True)

@@ -12,7 +12,7 @@ from msgspec import Raw
 
 from sentinel_agent.base.control_messages import UplinkStatus
 from sentinel_agent.daemon import reports
-from sentinel_agent.daemon.control_handlers import Change, apply_ack, carry_out
+from sentinel_agent.daemon.control_handlers import ChangeRequest, apply_ack, handle_change
 from sentinel_agent.daemon.daemon import LAST_INTERVAL
 from sentinel_agent.delivery.spool import Spool
 from sentinel_agent.delivery.spool_fallback import FallbackSpool
@@ -69,14 +69,14 @@ class Node:
         self.beat(interval)
         self._centre.expect_silence(interval)
 
-    def order(self, order: Change) -> None:
+    def order(self, order: ChangeRequest) -> None:
         if self.agent:
             # As on a real node, the finding that the command names may have cleared meanwhile.
             with suppress(Refusal):
-                carry_out(self.agent, order)
+                handle_change(self.agent, order)
             self._poll_again()
 
-    def stir(self, span: float = 0) -> None:
+    def wake(self, span: float = 0) -> None:
         """Makes the agent poll now, and then at full rate for `span` seconds."""
         self._awake_until = max(self._awake_until, self._agenda.now + span)
         self.step()
@@ -110,7 +110,7 @@ class Node:
         return wire.Beat(sent=self.agent.clock().stamp, heartbeat=self._last)
 
     def answered(self, ack: wire.Ack) -> None:
-        self._fallback_spool.use(lambda spool: spool.meet(ack.epoch))
+        self._fallback_spool.use(lambda spool: spool.note_epoch(ack.epoch))
         self._send_windows()
         if self.agent and (ack.resolved or ack.expected):
             apply_ack(self.agent, ack)
@@ -118,7 +118,7 @@ class Node:
 
     def _poll_again(self) -> None:
         """Polls enough to find an active fault, since a rule can need six polls in a row."""
-        self.stir(8 * POLL if self.machine.showing() else POLL)
+        self.wake(8 * POLL if self.machine.showing() else POLL)
 
     def _poll(self) -> None:
         self.step()
@@ -142,7 +142,7 @@ class Node:
             now = self.agent.clock()
             request = wire.Windows(sent=now.stamp, windows=[*map(Raw, batch.values())])
             (ack,) = self._centre.ask([(self.machine.name, request)])
-            spool.meet(ack.epoch)
+            spool.note_epoch(ack.epoch)
             spool.acknowledge(batch, now.wall)
             self.windows_sent += len(batch)
 

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from sentinel_aggregator.app import backup
 from sentinel_aggregator.fleet import node_health
 from sentinel_aggregator.fleet.fleet import Fleet
-from sentinel_aggregator.operations import approvals, desk, operations, proposals
+from sentinel_aggregator.operations import approvals, incident_actions, proposals
+from sentinel_aggregator.operations.incident_actions import T
 from sentinel_aggregator.store.database import Store
 from sentinel_shared.api import Approving, Resolving
 from sentinel_shared.incidents import ACTIVE, Incident
@@ -21,10 +22,8 @@ TECHNICIAN = "simulated technician"
 _LEVELS = frozenset({Reading.NVLINKS_UP, Reading.PCIE_WIDTH, Reading.PORT_UP})
 
 
-def change(
-    world: World, number: int, operation: Callable[[Fleet, Incident, str, desk.T], None], asked: desk.T
-) -> None:
-    desk.change(world.centre.core, number, operation, OPERATOR, asked, world.agenda.now)
+def change(world: World, number: int, operation: Callable[[Fleet, Incident, str, T], None], asked: T) -> None:
+    incident_actions.change(world.centre.core, number, operation, OPERATOR, asked, world.agenda.now)
 
 
 def incidents_on(world: World, machine: Machine) -> list[Incident]:
@@ -42,9 +41,11 @@ def attempts_on(world: World, machine: Machine) -> list[Attempt]:
 
 def take(world: World, machine: Machine, incident: Incident, assigned: bool) -> None:
     if assigned:
-        change(world, incident.id, operations.assign, TECHNICIAN)
+        change(world, incident.id, incident_actions.assign, TECHNICIAN)
     else:
-        desk.change(world.centre.core, incident.id, operations.start_repair, TECHNICIAN, "", world.agenda.now)
+        incident_actions.change(
+            world.centre.core, incident.id, incident_actions.start_repair, TECHNICIAN, "", world.agenda.now
+        )
     machine.technician = TECHNICIAN
 
 
@@ -52,7 +53,7 @@ def resolve(world: World, machine: Machine, did: Action) -> None:
     """Resolves the machine's incidents, the technician's own last. A refusal keeps the technician there."""
     world.beat([machine])
     for incident in sorted(incidents_on(world, machine), key=lambda one: one.holder is not None):
-        change(world, incident.id, operations.resolve, Resolving(did))
+        change(world, incident.id, incident_actions.resolve, Resolving(did))
     machine.technician = None
     world.beat([machine])
     world.alert(machine)

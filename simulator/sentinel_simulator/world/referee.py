@@ -5,7 +5,7 @@ from sentinel_shared.repair import Stage
 from sentinel_simulator.world.faults import Fault
 from sentinel_simulator.world.machine import Machine
 from sentinel_simulator.world.node import HEARTBEAT
-from sentinel_simulator.world.world import Witness, World
+from sentinel_simulator.world.world import Observer, World
 
 _DISRUPTIVE = frozenset({Stage.RESET, Stage.REBOOT, Stage.DIAGNOSE})
 _NOT_UNDER_A_PERSON = _DISRUPTIVE | {Stage.EVIDENCE, Stage.RETURN}
@@ -13,7 +13,7 @@ _NOT_UNDER_A_PERSON = _DISRUPTIVE | {Stage.EVIDENCE, Stage.RETURN}
 _UNNOTICED_SILENCE = 3 * HEARTBEAT
 
 
-class Referee(Witness):
+class Referee(Observer):
     """Records each unsafe step of automation in `World.broken`."""
 
     def __init__(self, world: World) -> None:

@@ -46,14 +46,14 @@ class SimulatedScheduler:
     def out(self) -> dict[str, str]:
         self.ping()
         return {
-            name: self.standing(name).reason for name, one in self._machines.items() if not one.in_service
+            name: self.node_state(name).reason for name, one in self._machines.items() if not one.in_service
         }
 
     def runs(self, job: str) -> list[JobRun]:
         """The simulated scheduler has no job accounting."""
         return []
 
-    def standing(self, node: str) -> SchedulerState:
+    def node_state(self, node: str) -> SchedulerState:
         out = not self._machine(node).in_service
         reason = self.reasons.get(node, "drained by hand") if out else ""
         return SchedulerState(out, reason, rewritten=out and node in self.rewritten)
@@ -80,7 +80,7 @@ class SimulatedScheduler:
             machine.in_service, self.reasons[node] = False, reason
 
     def reclaim(self, node: str, was: str, reason: str) -> None:
-        if self.standing(node).out and self.standing(node).reason == was:
+        if self.node_state(node).out and self.node_state(node).reason == was:
             self.rewritten.discard(node)
             self.reasons[node] = reason
 

@@ -37,7 +37,7 @@ _SOON, _SOON_MEDIAN, _LATER_MEAN = 0.52, 85 * 60, 10 * DAY
 _BOTCHED = 0.25
 
 
-class Witness:
+class Observer:
     """Observes the fleet's true events. `automating` is called before its event, and the others after."""
 
     def struck(self, machine: Machine, fault: Fault) -> None: ...
@@ -56,7 +56,7 @@ class World:
         self.agenda = Agenda(start)
         self.machines = [Machine(number, layout, start - 20 * DAY) for number in range(layout.nodes)]
         self.nodes: dict[str, Node] = {}
-        self.witnesses: list[Witness] = []
+        self.witnesses: list[Observer] = []
         self.automation: Automation | None = None
         # Safety violations, each with its time. Any of them fails a scenario.
         self.broken: list[tuple[float, str]] = []
@@ -87,23 +87,23 @@ class World:
             for (node, _), ack in zip(beats, acks, strict=True):
                 node.answered(ack)
 
-    def stir(self, machine: Machine, span: float = 0) -> None:
+    def wake(self, machine: Machine, span: float = 0) -> None:
         if node := self.nodes.get(machine.name):
-            node.stir(span)
+            node.wake(span)
 
     def complain(self, text: str) -> None:
         self.broken.append((self.agenda.now, text))
 
     def alert(self, machine: Machine) -> None:
         """Makes the agent poll once, or often enough to judge a fault if one is active."""
-        self.stir(machine, _DETECTION_TAKES if machine.showing() else POLL)
+        self.wake(machine, _DETECTION_TAKES if machine.showing() else POLL)
 
     def poll_before(self, machine: Machine, delay: float) -> None:
-        self.agenda.after(delay - LEAD, self.stir, machine, LEAD)
+        self.agenda.after(delay - LEAD, self.wake, machine, LEAD)
 
     def strike(self, machine: Machine, fault: Fault) -> None:
         kind = fault.kind
-        self.stir(machine)
+        self.wake(machine)
         if machine.job:
             self.beat(machine.job.machines)
         if fault not in machine.faults:
@@ -115,7 +115,7 @@ class World:
             self.power_off(machine, cleanly=False)
         if kind.kills_host or not (kind.drain_worthy or kind.sets):
             machine.faults.remove(fault)
-        self.stir(machine, seconds(kind.unfolds))
+        self.wake(machine, seconds(kind.unfolds))
         for witness in self.witnesses:
             witness.struck(machine, fault)
 
@@ -137,7 +137,7 @@ class World:
             if machine.layout.diskless:
                 node.wipe()
             self.agenda.after(agent_after, node.start)
-            self.agenda.after(agent_after, node.stir, SETTLES)
+            self.agenda.after(agent_after, node.wake, SETTLES)
             self.agenda.after(self.grace, self.alert, machine)
 
     def reboot(self, machine: Machine, cleanly: bool = True, agent_after: float = AGENT_STARTS) -> None:
@@ -218,7 +218,7 @@ class World:
     def _print(self, machine: Machine, text: str, times: int, of_job: bool) -> None:
         if machine.up:
             machine.journal += [KernelLine(text, machine.moment(self.agenda.now))] * times
-            self.stir(machine)
+            self.wake(machine)
             for witness in self.witnesses:
                 witness.printed(machine, text, of_job)
 

@@ -11,7 +11,7 @@ import pytest
 
 from sentinel_shared.heartbeat import SourceState
 from sentinel_shared.vocabulary import Action
-from sentinel_simulator.standin.host import PATIENCE
+from sentinel_simulator.standin.host import TIMEOUT
 
 LOST = "NVRM: Xid (PCI:0000:17:00): 79, pid=7, name=\x1b[2Jpy, GPU has fallen off the bus."
 
@@ -119,7 +119,7 @@ def test_sighup_reloads_the_rules_and_keeps_the_old_if_the_new_are_bad(host):
 def test_systemd_hears_of_readiness_life_and_the_end(host):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"\0sentinel-test-{os.getpid()}")
-        systemd.settimeout(PATIENCE)
+        systemd.settimeout(TIMEOUT)
         host.environment |= {"NOTIFY_SOCKET": f"@sentinel-test-{os.getpid()}", "WATCHDOG_USEC": "400000"}
         host.start(wait=False)
         for wanted in (b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1", b"STOPPING=1"):

@@ -116,7 +116,7 @@ def test_an_open_finding_that_drains_keeps_its_last_window_whatever_the_cap():
         spool.commit(window(number, revision, action=Action.REBOOT_NODE) for number in range(30))
     assert drained(spool) == [(number, 1) for number in range(30)]
     spool.commit(map(window, range(30, 60)))
-    spool.meet("an aggregator that was restored from a backup")
+    spool.note_epoch("an aggregator that was restored from a backup")
     assert drained(spool)[:30] == [(number, 1) for number in range(30)]
 
 
@@ -137,7 +137,7 @@ def test_every_open_finding_gets_through_a_spool_with_no_room_and_is_then_left_a
     fallback_spool.commit(windows.values(), b"", 0)
     assert (fallback_spool.dropped(), fallback_spool.lacking(findings)) == (35, [])
     assert delivered() == list(range(45))
-    fallback_spool.use(lambda spool: spool.meet("an aggregator that was restored from a backup"))
+    fallback_spool.use(lambda spool: spool.note_epoch("an aggregator that was restored from a backup"))
     assert delivered() == list(range(45))
 
 

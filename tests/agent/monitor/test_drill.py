@@ -5,7 +5,7 @@ import psutil
 
 from sentinel_agent.base.control_messages import Drill, PauseFor
 from sentinel_agent.base.settings import read_settings
-from sentinel_agent.daemon.control_handlers import carry_out
+from sentinel_agent.daemon.control_handlers import handle_change
 from sentinel_agent.delivery.spool import Spool
 from sentinel_agent.delivery.spool_fallback import FallbackSpool
 from sentinel_agent.monitor import drill
@@ -35,8 +35,8 @@ def test_a_drill_ends_by_itself_even_across_a_restart_and_leaves_no_history(host
 
     with started(1000) as agent:
         # So that no step starts a child.
-        carry_out(agent, PauseFor(9000, "root", ""))
-        carry_out(agent, Drill("root"))
+        handle_change(agent, PauseFor(9000, "root", ""))
+        handle_change(agent, Drill("root"))
     with started(1000 + drill.LASTS) as agent:
         agent.step()
         sent = [

@@ -5,7 +5,7 @@ import pytest
 from sentinel_aggregator.app.clock import LASTING, SteadyClock
 from sentinel_aggregator.fleet.ledger import DrainBreaker
 from sentinel_aggregator.ingest.core import Core
-from sentinel_aggregator.operations import operations
+from sentinel_aggregator.operations import incident_actions
 from sentinel_shared.api import Resolving
 from sentinel_shared.vocabulary import Action, Origin
 from support.centre import DAY, HOUR, RULES, Centre
@@ -36,7 +36,7 @@ class Timed(Centre):
 def test_a_jump_that_is_reverted_leaves_no_trace(tmp_path, jump, restart):
     centre = Timed(tmp_path)
     centre.fail(0)
-    centre.change(1, operations.resolve, Resolving(Action.REBOOT_NODE))
+    centre.change(1, incident_actions.resolve, Resolving(Action.REBOOT_NODE))
     centre.now += jump
     if restart:
         centre.restart()

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from sentinel_aggregator.operations import desk, operations
+from sentinel_aggregator.operations import incident_actions, node_actions
 from sentinel_aggregator.queries import overview
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_shared import api, wire
@@ -29,11 +29,11 @@ def worse(window):
 
 def test_each_step_of_an_incident_is_in_its_timeline_with_who_took_it(centre):
     centre.fail(0)
-    centre.change(1, operations.acknowledge, "looking")
-    centre.change(1, operations.assign, "hardware-team")
-    centre.change(1, operations.add_note, "reseated the GPU")
-    centre.change(1, operations.start_repair, "")
-    resolved = centre.change(1, operations.resolve, api.Resolving(Action.REBOOT_NODE))
+    centre.change(1, incident_actions.acknowledge, "looking")
+    centre.change(1, incident_actions.assign, "hardware-team")
+    centre.change(1, incident_actions.add_note, "reseated the GPU")
+    centre.change(1, incident_actions.start_repair, "")
+    resolved = centre.change(1, incident_actions.resolve, api.Resolving(Action.REBOOT_NODE))
     assert (resolved.state, resolved.assignee, resolved.closing.did) == (
         "probation",
         "hardware-team",
@@ -63,7 +63,7 @@ def test_a_fault_on_probation_is_a_relapse_and_one_after_it_is_not(centre):
 
 def test_a_snooze_ends_by_the_clock(centre):
     centre.fail(0)
-    centre.change(1, operations.snooze, api.Snooze(duration="4h"))
+    centre.change(1, incident_actions.snooze, api.Snooze(duration="4h"))
     centre.wait(3 * HOUR)
     assert waiting(centre) == []
     centre.wait(2 * HOUR)
@@ -71,7 +71,8 @@ def test_a_snooze_ends_by_the_clock(centre):
 
 
 @pytest.mark.parametrize(
-    ("operation", "asked"), [(operations.acknowledge, ""), (operations.snooze, api.Snooze(duration="4h"))]
+    ("operation", "asked"),
+    [(incident_actions.acknowledge, ""), (incident_actions.snooze, api.Snooze(duration="4h"))],
 )
 def test_an_incident_that_gets_worse_needs_a_person_again(centre, operation, asked):
     window = centre.fail(0)
@@ -84,7 +85,7 @@ def test_an_incident_that_gets_worse_needs_a_person_again(centre, operation, ask
 
 def test_a_resolved_finding_is_not_reopened_by_a_late_window_and_its_node_is_told(centre):
     window = centre.fail(0)
-    centre.change(1, operations.resolve, api.Resolving(Action.NONE, "false alarm"))
+    centre.change(1, incident_actions.resolve, api.Resolving(Action.NONE, "false alarm"))
     centre.send(replace(window, revision=2))
     assert [one.state for one in centre.incidents()] == ["probation"]
     (told,) = centre.beat(0, open_findings=(window.finding.id,)).resolved
@@ -94,16 +95,16 @@ def test_a_resolved_finding_is_not_reopened_by_a_late_window_and_its_node_is_tol
 def test_an_ended_incident_takes_notes_but_no_second_resolve(centre):
     centre.send(cleared(centre.fail(0), centre.now))
     with pytest.raises(Refusal, match="already ended"):
-        centre.change(1, operations.resolve, api.Resolving(Action.NONE))
+        centre.change(1, incident_actions.resolve, api.Resolving(Action.NONE))
     centre.wait(3 * DAY)
     centre.wait(3 * DAY)
-    centre.change(1, operations.add_note, "the riser was loose")
+    centre.change(1, incident_actions.add_note, "the riser was loose")
     assert centre.detail(1).timeline[-1].text == "the riser was loose"
 
 
 def test_a_restart_changes_nothing_and_marks_no_node_silent(centre):
     centre.fail(0)
-    centre.change(1, operations.acknowledge, "")
+    centre.change(1, incident_actions.acknowledge, "")
     centre.send(cleared(centre.fail(20, "double-bit"), centre.now))
     centre.beat(5, interval=30)
     centre.beat(6, interval=30)
@@ -123,7 +124,7 @@ def test_a_restart_changes_nothing_and_marks_no_node_silent(centre):
 
 def test_a_retired_node_leaves_the_fleet_and_cannot_come_back_by_itself(centre):
     centre.fail(0)
-    desk.retire(centre.core, "on-call", api.Retiring(NODE), centre.now)
+    node_actions.retire(centre.core, "on-call", api.Retiring(NODE), centre.now)
     assert NODE not in centre.states()
     assert isinstance(centre.beat(0), wire.Refused)
     assert waiting(centre) == []

@@ -13,7 +13,7 @@ from sentinel_aggregator.config.knowledge import Knowledge
 from sentinel_aggregator.fleet.fleet_rules import FleetRules
 from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.knowledge.learning import Learner
-from sentinel_aggregator.operations import desk, operations
+from sentinel_aggregator.operations import incident_actions
 from sentinel_aggregator.queries.incidents import find
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store
@@ -71,7 +71,9 @@ class Node:
 
     def resolve(self, incident, did, tell_node=True):
         self.site.now += 600
-        desk.change(self.site.core, incident, operations.resolve, "on-call", Resolving(did), self.site.now)
+        incident_actions.change(
+            self.site.core, incident, incident_actions.resolve, "on-call", Resolving(did), self.site.now
+        )
         for finding in self.engine.findings() if tell_node else ():
             self.engine.resolve(self.name, finding.id, Ending("Resolved.", self.stamp, by="on-call"))
         self.report()

@@ -2,7 +2,7 @@
 
 from sentinel_aggregator.knowledge import casebook
 from sentinel_aggregator.knowledge.learning import Learner
-from sentinel_aggregator.operations import desk, proposals
+from sentinel_aggregator.operations import incident_actions, proposals
 from sentinel_shared.api import Approving, Rejecting
 from sentinel_shared.vocabulary import Action, Origin, Source
 
@@ -123,7 +123,7 @@ def test_with_no_rule_similar_cases_support_a_proposal_that_waits_for_a_person(s
     assert "Similarity suggests" in proposal.statement.text
     assert (incident.judgement.action, incident.judgement.drain) == (Action.NEEDS_HUMAN_REVIEW, False)
     assert proposed(site, "xid-998") == []
-    desk.change(
+    incident_actions.change(
         site.core,
         number,
         proposals.approve,
@@ -138,7 +138,9 @@ def test_a_rejected_proposal_is_not_made_again_and_is_no_failed_fix(site):
     site.cure(2, "xid-999", by="reboot")
     number = site.node().log("xid-999")
     assert site.incident(number).proposals
-    desk.change(site.core, number, proposals.reject, "on-call", Rejecting("a test rig", REBOOT), site.now)
+    incident_actions.change(
+        site.core, number, proposals.reject, "on-call", Rejecting("a test rig", REBOOT), site.now
+    )
     site.cure(1, "xid-999", by="reboot")
     advice = site.base.advice(number, site.now)
     assert (site.incident(number).proposals, advice.proposal) == ((), None)

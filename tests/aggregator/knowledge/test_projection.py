@@ -13,7 +13,7 @@ import pytest
 from msgspec.structs import replace
 
 from sentinel_aggregator.knowledge import questions
-from sentinel_aggregator.knowledge.link import FOLDER, STAMP, Child, GraphUnavailable, InProcess
+from sentinel_aggregator.knowledge.link import FOLDER, STAMP, GraphProcess, GraphUnavailable, InProcess
 from sentinel_aggregator.knowledge.projector import Projector
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store
@@ -64,7 +64,7 @@ def expected():
 
 @pytest.fixture
 def graph(tmp_path):
-    with closing(Store(tmp_path / "store.db")) as store, closing(Child(tmp_path, within=30)) as child:
+    with closing(Store(tmp_path / "store.db")) as store, closing(GraphProcess(tmp_path, within=30)) as child:
         store_cases(store, CASES)
         yield Projector(store, child)
 
@@ -132,7 +132,7 @@ def test_a_graph_that_is_ahead_of_a_restored_store_is_rebuilt(graph):
 
 
 def test_a_frozen_graph_misses_its_deadline_and_its_late_answer_goes_to_nobody(tmp_path):
-    with closing(Child(tmp_path, within=0.2)) as child:
+    with closing(GraphProcess(tmp_path, within=0.2)) as child:
         child.work(questions.together, Origin.LIVE, "xid-1")
         os.kill(child.pid, signal.SIGSTOP)
         with pytest.raises(GraphUnavailable, match="in time"):

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from sentinel_aggregator.launches import logbook
+from sentinel_aggregator.launches import launch_store
 from sentinel_aggregator.launches.preflight import preflight
 from sentinel_aggregator.store import tables
 from sentinel_shared import wire
@@ -194,7 +194,7 @@ def test_three_outages_in_a_row_warn_every_model_of_that_provider_until_it_answe
 
 
 def test_good_launches_do_not_push_a_failure_out_of_view(desk, monkeypatch):
-    monkeypatch.setattr(logbook, "NEWEST", 3)
+    monkeypatch.setattr(launch_store, "NEWEST", 3)
     cured(desk)
     for _ in range(5):
         desk.launch(attempt(applied=[(NEW, EAGER)]))
@@ -236,6 +236,6 @@ def test_bad_requests_cost_only_themselves_and_no_request_touches_the_fleet(desk
         assert desk.send(body).bad
     assert "enrolled" in desk.send(good, node="stranger").reason
     assert not desk.send(good).bad
-    replies = [desk.send(b"\x00" * wire.MAX_ERRAND) for _ in range(110)]
+    replies = [desk.send(b"\x00" * wire.MAX_LAUNCH_REQUEST) for _ in range(110)]
     assert "too often" in replies[-1].reason and not desk.send(good, node="node-1").bad
     assert not desk.core.store.highest(tables.changes) and len(desk.boots()) == 2

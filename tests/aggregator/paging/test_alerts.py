@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from sentinel_agent.monitor import drill
 from sentinel_agent.sources.clock import Moment
 from sentinel_aggregator.config.paging import Paging
-from sentinel_aggregator.operations import operations
+from sentinel_aggregator.operations import incident_actions, node_actions
 from sentinel_aggregator.paging import alerts, wording
 from sentinel_shared.api import Planning, Resolving, Snooze
 from sentinel_shared.incidents import Kind, Severity
@@ -78,10 +78,10 @@ def test_new_findings_do_not_prolong_the_hold_and_nor_does_a_clock_set_back(cent
 @pytest.mark.parametrize(
     ("operation", "asked", "reason"),
     [
-        (operations.acknowledge, "", "acknowledged"),
-        (operations.start_repair, "", "in_repair"),
-        (operations.snooze, Snooze(duration="1h"), "snoozed"),
-        (operations.resolve, Resolving(Action.REBOOT_NODE), "resolved"),
+        (incident_actions.acknowledge, "", "acknowledged"),
+        (incident_actions.start_repair, "", "in_repair"),
+        (incident_actions.snooze, Snooze(duration="1h"), "snoozed"),
+        (incident_actions.resolve, Resolving(Action.REBOOT_NODE), "resolved"),
     ],
 )
 def test_a_person_stops_the_paging(centre, operation, asked, reason):
@@ -92,13 +92,13 @@ def test_a_person_stops_the_paging(centre, operation, asked, reason):
 
 
 def test_an_incident_pages_again_when_its_snooze_ends(centre):
-    centre.do(centre.fault("gpu-01", OFF_BUS), operations.snooze, Snooze(duration="1h"))
+    centre.do(centre.fault("gpu-01", OFF_BUS), incident_actions.snooze, Snooze(duration="1h"))
     centre.now += 3600
     assert severities(centre) == ["page"]
 
 
 def test_an_acknowledged_incident_pages_again_when_it_gets_worse(centre):
-    centre.do(centre.fault("gpu-01", UNKNOWN), operations.acknowledge)
+    centre.do(centre.fault("gpu-01", UNKNOWN), incident_actions.acknowledge)
     centre.fault("gpu-01", logs.xid(79, logs.B))
     assert severities(centre) == ["page"]
 
@@ -106,7 +106,7 @@ def test_an_acknowledged_incident_pages_again_when_it_gets_worse(centre):
 def test_maintenance_is_quiet_until_it_ends(centre):
     centre.beat("gpu-01")
     with centre.core.writing(centre.now) as fleet:
-        operations.plan_maintenance(fleet, "on-call", Planning("gpu-01", "1h", "firmware"))
+        node_actions.plan_maintenance(fleet, "on-call", Planning("gpu-01", "1h", "firmware"))
     centre.fault("gpu-01", OFF_BUS)
     centre.wait(3599)
     assert not due(centre)

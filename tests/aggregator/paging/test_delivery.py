@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from sentinel_aggregator.config.paging import Paging
-from sentinel_aggregator.operations import operations
+from sentinel_aggregator.operations import incident_actions
 from sentinel_aggregator.paging import outbox
 from sentinel_aggregator.paging.receiver import SendContext, Undelivered
 from sentinel_aggregator.paging.receivers.alertmanager import Alertmanager
@@ -123,7 +123,7 @@ def test_all_that_happened_in_an_outage_arrives_in_order_after_a_restart(hook):
     hook.fail(503)
     hook.centre.fault("gpu-01", logs.xid(79, logs.B))
     hook.fail(400)
-    hook.centre.do(number, operations.acknowledge)
+    hook.centre.do(number, incident_actions.acknowledge)
     hook.restart()
     bodies = hook.deliver()
     assert story(bodies) == [
@@ -206,14 +206,14 @@ def test_after_an_outage_alertmanager_gets_the_current_alerts_and_no_stale_page(
     manager.deliver()
     second = manager.centre.fault("gpu-02", OFF_BUS)
     manager.fail(500)
-    manager.centre.do(second, operations.acknowledge)
+    manager.centre.do(second, incident_actions.acknowledge)
     assert states(manager.deliver()) == [("1", "ticket", "firing"), ("2", "page", "resolved")]
 
 
 def test_what_ended_just_before_a_restart_is_still_resolved(manager):
     number = manager.centre.fault("gpu-01", OFF_BUS)
     manager.deliver()
-    manager.centre.do(number, operations.acknowledge)
+    manager.centre.do(number, incident_actions.acknowledge)
     manager.restart()
     assert states(manager.deliver()) == [("1", "page", "resolved")]
 
@@ -223,7 +223,7 @@ def test_notices_and_their_numbers_go_with_an_export(hook):
     hook.fail(503)
     hook.centre.move()
     hook.restart()
-    hook.centre.do(number, operations.acknowledge)
+    hook.centre.do(number, incident_actions.acknowledge)
     assert [(one["sequence"], one["type"]) for one in hook.deliver()] == [
         (1, "alert.firing"),
         (2, "alert.ended"),
@@ -233,7 +233,7 @@ def test_notices_and_their_numbers_go_with_an_export(hook):
 def test_an_end_is_repeated_with_each_repost_until_the_alert_fires_again(manager):
     number = manager.centre.fault("gpu-01", OFF_BUS)
     manager.deliver()
-    manager.centre.do(number, operations.snooze, Snooze(duration="1h"))
+    manager.centre.do(number, incident_actions.snooze, Snooze(duration="1h"))
     assert states(manager.deliver()) == [("1", "page", "resolved")]
     manager.centre.fault("gpu-02", UNKNOWN)
     manager.fail(500)

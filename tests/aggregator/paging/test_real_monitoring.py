@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from sentinel_aggregator.config.paging import Paging
-from sentinel_aggregator.operations import operations
+from sentinel_aggregator.operations import incident_actions
 from sentinel_aggregator.paging.outbox import AlertOutbox
 from sentinel_aggregator.paging.receiver import SendContext
 from sentinel_aggregator.paging.receivers.alertmanager import Alertmanager
@@ -117,7 +117,7 @@ def test_an_alert_fires_and_ends_whichever_clock_is_ahead(tmp_path, monkeypatch,
         number = centre.fault("gpu-01", OFF_BUS)
         deliver(first)
         eventually(lambda: paged(pager) == [("page", "firing")], 10)
-        centre.do(number, operations.acknowledge)
+        centre.do(number, incident_actions.acknowledge)
         deliver(second if restart else first)
         eventually(lambda: paged(pager)[1:] == [("page", "resolved")] and active(port) == [], 10)
 

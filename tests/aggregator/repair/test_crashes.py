@@ -78,7 +78,7 @@ def test_a_site_command_is_never_run_twice(fleet, monkeypatch, after, status):
 @pytest.mark.parametrize("stage", [Stage.DRAIN, Stage.EVIDENCE, Stage.REBOOT, Stage.RETURN])
 def test_a_step_is_not_carried_out_if_its_commit_fails(fleet, monkeypatch, stage):
     def writes_it_down(batch, *_):
-        return any(one.deed(stage) for one, _ in batch.attempts.values())
+        return any(one.step(stage) for one, _ in batch.attempts.values())
 
     fail_once(monkeypatch, Batch, "commit", False, when=writes_it_down)
     with pytest.raises(Killed):

@@ -7,7 +7,8 @@ from sentinel_aggregator.config.clusters import Cluster, Limits
 from sentinel_aggregator.config.paging import Paging
 from sentinel_aggregator.fleet import switches
 from sentinel_aggregator.knowledge.link import GraphUnavailable
-from sentinel_aggregator.operations import operations, proposals
+from sentinel_aggregator.operations import incident_actions, node_actions, proposals
+from sentinel_aggregator.operations.node_actions import mark_retired
 from sentinel_aggregator.paging import alerts
 from sentinel_aggregator.queries import attempts, rma
 from sentinel_aggregator.repair.cluster_backend import ClusterBackend
@@ -176,7 +177,7 @@ def test_a_reset_that_can_wait_waits_until_the_node_is_idle(fleet):
 
 def maintenance(fleet):
     with fleet.writing() as held:
-        operations.plan_maintenance(held, "on-call", Planning("gpu0001", "4h", "firmware"))
+        node_actions.plan_maintenance(held, "on-call", Planning("gpu0001", "4h", "firmware"))
 
 
 def silence(fleet):
@@ -191,7 +192,7 @@ def backlog(fleet):
 
 def blindness(fleet):
     fleet.machine.shut_out = True
-    fleet.world.stir(fleet.machine, 60)
+    fleet.world.wake(fleet.machine, 60)
 
 
 def stop(fleet):
@@ -200,7 +201,7 @@ def stop(fleet):
 
 
 def in_hand(fleet):
-    fleet.change(operations.start_repair, "")
+    fleet.change(incident_actions.start_repair, "")
 
 
 @pytest.mark.parametrize(
@@ -247,7 +248,7 @@ def test_a_node_that_is_resolved_but_does_not_come_back_stays_out_and_that_is_sh
     fleet.fail("power-supply", then=20)
     fleet.world.power_off(fleet.machine, cleanly=True)
     fleet.wait(20)
-    fleet.change(operations.resolve, Resolving(Action.DRAIN_NODE))
+    fleet.change(incident_actions.resolve, Resolving(Action.DRAIN_NODE))
     fleet.wait(60)
     assert (fleet.machine.in_service, fleet.done[Stage.RETURN]) == (False, 0)
     assert (
@@ -260,7 +261,7 @@ def test_a_retired_node_stays_drained_and_frees_its_place(fleet):
     fleet.fail("remap-failure", then=5)
     fleet.world.power_off(fleet.machine, cleanly=True)
     with fleet.writing() as held:
-        operations.mark_retired(held, "on-call", Retiring("gpu0001"))
+        mark_retired(held, "on-call", Retiring("gpu0001"))
     assert (fleet.wait(1).outcome, fleet.machine.in_service) == (
         "The node was retired. It stays drained.",
         False,
@@ -300,7 +301,7 @@ def test_a_saved_log_and_a_drill_trigger_nothing(origin):
     repairer = Repairer(centre.core, lambda _: backend, lambda: None, "", lambda: centre.now, lambda: None)
     centre.fault("gpu-01", logs.xid(63) if origin is Origin.DRILL else reporting.OFF_BUS, origin=origin)
     centre.fault("gpu-02", reporting.OFF_BUS)
-    repairer.sift(repairer.take(10))
+    repairer.advance_all(repairer.take(10))
     assert [one.node for one in attempts.attempts(centre.core, attempts.Filter(), centre.now).items] == [
         "gpu-02"
     ]

@@ -54,7 +54,7 @@ def test_the_repair_goes_on_when_the_scheduler_writes_over_our_reason(fleet):
     fleet.scheduler.rewrite(fleet.machine, KILL)
     waiting = fleet.wait(5)
     assert (waiting.held, fleet.scheduler.reasons[fleet.machine.name]) == (Hold.JOBS, ours)
-    assert KILL in waiting.deed(Stage.RECLAIM).text
+    assert KILL in waiting.step(Stage.RECLAIM).text
     fleet.busy(False)
     fleet.wait(60)
     assert fleet.machine.in_service and not fleet.machine.showing()

@@ -12,7 +12,7 @@ from sqlalchemy.exc import OperationalError
 from sentinel_aggregator.app import backup
 from sentinel_aggregator.config.postgres import Postgres
 from sentinel_aggregator.knowledge.learning import Learner
-from sentinel_aggregator.operations import operations
+from sentinel_aggregator.operations import incident_actions
 from sentinel_aggregator.queries import incidents, nodes, overview
 from sentinel_aggregator.queries.filters import Filter, Missing
 from sentinel_aggregator.store import tables
@@ -30,8 +30,8 @@ def lived_in(store):
     centre.wait(60)
     centre.fail(7)
     number = centre.incidents()[0].id
-    centre.change(number, operations.add_note, "naïve \0 'quoted' 100%")
-    centre.change(number, operations.resolve, api.Resolving(Action.REBOOT_NODE))
+    centre.change(number, incident_actions.add_note, "naïve \0 'quoted' 100%")
+    centre.change(number, incident_actions.resolve, api.Resolving(Action.REBOOT_NODE))
     centre.wait(3 * DAY)
     with closing(Learner(centre.core)) as learner:
         learner.catch_up(centre.now)

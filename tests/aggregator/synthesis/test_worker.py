@@ -8,7 +8,7 @@ import pytest
 
 from sentinel_aggregator.config.model import Model
 from sentinel_aggregator.fleet.fleet_rules import FleetRules
-from sentinel_aggregator.operations import operations, proposals
+from sentinel_aggregator.operations import incident_actions, proposals
 from sentinel_aggregator.store.batch import Batch
 from sentinel_aggregator.synthesis import queries
 from sentinel_shared.api import Approving, Resolving
@@ -216,7 +216,7 @@ def test_the_model_is_asked_once_across_a_restart_and_again_on_real_change(bench
     number = bench.start(settle="30s").centre.fault("gpu-01", UNKNOWN)
     assert (bench.work(after=29), bench.work(after=1)) == (0, 1)
     bench.centre.fault("gpu-01", UNKNOWN, UNKNOWN, revision=2)
-    bench.centre.do(number, operations.acknowledge, "looking")
+    bench.centre.do(number, incident_actions.acknowledge, "looking")
     bench.centre.restart()
     assert bench.start().work(after=300) == 0
     bench.centre.fault("gpu-01", logs.xid(998, logs.B))
@@ -264,7 +264,7 @@ def test_an_incident_says_why_it_has_no_synthesis(bench):
     number = centre.fault("gpu-01", UNKNOWN)
     assert "No model is set up" in queries.latest(centre.core, Model(), number, centre.now).note
     assert "waits its turn" in bench.latest(number).note
-    centre.do(number, operations.resolve, Resolving(Action.NONE))
+    centre.do(number, incident_actions.resolve, Resolving(Action.NONE))
     assert bench.work() == 0 and "ended before" in bench.latest(number).note
 
 

@@ -16,7 +16,7 @@ from sentinel_aggregator.store.database import Store, pack, upsert
 from sentinel_aggregator.synthesis.queries import newest_first
 from sentinel_shared.api import Page
 from sentinel_shared.failures import ProviderRole
-from sentinel_shared.knowledge import CASES_OF_A_BOOT, Case, launch_case
+from sentinel_shared.knowledge import CASES_PER_LAUNCH, Case, launch_case
 from sentinel_shared.launch.kinds import effects_of
 from sentinel_shared.launch.records import Cost, Launch, LaunchRecord, LaunchTarget
 from sentinel_shared.rulebook import Rulebook
@@ -126,7 +126,7 @@ def _priced(record: LaunchRecord, settings: Knowledge) -> LaunchRecord:
 
 def _changed(store: Store, record_id: int, cases: list[Case]) -> list[Case]:
     """The cases that differ from those of this launch's earlier record, including withdrawn ones."""
-    first, last = launch_case(record_id, 0), launch_case(record_id, CASES_OF_A_BOOT - 1)
+    first, last = launch_case(record_id, 0), launch_case(record_id, CASES_PER_LAUNCH - 1)
     own = tables.cases.c.incident.between(first, last)
     written = {case.incident: case for case in store.records(tables.cases, Case, own)}
     current = {number: replace(case, withdrawn=True) for number, case in written.items()}

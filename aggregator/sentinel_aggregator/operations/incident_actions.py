@@ -1,24 +1,25 @@
 """What a person can do to an incident. Each operation checks before it changes, and logs who asked."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from msgspec.structs import replace
 
 from sentinel_aggregator.fleet import node_health
 from sentinel_aggregator.fleet.fleet import Fleet
 from sentinel_aggregator.fleet.view import FleetView, is_fault
 from sentinel_aggregator.incidents import lifecycle
-from sentinel_aggregator.store import tables
-from sentinel_shared import hostlist
-from sentinel_shared.api import Planning, Resolving, Retiring, Snooze
+from sentinel_aggregator.ingest.access import CoreWriter
+from sentinel_aggregator.queries.incidents import find
+from sentinel_shared.api import Resolving, Snooze
 from sentinel_shared.durations import seconds, utc
 from sentinel_shared.errors import Refusal
 from sentinel_shared.health import Health
 from sentinel_shared.incidents import ACTIVE, Closing, Incident, IncidentState
-from sentinel_shared.nodes import Maintenance
 from sentinel_shared.repair import AUTOMATION
-from sentinel_shared.vocabulary import Action, Origin
+from sentinel_shared.vocabulary import Action
 
 MAX_SNOOZE = "30d"
-MAX_MAINTENANCE = "90d"
 
 
 def acknowledge(fleet: Fleet, incident: Incident, by: str, note: str = "") -> None:
@@ -84,40 +85,6 @@ def resolve(fleet: Fleet, incident: Incident, by: str, asked: Resolving) -> None
     fleet.put_incident(lifecycle.end(fleet, incident, closing, needed_repair))
 
 
-def plan_maintenance(fleet: Fleet, by: str, asked: Planning) -> Maintenance:
-    origin, nodes = _known(fleet, asked.nodes, asked.origin)
-    start = asked.start or fleet.now
-    end = start + seconds(asked.duration)
-    if end <= fleet.now or end - start > seconds(MAX_MAINTENANCE):
-        raise Refusal(f"maintenance must end in the future, and last at most {MAX_MAINTENANCE}")
-    window = Maintenance(
-        fleet.next_id(tables.maintenance), origin, frozenset(nodes), start, end, asked.reason, by
-    )
-    _announce(fleet, window, by, f"Maintenance from {utc(start)} to {utc(end)}: {asked.reason}")
-    return window
-
-
-def end_maintenance(fleet: Fleet, by: str, number: int) -> Maintenance:
-    window = fleet.maintenance.get(number)
-    if window is None or window.end <= fleet.now:
-        raise Refusal(f"there is no maintenance {number} that has yet to end")
-    window = replace(window, start=min(window.start, fleet.now), end=fleet.now)
-    _announce(fleet, window, by, f"Maintenance {number} was ended.")
-    return window
-
-
-def mark_retired(fleet: Fleet, by: str, asked: Retiring) -> tuple[Origin, list[str]]:
-    """A retired node keeps its history, and comes back if it is enrolled again."""
-    origin, nodes = _known(fleet, asked.nodes, asked.origin)
-    for name in nodes:
-        for member in list(fleet.open_on(origin, name)):
-            fleet.put_member(replace(member, closing=Closing(fleet.now, f"{name} was retired.", by)))
-        fleet.due.pop((origin, name), None)
-        fleet.put_node(replace(fleet.nodes[origin, name], retired=True))
-        fleet.log("retired", "It was retired.", fleet.nodes[origin, name], by)
-    return origin, nodes
-
-
 def _require_active(incident: Incident) -> None:
     if incident.merged_into:
         raise Refusal(f"incident {incident.id} was merged into {incident.merged_into}; use that one")
@@ -153,21 +120,18 @@ def _require_clean_readings(fleet: FleetView, incident: Incident) -> None:
             )
 
 
-def _known(fleet: FleetView, nodes: str, origin: Origin | None) -> tuple[Origin, list[str]]:
-    names = hostlist.expand(nodes)
-    if not names:
-        raise Refusal("the host list is empty")
-    origin = origin or next(
-        (one for one in (Origin.LIVE, Origin.SIMULATED, Origin.IMPORTED) if (one, names[0]) in fleet.nodes),
-        Origin.LIVE,
-    )
-    if unknown := [name for name in names if (origin, name) not in fleet.nodes]:
-        raise Refusal(f"no such {origin} node: {hostlist.compress(unknown[:100])}")
-    return origin, names
+T = TypeVar("T")
 
 
-def _announce(fleet: Fleet, window: Maintenance, by: str, text: str) -> None:
-    fleet.put_maintenance(window)
-    for name in sorted(window.nodes):
-        fleet.log("maintenance", text, fleet.nodes[window.origin, name], by)
-        fleet.stale_nodes.add((window.origin, name))
+def change(
+    core: CoreWriter,
+    number: int,
+    operation: Callable[[Fleet, Incident, str, T], None],
+    by: str,
+    asked: T,
+    now: float,
+) -> Incident:
+    with core.writing(now) as fleet:
+        operation(fleet, find(core, fleet, number), by, asked)
+    with core.reading(now) as fleet:
+        return find(core, fleet, number)

@@ -1,0 +1,86 @@
+"""What a person can do to nodes: plan maintenance, end it, and retire them."""
+
+from msgspec.structs import replace
+
+from sentinel_aggregator.auth import enrolment
+from sentinel_aggregator.fleet.fleet import Fleet
+from sentinel_aggregator.fleet.view import FleetView
+from sentinel_aggregator.ingest.access import CoreWriter
+from sentinel_aggregator.store import tables
+from sentinel_shared import hostlist
+from sentinel_shared.api import Planning, Retiring
+from sentinel_shared.durations import seconds, utc
+from sentinel_shared.errors import Refusal
+from sentinel_shared.incidents import Closing
+from sentinel_shared.nodes import Maintenance
+from sentinel_shared.vocabulary import Origin
+
+MAX_MAINTENANCE = "90d"
+
+
+def plan_maintenance(fleet: Fleet, by: str, asked: Planning) -> Maintenance:
+    origin, nodes = _known(fleet, asked.nodes, asked.origin)
+    start = asked.start or fleet.now
+    end = start + seconds(asked.duration)
+    if end <= fleet.now or end - start > seconds(MAX_MAINTENANCE):
+        raise Refusal(f"maintenance must end in the future, and last at most {MAX_MAINTENANCE}")
+    window = Maintenance(
+        fleet.next_id(tables.maintenance), origin, frozenset(nodes), start, end, asked.reason, by
+    )
+    _announce(fleet, window, by, f"Maintenance from {utc(start)} to {utc(end)}: {asked.reason}")
+    return window
+
+
+def end_maintenance(fleet: Fleet, by: str, number: int) -> Maintenance:
+    window = fleet.maintenance.get(number)
+    if window is None or window.end <= fleet.now:
+        raise Refusal(f"there is no maintenance {number} that has yet to end")
+    window = replace(window, start=min(window.start, fleet.now), end=fleet.now)
+    _announce(fleet, window, by, f"Maintenance {number} was ended.")
+    return window
+
+
+def mark_retired(fleet: Fleet, by: str, asked: Retiring) -> tuple[Origin, list[str]]:
+    """A retired node keeps its history, and comes back if it is enrolled again."""
+    origin, nodes = _known(fleet, asked.nodes, asked.origin)
+    for name in nodes:
+        for member in list(fleet.open_on(origin, name)):
+            fleet.put_member(replace(member, closing=Closing(fleet.now, f"{name} was retired.", by)))
+        fleet.due.pop((origin, name), None)
+        fleet.put_node(replace(fleet.nodes[origin, name], retired=True))
+        fleet.log("retired", "It was retired.", fleet.nodes[origin, name], by)
+    return origin, nodes
+
+
+def _known(fleet: FleetView, nodes: str, origin: Origin | None) -> tuple[Origin, list[str]]:
+    names = hostlist.expand(nodes)
+    if not names:
+        raise Refusal("the host list is empty")
+    origin = origin or next(
+        (one for one in (Origin.LIVE, Origin.SIMULATED, Origin.IMPORTED) if (one, names[0]) in fleet.nodes),
+        Origin.LIVE,
+    )
+    if unknown := [name for name in names if (origin, name) not in fleet.nodes]:
+        raise Refusal(f"no such {origin} node: {hostlist.compress(unknown[:100])}")
+    return origin, names
+
+
+def _announce(fleet: Fleet, window: Maintenance, by: str, text: str) -> None:
+    fleet.put_maintenance(window)
+    for name in sorted(window.nodes):
+        fleet.log("maintenance", text, fleet.nodes[window.origin, name], by)
+        fleet.stale_nodes.add((window.origin, name))
+
+
+def retire(core: CoreWriter, by: str, asked: Retiring, now: float) -> list[str]:
+    """Retires nodes and revokes their keys, because a heartbeat would otherwise bring a node back."""
+    with core.writing(now) as fleet:
+        origin, names = mark_retired(fleet, by, asked)
+        for name in names:
+            keys = [
+                key
+                for key in enrolment.keys_of(core.store, name)
+                if not key.importer and origin in key.origins
+            ]
+            enrolment.add_keys(core.store, (replace(key, revoked=now) for key in keys))
+    return names
