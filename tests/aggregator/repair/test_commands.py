@@ -91,8 +91,8 @@ def test_what_a_node_reports_reaches_a_command_only_as_one_plain_word(value):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('mode = "automatic"', "needs a table `slurm` or `kubernetes`"),
-        ('actions = {RESET_GPU = "ask"}', "needs a table `slurm` or `kubernetes`"),
+        ('mode = "automatic"', "needs a `slurm` or `kubernetes` table"),
+        ('actions = {RESET_GPU = "ask"}', "needs a `slurm` or `kubernetes` table"),
         ('mode = "auto"', "auto"),
         ("slurm = {}\nkubernetes = {}", "not both"),
         ('actions = {MONITOR = "ask"}', "asks nothing of a node"),
