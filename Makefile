@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test test-system test-model packages test-packages lint pins clean
+.PHONY: setup demo test test-simulation test-system test-model packages test-packages lint pins clean
 
 setup: $(READY)
 
@@ -17,7 +17,10 @@ demo: $(READY)
 	$(BIN)/sentinel-sim demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+test-simulation: $(READY)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m simulation
 
 test-system: $(READY)
 	.ci/system-packages

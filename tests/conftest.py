@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from sentinel_aggregator.config.postgres import Postgres
 from sentinel_aggregator.store.database import Store
 from sentinel_simulator.standin.postgres import PostgresServer
+from support import speed
 from support.automated import AutomatedFleet
 
 settings.register_profile(
@@ -17,6 +18,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    speed.install()
 
 
 @pytest.fixture(scope="session")

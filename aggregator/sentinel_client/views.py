@@ -243,7 +243,7 @@ def node(detail: api.NodeDetail) -> Iterator[str]:
         yield from labelled(
             "Agent",
             f"{beat.agent_version}, rules {beat.rules_hash}; {heard}; clock "
-            f"{-detail.record.clock_offset:+.1f} s",
+            f"{-detail.record.clock_offset:+z.1f} s",
         )
         yield from labelled(
             "Spool",

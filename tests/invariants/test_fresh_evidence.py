@@ -72,3 +72,13 @@ def test_a_node_that_failed_its_test_is_tested_again_after_a_resolve(fleet):
     fleet.change(incident_actions.resolve, Resolving(Action.NONE))
     fleet.wait(4 * HOUR)
     assert (fleet.done[Stage.DIAGNOSE], fleet.machine.in_service) == (2, False)
+
+
+def test_a_relapse_links_to_the_earlier_incident_of_the_same_fault(fleet_of):
+    fleet = fleet_of(mode="observe")
+    fleet.fail(then=HOUR)
+    fleet.fail("double-bit", gpu=5)
+    fleet.world.reboot(fleet.machine)
+    fleet.wait(HOUR)
+    fleet.fail()
+    assert (fleet.incident().id, fleet.incident().relapse_of) == (3, 1)

@@ -5,6 +5,7 @@ import pytest
 from sentinel_aggregator.operations import incident_actions
 from sentinel_aggregator.repair import gate
 from sentinel_shared.api import Resolving
+from sentinel_shared.errors import Refusal
 from sentinel_shared.repair import Hold, Stage
 from sentinel_shared.vocabulary import Action
 from support.automated import HOUR
@@ -84,3 +85,12 @@ def test_a_technicians_resolve_does_not_end_a_fault_that_came_later(fleet):
     fleet.technician(incident_actions.resolve, Resolving(Action.RESET_GPU))
     fleet.stop()
     assert [one.device for one in fleet.centre.draining("gpu0001")] == ["0000:ab:00"]
+
+
+def test_a_second_person_is_told_who_is_repairing_the_node(fleet):
+    fleet.busy()
+    fleet.fail()
+    fleet.change(incident_actions.acknowledge, "")
+    fleet.technician()
+    with pytest.raises(Refusal, match="technician is repairing incident 1"):
+        fleet.change(incident_actions.start_repair, "")

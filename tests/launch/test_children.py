@@ -126,7 +126,7 @@ def test_it_launches_whatever_is_wrong_around_it_and_says_so_if_the_command_is_m
     config = machine.put("other.toml", f'state = "{machine.folder}"\nrules = "{machine.folder}/rules"\n')
     machine.put("bin/nvidia-smi", "#!/bin/sh\nexec sleep 30\n")
     done = machine.launch("--", "vllm", "serve", machine.model(), "--config", "/absent.yaml", config=config)
-    assert (done.returncode, done.record.target.gpu_model, "built-in rules alone" in done.said) == (
+    assert (done.returncode, done.record.target.gpu_model, "only the built-in rules" in done.said) == (
         0,
         "",
         True,

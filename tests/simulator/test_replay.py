@@ -34,6 +34,7 @@ def test_a_candidate_folder_changes_only_the_verdicts_that_it_names(tmp_path, st
     assert next(as_text(report)) == "1 of 2 verdicts would change."
 
 
+@pytest.mark.simulation
 def test_an_export_replays_to_its_own_verdicts_and_a_candidate_changes_them(tmp_path, stricter):
     world = World(Layout(32))
     store = world.install().core.store

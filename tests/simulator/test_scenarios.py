@@ -7,6 +7,7 @@ FAULT = "about: One fault.\nsteps:\n  - {at: 5m, do: fault, nodes: gpu0002, kind
 
 
 @pytest.mark.parametrize("name", play.names())
+@pytest.mark.simulation
 def test_a_built_in_scenario_holds(name):
     assert play.play(name).failures == []
 

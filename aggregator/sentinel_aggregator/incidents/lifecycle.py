@@ -65,7 +65,11 @@ def merge(fleet: Fleet, incident: Incident, into: Incident, why: str) -> None:
 
 def note_relapse(fleet: Fleet, member: FleetFinding, incident: Incident) -> None:
     """Marks the node's incidents on probation as relapsed, because a new fault has drained the node."""
-    for other in list(fleet.on_node[member.origin, member.node].values()):
+    others = fleet.on_node[member.origin, member.node].values()
+    # The new incident links to the last of them, so the most alike comes last.
+    for other in sorted(
+        others, key=lambda one: (one.device == member.device, one.failure_class == member.failure_class)
+    ):
         earlier = fleet.incidents[other.incident]
         if earlier.state is not IncidentState.PROBATION or earlier.id == incident.id or not is_fault(other):
             continue
@@ -148,12 +152,14 @@ def summarize(fleet: Fleet, incident: Incident) -> None:
 def end(fleet: Fleet, incident: Incident, closing: Closing, needed_repair: bool) -> Incident:
     if needed_repair and incident.origin in (Origin.LIVE, Origin.SIMULATED):
         span = fleet.rules.incidents.probation
+        # A person's note ends the text, and may have no full stop.
+        said = closing.text if closing.text.endswith((".", "!", "?")) else f"{closing.text}."
         ended = replace(incident, state=IncidentState.PROBATION, closing=closing, probation_until=None)
         if _is_out(fleet, incident):
-            text = f"{closing.text} Probation starts when the node is back in service."
+            text = f"{said} Probation starts when the node is back in service."
             fleet.log("probation", text, incident, closing.by)
             return ended
-        fleet.log("probation", f"{closing.text} On probation for {span}.", incident, closing.by)
+        fleet.log("probation", f"{said} On probation for {span}.", incident, closing.by)
         return replace(ended, probation_until=closing.at + seconds(span))
     fleet.log("resolved", closing.text, incident, closing.by)
     return replace(incident, state=IncidentState.RESOLVED, closing=closing)

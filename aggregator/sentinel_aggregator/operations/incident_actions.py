@@ -35,9 +35,16 @@ def acknowledge(fleet: Fleet, incident: Incident, by: str, note: str = "") -> No
 
 def start_repair(fleet: Fleet, incident: Incident, by: str, note: str = "") -> None:
     incident = _reopened(incident)
-    assignee = by if incident.assignee in (None, AUTOMATION) else incident.assignee
+    holder = incident.assignee if incident.holder else None
+    if holder and incident.state is IncidentState.IN_REPAIR:
+        if holder != by:
+            raise Refusal(
+                f"{holder} is repairing incident {incident.id}; to take over, assign it to yourself"
+            )
+        if not note:
+            return
     taken = incident.taken or fleet.now
-    fleet.put_incident(replace(incident, state=IncidentState.IN_REPAIR, assignee=assignee, taken=taken))
+    fleet.put_incident(replace(incident, state=IncidentState.IN_REPAIR, assignee=holder or by, taken=taken))
     fleet.log("repair", f"Repair has begun. {note}".strip(), incident, by)
 
 
