@@ -20,6 +20,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "fleet_of" in item.fixturenames:
+            item.add_marker(pytest.mark.simulation)
+
+
 def pytest_collection_finish():
     speed.install()
 
@@ -44,5 +51,5 @@ def fleet_of():
 
 
 @pytest.fixture
-def fleet():
-    return AutomatedFleet()
+def fleet(fleet_of):
+    return fleet_of()

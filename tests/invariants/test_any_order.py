@@ -278,7 +278,6 @@ class Site(Referee):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SENTINEL_TEST_SEEDS", 3))))
-@pytest.mark.simulation
 def test_no_order_of_events_breaks_a_promise(fleet_of, seed):
     limits = {
         "out": {"percent": 0, "least": LIMIT},
