@@ -58,6 +58,7 @@ def doubts(agent: Agent) -> tuple[Doubt, ...]:
 
 def status(agent: Agent, uplink: UplinkStatus, daemon: int | None) -> Status:
     findings, beat = agent.engine.findings(), heartbeat(agent, uplink, 1)
+    assert beat.expected
     return Status(
         node=agent.name,
         version=__version__,
@@ -75,7 +76,7 @@ def status(agent: Agent, uplink: UplinkStatus, daemon: int | None) -> Status:
         sources=list(beat.sources),
         uplink=uplink,
         rejected=agent.memory.rejected,
-        health=assess(beat, expectation.current(agent), _faults(findings)),
+        health=assess(beat, beat.expected, _faults(findings)),
     )
 
 

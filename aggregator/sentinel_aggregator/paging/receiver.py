@@ -88,6 +88,7 @@ class Receiver(Strict, frozen=True, kw_only=True):
         """Reads the files that the settings name, and raises `Refusal` if one is unusable. Sends nothing."""
 
     def sender(self, context: SendContext) -> Sender:
+        """Every subclass defines this."""
         raise NotImplementedError
 
 

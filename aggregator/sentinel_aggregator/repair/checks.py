@@ -43,9 +43,11 @@ def confirmed(here: Situation) -> Blocked | None:
         return None
     if own.finding in node.heartbeat.open_findings:
         return None
-    # A diskless node forgets its findings at a boot, and an agent ends a finding that the aggregator
-    # escalated as soon as its own, milder remedy is done.
-    if (out or here.readings.faulty) if own.boot != node.boot else (out and own.raised):
+    # A diskless node forgets its findings at a boot.
+    if own.boot != node.boot and (out or here.readings.faulty):
+        return None
+    # An agent ends a finding that the aggregator escalated as soon as its own, milder remedy is done.
+    if own.boot == node.boot and out and own.raised:
         return None
     why = "The node no longer lists this fault, so what we know of it may be out of date."
     return Blocked(Hold.UNCONFIRMED, why, seconds(here.policy.waits.heartbeat))
