@@ -85,6 +85,20 @@ def test_bad_settings_are_refused_by_name(tmp_path, text, error):
         service.check(settings.load(tmp_path / "a.toml").paging, rules())
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("diagnostics_failed", "test_fails_widely", "slow_in_test", "test_awaits_approval"),
+        *("spec_fails_widely", "drained_by_person", "reported_by_person", "node_silent"),
+    ],
+)
+def test_a_class_that_no_rule_file_has_can_be_given_a_severity(tmp_path, name):
+    (tmp_path / "a.toml").write_text(f'[paging.classes]\n{name} = "page"')
+    paging = settings.load(tmp_path / "a.toml").paging
+    service.check(paging, rules())
+    assert paging.classes == {name: "page"}
+
+
 def scrape(centre):
     return samples(metrics.FleetCollector(centre.core, settings.settings_type()(), centre.now).collect())
 
