@@ -1,5 +1,6 @@
 """Turns a run's verdicts into findings, which page, drain and reach the graph as any others do."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -14,9 +15,10 @@ from sentinel_aggregator.store.database import Store, pack
 from sentinel_shared.advice import CommandTarget, advise
 from sentinel_shared.digest import digest
 from sentinel_shared.findings import Evidence, Finding, Statement, Step, Verdict, Window
+from sentinel_shared.hostlist import compress
 from sentinel_shared.incidents import Closing
 from sentinel_shared.observations import Stamp
-from sentinel_shared.runs import NodeOutcome, NodeVerdict, Run
+from sentinel_shared.runs import NodeOutcome, NodeVerdict, Purpose, Run
 from sentinel_shared.vocabulary import Action, Blame, Source
 
 _MAX_EVIDENCE = 16
@@ -75,9 +77,7 @@ def _open(
         text = "The cause is likely shared, such as a driver, a switch or a floor, so no node is drained."
         reasons.append(Statement(text, Source.RULE, RULE))
     if not lead.drains:
-        steps.append(
-            Step("Test it again. A pass ends this.", f"sentinel test {name} --suite {run.request.suite}")
-        )
+        steps.append(_again(run, name))
     blame = Blame.HARDWARE if lead.action is Action.OPEN_RMA else Blame.UNKNOWN
     verdict = Verdict(
         lead.action, lead.drains, blame, 0.9 if lead.drains else 0.5, Source.RULE, lead.rule, tuple(reasons)
@@ -100,6 +100,17 @@ def _open(
     # The mark of the aggregator's own verdict keeps the node's heartbeats from closing the finding.
     raised = Statement(f"The aggregator judged the results of test run {run.id}.", Source.RULE, RULE)
     fleet.put_member(replace(fleet.on_node[run.origin, name][finding_id], raised=raised, jobs=()))
+
+
+def _again(run: Run, node: str) -> Step:
+    """A test of one node cannot clear what a search found between nodes."""
+    asked = run.request
+    if asked.purpose is Purpose.FIND:
+        text = (
+            "Search again for more evidence. No pass ends this ticket, so resolve it when you know the cause."
+        )
+        return Step(text, f"sentinel test --find {shlex.quote(compress(asked.nodes))}")
+    return Step("Test it again. A pass ends this.", f"sentinel test {node} --suite {asked.suite}")
 
 
 def _end_tickets(fleet: Fleet, store: Store, run: Run, node: str, judged: Judged) -> None:

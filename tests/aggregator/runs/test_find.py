@@ -3,6 +3,8 @@
 import pytest
 
 from sentinel_aggregator.runs import find
+from sentinel_aggregator.store import tables
+from sentinel_shared.findings import Window
 from sentinel_shared.runs import Purpose
 from support.run_fleet import RunFleet
 
@@ -50,3 +52,14 @@ def test_a_conviction_waits_for_approval_where_the_cluster_asks():
 )
 def test_a_job_is_told_from_a_host_list(text, is_job):
     assert find.names_a_job(RunFleet(1).centre.core, text) is is_job
+
+
+def test_a_searchs_ticket_promises_no_end_that_a_pass_would_not_bring():
+    fleet = with_bad_node(2)
+    assert fleet.outcomes(searched(fleet, None)) == ["shared cause"] * 2
+    fleet.machines[0].faults.clear()
+    assert fleet.outcomes(fleet.ask(suite=find.SUITE)) == ["passed"] * 2
+    (ticket,) = fleet.findings()
+    steps = fleet.centre.core.store.record(tables.windows, Window, ticket.window).finding.verdict.steps
+    assert not any("A pass ends" in one.text for one in steps)
+    assert "sentinel test --find 'gpu[0001-0002]'" in [one.command for one in steps]
