@@ -12,7 +12,7 @@ from sentinel_shared.vocabulary import Origin, Part
 
 MAX_NODES = 4096
 
-SuiteName = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9._-]{0,39}\Z")]
+SuiteName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,39}\Z")]
 
 
 class Purpose(StrEnum):

@@ -160,7 +160,7 @@ class Tests(NodeJobs, frozen=True):
             raise ValueError("`command` must begin with the name of a program, and contain no NUL character")
 
     def read_suites(self) -> Suites:
-        found = read_suites(Path(self.suites) if self.suites else None)
+        found = _suites_in(self.suites)
         for table in (self, self.acceptance, self.sweep):
             if table:
                 found.named(table.suite)
@@ -169,6 +169,12 @@ class Tests(NodeJobs, frozen=True):
     def covered(self) -> frozenset[Part]:
         """The parts that `suite` tests."""
         return _covered(self)
+
+
+@cache
+def _suites_in(path: File | None) -> Suites:
+    """The file is read once, like the settings, so that requests, pages and runs all see the same suites."""
+    return read_suites(Path(path) if path else None)
 
 
 @cache

@@ -11,9 +11,10 @@ from sentinel_shared.documents import Strict, read_toml
 from sentinel_shared.durations import Duration, seconds
 from sentinel_shared.errors import Refusal
 from sentinel_shared.results.registry import parser_named
+from sentinel_shared.runs import SuiteName
 from sentinel_shared.vocabulary import Part
 
-Name = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,39}\Z")]
+_TestName = SuiteName
 Own = Literal[
     "matmul", "bit-exact", "memory", "host-copy", "peer-copy", "all-reduce", "host-memory", "all-reduce-nodes"
 ]
@@ -50,7 +51,7 @@ class Test(Strict, frozen=True):
 class Suite(Strict, frozen=True):
     limit: Duration
     # The time for each test, in the order of running.
-    tests: Annotated[dict[Name, Duration], Meta(min_length=1, max_length=64)]
+    tests: Annotated[dict[_TestName, Duration], Meta(min_length=1, max_length=64)]
     about: str = ""
 
     def __post_init__(self) -> None:
@@ -64,8 +65,8 @@ class Suite(Strict, frozen=True):
 
 
 class Suites(Strict, frozen=True):
-    tests: dict[Name, Test] = {}
-    suites: dict[Name, Suite] = {}
+    tests: dict[_TestName, Test] = {}
+    suites: dict[SuiteName, Suite] = {}
 
     def has_figure(self, name: str) -> bool:
         """Whether a floor of this name can apply. A tool's results begin with the tool's name."""

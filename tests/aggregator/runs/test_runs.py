@@ -1,8 +1,10 @@
 """Test runs on a simulated fleet, judged by the machines' true state."""
 
 import pytest
+from msgspec import convert
 from msgspec.structs import replace
 
+from sentinel_aggregator.config.clusters import Tests
 from sentinel_aggregator.config.paging import Paging
 from sentinel_aggregator.operations import incident_actions
 from sentinel_aggregator.paging import alerts
@@ -10,8 +12,10 @@ from sentinel_aggregator.queries import gpus, nodes, rma, runs
 from sentinel_aggregator.runs import judging, requests
 from sentinel_aggregator.runs.planners import PLANNERS
 from sentinel_shared import run_views
+from sentinel_shared.documents import File
 from sentinel_shared.errors import Refusal
 from sentinel_shared.repair import Hold
+from sentinel_shared.results.suites import read_suites
 from sentinel_shared.runs import Conclusion, NodeOutcome, NodeVerdict, Purpose, Round
 from sentinel_shared.specs import specs_from
 from sentinel_shared.vocabulary import Part
@@ -334,3 +338,22 @@ def test_the_alert_for_an_approval_names_the_node_that_waits():
 def test_a_person_who_asks_for_a_test_of_simulated_nodes_is_told_why_not():
     with pytest.raises(Refusal, match="simulated nodes have no scheduler"):
         requests.ask(RunFleet(1).centre.core, {}, "on-call", run_views.Testing("gpu0001"))
+
+
+def site_suite(path, name):
+    path.write_text(f'[suites.{name}]\nlimit = "5m"\ntests = {{ matmul = "1m" }}')
+
+
+def test_a_request_sees_the_suites_that_the_runs_do(tmp_path):
+    site_suite(tmp_path / "suites.toml", "nightly")
+    tests = Tests(suites=File(tmp_path / "suites.toml"))
+    at_start = tests.read_suites()
+    (tmp_path / "suites.toml").write_text("[half written")
+    assert tests.read_suites() == at_start
+
+
+def test_any_suite_that_a_site_can_write_can_be_asked_for(tmp_path):
+    site_suite(tmp_path / "suites.toml", "H100-nightly")
+    assert "H100-nightly" in read_suites(tmp_path / "suites.toml").suites
+    assert convert({"nodes": "gpu1", "suite": "H100-nightly"}, run_views.Testing).suite == "H100-nightly"
+    assert convert({"suite": "H100-nightly"}, Tests).suite == "H100-nightly"
