@@ -1,24 +1,20 @@
-"""Lists of nodes, the map of racks, and the history of one node or GPU."""
+"""Lists of nodes, and the history of one node or GPU."""
 
-import re
-from collections import Counter, defaultdict
-from functools import lru_cache
 from operator import attrgetter
 
 from msgspec.structs import replace
 
 from sentinel_aggregator.fleet import node_health
 from sentinel_aggregator.fleet.downtime_book import gpus_of
-from sentinel_aggregator.fleet.limits import RACK
 from sentinel_aggregator.fleet.view import CLUSTER, FleetView
 from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries import attempts, gpus, node_search, rmas, runs, suspects, trends
-from sentinel_aggregator.queries.filters import Filter, Missing, counted_origin, page
+from sentinel_aggregator.queries.filters import Filter, Missing, page
 from sentinel_aggregator.queries.incidents import MAX_TIMELINE, incidents
 from sentinel_aggregator.queries.roster import Roster, is_never_seen, only_in_inventory
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import node_key
-from sentinel_shared.api import GpuDetail, NodeDetail, NodeRow, Page, Rack
+from sentinel_shared.api import GpuDetail, NodeDetail, NodeRow, Page
 from sentinel_shared.downtime import Cause
 from sentinel_shared.errors import Refusal
 from sentinel_shared.health import gaps
@@ -27,8 +23,6 @@ from sentinel_shared.incidents import ACTIVE, Change, Incident, Severity
 from sentinel_shared.nodes import NodeRecord, NodeState
 from sentinel_shared.secrets.records import masked
 from sentinel_shared.vocabulary import NEEDS_NO_REPAIR, Blame, Origin
-
-MAX_DRAWN = 1024  # nodes that the map draws one by one
 
 _AT_ONCE = 500
 _ORDER = {state: rank for rank, state in enumerate([*list(NodeState)[:-1], None, NodeState.HEALTHY])}
@@ -135,31 +129,6 @@ def _why_blind_or_paused(fleet: FleetView, node: NodeRecord) -> list[str]:
         if one.origin is node.origin and node.name in one.nodes and one.start <= fleet.now < one.end
     ]
     return planned[:1] or ["Its agent is paused"]
-
-
-def racks(core: CoreReader, wanted: Filter, now: float) -> list[Rack]:
-    grouped: dict[tuple[str, str], list[tuple[str, NodeState]]] = defaultdict(list)
-    with core.reading(now) as fleet:
-        roster, origin = Roster.of(fleet), counted_origin(fleet, wanted)
-    listed, labels = roster.selected(searched(core, wanted, now), origin), roster.labels
-    for node in listed:
-        if node.state:
-            grouped[node.cluster, labels[origin, node.name].get(RACK, "")].append((node.name, node.state))
-    drawn = len(listed) <= MAX_DRAWN
-    return [
-        Rack(
-            *name,
-            Counter([state for _, state in members]),
-            sorted(members, key=lambda member: _by_number(member[0])) if drawn else [],
-        )
-        for name, members in sorted(grouped.items(), key=lambda item: (item[0][0], _by_number(item[0][1])))
-    ]
-
-
-@lru_cache(maxsize=8192)
-def _by_number(name: str) -> str:
-    """Sorts r2 before r10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 def no_node(fleet: FleetView, name: str) -> str:

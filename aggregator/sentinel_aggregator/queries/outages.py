@@ -43,7 +43,12 @@ def selects(wanted: Filter, origin: Origin, entry: Entry) -> bool:
 
 def gpu_hours_lost(spells: Iterable[tuple[Entry, float]], since: float) -> float:
     """`spells` pairs each entry of a node that was out with its end."""
-    return round(sum(one.gpus * max(end - max(one.at, since), 0) for one, end in spells) / 3600, 1)
+    lost = [
+        one.gpus * (end - start)
+        for one, end in spells
+        if end > (start := one.at if one.at > since else since)
+    ]
+    return round(sum(lost) / 3600, 1)
 
 
 def median_and_p90(values: list[float]) -> tuple[float, float]:

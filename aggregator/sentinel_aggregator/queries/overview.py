@@ -20,13 +20,13 @@ from sentinel_aggregator.queries import (
     suspects,
 )
 from sentinel_aggregator.queries.filters import Filter, counted_origin, origins, page
-from sentinel_aggregator.queries.roster import Roster
+from sentinel_aggregator.queries.roster import Roster, is_never_seen, only_in_inventory
 from sentinel_aggregator.store import tables
 from sentinel_shared.api import Drift, FleetSummary, Handover
 from sentinel_shared.health import gaps
 from sentinel_shared.hostlist import compress
 from sentinel_shared.incidents import ACTIVE, Change, Incident, IncidentState, Severity
-from sentinel_shared.nodes import NEVER_SEEN, Maintenance, NodeRecord, NodeState
+from sentinel_shared.nodes import Maintenance, NodeRecord, NodeState
 from sentinel_shared.vocabulary import Origin, Part
 
 _DAY = 86400
@@ -34,11 +34,18 @@ _DAY = 86400
 
 def summary(core: CoreReader, wanted: Filter, now: float) -> FleetSummary:
     """Summarises the fleet. Search words filter only the incidents, and not the totals."""
+    return with_roster(core, wanted, now)[0]
+
+
+def with_roster(core: CoreReader, wanted: Filter, now: float) -> tuple[FleetSummary, Roster]:
+    """Also returns the nodes that it read. In a storm, each further read would wait for a batch of ingest."""
     wanted = incidents.searched(core, wanted, now)
     with core.reading(now) as fleet:
         origin, roster = counted_origin(fleet, wanted), Roster.of(fleet)
-        out, ended = dict(fleet.downtime.out), list(fleet.downtime.ended)
-        expected = Roster.expecting(fleet) if fleet.inventory else roster
+        records, out, ended = dict(fleet.nodes), dict(fleet.downtime.out), list(fleet.downtime.ended)
+        absent = only_in_inventory(fleet)
+        labels = {(node.origin, node.name): fleet.inventory[node.name] for node in absent}
+        present, clusters = scopes(core, now)
         stranded, asking = attempts.stranded(fleet), attempts.approvals(fleet)
         backlog = len(fleet.inbox)
         odd = specs.odd_ones(fleet, origin, wanted.cluster)
@@ -46,21 +53,24 @@ def summary(core: CoreReader, wanted: Filter, now: float) -> FleetSummary:
         others: list[Incident] = []
         for incident in incidents.unfinished(fleet, wanted):
             (waiting if incidents.needs_person(fleet, incident) else others).append(incident)
-    listed = roster.selected(replace(wanted, state=None, words=()), origin)
+    every = replace(wanted, state=None, words=())
+    listed = roster.selected(every, origin)
+    alike = _alike(listed)
     spells = [*ended, *((one, now) for one in out.values())]
     spells = [one for one in spells if outages.selects(wanted, origin, one[0])]
-    unseen = [node.name for node in expected.selected(replace(wanted, state=NEVER_SEEN, words=()), origin)]
-    present, clusters = scopes(core, now)
-    gpus = {node.name: gpus_of(node) for node in listed if node.heartbeat}
-    states = Counter([node.state for node in listed])
-    return FleetSummary(
+    expected = Roster(absent, labels, {}).selected(every, origin)
+    expected += (node for some in alike if is_never_seen(some[0]) for node in some)
+    unseen = [node.name for node in expected]
+    gpus = sum(gpus_of(some[0]) * len(some) for some in alike if some[0].heartbeat)
+    away = replace(roster, nodes=[records[name] for name in out if name in records]).selected(every, origin)
+    found = FleetSummary(
         now=now,
         origin=origin,
         origins=present,
         clusters=clusters,
-        states={state: states[state] for state in NodeState},
-        gpus=sum(gpus.values()),
-        gpus_available=sum([count for name, count in gpus.items() if (origin, name) not in out]),
+        states={state: sum(len(some) for some in alike if some[0].state is state) for state in NodeState},
+        gpus=gpus,
+        gpus_available=gpus - sum([gpus_of(node) for node in away if node.heartbeat]),
         gpu_hours_lost_day=outages.gpu_hours_lost(spells, now - _DAY),
         gpu_hours_lost_month=outages.gpu_hours_lost(spells, now - 30 * _DAY),
         needs_person=page(sorted(waiting, key=incidents.urgency), wanted.offset, wanted.limit),
@@ -68,7 +78,7 @@ def summary(core: CoreReader, wanted: Filter, now: float) -> FleetSummary:
         patterns=[
             one for one in core.patterns if one.origin is origin and wanted.cluster in (None, one.cluster)
         ],
-        drift=list(_drift(listed)),
+        drift=list(_drift(alike)),
         parts=list(core.parts.values()),
         odd=odd,
         backlog=backlog,
@@ -80,18 +90,36 @@ def summary(core: CoreReader, wanted: Filter, now: float) -> FleetSummary:
         approvals=sorted(one.id for one in (*waiting, *others) if one.id in asking),
         suspects=suspects.matching(core, replace(wanted, origin=origin), now)[: wanted.limit],
         waiting=clearance.grouped(listed)[: wanted.limit],
-        not_measured=_not_measured(listed),
+        not_measured=_not_measured(alike),
     )
+    return found, roster
 
 
-def _not_measured(listed: list[NodeRecord]) -> dict[Part, int]:
-    healthy = [
-        node.heartbeat.sources for node in listed if node.heartbeat and node.state is NodeState.HEALTHY
-    ]
-    # Like nodes share one tuple of sources, and counting by identity saves hashing each node's.
-    distinct, found = {id(sources): sources for sources in healthy}, Counter[Part | None]()
-    for identity, count in Counter(map(id, healthy)).items():
-        found.update({one.part: count for one in gaps(distinct[identity])})
+def _alike(listed: list[NodeRecord]) -> list[list[NodeRecord]]:
+    """Groups the nodes that the totals cannot tell apart, so that each heartbeat is visited only once."""
+    groups: dict[object, list[NodeRecord]] = defaultdict(list)
+    for node in listed:
+        if beat := node.heartbeat:
+            # Like nodes share one copy of `expected` and of `sources`, and identity is quicker to compare.
+            groups[
+                node.cluster,
+                node.state,
+                id(node.expected),
+                id(beat.sources),
+                len(beat.gpus),
+                beat.agent_version,
+                beat.rules_hash,
+            ].append(node)
+        else:
+            groups[node.state].append(node)
+    return list(groups.values())
+
+
+def _not_measured(alike: list[list[NodeRecord]]) -> dict[Part, int]:
+    found = Counter[Part | None]()
+    for some in alike:
+        if (beat := some[0].heartbeat) and some[0].state is NodeState.HEALTHY:
+            found.update({one.part: len(some) for one in gaps(beat.sources)})
     return {part: found[part] for part in Part if found[part]}
 
 
@@ -166,18 +194,14 @@ def planned(core: CoreReader, wanted: Filter, now: float) -> list[Maintenance]:
     return sorted(listed, key=lambda one: one.start)
 
 
-def _drift(listed: list[NodeRecord]) -> Iterator[Drift]:
-    builds: dict[tuple[str, str, str], list[str]] = defaultdict(list)
-    for node in listed:
-        if beat := node.heartbeat:
-            builds[node.cluster, beat.agent_version, beat.rules_hash].append(node.name)
-    for position, what in ((1, "agent version"), (2, "rules")):
-        having: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for build, names in builds.items():
-            having[build[0]][build[position]] += names
+def _drift(alike: list[list[NodeRecord]]) -> Iterator[Drift]:
+    for field, what in (("agent_version", "agent version"), ("rules_hash", "rules")):
+        having: dict[str, dict[str, list[NodeRecord]]] = defaultdict(lambda: defaultdict(list))
+        for some in alike:
+            if beat := some[0].heartbeat:
+                having[some[0].cluster][getattr(beat, field)] += some
         for cluster, values in having.items():
             usual, *unusual = sorted(values, key=lambda value: (-len(values[value]), value))
             for value in unusual[:10]:
-                yield Drift(
-                    cluster, what, usual, value, len(values[value]), compress(sorted(values[value])[:200])
-                )
+                names = sorted([node.name for node in values[value]])
+                yield Drift(cluster, what, usual, value, len(names), compress(names[:200]))

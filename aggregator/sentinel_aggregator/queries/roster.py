@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from sentinel_aggregator.auth.enrolment import DEFAULT_CLUSTER
-from sentinel_aggregator.fleet.view import CLUSTER, FleetView, NodeId
+from sentinel_aggregator.fleet.view import CLUSTER, FleetView, NodeId, Scope
 from sentinel_aggregator.queries.filters import Filter, origins
 from sentinel_shared.errors import Refusal
 from sentinel_shared.nodes import NEVER_SEEN, NodeRecord, NodeState
@@ -32,17 +32,20 @@ def only_in_inventory(fleet: FleetView) -> list[NodeRecord]:
 class Roster(Struct, frozen=True):
     nodes: list[NodeRecord]
     labels: dict[NodeId, Mapping[str, str]]
+    # How many nodes have each label. Retired nodes, and those that only the inventory names, do not count.
+    label_sizes: dict[Scope, dict[tuple[str, str], int]]
 
     @classmethod
     def of(cls, fleet: FleetView) -> "Roster":
-        return cls(list(fleet.nodes.values()), dict(fleet.labels))
+        sizes = {scope: dict(counts) for scope, counts in fleet.label_sizes.items()}
+        return cls(list(fleet.nodes.values()), dict(fleet.labels), sizes)
 
     @classmethod
     def expecting(cls, fleet: FleetView) -> "Roster":
         """Also has the nodes that only the inventory names."""
         roster, listed = cls.of(fleet), only_in_inventory(fleet)
         labels = {(node.origin, node.name): fleet.inventory[node.name] for node in listed}
-        return cls([*roster.nodes, *listed], roster.labels | labels)
+        return cls([*roster.nodes, *listed], roster.labels | labels, roster.label_sizes)
 
     def selected(self, wanted: Filter, origin: Origin | None) -> list[NodeRecord]:
         """Filters the nodes. With no origin, drills are left out, since they repeat the live nodes."""

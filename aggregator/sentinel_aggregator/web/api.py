@@ -15,6 +15,7 @@ from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.operations import incident_actions, node_actions, proposals
 from sentinel_aggregator.queries import incidents, nodes, overview, rma, specs, trends
 from sentinel_aggregator.queries.filters import page
+from sentinel_aggregator.queries.racks import by_rack
 from sentinel_aggregator.web import downloads
 from sentinel_aggregator.web.parameters import (
     FilterDep,
@@ -104,7 +105,7 @@ def counted(core: ReaderDep, wanted: FilterDep, of: FromQuery[str] = "") -> api.
 
 @read("/racks", summary="Node states by rack")
 def racks(core: ReaderDep, wanted: FilterDep) -> api.Page[api.Rack]:
-    return page(nodes.racks(core, wanted, core.now()), wanted.offset, wanted.limit)
+    return page(by_rack(core, wanted, core.now()), wanted.offset, wanted.limit)
 
 
 @read("/specs", summary="The types of node, how they fare against their specs, and the odd ones out")

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.knowledge.base import KnowledgeBase
-from sentinel_aggregator.queries import incidents, nodes, overview, trends
+from sentinel_aggregator.queries import incidents, nodes, overview, racks, trends
 from sentinel_aggregator.queries.drains import standing, standings
 from sentinel_aggregator.queries.filters import Filter, Missing, page
 from sentinel_aggregator.web import incident_advice, rack_map
@@ -32,9 +32,9 @@ def fleet(request: AnyRequest, core: ReaderDep, wanted: FilterDep) -> Response[A
     if request.query_params.get("q", "").strip():
         return Redirect(link("/search", **request.query_params))
     now, wanted = core.now(), replace(wanted, offset=0, limit=_AT_A_GLANCE)
-    summary = overview.summary(core, wanted, now)
-    racks = rack_map.lay_out(nodes.racks(core, wanted, now))
-    return render(request, "fleet", origin=summary.origin, summary=summary, map=racks)
+    summary, roster = overview.with_roster(core, wanted, now)
+    laid_out = rack_map.lay_out(racks.of_roster(roster, wanted, summary.origin))
+    return render(request, "fleet", origin=summary.origin, summary=summary, map=laid_out)
 
 
 @view("/incidents")

@@ -37,8 +37,8 @@ class RackMap(Struct, frozen=True):
 def lay_out(racks: list[Rack]) -> RackMap:
     tiles = [_tile(rack) for rack in racks]
     by_node = all(rack.nodes for rack in racks)
-    ranked = sorted(tiles, key=lambda tile: [-tile.rack.states.get(state, 0) for state in _TROUBLE])
-    troubled = [tile for tile in ranked if tile.worst is not NodeState.HEALTHY]
+    troubled = [tile for tile in tiles if tile.worst is not NodeState.HEALTHY]
+    troubled.sort(key=lambda tile: [-tile.rack.states.get(state, 0) for state in _TROUBLE])
     drawn = tiles if len(tiles) <= MAX_TILES else troubled[:MAX_TILES]
     clusters = defaultdict(list)
     for tile in drawn:
