@@ -1,34 +1,24 @@
-"""Kubernetes, through its API, with the rights in packaging/kubernetes/rbac.yaml and no more."""
+"""Drains and returns Kubernetes nodes, with the rights in packaging/kubernetes/rbac.yaml and no more."""
 
-import math
 import re
-import threading
 import time
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
-from http import HTTPStatus
-from typing import Any
+from collections.abc import Callable
 
-import httpx2
-from lightkube import ApiError, Client, ConfigError
+from lightkube import ApiError
 from lightkube.models.meta_v1 import DeleteOptions, ObjectMeta, Preconditions
-from lightkube.resources.core_v1 import Node, Pod
+from lightkube.resources.core_v1 import Pod
 
 from sentinel_aggregator.config.clusters import Kubernetes
-from sentinel_aggregator.schedulers import kubeconfig
+from sentinel_aggregator.schedulers.kubernetes_api import MANAGER, Json, KubernetesApi, timestamp
 from sentinel_aggregator.schedulers.kubernetes_pods import alone, belongs, has_ended, named, pod_run
 from sentinel_aggregator.schedulers.names import SchedulerNames
 from sentinel_aggregator.schedulers.scheduler import (
-    Declined,
     JobRun,
     SchedulerState,
-    UnknownNode,
     Unreachable,
 )
 from sentinel_shared.errors import Refusal
 
-MANAGER = "node-sentinel"
 # The key of both our taint and the annotation that holds our reason.
 MARK = "node-sentinel/drained"
 CONDITION = "GPUFault"
@@ -37,21 +27,14 @@ PAUSED = "paused-for-gpu-reset"
 
 _BY_UID = re.compile(r"(?:pod:)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 _BY_OTHERS = "cordoned by "
-_CONFLICTS, _PAGE = 5, 500
-
-# An object as the API writes it.
-Json = dict[str, Any]
 
 
-class KubernetesScheduler:
+class KubernetesScheduler(KubernetesApi):
     reboots = False
 
     def __init__(self, settings: Kubernetes, names: SchedulerNames, timeout: float) -> None:
-        self._settings, self._names, self._timeout = settings, names, timeout
+        super().__init__(settings, names, timeout)
         self.evicts = settings.evict
-        self._client: Client | None = None
-        self._expires = -math.inf
-        self._connecting = threading.Lock()
 
     def runs(self, job: str) -> list[JobRun]:
         """Kubernetes forgets a pod once it is deleted."""
@@ -70,9 +53,7 @@ class KubernetesScheduler:
         return state_of(self._node(node))
 
     def out(self) -> dict[str, str]:
-        with self._api() as api:
-            listed = api.list(Node, fields={"spec.unschedulable": "true"}, chunk_size=_PAGE)
-            nodes = [one.to_dict() for one in listed]
+        nodes = self._all_nodes({"spec.unschedulable": "true"})
         return {self._names.ours(one["metadata"]["name"]): state_of(one).reason for one in nodes}
 
     def jobs(self, node: str) -> list[str]:
@@ -99,10 +80,10 @@ class KubernetesScheduler:
 
         seen = self._change(node, cordon)
         if state_of(seen).reason == reason and not _has_condition(seen):
-            now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+            now = timestamp(time.time())
             times = {"lastTransitionTime": now, "lastHeartbeatTime": now}
             self._set_condition(
-                node, {"status": "True", "reason": "NodeSentinel", "message": reason, **times}
+                node, CONDITION, {"status": "True", "reason": "NodeSentinel", "message": reason, **times}
             )
 
     def evict(self, node: str) -> None:
@@ -138,12 +119,8 @@ class KubernetesScheduler:
         # Remove the condition first, so that after a crash the annotation still shows that cleanup is due.
         seen = self._node(node)
         if _annotation(seen) and _has_condition(seen):
-            self._set_condition(node, {"$patch": "delete"})
+            self._set_condition(node, CONDITION, {"$patch": "delete"})
         self._change(node, uncordon)
-
-    def close(self) -> None:
-        if self._client:
-            self._client.close()
 
     def _spared(self, pod: Json) -> str | None:
         """Returns why evicting the pod would lose work, or None if it may be evicted."""
@@ -158,84 +135,8 @@ class KubernetesScheduler:
             return "it has data in an emptyDir"
         return None
 
-    def _node(self, node: str) -> Json:
-        name = self._names.theirs(node)
-        with self._api() as api:
-            try:
-                return dict(api.get(Node, name).to_dict())
-            except ApiError as error:
-                if error.status.code == HTTPStatus.NOT_FOUND:
-                    raise UnknownNode(f"Kubernetes has no node {name}") from None
-                raise
-
-    def _change(self, node: str, patch_for: Callable[[Json], Json | None]) -> Json:
-        """Retries on a conflict: a patch replaces all taints, so it fits only one resource version."""
-        for _ in range(_CONFLICTS):
-            seen = self._node(node)
-            if (patch := patch_for(seen)) is None:
-                return seen
-            with self._api() as api:
-                try:
-                    return dict(api.patch(Node, seen["metadata"]["name"], patch).to_dict())
-                except ApiError as error:
-                    if error.status.code != HTTPStatus.CONFLICT:
-                        raise
-        raise Unreachable(f"others changed {node} {_CONFLICTS} times while we tried to")
-
-    def _relabel(self, node: str, old: str, new: str, keys: Collection[str] | None = None) -> None:
-        def relabel(seen: Json) -> Json | None:
-            about = seen["metadata"]
-            having = (key for key, value in about.get("labels", {}).items() if value == old)
-            labels = {key: new for key in having if keys is None or key in keys}
-            patch = {"metadata": {"resourceVersion": about["resourceVersion"], "labels": labels}}
-            return patch if labels else None
-
-        self._change(node, relabel)
-
-    def _set_condition(self, node: str, condition: Json) -> None:
-        patch = {"status": {"conditions": [{"type": CONDITION, **condition}]}}
-        with self._api() as api:
-            try:
-                api.patch(Node.Status, self._names.theirs(node), patch)
-            except ApiError as error:
-                if error.status.code == HTTPStatus.NOT_FOUND:
-                    raise UnknownNode(f"Kubernetes has no node {node}") from None
-                raise
-
     def _workload(self, node: str) -> list[Json]:
         return self._pods("*", {"spec.nodeName": self._names.theirs(node)}, must_leave)
-
-    def _pods(self, namespace: str, fields: Json, wanted: Callable[[Json], bool] = bool) -> list[Json]:
-        with self._api() as api:
-            listed = api.list(Pod, namespace=namespace, fields=fields, chunk_size=_PAGE)
-            return [pod for one in listed if wanted(pod := one.to_dict())]
-
-    @contextmanager
-    def _api(self) -> Iterator[Client]:
-        with self._connecting:
-            if not self._client or time.time() >= self._expires:
-                self._client, self._expires = self._connect()
-            client = self._client
-        try:
-            yield client
-        except httpx2.TimeoutException:
-            raise Unreachable(f"Kubernetes gave no answer within {self._timeout:g} s") from None
-        except (httpx2.HTTPError, ConfigError, OSError, ValueError) as error:
-            if (
-                isinstance(error, httpx2.HTTPStatusError)
-                and error.response.status_code == HTTPStatus.UNAUTHORIZED
-            ):
-                self._expires = -math.inf
-            declined = isinstance(error, httpx2.HTTPStatusError) and error.response.is_client_error
-            raise (Declined if declined else Unreachable)(f"Kubernetes: {error}"[:500]) from None
-
-    def _connect(self) -> tuple[Client, float]:
-        """Returns a client, and the time at which its credential expires."""
-        config = kubeconfig.read(self._settings)
-        with kubeconfig.usable(self._settings):
-            config, expires = kubeconfig.logged_in(config, self._timeout)
-            timeout = httpx2.Timeout(self._timeout)
-            return Client(config, timeout=timeout, field_manager=MANAGER, trust_env=False), expires
 
 
 def state_of(node: Json) -> SchedulerState:

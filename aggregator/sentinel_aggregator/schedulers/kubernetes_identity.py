@@ -11,7 +11,7 @@ from lightkube.types import PatchType
 
 from sentinel_aggregator.config.clusters import Cluster, Kubernetes
 from sentinel_aggregator.config.settings import InCluster, SharedService
-from sentinel_aggregator.schedulers.kubernetes import KubernetesScheduler
+from sentinel_aggregator.schedulers.kubernetes_api import KubernetesApi
 from sentinel_aggregator.schedulers.names import SchedulerNames
 from sentinel_shared.errors import Refusal
 
@@ -20,7 +20,7 @@ _PUBLIC_KEY = "server.pub"
 _TIMEOUT = 5.0
 
 
-class TokenReviewer(KubernetesScheduler):
+class TokenReviewer(KubernetesApi):
     def confirm(self, token: str, node: str) -> str:
         """Returns the pod's name. Refuses a token unless it is from an agent's pod on that node."""
         audience, (namespace, _, account) = self._settings.audience, str(self._settings.agents).partition("/")
@@ -53,7 +53,7 @@ class TokenReviewer(KubernetesScheduler):
         return str(pod["spec"].get("nodeName", "")) if pod["metadata"]["uid"] == uid else ""
 
 
-class OwnObjects(KubernetesScheduler):
+class OwnObjects(KubernetesApi):
     """The objects must exist, because the right to create one cannot be limited to a name."""
 
     def __init__(self, settings: InCluster) -> None:

@@ -16,7 +16,8 @@ from lightkube.resources.core_v1 import Pod
 from msgspec import Struct
 
 from sentinel_aggregator.config.clusters import ON_NODE, Kubernetes, NodeJobs
-from sentinel_aggregator.schedulers.kubernetes import PAUSED, Json, KubernetesScheduler
+from sentinel_aggregator.schedulers.kubernetes import PAUSED
+from sentinel_aggregator.schedulers.kubernetes_api import Json, KubernetesApi
 from sentinel_aggregator.schedulers.names import SchedulerNames
 from sentinel_aggregator.schedulers.scheduler import Declined, Unreachable
 from sentinel_shared.documents import read_yaml
@@ -57,7 +58,7 @@ def pod_of(settings: NodeJobs) -> Json:
     raise Refusal(f"{settings.pod} must be a pod's spec, with `containers` that have a name and an image")
 
 
-class KubernetesJobs(KubernetesScheduler):
+class KubernetesJobs(KubernetesApi):
     def __init__(self, settings: Kubernetes, jobs: NodeJobs, names: SchedulerNames, timeout: float) -> None:
         super().__init__(settings, names, timeout)
         self._jobs, self._pod = jobs, pod_of(jobs)

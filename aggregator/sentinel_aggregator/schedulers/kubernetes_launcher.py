@@ -7,11 +7,12 @@ from functools import partial
 from http import HTTPStatus
 
 from lightkube.resources.batch_v1 import Job
-from lightkube.resources.core_v1 import Node, Pod
+from lightkube.resources.core_v1 import Pod
 from lightkube.types import CascadeType
 
 from sentinel_aggregator.config.clusters import Kubernetes, Tests
-from sentinel_aggregator.schedulers.kubernetes import Json, must_leave, state_of
+from sentinel_aggregator.schedulers.kubernetes import must_leave, state_of
+from sentinel_aggregator.schedulers.kubernetes_api import Json
 from sentinel_aggregator.schedulers.kubernetes_jobs import KubernetesJobs, failure
 from sentinel_aggregator.schedulers.launcher import PREFIX, JobSight, JobState, NodeSight, Sight, TestJob
 from sentinel_aggregator.schedulers.names import SchedulerNames
@@ -20,7 +21,7 @@ from sentinel_aggregator.schedulers.scheduler import UnknownNode
 TAINT = "node-sentinel/testing"
 _RUN, _TAG, _SIZE = (f"node-sentinel/{name}" for name in ("run", "group", "size"))
 # For more nodes than this, one list of the whole cluster is cheaper than a call for each.
-_FEW, _PAGE = 16, 500
+_FEW = 16
 
 
 class KubernetesLauncher(KubernetesJobs):
@@ -82,10 +83,6 @@ class KubernetesLauncher(KubernetesJobs):
             with suppress(UnknownNode):
                 found[name] = self._node(name)
         return found
-
-    def _all_nodes(self) -> list[Json]:
-        with self._api() as api:
-            return [one.to_dict() for one in api.list(Node, chunk_size=_PAGE)]
 
 
 def _tokens(node: Json) -> list[str]:

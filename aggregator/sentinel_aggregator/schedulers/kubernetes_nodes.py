@@ -1,13 +1,13 @@
 """Reads what Kubernetes knows of each node, and writes our condition and events on it."""
 
 import time
-from datetime import UTC, datetime
 from typing import cast
 
-from lightkube.resources.core_v1 import Event, Node
+from lightkube.resources.core_v1 import Event
 from msgspec import Struct
 
-from sentinel_aggregator.schedulers.kubernetes import MANAGER, Json, KubernetesScheduler, state_of
+from sentinel_aggregator.schedulers.kubernetes import state_of
+from sentinel_aggregator.schedulers.kubernetes_api import MANAGER, Json, KubernetesApi, timestamp
 from sentinel_aggregator.schedulers.kubernetes_pods import pod_run
 from sentinel_shared.nodes import Machine
 from sentinel_shared.pods import PodRun
@@ -32,7 +32,7 @@ _LABELS = {
     ),
     "type": ("node.kubernetes.io/instance-type",),
 }
-_PAGE, _MAX_MESSAGE = 500, 1000
+_MAX_MESSAGE = 1000
 
 
 class Shown(Struct, frozen=True):
@@ -50,11 +50,9 @@ class Member(Struct, frozen=True):
     drained_by_us: bool
 
 
-class KubernetesNodes(KubernetesScheduler):
+class KubernetesNodes(KubernetesApi):
     def members(self) -> dict[str, Member]:
-        with self._api() as api:
-            listed = (one.to_dict() for one in api.list(Node, chunk_size=_PAGE))
-            return {self._names.ours(one["metadata"]["name"]): self._member(one) for one in listed}
+        return {self._names.ours(one["metadata"]["name"]): self._member(one) for one in self._all_nodes()}
 
     def member(self, node: str) -> Member:
         return self._member(self._node(node))
@@ -68,10 +66,10 @@ class KubernetesNodes(KubernetesScheduler):
         condition: Json = {"$patch": "delete"}
         if shown:
             condition = {"status": shown.status, "reason": shown.reason, "message": shown.message}
-            condition["lastHeartbeatTime"] = _time(at)
+            condition["lastHeartbeatTime"] = timestamp(at)
             if not was or was.status != shown.status:
-                condition["lastTransitionTime"] = _time(at)
-        self._set_condition(node, {"type": VERDICT, **condition})
+                condition["lastTransitionTime"] = timestamp(at)
+        self._set_condition(node, VERDICT, condition)
 
     def tell(self, node: str, uid: str, reason: str, text: str, warning: bool, at: float) -> None:
         """A node has no namespace, so its events go in `default`."""
@@ -83,8 +81,8 @@ class KubernetesNodes(KubernetesScheduler):
             "reason": reason,
             "message": text[:_MAX_MESSAGE],
             "source": {"component": MANAGER},
-            "firstTimestamp": _time(at),
-            "lastTimestamp": _time(at),
+            "firstTimestamp": timestamp(at),
+            "lastTimestamp": timestamp(at),
             "count": 1,
         }
         with self._api() as api:
@@ -105,7 +103,3 @@ class KubernetesNodes(KubernetesScheduler):
         ours = (one for one in status.get("conditions", []) if one["type"] == VERDICT)
         shown = (Shown(one["status"], one.get("reason", ""), one.get("message", "")) for one in ours)
         return Member(about["uid"], machine, next(shown, None), state_of(node).marked)
-
-
-def _time(at: float) -> str:
-    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%dT%H:%M:%SZ}"

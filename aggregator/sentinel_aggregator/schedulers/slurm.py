@@ -36,6 +36,8 @@ _REWRITTEN = re.compile("|".join(_REWRITES))
 _FAIL = frozenset({"fail", "failing"})
 # DOWN alone does not keep a node out: with ReturnToService=2 it ends when the node registers.
 _KEPT_OUT = _FAIL | {"drain", "drained", "draining"}
+# The states of a job that still has its nodes.
+ON_A_NODE = ("RUNNING", "COMPLETING", "CONFIGURING", "SUSPENDED", "STOPPED")
 _UNENDED = frozenset({"PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "STOPPED", "RESIZING"})
 
 
@@ -83,23 +85,17 @@ class SlurmScheduler:
 
     def node_state(self, node: str) -> SchedulerState:
         name = self._names.theirs(node)
-        # A reason may hold the separator, so it comes last.
-        for line in self._run(
-            "sinfo", "-ahN", f"--nodes={name}", "--Format=NodeList:|,StateComplete:|,Reason:"
-        ):
-            if line.startswith(f"{name}|"):
-                return state_of(*line.split("|", 2)[1:])
+        if row := self._sinfo(f"--nodes={name}").get(name):
+            return state_of(*row)
         raise UnknownNode(f"Slurm has no node {name} in any partition")
 
     def out(self) -> dict[str, str]:
-        lines = self._run("sinfo", "-ahN", "--Format=NodeList:|,StateComplete:|,Reason:")
-        rows = (row for line in lines if len(row := line.split("|", 2)) == 3)
-        states = {self._names.ours(name): state_of(state, reason) for name, state, reason in rows}
+        states = {self._names.ours(name): state_of(*row) for name, row in self._sinfo().items()}
         return {name: one.reason for name, one in states.items() if one.out}
 
     def jobs(self, node: str) -> list[str]:
         nodes = f"--nodelist={self._names.theirs(node)}"
-        states = "--states=RUNNING,COMPLETING,CONFIGURING,SUSPENDED,STOPPED"
+        states = f"--states={','.join(ON_A_NODE)}"
         return [f"slurm:{line.strip()}" for line in self._run("squeue", "-ah", nodes, states, "--format=%A")]
 
     def drain(self, node: str, reason: str) -> None:
@@ -132,6 +128,11 @@ class SlurmScheduler:
 
     def close(self) -> None:
         """There is no connection to close."""
+
+    def _sinfo(self, *options: str) -> dict[str, list[str]]:
+        """Returns each node's state and reason, by Slurm's name. The reason is last, as it may hold a `|`."""
+        lines = self._run("sinfo", "-ahN", *options, "--Format=NodeList:|,StateComplete:|,Reason:")
+        return {row[0]: row[1:] for line in lines if len(row := line.split("|", 2)) == 3}
 
     def _update(self, node: str, *changes: str) -> None:
         self._run("scontrol", "update", f"NodeName={self._names.theirs(node)}", *changes)

@@ -17,12 +17,11 @@ from sentinel_aggregator.config.clusters import Slurm, Tests
 from sentinel_aggregator.schedulers.launcher import PREFIX, JobSight, JobState, NodeSight, Sight, TestJob
 from sentinel_aggregator.schedulers.names import SchedulerNames
 from sentinel_aggregator.schedulers.scheduler import Unreachable
-from sentinel_aggregator.schedulers.slurm import SlurmScheduler, state_of
+from sentinel_aggregator.schedulers.slurm import ON_A_NODE, SlurmScheduler, state_of
 from sentinel_shared import hostlist
 
 # A job inherits the environment of sbatch, and the aggregator's may hold secrets.
 _PASSED_ON = ("PATH", "HOME", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_TIME_FORMAT")
-_ON_A_NODE = ("RUNNING", "COMPLETING", "CONFIGURING", "SUSPENDED", "STOPPED")
 # MAINT also keeps off the jobs of reservations that overlap ours.
 _FLAGS = "MAINT,IGNORE_JOBS,STATIC_ALLOC"
 _RANK, _FIRST = "@rank@", "@first@"
@@ -126,7 +125,7 @@ class SlurmLauncher(SlurmScheduler):
                 continue
             if state == "PENDING":
                 jobs[tag] = JobSight(number, JobState.PENDING, reason)
-            elif state in _ON_A_NODE:
+            elif state in ON_A_NODE:
                 jobs[tag] = JobSight(number, JobState.RUNNING)
             else:
                 code = int(status) >> 8 if status.isdecimal() else 0
@@ -139,10 +138,9 @@ class SlurmLauncher(SlurmScheduler):
         return jobs
 
     def _nodes(self, nodes: Collection[str], claimed: dict[str, str]) -> dict[str, NodeSight]:
-        columns = "--Format=NodeList:|,StateComplete:|,Reason:"
-        lines = self._run("sinfo", "-ahN", f"--nodes={self._list(nodes)}", columns)
-        rows = {self._names.ours(row[0]): row[1:] for one in lines if len(row := one.split("|", 2)) == 3}
-        chosen = f"--nodelist={self._list(rows)}", f"--states={','.join(_ON_A_NODE)}"
+        listed = self._sinfo(f"--nodes={self._list(nodes)}")
+        rows = {self._names.ours(name): row for name, row in listed.items()}
+        chosen = f"--nodelist={self._list(rows)}", f"--states={','.join(ON_A_NODE)}"
         used = self._run("squeue", "-ah", *chosen, "--format=%N") if rows else []
         busy = {node for line in used for node in self._ours(line.strip())}
         found = {}
@@ -168,8 +166,4 @@ class SlurmLauncher(SlurmScheduler):
         return hostlist.compress(sorted(map(self._names.theirs, nodes)))
 
     def _ours(self, listed: str) -> set[str]:
-        return (
-            set()
-            if listed.startswith("(") or not listed
-            else set(map(self._names.ours, hostlist.expand(listed)))
-        )
+        return set() if listed.startswith("(") else set(map(self._names.ours, hostlist.expand(listed)))
