@@ -111,12 +111,8 @@ class RunRequest(Struct, frozen=True, omit_defaults=True):
     purpose: Purpose = Purpose.ASKED
     # What the run is for, such as a job or an incident.
     note: str = ""
-    # A second request with this key gets the first one's run.
-    key: str = ""
     # Takes no node that has a job, and leaves it untested.
     only_idle: bool = False
-    # Also tests nodes that someone else has drained. A person's request always does.
-    drained_too: bool = False
     # Runs only the suite's tests of these parts.
     parts: tuple[Part, ...] = ()
 

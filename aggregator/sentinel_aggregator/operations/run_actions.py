@@ -1,4 +1,4 @@
-"""Asks for a test run, approves one and cancels one. Repeating a call changes nothing."""
+"""Starts and cancels test runs, for a person or for automation. Repeating a call changes nothing."""
 
 import hashlib
 
@@ -21,7 +21,7 @@ def start(fleet: Fleet, origin: Origin, request: RunRequest, by: str | None = No
     request = replace(request, nodes=tuple(dict.fromkeys(request.nodes)))
     cluster = cluster_of(fleet, origin, request.nodes)
     for run in fleet.runs.of_node(origin, request.nodes[0]):
-        if (request.key and run.request.key == request.key) or _is_doing(run, request):
+        if _is_doing(run, request):
             return run
     number = fleet.next_id(tables.runs)
     salt = hashlib.blake2b(f"{fleet.now} {request}".encode(), digest_size=3).hexdigest()

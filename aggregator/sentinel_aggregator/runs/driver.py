@@ -14,16 +14,15 @@ from sentinel_aggregator.config.clusters import Cluster, Tests
 from sentinel_aggregator.fleet.fleet import Fleet
 from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.operations import run_actions
-from sentinel_aggregator.runs import collecting, findings, gate, judging, stages
-from sentinel_aggregator.runs.planners import PLANNERS
+from sentinel_aggregator.runs import collecting, find, findings, gate, judging, stages
 from sentinel_aggregator.schedulers.launcher import JobState, Launcher, Sight, TestJob
 from sentinel_aggregator.schedulers.scheduler import UnknownNode, Unreachable
 from sentinel_shared.durations import seconds
 from sentinel_shared.errors import Refusal
-from sentinel_shared.runs import Conclusion, Group, GroupStage, NodeOutcome, NodeVerdict, Round, Run
+from sentinel_shared.runs import Conclusion, Group, GroupStage, NodeOutcome, NodeVerdict, Purpose, Round, Run
 
 # A job gets this many seconds more than its suite, which ends by itself.
-_MARGIN = 60.0
+JOB_MARGIN = 60.0
 _PORTS = 1000
 _GROUPS_PER_SECOND = 500
 # An unchanged run is looked at again after this share of its time unchanged, up to 30 times `waits.look`.
@@ -70,7 +69,7 @@ class Driver:
 
     def _seconds(self, run: Run) -> float:
         suite = self._suites.suites.get(run.request.suite)
-        return (suite.seconds if suite else 0) + _MARGIN
+        return (suite.seconds if suite else 0) + JOB_MARGIN
 
     def _advance(self, fleet: Fleet, run: Run, sight: Sight) -> tuple[Run, set[str]]:
         here = gate.Scene(fleet, self.policy, sight, self._seconds(run), self.launcher.lifts_drains)
@@ -125,10 +124,10 @@ class Driver:
         """Gives the verdicts that are due and, once every group is done, the next round or the conclusion."""
         if run.conclusion:
             return run
-        planner = PLANNERS.get(run.request.purpose)
-        if not planner:
+        searches = run.request.purpose is Purpose.FIND
+        if not searches:
             run = self._give(fleet, run, judging.judge(fleet, self._core.store, run))
-        unjudged = not planner and len(run.verdicts) < len(run.groups)
+        unjudged = not searches and len(run.verdicts) < len(run.groups)
         if unjudged or not all(one.done for one in run.groups):
             return run
         try:
@@ -136,7 +135,7 @@ class Driver:
             if run.cancelled_by:
                 plan: Round | Conclusion = Conclusion(f"{run.cancelled_by} cancelled the run.")
             else:
-                plan = planner(fleet, run) if planner else _alone(run)
+                plan = find.plan(fleet, run) if searches else _alone(run)
         except Refusal as error:
             plan = Conclusion(f"The run cannot go on: {error}.")
         run = replace(run, story=plan.story or run.story)

@@ -50,6 +50,7 @@ def nodes_of_job(
 
 
 def plan(fleet: FleetView, run: Run) -> Round | Conclusion:
+    """Decides from its arguments alone, because it is called again after a restart."""
     search = _search(fleet, run)
     return replace(pair_planner.plan(search, run.groups), story=rounds_in_words(search, run.groups))
 

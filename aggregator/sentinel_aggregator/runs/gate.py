@@ -97,7 +97,7 @@ def _of_node(here: Scene, run: Run, node: str) -> Blocked | None:
     if not run.by and any(one.judgement.drain for one in fleet.open_on(*name)):
         return Blocked(Hold.HANDS_ON, f"{node} has a fault that must be repaired first.")
     ours = seen.reason == NOT_ACCEPTED or any(one.out and one.reason == seen.reason for one in attempts)
-    if seen.out and not (ours or run.by or run.approved_by or run.request.drained_too):
+    if seen.out and not (ours or run.by or run.approved_by):
         return Blocked(
             Hold.FOREIGN_DRAIN, f"Someone else has {node} out: {seen.reason or 'no reason given'}."
         )

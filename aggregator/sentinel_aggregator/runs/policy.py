@@ -14,6 +14,7 @@ from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.operations import run_actions
 from sentinel_aggregator.queries.suspects import suspects
 from sentinel_aggregator.runs import clearance, in_service, new_nodes
+from sentinel_aggregator.runs.driver import JOB_MARGIN
 from sentinel_aggregator.schedulers.launcher import Launcher
 from sentinel_aggregator.schedulers.scheduler import Scheduler
 from sentinel_shared.durations import seconds
@@ -25,8 +26,6 @@ from sentinel_shared.runs import MAX_NODES, Purpose, RunRequest
 _SOONEST, _WAITING, _ROUTINE = 1, 15, 150
 # Nodes that report this soon after a cluster's first are a fleet that is being enrolled, or a lost store.
 _ENROLMENT = 86400.0
-# A test's job may last this many seconds more than its suite.
-_MARGIN = 60.0
 
 
 class TestPolicy:
@@ -129,7 +128,7 @@ class TestPolicy:
             ):
                 run_actions.start(fleet, self._scope[0], request)
         if tests.sweep:
-            takes = tests.read_suites().named(tests.sweep.suite).seconds + _MARGIN
+            takes = tests.read_suites().named(tests.sweep.suite).seconds + JOB_MARGIN
             self._sweep(tests.sweep, takes, {one.node for one in listed})
 
     def _sweep(self, sweep: Sweep, takes: float, spared: set[str]) -> None:

@@ -9,7 +9,6 @@ from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.operations import run_actions
 from sentinel_aggregator.queries import runs
 from sentinel_aggregator.runs import find, gate
-from sentinel_aggregator.runs.planners import PLANNERS
 from sentinel_shared import hostlist
 from sentinel_shared.errors import Refusal
 from sentinel_shared.results.suites import BETWEEN_NODES
@@ -21,7 +20,7 @@ def ask(core: CoreWriter, clusters: Mapping[str, Cluster], by: str, asked: Testi
     origin = governed(clusters)
     if asked.origin not in (None, origin):
         raise Refusal(f"{asked.origin} nodes have no scheduler here, so they cannot be tested")
-    if asked.purpose is not Purpose.ASKED and asked.purpose not in PLANNERS:
+    if asked.purpose not in (Purpose.ASKED, Purpose.FIND):
         raise Refusal(f"only automation starts a run for {asked.purpose}")
     searches = asked.purpose is Purpose.FIND
     suite, note = asked.suite or (find.SUITE if searches else "quick"), asked.note.strip()

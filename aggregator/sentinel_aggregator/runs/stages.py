@@ -16,11 +16,10 @@ from sentinel_aggregator.fleet.view import CLUSTER
 from sentinel_aggregator.repair.situation import Blocked
 from sentinel_aggregator.runs import gate
 from sentinel_aggregator.runs.gate import Scene
-from sentinel_aggregator.runs.planners import PLANNERS
 from sentinel_aggregator.schedulers.launcher import JobState
 from sentinel_shared.durations import seconds
 from sentinel_shared.repair import Hold, Mode
-from sentinel_shared.runs import Group, GroupStage, Run
+from sentinel_shared.runs import Group, GroupStage, Purpose, Run
 from sentinel_shared.vocabulary import Action
 
 _AT_REST = (GroupStage.WAITING, GroupStage.DONE)
@@ -202,7 +201,7 @@ def _kept(here: Scene, run: Run, room: _Room) -> set[str]:
             if any(one.judgement.drain and one.arrived > since for one in fleet.open_on(run.origin, node))
         }
     held_up = any(one.held and one.held is not Hold.RUNNING for one in run.groups)
-    if run.request.purpose in PLANNERS and not (run.conclusion or held_up) and len(spare) <= room.left:
+    if run.request.purpose is Purpose.FIND and not (run.conclusion or held_up) and len(spare) <= room.left:
         kept |= spare
     return kept
 

@@ -9,8 +9,7 @@ from sentinel_aggregator.config.paging import Paging
 from sentinel_aggregator.operations import incident_actions
 from sentinel_aggregator.paging import alerts
 from sentinel_aggregator.queries import gpus, nodes, rma, runs
-from sentinel_aggregator.runs import judging, requests
-from sentinel_aggregator.runs.planners import PLANNERS
+from sentinel_aggregator.runs import find, judging, requests
 from sentinel_shared import run_views
 from sentinel_shared.documents import File
 from sentinel_shared.errors import Refusal
@@ -238,7 +237,7 @@ def test_a_planner_gets_each_rounds_results_and_only_its_verdict_drains(monkeypa
             "Found.", {"gpu0002": NodeVerdict(NodeOutcome.SLOW, "It slows its partners.", True)}
         )
 
-    monkeypatch.setitem(PLANNERS, Purpose.FIND, planner)
+    monkeypatch.setattr(find, "plan", planner)
     fleet = RunFleet()
     run = fleet.ask([0, 1, 2], purpose=Purpose.FIND, suite="group", then=20)
     assert (run.conclusion, len(fleet.launcher.started), fleet.out(), fleet.reserved()) == (
