@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 MAX_BYTES = 8 << 20
 MAX_DEPTH = 32
-_KEYS_TRIED = 100
+_KEYS_TRIED = 256
 
 
 class File(str):
@@ -128,48 +128,28 @@ def typed(content: object, shape: type[T], where: str, hook: Callable[[type, Any
         )
         if "[smhd]" in cause:
             cause = "expected a span of time, such as 90s, 10m, 24h or 30d"
-        field = field.strip(".`")
-        if name := _table_at_fault(content, shape, hook, field, str(error)):
-            field = field.replace("[...]", f".{name}", 1).lstrip(".")
-        raise Refusal(": ".join(filter(None, [where, field, cause]))) from None
+        raise Refusal(": ".join(filter(None, [where, field.strip(".`"), cause]))) from None
 
 
-def _table_at_fault(
-    content: Any, shape: type[T], hook: Callable[[type, Any], Any] | None, field: str, error: str
-) -> str | None:
-    """msgspec writes `[...]` for a table that the user named, so each is tried alone to find which."""
-    path, found, _ = field.partition("[...]")
-    keys, tables = path.split(".") if path else [], content
-    for key in keys:
-        tables = tables.get(key) if isinstance(tables, dict) else None
-
-    def only(within: Any, keys: list[str], name: str) -> Any:
-        return within | {keys[0]: only(within[keys[0]], keys[1:], name)} if keys else {name: within[name]}
-
-    for name in list(tables)[:256] if found and isinstance(tables, dict) else ():
-        try:
-            msgspec.convert(only(content, keys, name), shape, dec_hook=hook)
-        except msgspec.ValidationError as again:
-            if str(again) == error:
-                return str(name)
-    return None
-
-
-def _with_keys(field: str, content: object, fails: Callable[[object], bool]) -> str:
-    """msgspec writes `[...]` for a table's key. This finds the key, by trying each entry by itself."""
+def _with_keys(field: str, content: Any, fails: Callable[[object], bool]) -> str:
+    """msgspec writes `[...]` for a key that the user chose. This finds each, by trying the entries alone."""
     path, found, rest = field.partition("[...]")
-    if not found or "[" in path:
-        return field
-    whole = table = {"": copy.deepcopy(content)}
-    for name in path.split("."):
-        if not isinstance(table := table.get(name), dict):  # type: ignore[assignment]
-            return field
-    for key, value in list(table.items())[:_KEYS_TRIED]:
-        table.clear()
-        table[key] = value
-        if fails(whole[""]):
-            return f"{path}.{key}{rest}"
-    return field
+    named, table = "", (whole := copy.deepcopy(content) if found else None)
+    while found:
+        for name in filter(None, path.split(".")):
+            table = table.get(name) if isinstance(table, dict) else None
+        if not isinstance(table, dict):
+            break
+        for key, value in list(table.items())[:_KEYS_TRIED]:
+            table.clear()
+            table[key] = value
+            if fails(whole):
+                break
+        else:
+            break
+        named, table = f"{named}{path}.{key}", value
+        path, found, rest = rest.partition("[...]")
+    return named + path + found + rest
 
 
 def _fails_alike(

@@ -2,7 +2,6 @@
 
 import base64
 import http.client
-import ipaddress
 import socket
 import ssl
 import threading
@@ -14,6 +13,7 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from sentinel_shared.bmc.sensors import BmcError, BmcSilent
+from sentinel_shared.transport import is_cleartext
 
 MAX_BYTES, MAX_REQUESTS = 8 << 20, 2000
 
@@ -25,15 +25,8 @@ def check_address(url: str) -> None:
     parts = urlsplit(url)
     if parts.scheme not in ("https", "http") or not parts.hostname or parts.username or parts.port == 0:
         raise ValueError("a Redfish address looks like https://HOST, with no user or password in it")
-    if parts.scheme == "http" and not _is_loopback(parts.hostname):
+    if is_cleartext(url):
         raise ValueError("a Redfish address needs https, or the password would travel in the clear")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class RedfishClient:
