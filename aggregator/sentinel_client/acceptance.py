@@ -2,9 +2,8 @@
 
 from argparse import Namespace
 from functools import partial
-from urllib.parse import quote
 
-from sentinel_client.connection import Connection
+from sentinel_client.connection import Connection, segment
 from sentinel_client.options import add, of_origin, report
 from sentinel_shared import api, hostlist
 from sentinel_shared.errors import Refusal
@@ -13,7 +12,7 @@ from sentinel_shared.nodes import NodeRecord
 from sentinel_shared.terminal import Commands
 
 
-def add_command(commands: Commands) -> None:
+def add_commands(commands: Commands) -> None:
     parser = of_origin(add(commands, "accept", "lower what nodes should have to what they have now", _accept))
     parser.add_argument("hostlist", metavar="HOSTLIST")
     parser.add_argument("--reason", required=True, metavar="TEXT", help="why they are meant to have less")
@@ -24,7 +23,7 @@ def add_command(commands: Commands) -> None:
 
 def _accept(given: Namespace) -> None:
     connection = Connection(given)
-    paths = [f"/nodes/{quote(name, safe='')}" for name in hostlist.expand(given.hostlist)]
+    paths = [f"/nodes/{segment(name)}" for name in hostlist.expand(given.hostlist)]
     # Every node is looked up first, so that a misspelt name changes nothing.
     records = [connection.get(api.NodeDetail, path, origin=given.origin).record for path in paths]
     healths = {one.name: one.health or CLEAN for one in records}

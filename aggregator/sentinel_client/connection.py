@@ -7,7 +7,7 @@ import ssl
 from argparse import Namespace
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import httpx
 import msgspec
@@ -33,6 +33,11 @@ def _user() -> str:
 
 def default_url() -> str:
     return local_login.default_address() or DEFAULT_URL
+
+
+def segment(name: str) -> str:
+    """Makes what a person typed one part of a route's path."""
+    return quote(name, safe="", errors="replace")
 
 
 def _check_url(url: str) -> None:

@@ -88,7 +88,7 @@ def _follow(given: Namespace, path: str, asked: object, goal: Place) -> int:
 
 def _list(given: Namespace) -> None:
     page = Connection(given).pages(Standing, "/drains", given.limit, **query_of(given))
-    more = ["... and more; use --limit, or a filter"] * (page.next is not None)
+    more = [views.MORE] * (page.next is not None)
     report(given, page, lambda listed: [*_view(listed.items), *more] or ["No node is drained."])
 
 

@@ -4,12 +4,11 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from sentinel_client import knowledge_launches
 from sentinel_client import knowledge_views as views
 from sentinel_client.approvals import reason_option
-from sentinel_client.connection import Connection
+from sentinel_client.connection import Connection, segment
 from sentinel_client.knowledge_export import write_folder
 from sentinel_client.options import add, of_incident, of_origin, report, showing
 from sentinel_client.views import mark
@@ -79,7 +78,7 @@ def _query(given: Namespace) -> dict[str, Any]:
 
 
 def _path(name: str) -> str:
-    return f"/candidates/{quote(name, safe='', errors='replace')}"
+    return f"/candidates/{segment(name)}"
 
 
 def _list(given: Namespace) -> None:

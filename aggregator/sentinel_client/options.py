@@ -131,6 +131,13 @@ def report(given: Namespace, value: T, view: Callable[[T], Iterable[str]]) -> No
         show(list(view(value)) or ["Nothing matches."])
 
 
+def show_text(given: Namespace, path: str, query: Query = query_of) -> None:
+    """Prints CSV, or a report for a vendor. No cell holds a line break, so a line is a row."""
+    if given.json:
+        raise Refusal("--json cannot be combined with --csv or --report")
+    show(Connection(given).lines(path, **query(given)))
+
+
 def showing(
     shape: type[T], path: str, view: Callable[[T], Iterable[str]], query: Query = query_of
 ) -> Handler:

@@ -7,13 +7,12 @@ from urllib.parse import urlencode
 
 from sentinel_client import views
 from sentinel_client.connection import Connection
-from sentinel_client.options import add, of_origin, query_of, report
+from sentinel_client.options import add, of_nodes, query_of, report, show_text
 from sentinel_shared.api import Page
 from sentinel_shared.downtime import Outage
 from sentinel_shared.durations import utc
-from sentinel_shared.errors import Refusal
 from sentinel_shared.report import Report, Unit
-from sentinel_shared.terminal import Commands, show, table
+from sentinel_shared.terminal import Commands, table
 
 _LISTED, _INCIDENTS = 20, 5
 
@@ -31,11 +30,8 @@ def _of_period(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("--month", metavar="YYYY-MM", help="default: this month")
     parser.add_argument("--from", dest="first", metavar="YYYY-MM-DD", help="the first day, in UTC")
     parser.add_argument("--to", dest="last", metavar="YYYY-MM-DD", help="the last day (default: today)")
-    parser.add_argument("-w", "--nodes", metavar="HOSTLIST", help="such as gpu[01-16]")
-    parser.add_argument("--label", metavar="NAME=VALUE", help="such as rack=r12")
-    parser.add_argument("--cluster")
     parser.add_argument("--csv", action="store_true", help="print all of it as CSV")
-    return of_origin(parser)
+    return of_nodes(parser)
 
 
 def _query(given: Namespace) -> dict[str, Any]:
@@ -43,15 +39,9 @@ def _query(given: Namespace) -> dict[str, Any]:
     return query_of(given) | period | {"of": getattr(given, "of", None)}
 
 
-def _csv(given: Namespace, path: str) -> None:
-    if given.json:
-        raise Refusal("--csv cannot be combined with --json")
-    show(Connection(given).lines(path, **_query(given)))
-
-
 def _report(given: Namespace) -> None:
     if given.csv:
-        return _csv(given, "/report.csv")
+        return show_text(given, "/report.csv", _query)
     connection = Connection(given)
     found = connection.get(Report, "/report", **_query(given))
     asked = _query(given) | {"month": None, "from": found.period.first, "to": found.period.last}
@@ -61,7 +51,7 @@ def _report(given: Namespace) -> None:
 
 def _outages(given: Namespace) -> None:
     if given.csv:
-        return _csv(given, "/outages.csv")
+        return show_text(given, "/outages.csv", _query)
     listed = Connection(given).pages(Outage, "/outages", given.limit, **_query(given))
     return report(given, listed, _outage_lines)
 

@@ -6,13 +6,12 @@ from functools import partial
 
 from sentinel_client import views
 from sentinel_client.connection import Connection
-from sentinel_client.options import add, csv_option, filtered, moment, of_origin, query_of, report
+from sentinel_client.options import add, csv_option, filtered, moment, of_origin, query_of, report, show_text
 from sentinel_shared.api import RmaDetail
 from sentinel_shared.describe import labelled
 from sentinel_shared.durations import utc
-from sentinel_shared.errors import Refusal
 from sentinel_shared.rmas import Opening, Rma, RmaState, Update
-from sentinel_shared.terminal import Commands, aligned, show
+from sentinel_shared.terminal import Commands, aligned
 from sentinel_shared.vocabulary import Part
 
 
@@ -60,15 +59,9 @@ def _step(commands: Commands, name: str, summary: str) -> ArgumentParser:
     return parser
 
 
-def _text(given: Namespace, path: str) -> None:
-    if given.json:
-        raise Refusal("that output is not JSON; leave out --json")
-    show(Connection(given).lines(path, **query_of(given)))
-
-
 def _list(given: Namespace) -> None:
     if given.csv:
-        return _text(given, "/rmas.csv")
+        return show_text(given, "/rmas.csv")
     page = Connection(given).pages(Rma, "/rmas", given.limit, **query_of(given))
     more = [f"And {(page.total or 0) - len(page.items):,} more; raise --limit."] if page.next else []
     return report(given, page, lambda _: [*views.rmas(page.items), *more])
@@ -76,7 +69,7 @@ def _list(given: Namespace) -> None:
 
 def _show(given: Namespace) -> None:
     if given.report:
-        return _text(given, f"/rmas/{given.id}/report")
+        return show_text(given, f"/rmas/{given.id}/report")
     return report(given, Connection(given).get(RmaDetail, f"/rmas/{given.id}"), _detail)
 
 

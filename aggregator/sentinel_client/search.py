@@ -8,7 +8,7 @@ from sentinel_shared.search import Found
 from sentinel_shared.terminal import Commands, counted
 
 
-def add_command(commands: Commands) -> None:
+def add_commands(commands: Commands) -> None:
     show = options.showing(
         Found, "/search", _view, lambda given: options.query_of(given) | {"limit": given.limit}
     )
@@ -32,10 +32,10 @@ def _sections(found: Found) -> Iterator[str]:
         f"{views.mark(one.origin) if one.origin else ''}{' '.join(one.text.split())}"
         for one in found.notes.items
     ]
-    notes += ["... and more; use --limit, or a filter"] * bool(found.notes.next)
+    notes += [views.MORE] * bool(found.notes.next)
     yield from views.section(counted(len(gpus), "GPU"), gpus)
     rmas = views.rmas(found.rmas.items) if found.rmas.items else []
-    rmas += ["... and more; use --limit, or a filter"] * bool(found.rmas.next)
+    rmas += [views.MORE] * bool(found.rmas.next)
     yield from views.section(counted(found.rmas.total or 0, "RMA"), rmas)
     yield from views.section(
         counted(found.incidents.total or 0, "incident"), views.incidents(found.incidents)

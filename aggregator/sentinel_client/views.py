@@ -23,6 +23,7 @@ from sentinel_shared.terminal import aligned, counted, cut, table
 from sentinel_shared.vocabulary import Origin
 from sentinel_shared.why import RepeatSuspect
 
+MORE = "... and more; use --limit, or a filter"
 _LISTED = 20
 _NOT_BACK = "which starts when the node is back in service"
 

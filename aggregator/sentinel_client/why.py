@@ -28,7 +28,7 @@ _WHOSE = {Whose.THIS_JOB: "; this job's", Whose.OTHER_JOBS: "; another job's", W
 _STATUS = {Retry.YES: 0, Retry.ELSEWHERE: 0, Retry.NO: 1, Retry.UNKNOWN: 3}
 
 
-def add_command(commands: Commands) -> None:
+def add_commands(commands: Commands) -> None:
     parser = of_origin(add(commands, "why", "whether a node made a job fail or slowed it", _why))
     parser.add_argument(
         "job",

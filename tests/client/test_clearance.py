@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from sentinel_aggregator.auth.enrolment import Purpose
 from sentinel_aggregator.config import clusters
-from sentinel_client.cli import main
 from sentinel_shared.repair import Mode
 from support.served import HOSTILE, Site, words
 
@@ -30,15 +29,8 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture
-def sentinel(site, capsys, monkeypatch):
-    monkeypatch.setenv("SENTINEL_TOKEN", site.secret)
-
-    def run(*arguments, status=0):
-        returned, printed = main([*arguments, "--url", site.url]), capsys.readouterr()
-        assert returned == status, printed.err
-        return " ".join((printed.err or printed.out).split())
-
-    return run
+def sentinel(sentinel):
+    return lambda *arguments, **options: " ".join(sentinel(*arguments, **options).split())
 
 
 def test_held_nodes_show_everywhere_until_a_person_waives_their_tests(site, sentinel):

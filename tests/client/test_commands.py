@@ -8,7 +8,6 @@ import subprocess
 import pytest
 
 from sentinel_aggregator.auth.enrolment import Purpose
-from sentinel_client.cli import main
 from sentinel_shared.heartbeat import SourceHealth, SourceState
 from sentinel_shared.vocabulary import Origin
 from sentinel_simulator.standin.processes import Aggregator, command
@@ -20,19 +19,6 @@ from support.served import served
 def site(tmp_path_factory):
     with served(tmp_path_factory.mktemp("site")) as running:
         yield running
-
-
-@pytest.fixture
-def sentinel(site, capsys, monkeypatch):
-    monkeypatch.setenv("SENTINEL_URL", site.url)
-    monkeypatch.delenv("SENTINEL_TOKEN", raising=False)
-
-    def run(*arguments, status=0):
-        returned, printed = main([*map(str, arguments)]), capsys.readouterr()
-        assert returned == status, printed.err
-        return printed.err if status else printed.out
-
-    return run
 
 
 def readings_of(number, node):

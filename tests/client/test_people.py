@@ -9,7 +9,6 @@ from sentinel_aggregator.auth import enrolment
 from sentinel_aggregator.auth.enrolment import Purpose, Token
 from sentinel_aggregator.incidents import lifecycle
 from sentinel_aggregator.queries import attempts
-from sentinel_client.cli import main
 from sentinel_shared import wire
 from sentinel_shared.vocabulary import Origin
 from support.served import HOSTILE, rules, served
@@ -19,19 +18,6 @@ from support.served import HOSTILE, rules, served
 def site(tmp_path_factory):
     with served(tmp_path_factory.mktemp("site")) as running:
         yield running
-
-
-@pytest.fixture
-def sentinel(site, capsys, monkeypatch):
-    monkeypatch.setenv("SENTINEL_URL", site.url)
-    monkeypatch.delenv("SENTINEL_TOKEN", raising=False)
-
-    def run(*arguments, status=0):
-        returned, printed = main([*map(str, arguments)]), capsys.readouterr()
-        assert returned == status, printed.err
-        return printed.out + printed.err
-
-    return run
 
 
 def notes(site, number):

@@ -12,7 +12,6 @@ import pytest
 
 from sentinel_aggregator.fleet import downtime
 from sentinel_aggregator.operations import incident_actions, node_actions
-from sentinel_client.cli import main
 from sentinel_shared import api
 from sentinel_shared.report import Period
 from sentinel_shared.vocabulary import Action, Origin
@@ -66,17 +65,6 @@ def site(tmp_path_factory):
     with closing(site.core.store), site.http, site.server:
         site.start()
         yield site
-
-
-@pytest.fixture
-def sentinel(site, capsys, monkeypatch):
-    monkeypatch.setenv("SENTINEL_TOKEN", site.secret)
-
-    def run(*arguments, status=0):
-        assert main([*arguments, "--url", site.url]) == status
-        return "".join(capsys.readouterr())
-
-    return run
 
 
 def test_the_figures_are_those_of_the_story(sentinel):
