@@ -5,7 +5,7 @@ from sqlalchemy import ColumnElement, select
 
 from sentinel_aggregator.auth.enrolment import Key
 from sentinel_aggregator.config.knowledge import Knowledge
-from sentinel_aggregator.ingest.access import CoreReader
+from sentinel_aggregator.ingest.access import CoreWriter
 from sentinel_aggregator.knowledge.graph import digest
 from sentinel_aggregator.launches.cases import cases_of
 from sentinel_aggregator.launches.history import TargetHistory, counted_failures, is_same
@@ -67,7 +67,7 @@ def is_down(store: Store, origin: Origin, provider: str, book: Rulebook) -> bool
     return len(last) == OUTAGES_TO_OPEN and all(_ended_in_outage(one.launch, book) for one in last)
 
 
-def save(core: CoreReader, key: Key, user: str, launch: Launch, now: float) -> None:
+def save(core: CoreWriter, key: Key, user: str, launch: Launch, now: float) -> None:
     """Writes the record and its cases in one commit. Only one thread may call this."""
     store, book, origin, target = core.store, core.rules.book, key.origins[0], launch.target
     # The key includes the node and the user, so that nobody can overwrite another's record.
@@ -93,7 +93,7 @@ def save(core: CoreReader, key: Key, user: str, launch: Launch, now: float) -> N
         "record": pack(record),
     }
     cases = _changed(store, number, cases_of(record, past))
-    with core.reading(now):
+    with core.transaction():
         numbered = enumerate(cases, store.highest(tables.cases) + 1)
         rows = [{"id": place, "incident": case.incident, "record": pack(case)} for place, case in numbered]
         with store.engine.begin() as connection:

@@ -8,7 +8,6 @@ from sentinel_aggregator.fleet.attempt_log import KIND, log, put
 from sentinel_aggregator.fleet.fleet import Fleet
 from sentinel_aggregator.fleet.view import FleetView
 from sentinel_aggregator.ingest.access import CoreWriter
-from sentinel_aggregator.operations import approvals
 from sentinel_aggregator.queries import attempts
 from sentinel_shared import hostlist
 from sentinel_shared.api import Approving
@@ -113,5 +112,5 @@ def cancel(core: CoreWriter, number: int, by: str, reason: str, now: float) -> A
         one = fleet.ledger.attempts.get(number)
         if one is None or one.result or one.stage is Stage.PROBATION:
             raise Refusal(f"attempt {number} has nothing left to do ({(one or stored).status})")
-        approvals.decline(fleet, one, by, reason)
+        decline(fleet, one, by, reason)
         return fleet.ledger.attempts[number]

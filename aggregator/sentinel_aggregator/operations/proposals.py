@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sentinel_aggregator.fleet.fleet import Fleet
 from sentinel_aggregator.ingest.access import CoreWriter
-from sentinel_aggregator.operations import approvals, incident_actions, proposals
+from sentinel_aggregator.operations import approvals, incident_actions
 from sentinel_aggregator.queries import attempts
 from sentinel_shared.advice import fits
 from sentinel_shared.api import Approving, Rejecting
@@ -130,4 +130,4 @@ def _confirm(fleet: Fleet, incident: Incident, by: str, proposal: Proposal, note
 def approve_and_commit(core: CoreWriter, number: int, by: str, asked: Approving, now: float) -> Incident:
     """Also reads the stored attempts, so that a repeated approval is recognised however late it comes."""
     past = attempts.stored(core, number)
-    return incident_actions.change(core, number, partial(proposals.approve, past=past), by, asked, now)
+    return incident_actions.change(core, number, partial(approve, past=past), by, asked, now)

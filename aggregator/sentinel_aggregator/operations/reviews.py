@@ -30,7 +30,7 @@ _asking = ThreadPoolExecutor(_CALLS_AT_ONCE, "review")
 def review(
     core: CoreReader, policies: Mapping[str, Cluster], number: int, action: Action | None, nodes: str
 ) -> Review:
-    with core.reading(time.time()) as fleet:
+    with core.reading(core.now()) as fleet:
         incident = find(core, fleet, number)
         chosen = approvals.matching(approvals.of_incident(fleet, incident), action, nodes)
         waiting = sorted((one for one in chosen if one.approval), key=lambda one: one.node)
@@ -53,7 +53,7 @@ def review(
         proposals,
         stopped,
         breaker,
-        detail(core, number, time.time()).notes,
+        detail(core, number, core.now()).notes,
     )
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import secrets
-import socket
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 
 from sentinel_aggregator.config.settings import AggregatorSettings
 from sentinel_aggregator.fleet import restores
-from sentinel_aggregator.paging.alerts import STORE_ALARM, Alert, QuietReason
+from sentinel_aggregator.paging.alerts import STORE_ALARM, Alert, QuietReason, own_alert
 from sentinel_aggregator.paging.delivery import RETRY
 from sentinel_aggregator.paging.notices import AlertEvent, AlertNotice
 from sentinel_aggregator.paging.outbox import Thread
@@ -21,7 +20,7 @@ from sentinel_aggregator.paging.receiver import SendContext, Sender, asked_pause
 from sentinel_aggregator.store.database import OUTAGES, Store
 from sentinel_aggregator.store.flags import Flag
 from sentinel_shared.durations import seconds
-from sentinel_shared.incidents import Judgement, Kind, Severity
+from sentinel_shared.incidents import Judgement
 from sentinel_shared.vocabulary import Action, Blame, Origin, Source
 
 log = logging.getLogger(__name__)
@@ -94,7 +93,9 @@ class Alarm:
             outage, firing = self._outage, self._firing
         if not outage:
             return [], {}
-        alert, event = _alert(outage), AlertEvent.FIRING if firing else AlertEvent.ENDED
+        title = f"The store fails, so this aggregator pages no GPU fault: {outage.cause}"
+        alert = own_alert(Origin.LIVE, title, _JUDGEMENT, "store_fails", outage.began)
+        event = AlertEvent.FIRING if firing else AlertEvent.ENDED
         reason = None if firing else QuietReason.RESOLVED
         notice = AlertNotice(
             f"{outage.ids.get(name, outage.id)}-{event}", 0, self._clock(), event, alert, None, reason
@@ -172,23 +173,3 @@ class _Queue:
 
     def keep(self, incident: int, thread: Thread | None) -> None:
         self._alarm.keep(self._name, thread)
-
-
-def _alert(outage: _Outage) -> Alert:
-    host = socket.gethostname()
-    return Alert(
-        incident=STORE_ALARM,
-        origin=Origin.LIVE,
-        cluster="",
-        kind=Kind.SHARED,
-        severity=Severity.PAGE,
-        title=f"The store fails, so this aggregator pages no GPU fault: {outage.cause}",
-        judgement=_JUDGEMENT,
-        failure_class="store_fails",
-        subject=f"aggregator={host}",
-        node=host,
-        nodes=host,
-        node_count=0,
-        device=None,
-        began=outage.began,
-    )

@@ -1,7 +1,9 @@
 """Decides which alerts should be firing, from the fleet and the time alone. It keeps no state."""
 
+import socket
 from collections.abc import Iterator
 from enum import StrEnum
+from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -69,17 +71,35 @@ _BY_STATE = {
 
 def due(fleet: FleetView, paging: Paging, now: float, at_least: Severity = Severity.INFO) -> dict[int, Alert]:
     """The alerts that should be firing, by incident number."""
-    alerts, waiting = {}, approvals(fleet)
-    for one in fleet.incidents.values():
-        if one.state is IncidentState.OPEN:
-            level = severity(one, paging)
-            if WEIGHT[level] >= WEIGHT[at_least] and not quiet(fleet, one, paging, now):
-                alerts[one.id] = _alert(fleet, one, level, waiting.get(one.id, ()))
-    for one in _failed_returns(fleet):
+    alerts: dict[int, Alert] = {}
+    waiting = approvals(fleet)
+    opened = (one for one in fleet.incidents.values() if one.state is IncidentState.OPEN)
+    for one in chain(opened, _failed_returns(fleet)):
         level = severity(one, paging)
         if WEIGHT[level] >= WEIGHT[at_least] and not quiet(fleet, one, paging, now):
             alerts.setdefault(one.id, _alert(fleet, one, level, waiting.get(one.id, ())))
     return alerts
+
+
+def own_alert(origin: Origin, title: str, judgement: Judgement, failure_class: str, began: float) -> Alert:
+    """An alert about the aggregator itself, which has no incident."""
+    host = socket.gethostname()
+    return Alert(
+        incident=STORE_ALARM,
+        origin=origin,
+        cluster="",
+        kind=Kind.SHARED,
+        severity=Severity.PAGE,
+        title=title,
+        judgement=judgement,
+        failure_class=failure_class,
+        subject=f"aggregator={host}",
+        node=host,
+        nodes=host,
+        node_count=0,
+        device=None,
+        began=began,
+    )
 
 
 def _failed_returns(fleet: FleetView) -> Iterator[Incident]:

@@ -1,15 +1,14 @@
 """Sends a test alert straight to a destination, with no store and no running aggregator."""
 
-import socket
 import time
 from collections import Counter
 from collections.abc import Sequence
 
-from sentinel_aggregator.paging.alerts import STORE_ALARM, Alert, QuietReason
+from sentinel_aggregator.paging.alerts import STORE_ALARM, Alert, QuietReason, own_alert
 from sentinel_aggregator.paging.notices import AlertEvent, AlertNotice, numbered
 from sentinel_aggregator.paging.outbox import DROPPED, Thread
 from sentinel_aggregator.paging.receiver import Receiver, SendContext, describe_failure
-from sentinel_shared.incidents import Judgement, Kind, Severity
+from sentinel_shared.incidents import Judgement
 from sentinel_shared.vocabulary import Action, Blame, Origin, Source
 
 _JUDGEMENT = Judgement(Action.NEEDS_HUMAN_REVIEW, False, Blame.ENVIRONMENT, 1, Source.HUMAN, "paging-test")
@@ -20,26 +19,9 @@ class Trial:
 
     def __init__(self, receiver: Receiver, address: str) -> None:
         self._counts: Counter[str] = Counter()
-        self._sender, host = (
-            receiver.sender(SendContext(address, self._counts, time.time)),
-            socket.gethostname(),
-        )
-        self._alert = Alert(
-            incident=STORE_ALARM,
-            origin=Origin.DRILL,
-            cluster="",
-            kind=Kind.SHARED,
-            severity=Severity.PAGE,
-            title="A test of paging from Node Sentinel",
-            judgement=_JUDGEMENT,
-            failure_class="paging_test",
-            subject=f"aggregator={host}",
-            node=host,
-            nodes=host,
-            node_count=0,
-            device=None,
-            began=time.time(),
-        )
+        self._sender = receiver.sender(SendContext(address, self._counts, time.time))
+        title = "A test of paging from Node Sentinel"
+        self._alert = own_alert(Origin.DRILL, title, _JUDGEMENT, "paging_test", time.time())
         self._waiting: list[AlertNotice] = []
         self._firing: dict[int, Alert] = {}
         self._thread: Thread | None = None
