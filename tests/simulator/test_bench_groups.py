@@ -16,7 +16,7 @@ def test_a_good_node_that_is_convicted_is_counted(monkeypatch):
     noisy = Setting("noisy", 1, noise=Noise(crashes=0.1))
     assert not score(noisy, "1", 128)[0].good_convicted
     monkeypatch.setattr(pair_evidence, "ODDS", 0.01)
-    monkeypatch.setattr(pair_evidence.Evidence, "unproven_switch", lambda *_: None)
+    monkeypatch.setattr(pair_evidence.PairEvidence, "unproven_switch", lambda *_: None)
     assert score(noisy, "1", 128)[0].good_convicted
 
 

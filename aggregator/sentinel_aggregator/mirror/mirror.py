@@ -14,7 +14,7 @@ from sentinel_aggregator.fleet.view import Scope
 from sentinel_aggregator.ingest.core import Core
 from sentinel_aggregator.mirror import machines, verdicts
 from sentinel_aggregator.mirror.pods import PodKeeper
-from sentinel_aggregator.schedulers.kubernetes_nodes import KubernetesNodes, Member
+from sentinel_aggregator.schedulers.kubernetes_nodes import KubernetesNode, KubernetesNodes
 from sentinel_aggregator.schedulers.scheduler import Declined, UnknownNode
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import finding_key
@@ -31,7 +31,7 @@ class Mirror:
     def __init__(self, core: Core, scope: Scope, policy: Cluster, api: KubernetesNodes, address: str) -> None:
         self._core, self._scope, self._policy, self._api, self._address = core, scope, policy, api, address
         self._publishes = bool(policy.kubernetes and policy.kubernetes.publish)
-        self._members: dict[str, Member] = {}
+        self._members: dict[str, KubernetesNode] = {}
         self._asked = self._listed = self._followed = -math.inf
         self._pods = PodKeeper(core, scope, api.pods_on)
         # Nodes to look at, oldest first: all that changed, and for pods, those in findings and the others.

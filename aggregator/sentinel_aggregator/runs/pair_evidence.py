@@ -29,7 +29,7 @@ _CLEAR = 6.0
 MOST_UNLABELLED = 8
 
 
-class Case(Struct, frozen=True):
+class NodeCase(Struct, frozen=True):
     """The evidence against one node, for the symptom that weighs most."""
 
     node: str
@@ -48,7 +48,7 @@ class Case(Struct, frozen=True):
         return len(self.bad) >= LEAST_BAD_RUNS and len(self.bad) - max(partners.values()) >= 2
 
 
-class Blame(Struct, frozen=True):
+class LabelBlame(Struct, frozen=True):
     """How the runs through a label compare with the rest. Labels with the same runs share one."""
 
     labels: tuple[Label, ...]
@@ -90,16 +90,16 @@ class Tally:
         return any(symptom not in one.symptoms and node not in one.nodes for one in self.runs[partner])
 
 
-class Evidence:
+class PairEvidence:
     def __init__(self, search: Search, trials: Sequence[Trial]) -> None:
         self.search, self.size = search, max(len(search.nodes), _LEAST_NODES)
         self.spoilt = spoilt_rounds(search, trials)
         self.all = Tally(one for one in trials if one.round not in self.spoilt)
         # The runs that no blamed label and no guilty node explains.
         self.rest = self.all
-        self.blamed: list[Blame] = []
+        self.blamed: list[LabelBlame] = []
         self.doubted: set[Label] = set()
-        self.guilty: dict[str, Case] = {}
+        self.guilty: dict[str, NodeCase] = {}
         self._weigh_labels()
         self.shielded = {node for label in self.doubted for node in search.members[label]}
         self.cases = self._weigh_nodes()
@@ -128,7 +128,7 @@ class Evidence:
             self.rest = self.rest.without(self.rest.of(inside))
             blames = self._blames(one.labels[0] for one in blames[1:])
 
-    def _alike(self, blame: Blame) -> tuple[Label, ...]:
+    def _alike(self, blame: LabelBlame) -> tuple[Label, ...]:
         """Adds the labels that the same runs went through, as the two ends of a bad link."""
         search, [label] = self.search, blame.labels
 
@@ -147,12 +147,12 @@ class Evidence:
         many = steady == len(tested) == 2 or steady >= max(3, len(tested) / 2)
         return many and len(tested) < len(self.rest.runs)
 
-    def _blames(self, labels: Iterable[Label]) -> list[Blame]:
+    def _blames(self, labels: Iterable[Label]) -> list[LabelBlame]:
         found = [one for label in labels if (one := self._blame(label)) and one.weight >= _CLEAR]
         # A run of names is a guess, so a real label that explains nearly as much comes first.
         return sorted(found, key=lambda one: (-one.weight * (1 if one.labels[0].name else 0.8), one.labels))
 
-    def _blame(self, label: Label) -> Blame | None:
+    def _blame(self, label: Label) -> LabelBlame | None:
         tally = self.rest
         inside = self.search.members[label] & tally.runs.keys()
         marked = inside & tally.bad.keys()
@@ -181,10 +181,12 @@ class Evidence:
                 others_bad += sum(symptom in one.symptoms for one in within)
                 weight = _excess(len(bad), len(runs), others_bad, others)
                 if not best or weight > best.weight:
-                    best = Blame((label,), frozenset(bad), len(runs), others_bad, others, crossing, weight)
+                    best = LabelBlame(
+                        (label,), frozenset(bad), len(runs), others_bad, others, crossing, weight
+                    )
         return best
 
-    def _weigh_nodes(self) -> dict[str, Case]:
+    def _weigh_nodes(self) -> dict[str, NodeCase]:
         """Convicts the worst nodes first, since their runs then stop counting against their partners."""
         needed = ODDS * self.size
         while True:
@@ -202,7 +204,7 @@ class Evidence:
                 return cases
             self.rest = self.rest.without(explained)
 
-    def _case(self, node: str, apart: set[Trial], chance: Counter[Symptom]) -> Case | None:
+    def _case(self, node: str, apart: set[Trial], chance: Counter[Symptom]) -> NodeCase | None:
         tally, best = self.rest, None
         runs = tally.runs[node]
         own = [one for one in runs if one not in apart]
@@ -217,7 +219,7 @@ class Evidence:
             others_bad = chance[symptom] - sum(symptom in one.symptoms for one in own)
             odds = _odds(len(bad), good, others_bad, others)
             if bad and (not best or odds > best.odds):
-                best = Case(node, symptom, tuple(bad), len(bad) + good, others_bad, others, odds)
+                best = NodeCase(node, symptom, tuple(bad), len(bad) + good, others_bad, others, odds)
         return best
 
     def _repeaters(self) -> set[str]:
@@ -244,7 +246,7 @@ class Evidence:
         passes = (one for one in self.all.of(failing) if not one.symptoms and failing.issuperset(one.nodes))
         return {node for one in passes for node in one.nodes}
 
-    def unproven_switch(self, case: Case) -> Label | None:
+    def unproven_switch(self, case: NodeCase) -> Label | None:
         """Returns a switch of the node whose other nodes have not yet done clearly better than it has."""
         if case.symptom[0] == COMPUTE:
             return None

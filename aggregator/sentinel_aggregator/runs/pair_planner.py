@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from sentinel_aggregator.runs import pair_verdicts
-from sentinel_aggregator.runs.pair_evidence import LEAST_BAD_RUNS, MOST_UNLABELLED, Evidence
+from sentinel_aggregator.runs.pair_evidence import LEAST_BAD_RUNS, MOST_UNLABELLED, PairEvidence
 from sentinel_aggregator.runs.pair_trials import Search, has_result, trials_of
 from sentinel_shared.runs import Conclusion, Group, Round
 
@@ -32,7 +32,7 @@ _CHOICE = 24
 
 
 def plan(search: Search, groups: Sequence[Group], max_rounds: int = MAX_ROUNDS) -> Round | Conclusion:
-    evidence = Evidence(search, trials_of(search, groups))
+    evidence = PairEvidence(search, trials_of(search, groups))
     done = max((one.round for one in groups), default=0)
     fruitful = max((one.round for one in evidence.all.trials), default=0)
     goes_on = done < max_rounds and done - fruitful < _MISSES
@@ -41,7 +41,7 @@ def plan(search: Search, groups: Sequence[Group], max_rounds: int = MAX_ROUNDS) 
 
 
 class _Pairing:
-    def __init__(self, evidence: Evidence, groups: Sequence[Group], done: int) -> None:
+    def __init__(self, evidence: PairEvidence, groups: Sequence[Group], done: int) -> None:
         self.evidence, self.search, self.done = evidence, evidence.search, done
         self.random = random.Random(f"{self.search.seed} {done}")
         self.met: dict[str, list[str]] = defaultdict(list)

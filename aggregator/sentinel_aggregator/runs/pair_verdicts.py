@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from sentinel_aggregator.runs.pair_evidence import Blame, Case, Evidence
+from sentinel_aggregator.runs.pair_evidence import LabelBlame, NodeCase, PairEvidence
 from sentinel_aggregator.runs.pair_trials import (
     ANY,
     COMPUTE,
@@ -21,7 +21,7 @@ from sentinel_shared.terminal import counted
 _MOST_NAMED = 6
 
 
-def conclude(evidence: Evidence, groups: Sequence[Group]) -> Conclusion:
+def conclude(evidence: PairEvidence, groups: Sequence[Group]) -> Conclusion:
     search = evidence.search
     shared, verdicts = _shared_causes(evidence)
     for node, case in evidence.guilty.items():
@@ -57,7 +57,7 @@ def rounds_in_words(search: Search, groups: Sequence[Group]) -> tuple[str, ...]:
     return tuple(lines)
 
 
-def _shared_causes(evidence: Evidence) -> tuple[list[str], dict[str, NodeVerdict]]:
+def _shared_causes(evidence: PairEvidence) -> tuple[list[str], dict[str, NodeVerdict]]:
     search, shared, verdicts = evidence.search, [], {}
     asked = set(search.nodes)
 
@@ -84,7 +84,7 @@ def _shared_causes(evidence: Evidence) -> tuple[list[str], dict[str, NodeVerdict
     return shared, verdicts
 
 
-def _together(evidence: Evidence) -> set[str]:
+def _together(evidence: PairEvidence) -> set[str]:
     """The nodes that went wrong for a cause that they share."""
     together = (evidence.shielded & evidence.repeaters) | evidence.crowd
     for blame in evidence.blamed:
@@ -93,7 +93,7 @@ def _together(evidence: Evidence) -> set[str]:
     return together
 
 
-def _may_share_cause(evidence: Evidence, case: Case) -> bool:
+def _may_share_cause(evidence: PairEvidence, case: NodeCase) -> bool:
     """Without labels, nothing says which nodes a bad switch has, so any that fails alike may be one."""
     if case.symptom[0] == COMPUTE or evidence.search.has_switch(case.node):
         return False
@@ -103,7 +103,7 @@ def _may_share_cause(evidence: Evidence, case: Case) -> bool:
     return any(name in symptoms for one in case.bad for name, _ in one.symptoms)
 
 
-def _blamed(blame: Blame) -> str:
+def _blamed(blame: LabelBlame) -> str:
     labels = sorted(blame.labels, key=lambda one: (not one.is_switch, one))
     names = " or ".join(f"{label.name} {label.value}" for label in labels if label.name)
     which = "between a node of it and a node elsewhere" if blame.crossing else "with a node of it"
@@ -115,7 +115,7 @@ def _blamed(blame: Blame) -> str:
     )
 
 
-def _guilty(evidence: Evidence, case: Case) -> NodeVerdict:
+def _guilty(evidence: PairEvidence, case: NodeCase) -> NodeVerdict:
     if _may_share_cause(evidence, case):
         text = "It is not convicted: it has no `switch` label, and the shared cause could explain this too."
         return NodeVerdict(_outcome(case), f"{_against(case)} {text}")
@@ -128,7 +128,7 @@ def _guilty(evidence: Evidence, case: Case) -> NodeVerdict:
     )
 
 
-def _against(case: Case) -> str:
+def _against(case: NodeCase) -> str:
     runs = _some([f"round {one.round} with {one.partner(case.node)} {_what(one)}" for one in case.bad])
     return (
         f"It went wrong in {len(case.bad)} of {counted(case.runs, 'run')}, and the fault followed it from "
@@ -137,11 +137,11 @@ def _against(case: Case) -> str:
     )
 
 
-def _outcome(case: Case) -> NodeOutcome:
+def _outcome(case: NodeCase) -> NodeOutcome:
     return NodeOutcome.SLOW if all(one.figure for one in case.bad) else NodeOutcome.FAILED
 
 
-def _cleared(evidence: Evidence, node: str, found: bool, why: str) -> NodeVerdict:
+def _cleared(evidence: PairEvidence, node: str, found: bool, why: str) -> NodeVerdict:
     bad = len(evidence.rest.bad.get(node, ()))
     runs = bad + sum(not one.symptoms for one in evidence.all.runs.get(node, ()))
     if runs == bad:
@@ -155,7 +155,7 @@ def _cleared(evidence: Evidence, node: str, found: bool, why: str) -> NodeVerdic
     return NodeVerdict(NodeOutcome.PASSED if found else NodeOutcome.NOT_REPRODUCED, text)
 
 
-def _summary(evidence: Evidence, verdicts: dict[str, NodeVerdict], shared: Sequence[str]) -> str:
+def _summary(evidence: PairEvidence, verdicts: dict[str, NodeVerdict], shared: Sequence[str]) -> str:
     def those(*outcomes: NodeOutcome, convicts: bool = False) -> list[str]:
         return [
             node for node, one in verdicts.items() if one.outcome in outcomes and one.convicts == convicts

@@ -43,7 +43,7 @@ class Shown(Struct, frozen=True):
     message: str
 
 
-class Member(Struct, frozen=True):
+class KubernetesNode(Struct, frozen=True):
     uid: str
     machine: Machine
     shown: Shown | None
@@ -51,10 +51,10 @@ class Member(Struct, frozen=True):
 
 
 class KubernetesNodes(KubernetesApi):
-    def members(self) -> dict[str, Member]:
+    def members(self) -> dict[str, KubernetesNode]:
         return {self._names.ours(one["metadata"]["name"]): self._member(one) for one in self._all_nodes()}
 
-    def member(self, node: str) -> Member:
+    def member(self, node: str) -> KubernetesNode:
         return self._member(self._node(node))
 
     def pods_on(self, node: str) -> list[PodRun]:
@@ -88,7 +88,7 @@ class KubernetesNodes(KubernetesApi):
         with self._api() as api:
             api.create(cast("Event", Event.from_dict(event)))
 
-    def _member(self, node: Json) -> Member:
+    def _member(self, node: Json) -> KubernetesNode:
         about, spec, status = node["metadata"], node.get("spec", {}), node.get("status", {})
         has, facts = about.get("labels", {}), status.get("nodeInfo", {})
         wanted = _LABELS | {ours: (theirs,) for ours, theirs in self._settings.labels.items()}
@@ -102,4 +102,4 @@ class KubernetesNodes(KubernetesApi):
         )
         ours = (one for one in status.get("conditions", []) if one["type"] == VERDICT)
         shown = (Shown(one["status"], one.get("reason", ""), one.get("message", "")) for one in ours)
-        return Member(about["uid"], machine, next(shown, None), state_of(node).marked)
+        return KubernetesNode(about["uid"], machine, next(shown, None), state_of(node).marked)

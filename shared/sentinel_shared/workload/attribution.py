@@ -12,7 +12,7 @@ from sentinel_shared.secrets.text import hide_secrets
 from sentinel_shared.vocabulary import Blame
 from sentinel_shared.workload.matching import Error, failure_of
 from sentinel_shared.workload.ordering import first_cause, is_consequence
-from sentinel_shared.workload.ranks import Origin, RankMap, is_address, short_name
+from sentinel_shared.workload.ranks import LineOrigin, RankMap, is_address, short_name
 from sentinel_shared.workload.reports import Report, moment
 
 MAX_EVIDENCE = 8
@@ -115,7 +115,7 @@ def _spread(root: Report, others: list[Report], ranks: RankMap) -> Spread:
     return replace(spread, rank=ranks.rank_of(origin), local_rank=origin.local, task=origin.task, host=host)
 
 
-def _origin(root: Report, others: list[Report], ranks: RankMap) -> Origin:
+def _origin(root: Report, others: list[Report], ranks: RankMap) -> LineOrigin:
     """The process of the error. Where its line does not say, the launcher's account of who exited does."""
     origin = root.match.error.origin
     if ranks.host_of(origin):
@@ -158,5 +158,5 @@ def _at_silent(spread: Spread, waiting: list[Report], ranks: RankMap) -> Spread:
     if not heard or not 0 < world - len(heard) <= min(max(world // 4, 1), MAX_SUSPECTS):
         return spread
     silent = tuple(rank for rank in range(world) if rank not in heard)
-    hosts = dict.fromkeys(filter(None, (ranks.host_of(Origin(rank)) for rank in silent)))
+    hosts = dict.fromkeys(filter(None, (ranks.host_of(LineOrigin(rank)) for rank in silent)))
     return replace(spread, silent_ranks=silent, suspect_hosts=tuple(hosts))

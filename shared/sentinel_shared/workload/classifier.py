@@ -14,7 +14,7 @@ from sentinel_shared.workload import progress, torchrun
 from sentinel_shared.workload.attribution import conclude
 from sentinel_shared.workload.lines import MAX_LINE, OutputLine, unpack
 from sentinel_shared.workload.matching import Error, Match, Matcher
-from sentinel_shared.workload.ranks import Origin, RankMap, origin_in_path, origin_of, tagged_rank
+from sentinel_shared.workload.ranks import LineOrigin, RankMap, origin_in_path, origin_of, tagged_rank
 from sentinel_shared.workload.reports import GONE_ON, Reports
 from sentinel_shared.workload.sieve import FOLLOWING, Sieve
 
@@ -110,7 +110,7 @@ class Classifier:
         # The count of training steps in each of the job's files, and the latest few of this file.
         self._steps = [0]
         self._recent: dict[str, None] = {}
-        self._origin, self._is_ranked = Origin(), False
+        self._origin, self._is_ranked = LineOrigin(), False
         self._reached: Layer | None = None
         self._position = 0
         self._stamp = Stamp()
@@ -250,7 +250,7 @@ class Classifier:
             self._close_all()
         if shape.match:
             if record.startswith("[rank") and not self._origin.host:
-                origin = Origin(tagged_rank(record))
+                origin = LineOrigin(tagged_rank(record))
             else:
                 self.ranks.learn(origin := origin_of(record, self._origin))
             self._reports.repeat(shape.match, origin, len(self._steps) - 1, self._steps[-1])
@@ -261,7 +261,7 @@ class Classifier:
         if text.startswith("exitcode"):
             self._close(writer)
             task = origin_of(line.raw, self._origin).task if line.writer else None
-            origin = Origin(entry.rank, entry.host, task, entry.local)
+            origin = LineOrigin(entry.rank, entry.host, task, entry.local)
             writer.error = self._error(text, replace(line, time=entry.time or line.time), origin)
             writer.error.first_on_node, writer.entry = entry.is_root, torchrun.Entry()
         elif text.startswith("traceback") and "Signal" in text and writer.error:
@@ -269,9 +269,9 @@ class Classifier:
         elif not text.startswith("error_file"):
             self._close(writer)
 
-    def _error(self, text: str, line: OutputLine, origin: Origin) -> Error:
+    def _error(self, text: str, line: OutputLine, origin: LineOrigin) -> Error:
         self.ranks.learn(origin)
-        self._is_ranked |= not line.program and origin != Origin(host=self._origin.host)
+        self._is_ranked |= not line.program and origin != LineOrigin(host=self._origin.host)
         error = Error(
             [text], line, False, (), self._reached, self._position, self._stamp, False, False, origin
         )
@@ -321,7 +321,7 @@ class Classifier:
         self.gpu_work = self.gpu_work or bool(_GPU_WORK.search(line.raw))
         origin = origin_of(line.raw, self._origin)
         if typed and writer.remote:
-            origin, writer.remote = Origin(host=writer.remote), None
+            origin, writer.remote = LineOrigin(host=writer.remote), None
         error = writer.error = self._error(text, line, origin)
         error.handled = (self.ready and line.level is not None) or any(
             _SERVING.search(one.file) for one in frames

@@ -18,7 +18,7 @@ from sentinel_shared.secrets.text import hide_secrets
 from sentinel_shared.vocabulary import Action, Blame
 from sentinel_shared.workload.fingerprint import fingerprint
 from sentinel_shared.workload.lines import OutputLine
-from sentinel_shared.workload.ranks import Origin
+from sentinel_shared.workload.ranks import LineOrigin
 
 MAX_TEXT = 600  # characters of a line that are kept
 
@@ -53,7 +53,7 @@ class Error(Struct):
     announced: bool
     # The error was logged while serving, as for a bad request, so it may not be fatal.
     handled: bool
-    origin: Origin = Origin()
+    origin: LineOrigin = LineOrigin()
     # Which of the job's files it is in. Positions in different files tell nothing about order.
     part: int = 0
     # How many training steps that file had shown before it.

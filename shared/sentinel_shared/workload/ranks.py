@@ -53,7 +53,7 @@ _RANK_IN_PATH = re.compile(
 _LOCAL_IN_PATH = re.compile(r"attempt_\d+/(\d{1,3})/")
 
 
-class Origin(Struct, frozen=True):
+class LineOrigin(Struct, frozen=True):
     """What a line tells of the process that wrote it. A task is Slurm's: one rank, or a whole node's."""
 
     rank: int | None = None
@@ -64,7 +64,7 @@ class Origin(Struct, frozen=True):
     pod: str | None = None
 
 
-def origin_of(raw: str, default: Origin) -> Origin:
+def origin_of(raw: str, default: LineOrigin) -> LineOrigin:
     """`default` is what the file's name tells."""
     head = raw[:400]
     fields = {"rank": found[1]} if (found := _RANK.search(head)) else {}
@@ -75,7 +75,7 @@ def origin_of(raw: str, default: Origin) -> Origin:
     def number(name: str, otherwise: int | None = None) -> int | None:
         return int(fields[name]) if name in fields else otherwise
 
-    return Origin(
+    return LineOrigin(
         number("rank", None if "task" in fields else default.rank),
         fields.get("host", default.host),
         number("task"),
@@ -90,9 +90,11 @@ def tagged_rank(record: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def origin_in_path(path: str, host: str | None) -> Origin:
+def origin_in_path(path: str, host: str | None) -> LineOrigin:
     ranks, local = _RANK_IN_PATH.findall("/".join(path.lower().split("/")[-2:])), _LOCAL_IN_PATH.search(path)
-    return Origin(int("".join(ranks[-1])) if ranks else None, host, local=int(local[1]) if local else None)
+    return LineOrigin(
+        int("".join(ranks[-1])) if ranks else None, host, local=int(local[1]) if local else None
+    )
 
 
 class RankMap:
@@ -111,7 +113,7 @@ class RankMap:
 
     def hosts(self) -> dict[int, str]:
         ranks = sorted(self._members.keys() | self._task_of_rank.keys() | self._stated.keys())
-        return {rank: host for rank in ranks if (host := self.host_of(Origin(rank)))}
+        return {rank: host for rank in ranks if (host := self.host_of(LineOrigin(rank)))}
 
     def read(self, record: str) -> bool:
         """Learns from a line that lists ranks. Returns True if the line has nothing more to tell."""
@@ -121,16 +123,16 @@ class RankMap:
         if "global_rank_mapping=" in record:
             for host, listed in _DEEPSPEED.findall(record):
                 for rank in re.findall(r"\b\d{1,6}\b", listed):
-                    self.learn(Origin(int(rank), host))
+                    self.learn(LineOrigin(int(rank), host))
                     self.world = max(self.world, min(int(rank) + 1, MAX_RANKS))
             return True
         if "JobEnvironment(" in record and (found := _SUBMITIT.search(record, 0, 600)):
-            self.learn(Origin(int(found[2]), found[1]))
+            self.learn(LineOrigin(int(found[2]), found[1]))
             self.world = min(int(found[3]), MAX_RANKS)
             return True
         return False
 
-    def learn(self, origin: Origin) -> None:
+    def learn(self, origin: LineOrigin) -> None:
         rank, host, task = origin.rank, origin.host, origin.task
         if max(rank or 0, task or 0) >= MAX_RANKS:
             return
@@ -142,12 +144,12 @@ class RankMap:
         if rank is not None and task is not None:
             self._task_of_rank[rank] = task
 
-    def rank_of(self, origin: Origin) -> int | None:
+    def rank_of(self, origin: LineOrigin) -> int | None:
         if origin.rank is None and origin.host and origin.pid and not self._disputed:
             return self._processes.get((origin.host, origin.pid))
         return origin.rank
 
-    def host_of(self, origin: Origin) -> str | None:
+    def host_of(self, origin: LineOrigin) -> str | None:
         """A name is preferred to an address, which pdsh and Ray give."""
         rank, task = origin.rank, origin.task
         if rank is not None and task is None:
@@ -172,7 +174,7 @@ class RankMap:
             if len(self._processes) < MAX_RANKS:
                 self._processes.setdefault((host, int(pid)), int(rank))
             if (label := record.partition(":")[0].strip()).isdecimal() and len(label) < 7:
-                self.learn(Origin(host=host, task=int(label)))
+                self.learn(LineOrigin(host=host, task=int(label)))
         else:
             # Two communicators of this size disagree, so neither holds the whole job.
             self._disputed = True

@@ -11,7 +11,7 @@ from sentinel_shared.output_schema import Role
 from sentinel_shared.patterns import search
 from sentinel_shared.vocabulary import Blame
 from sentinel_shared.workload.matching import Error, Match
-from sentinel_shared.workload.ranks import MAX_RANKS, Origin
+from sentinel_shared.workload.ranks import MAX_RANKS, LineOrigin
 
 MAX_UNKNOWN = 32
 MAX_LINES = 3
@@ -29,9 +29,9 @@ class Report(Struct):
 
     match: Match
     # In the order of the output.
-    origins: dict[Origin, None] = {}
+    origins: dict[LineOrigin, None] = {}
     # The hosts that the messages name as the other end, each with who named it.
-    peers: dict[tuple[str, Origin], None] = {}
+    peers: dict[tuple[str, LineOrigin], None] = {}
     named: str | None = None
     # The first few lines that differ in more than their numbers.
     lines: dict[str, str] = {}
@@ -83,7 +83,7 @@ class Reports:
                 report.peers[names["peer"], error.origin] = None
         self.repeat(found, error.origin, error.part, error.steps)
 
-    def repeat(self, found: Match, origin: Origin, part: int, steps: int) -> None:
+    def repeat(self, found: Match, origin: LineOrigin, part: int, steps: int) -> None:
         if report := self._reports.get(found.name):
             if len(report.origins) < MAX_RANKS:
                 report.origins[origin] = None

@@ -13,7 +13,7 @@ from sentinel_aggregator.paging import alerts, wording
 from sentinel_aggregator.queries import nodes
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_aggregator.queries.why import why
-from sentinel_aggregator.schedulers.kubernetes_nodes import Member
+from sentinel_aggregator.schedulers.kubernetes_nodes import KubernetesNode
 from sentinel_aggregator.schedulers.scheduler import Declined, UnknownNode
 from sentinel_aggregator.synthesis import context, evidence, masking
 from sentinel_shared import api
@@ -81,7 +81,7 @@ class _Api:
     def member(self, node):
         if node not in self.site.listed:
             raise UnknownNode(node)
-        return Member(node, self.site.listed[node], self.site.shown.get(node), False)
+        return KubernetesNode(node, self.site.listed[node], self.site.shown.get(node), False)
 
     def pods_on(self, node):
         return [pod for pod in self.site.pods if pod.node == node]
