@@ -73,6 +73,7 @@ class _Sum:
         self.fields = fields
         self.counts: Counter[str] = Counter()
         self.traits: Counter[str] = Counter()
+        self.breaks: dict[str, _Sum] = {}
 
 
 def progress(graph: Graph) -> Progress:
@@ -172,7 +173,7 @@ class _Sums:
         failure, origin = case.failure, case.failure.origin.value
         name = failure.fingerprint
         context = row("context", origin, within)
-        self._count(context, origin=origin, parts=dict(within))
+        whole = self._count(context, origin=origin, parts=dict(within))
         for part in within:
             ends = self._part(origin, part), context
             self._count(row("part_of", ends), ends)
@@ -181,6 +182,7 @@ class _Sums:
             breaks, (row("fingerprint", origin, name), context), name=name, title=failure.title
         )
         total.counts["avoided"] += self._sign * case.avoided
+        whole.breaks[name] = total
         traits = [f"{key}={value}" for key, value in failure.features.items() if (key, value) not in within]
         for attempt in _judged(case):
             fix, held = row("fix", attempt.fix), attempt.outcome is Outcome.HELD
@@ -240,6 +242,12 @@ def _summed(table: str, stored: dict[str, Any] | None, total: _Sum) -> dict[str,
     if table == "fixed_by":
         traits = old.get("traits", {})
         summed["traits"] = {key: traits.get(key, 0) + more for key, more in total.traits.items()}
+    if table == "context":
+        summed["breaks"] = {}
+        for name, edge in total.breaks.items():
+            cases, avoided, title = old.get("breaks", {}).get(name, (0, 0, ""))
+            cases, avoided = cases + edge.counts["cases"], avoided + edge.counts["avoided"]
+            summed["breaks"][name] = cases, avoided, edge.fields.get("title", title)
     if stored is None:
         return summed
     return {key: value for key, value in summed.items() if key == "cases" or stored.get(key, value) != value}

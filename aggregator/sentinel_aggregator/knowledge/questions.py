@@ -96,17 +96,16 @@ def together(graph: Graph, origin: Origin, fingerprint: str, wanted: Context | N
 def breaks(graph: Graph, origin: Origin, wanted: Context) -> Breaks:
     parts = _parts(graph, origin, wanted)
     matched = _contexts(graph, origin, wanted, parts)
-    # The ids of a context's edges begin with its own, and one range is read faster than edges are followed.
-    edges = graph.read(
-        "$keys.map(|$key| (SELECT name, title, cases, avoided"
-        " FROM type::record('breaks_on', $key..($key + 'g')))).flatten()",
-        keys=[row("context", origin.value, scope(context))[1] for context in matched],
+    found = graph.read(
+        f"(SELECT VALUE breaks FROM {ROWS})",
+        rows=[row("context", origin.value, scope(one)) for one in matched],
     )
     counts: Counter[str] = Counter()
     titles = {}
-    for edge in edges:
-        counts[edge["name"]] += edge["cases"] - edge["avoided"]
-        titles[edge["name"]] = edge["title"]
+    for name, (cases, avoided, title) in (item for one in found for item in one.items()):
+        if cases:
+            counts[name] += cases - avoided
+            titles[name] = title
     total = counts.total()
     failures = [
         Breakage(name, titles[name], counts[name], round(counts[name] / total, 4))

@@ -45,6 +45,8 @@ DEFINE TABLE context SCHEMAFULL;
 DEFINE FIELD origin ON context TYPE string;
 DEFINE FIELD parts ON context TYPE object FLEXIBLE;
 DEFINE FIELD cases ON context TYPE int;
+-- Repeats its `breaks_on` edges as name: [cases, avoided, title], since the engine's cost is by the row.
+DEFINE FIELD breaks ON context TYPE object FLEXIBLE;
 
 DEFINE TABLE fix SCHEMAFULL;
 DEFINE FIELD name ON fix TYPE string;

@@ -6,6 +6,7 @@ import shutil
 import signal
 import threading
 import time
+from collections import Counter
 from contextlib import closing, suppress
 
 import psutil
@@ -81,6 +82,14 @@ def test_incremental_projection_equals_a_rebuild_from_all_or_only_the_last_revis
             graph.catch_up()
         assert answers(graph) == afresh(written) == afresh(CASES[:50])
         assert graph.ask(None, questions.breaks, Origin.SIMULATED, {}).cases == 50
+        branch = graph.ask(None, questions.breaks, Origin.SIMULATED, {"gpu_model": "H100", "driver": "570"})
+        failures = [case.failure for case in CASES[:50]]
+        assert len(branch.matched) > 1
+        assert {(one.fingerprint, one.title): one.cases for one in branch.failures} == Counter(
+            (one.fingerprint, one.title)
+            for one in failures
+            if "H100" in one.context["gpu_model"] and one.context["driver"].startswith("570.")
+        )
 
 
 def test_an_unreadable_record_is_skipped_and_the_rest_are_projected(expected):
