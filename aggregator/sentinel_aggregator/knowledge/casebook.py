@@ -121,7 +121,10 @@ def _affected_incidents(core: CoreReader, changed: set[int], now: float) -> list
             earlier = [one for one in faults if one.at < own.at and one.incident and same_fault(own, one)]
             if earlier:
                 affected.add(max(earlier, key=lambda one: one.at).incident)
-    return sorted(affected)
+    # Most incidents are jobs', which make no case. One matters only if it has a case to withdraw.
+    jobs = {number for number, one in incidents.items() if one.kind is Kind.JOB}
+    written = core.store.records(tables.cases, Case, tables.cases.c.incident.in_(jobs)) if jobs else []
+    return sorted(affected - jobs.difference(case.incident for case in written))
 
 
 def _changed_case(core: CoreReader, number: int, now: float) -> Case | None:

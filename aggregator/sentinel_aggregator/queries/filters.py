@@ -1,6 +1,6 @@
 """The filter that selects part of the fleet, and the pagination of results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from difflib import get_close_matches
 from typing import TypeVar
 
@@ -36,7 +36,7 @@ class Filter(Struct, frozen=True):
     since: float | None = None
     until: float | None = None
     # What matches, once `nodes.searched` or `incidents.searched` has looked it up.
-    found_nodes: frozenset[NodeId] | None = None
+    found_nodes: Mapping[Origin, Set[str]] | None = None
     found_incidents: frozenset[int] | None = None
 
     @property

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, func, null, select
+from sqlalchemy import ColumnElement, Select, func, null, select, union_all
 
 from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries import node_search
 from sentinel_aggregator.queries.filters import Filter, page
 from sentinel_aggregator.store import search_index, tables
 from sentinel_aggregator.store.batch import node_key
+from sentinel_aggregator.store.search_documents import Subject
 from sentinel_aggregator.store.search_queue import documents
 from sentinel_shared.api import Page
 from sentinel_shared.incidents import Incident, IncidentState
@@ -51,10 +52,15 @@ def _selected(core: CoreReader, wanted: Filter, now: float) -> Select[Any]:
         keys = [node_key(*one) for one in _nodes(core, wanted, now)]
         where.append(number.in_(search_index.incidents_on(store, keys)))
     for term in wanted.terms:
-        having: Any = select(documents.c.incident).where(search_index.having(store, term))
+        # A node's own document leads to no incident, and a GPU's model is in every one.
+        having = [
+            select(documents.c.incident).where(search_index.having(store, term, subject=subject))
+            for subject in Subject
+            if subject is not Subject.NODE
+        ]
         if labelled := node_search.labelled(core, term, now):
-            having = having.union_all(search_index.incidents_on(store, (node_key(*one) for one in labelled)))
-        where.append(number.in_(having))
+            having.append(search_index.incidents_on(store, (node_key(*one) for one in labelled)))
+        where.append(number.in_(union_all(*having)))
     return select(number).where(*where)
 
 

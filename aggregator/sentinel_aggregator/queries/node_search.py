@@ -1,14 +1,14 @@
 """Finds nodes by words. The index has their names and hardware, and memory their labels and reasons."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import and_
 
 from sentinel_aggregator.fleet.view import FleetView, NodeId
 from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries.filters import Filter
 from sentinel_aggregator.queries.roster import only_in_inventory
 from sentinel_aggregator.store import search_index
-from sentinel_aggregator.store.batch import node_key
 from sentinel_aggregator.store.search_documents import Subject
 from sentinel_aggregator.store.search_words import Term, line
 from sentinel_shared.api import NodeRow
@@ -24,26 +24,23 @@ _line = lru_cache(maxsize=8192)(line)
 
 def found(
     core: CoreReader, wanted: Filter, row: Callable[[FleetView, NodeRecord], NodeRow], now: float
-) -> frozenset[NodeId]:
-    """The nodes that have every word."""
+) -> dict[Origin, set[str]]:
+    """The names of the nodes that have every word."""
     search_index.require_current(core.store)
     reasons = [*_reasons(core, row, now), *_unmeasured(core, wanted.terms, now)]
     each = []
     for term in wanted.terms:
-        keys = set(search_index.keys(core.store, search_index.having(core.store, term, subject=Subject.NODE)))
+        names: dict[str, set[str]] = {origin: set() for origin in Origin}
+        for key in search_index.keys(core.store, search_index.having(core.store, term, subject=Subject.NODE)):
+            origin, _, name = key.partition("/")
+            names[origin].add(name)
         for some in (labelled(core, term, now), *(some for text, some in reasons if term.is_in(text))):
-            keys.update(node_key(*name) for name in some)
-        if not keys:
-            return frozenset()
-        each.append(keys)
-    return frozenset(map(_named, set.intersection(*each)))
-
-
-# A word such as a GPU's model finds every node.
-@lru_cache(maxsize=32_768)
-def _named(key: str) -> NodeId:
-    origin, _, name = key.partition("/")
-    return Origin(origin), name
+            for origin, name in some:
+                names[origin].add(name)
+        each.append(names)
+        if not any(names.values()):
+            break
+    return {origin: reduce(and_, (names[origin] for names in each)) for origin in Origin}
 
 
 def labelled(core: CoreReader, term: Term, now: float) -> list[NodeId]:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from statistics import median
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from sentinel_aggregator.fleet.downtime_book import entries
 from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries.filters import Filter
@@ -14,7 +16,7 @@ from sentinel_shared.secrets.records import masked
 from sentinel_shared.vocabulary import Origin
 
 
-class Stay(NamedTuple):
+class Stay(Struct, frozen=True, gc=False):
     """The time within a period for which one entry held, unless its node was retired."""
 
     entry: Entry
@@ -62,30 +64,46 @@ def repairs(core: CoreReader, wanted: Filter, origin: Origin, since: float) -> l
     return [one.failure for one in listed if one.failure and not one.out and selects(wanted, origin, one)]
 
 
-def history(core: CoreReader, wanted: Filter, origin: Origin, start: float, end: float) -> History:
-    """Reads nothing that is dated from `end` on, so the answer for a period that has ended is final."""
+def histories(
+    core: CoreReader, wanted: Filter, origin: Origin, *periods: tuple[float, float]
+) -> list[History]:
+    """Uses nothing that is dated from a period's end on, so the answer for one that has ended is final."""
     by_node: dict[str, list[Entry]] = defaultdict(list)
-    for entry in entries(core.store, start, end):
+    for entry in entries(core.store, min(start for start, _ in periods), max(map(max, periods))):
         if entry.origin is origin:
             by_node[entry.node].append(masked(entry) if entry.out else entry)
-    found = History([], [])
-    for _, listed in sorted(by_node.items()):
-        outage = None
-        ends = [*(one.at for one in listed[1:]), end]
-        for before, entry, until in zip([None, *listed], listed, ends, strict=False):
-            stay = Stay(entry, max(entry.at, start), until)
-            chosen = not entry.retired and selects(wanted, origin, entry)
-            found.stays.extend([stay] * chosen)
-            if outage and not entry.out:
-                _end(outage, entry)
-            if not (chosen and entry.out):
-                outage = None
-                continue
-            if not outage:
-                outage = Outage(origin, entry.node, entry.cluster, entry.since or entry.at)
-                found.outages.append(outage)
-            _extend(outage, stay, before if before and before.out else None, new=entry.at >= start)
+    found = [History([], []) for _ in periods]
+    for name in sorted(by_node):
+        listed = by_node[name]
+        for history, (start, end) in zip(found, periods, strict=True):
+            last = listed[-1]
+            if last.out or last.at >= start:
+                earlier = [one for one in listed if one.at < start]
+                held = earlier[-1:] + [one for one in listed if start <= one.at < end]
+                _follow(history, wanted, held, start, end)
+            # Most nodes are in service throughout.
+            elif not last.retired and selects(wanted, origin, last):
+                history.stays.append(Stay(last, start, end))
     return found
+
+
+def _follow(found: History, wanted: Filter, listed: list[Entry], start: float, end: float) -> None:
+    """Adds the stays and the outages of one node."""
+    outage = None
+    ends = [*(one.at for one in listed[1:]), end]
+    for before, entry, until in zip([None, *listed], listed, ends, strict=False):
+        stay = Stay(entry, max(entry.at, start), until)
+        chosen = not entry.retired and selects(wanted, entry.origin, entry)
+        found.stays.extend([stay] * chosen)
+        if outage and not entry.out:
+            _end(outage, entry)
+        if not (chosen and entry.out):
+            outage = None
+            continue
+        if not outage:
+            outage = Outage(entry.origin, entry.node, entry.cluster, entry.since or entry.at)
+            found.outages.append(outage)
+        _extend(outage, stay, before if before and before.out else None, new=entry.at >= start)
 
 
 def _extend(outage: Outage, stay: Stay, before: Entry | None, new: bool) -> None:

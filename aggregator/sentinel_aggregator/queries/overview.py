@@ -185,7 +185,7 @@ def planned(core: CoreReader, wanted: Filter, now: float) -> list[Maintenance]:
         windows, labels = list(fleet.maintenance.values()), dict(fleet.labels)
 
     def matches(one: Maintenance, node: NodeId) -> bool:
-        worded = wanted.finds(one.reason, one.by) or node in (wanted.found_nodes or ())
+        worded = wanted.finds(one.reason, one.by) or node[1] in (wanted.found_nodes or {}).get(node[0], ())
         return worded and wanted.has_node(node, labels.get(node, {}))
 
     listed = (

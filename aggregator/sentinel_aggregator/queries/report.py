@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sentinel_aggregator.ingest.access import CoreReader
 from sentinel_aggregator.queries.filters import Filter, check_class, counted_origin, page
-from sentinel_aggregator.queries.outages import History, Stay, history, median_and_p90
+from sentinel_aggregator.queries.outages import History, Stay, histories, median_and_p90
 from sentinel_shared.api import Page
 from sentinel_shared.downtime import Cause, Outage, Spell
 from sentinel_shared.errors import Refusal
@@ -44,10 +44,12 @@ class _Measured(NamedTuple):
 
 
 def report(core: CoreReader, wanted: Filter, period: Period, now: float) -> Report:
-    origin, this = _read(core, wanted, period, now)
-    _, last = _read(core, replace(wanted, origin=origin), period.before, now)
+    origin, (this, last) = _read(core, wanted, now, period, period.before)
     before = _measure(last)
-    behind = {of: _incidents(_narrowed(this.outages, of)) for of in _KINDS}
+    behind = {
+        of: _incidents(spell for one in this.outages for spell in one.spells if counts(one, spell))
+        for of, counts in _KINDS.items()
+    }
     return Report(
         origin,
         period,
@@ -66,7 +68,7 @@ def report(core: CoreReader, wanted: Filter, period: Period, now: float) -> Repo
 
 def outages(core: CoreReader, wanted: Filter, period: Period, of: str, now: float) -> Page[Outage]:
     """Lists the outages behind a figure, newest first, each with only the spells that the figure counts."""
-    found = _read(core, wanted, period, now)[1].outages
+    found = _read(core, wanted, now, period)[1][0].outages
     group, _, name = of.partition("=")
     if group == "cause" and name not in list(Cause):
         raise Refusal(f"a cause is one of {', '.join(Cause)}")
@@ -76,13 +78,15 @@ def outages(core: CoreReader, wanted: Filter, period: Period, of: str, now: floa
     return page(sorted(listed, key=lambda one: -one.began), wanted.offset, wanted.limit)
 
 
-def _read(core: CoreReader, wanted: Filter, period: Period, now: float) -> tuple[Origin, History]:
+def _read(core: CoreReader, wanted: Filter, now: float, *periods: Period) -> tuple[Origin, list[History]]:
     if wanted.words or wanted.state:
         raise Refusal("downtime is filtered by nodes, label, cluster and origin, and not by words or state")
     # This also waits for a commit that began before the period ended.
     with core.reading(now) as fleet:
         origin = counted_origin(fleet, wanted)
-    return origin, history(core, wanted, origin, period.start, min(period.end, now + 1e-3))
+    return origin, histories(
+        core, wanted, origin, *((one.start, min(one.end, now + 1e-3)) for one in periods)
+    )
 
 
 def _narrowed(listed: list[Outage], of: str) -> list[Outage]:
@@ -151,7 +155,7 @@ def _shares(group: str, this: History, last: History) -> list[Share]:
                 round(before[name], 1) if last.stays else None,
                 len(listed[name]),
                 failures[name],
-                _incidents(listed[name]),
+                _incidents(spell for spells in listed[name] for spell in spells),
                 _available(lost[name], capacity),
                 _rate(failures[name], days),
             )
@@ -159,10 +163,10 @@ def _shares(group: str, this: History, last: History) -> list[Share]:
     return sorted(shares, key=lambda one: (-one.gpu_hours, -(one.before or 0), one.name))
 
 
-def _split(group: str, found: History) -> tuple[dict[str, float], dict[str, list[Outage]], Counter[str]]:
-    """Returns the GPU-hours, outages and failures under each name. A failure counts under its first fault."""
+def _split(group: str, found: History) -> tuple[dict[str, float], dict[str, list[list[Spell]]], Counter[str]]:
+    """Returns the GPU-hours, each outage's spells and the failures by name. A failure has its first fault's."""
     lost: dict[str, float] = defaultdict(float)
-    listed: dict[str, list[Outage]] = defaultdict(list)
+    listed: dict[str, list[list[Spell]]] = defaultdict(list)
     failures: Counter[str] = Counter()
     for outage in found.outages:
         named = defaultdict(list)
@@ -171,7 +175,7 @@ def _split(group: str, found: History) -> tuple[dict[str, float], dict[str, list
                 named[name].append(spell)
                 lost[name] += spell.gpu_hours
         for name, spells in named.items():
-            listed[name].append(replace(outage, spells=spells))
+            listed[name].append(spells)
         if outage.failed:
             first = next(one for one in outage.spells if one.out.cause is Cause.FAULT)
             failures[_GROUPS[group](outage, first) or ""] += 1
@@ -181,8 +185,8 @@ def _split(group: str, found: History) -> tuple[dict[str, float], dict[str, list
 def _days(stays: list[Stay], period: Period) -> list[Day]:
     # Nearly all nodes are in service throughout, so like stays are added up before they are cut into days.
     gpus: Counter[tuple[float, float, Cause | None]] = Counter()
-    for entry, start, end in stays:
-        gpus[start, end, entry.out.cause if entry.out else None] += entry.gpus
+    for one in stays:
+        gpus[one.start, one.end, one.entry.out.cause if one.entry.out else None] += one.entry.gpus
     hours: dict[float, dict[Cause | None, float]] = defaultdict(lambda: defaultdict(float))
     for (start, end, cause), count in gpus.items():
         for midnight in range(int(start // _DAY) * _DAY, int(end) + 1, _DAY):
@@ -209,5 +213,5 @@ def _rate(failures: int, days: float) -> float | None:
     return round(1000 * failures / days, 3) if days else None
 
 
-def _incidents(listed: Iterable[Outage]) -> list[int]:
-    return sorted({number for one in listed for number in one.incidents})
+def _incidents(spells: Iterable[Spell]) -> list[int]:
+    return sorted({one.out.incident for one in spells if one.out.incident})

@@ -66,7 +66,7 @@ class Roster(Struct, frozen=True):
             name, value = wanted.label
             nodes = [node for node in nodes if self.labels[node.origin, node.name].get(name, "") == value]
         if wanted.words:
-            if wanted.found_nodes is None:
+            if (found := wanted.found_nodes) is None:
                 raise Refusal("this takes no words; narrow it by nodes or by a label")
-            nodes = [node for node in nodes if (node.origin, node.name) in wanted.found_nodes]
+            nodes = [node for node in nodes if node.name in found[node.origin]]
         return nodes

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from math import ceil
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from sentinel_aggregator.correlation import watch_list as scoring
@@ -40,7 +40,8 @@ class _Begun(Struct, frozen=True):
     kind: Kind
     began: float
     node: str
-    finding: str
+    # Under this name, it is not searched for secrets.
+    key: str = field(name="finding")
 
 
 def watch_list(rule: WatchList, faults: Iterable[FleetFinding], now: float) -> list[Watched]:
@@ -69,7 +70,7 @@ def trends(core: CoreReader, wanted: Filter, span: float, now: float) -> Trends:
     nodes = {one.name: one for one in roster.selected(replace(wanted, state=None, words=()), origin)}
     beats = [node.heartbeat for node in nodes.values() if node.heartbeat]
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for groups in _grouped(core, wanted, origin, roster.labels, now - span).values():
+    for groups in _grouped(core, wanted, origin, roster.labels, now - span, now).values():
         for group, name in groups.items():
             counts[group][name] += 1
     end = now + 1e-3 if wanted.until is None else min(wanted.until, now + 1e-3)
@@ -104,7 +105,7 @@ def counted(core: CoreReader, wanted: Filter, span: float, of: str, now: float) 
         origin, labels = counted_origin(fleet, wanted), dict(fleet.labels)
     numbers = [
         number
-        for number, groups in _grouped(core, wanted, origin, labels, now - span).items()
+        for number, groups in _grouped(core, wanted, origin, labels, now - span, now).items()
         if (groups.get(group) == name if of else "class" in groups)
     ]
     if group == "class" and not numbers:
@@ -115,7 +116,12 @@ def counted(core: CoreReader, wanted: Filter, span: float, of: str, now: float) 
 
 
 def _grouped(
-    core: CoreReader, wanted: Filter, origin: Origin, labels: Mapping[NodeId, Mapping[str, str]], since: float
+    core: CoreReader,
+    wanted: Filter,
+    origin: Origin,
+    labels: Mapping[NodeId, Mapping[str, str]],
+    since: float,
+    now: float,
 ) -> dict[int, dict[str, str]]:
     """Returns what each incident that began since then counts as. Its leading node stands for it."""
     columns = tables.incidents.c
@@ -129,11 +135,16 @@ def _grouped(
         and (wanted.nodes is None or one.node in wanted.nodes)
         and wanted.has_label(labels[origin, one.node])
     ]
-    keys = {one.id: finding_key(origin, one.node, one.finding) for one in begun if one.kind is not Kind.JOB}
-    leads = core.store.lookup(tables.findings, FleetFinding, keys.values())
+    of_nodes = [one for one in begun if one.kind is not Kind.JOB]
+    # Memory has most of the faults, and the store has the rest.
+    with core.reading(now) as fleet:
+        leads = {one.id: fleet.faults.get((origin, one.node), {}).get(one.key) for one in of_nodes}
+    keys = {one.id: finding_key(origin, one.node, one.key) for one in of_nodes if not leads[one.id]}
+    stored = core.store.lookup(tables.findings, FleetFinding, keys.values())
+    leads |= {number: stored.get(key) for number, key in keys.items()}
     grouped = {}
     for one in begun:
-        lead = leads.get(keys.get(one.id))
+        lead = leads.get(one.id)
         if lead and is_fault(lead):
             grouped[one.id] = {
                 "day": utc(one.began)[:10],

@@ -25,7 +25,7 @@ def centre():
 
 
 def listed(core, end, start=0):
-    return outages.history(core, ALL, Origin.SIMULATED, start, end).outages
+    return outages.histories(core, ALL, Origin.SIMULATED, (start, end))[0].outages
 
 
 def hours(outage):
