@@ -208,11 +208,11 @@ class Run:
         return done
 
     def _unsafe(self, program: str | None) -> str | None:
-        """The aggregator's run is root's, and nobody watches it. A person answers for what they run."""
+        """Refuses a program that others can change, but only in the aggregator's unattended runs."""
         return others_can_change(Path(program)) if program and self._request.run else None
 
     def _plan(self) -> list[tuple[str, Test, float]]:
-        """A shorter limit shortens the tests that work for a set time. A group meets first, while in step."""
+        """A shorter limit shortens the tests that work for a set time. The test between nodes goes first."""
         request, plan = self._request, []
         scale = min(request.limit / self._suites.named(request.suite).seconds, 1)
         for name, seconds in self._suites.fitting(request.suite, request.parts).items():

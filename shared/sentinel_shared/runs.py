@@ -97,7 +97,7 @@ class Round(Struct, frozen=True):
 
 
 class Conclusion(Struct, frozen=True):
-    """A planner's last word. Each of `shared` states a cause outside the nodes, such as a switch."""
+    """How a run ends. Each of `shared` states a cause outside the nodes, such as a switch."""
 
     text: str
     verdicts: dict[str, NodeVerdict] = {}

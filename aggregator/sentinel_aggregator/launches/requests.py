@@ -83,7 +83,9 @@ class LaunchRequests:
             try:
                 job_records.from_epilog(self._core, self._clusters, key, ended, now)
             except Refusal as error:
-                raise msgspec.ValidationError(str(error)) from None  # another try would fare no better
+                raise msgspec.ValidationError(
+                    str(error)
+                ) from None  # so that the agent does not send it again
             return None
         # Masked again here, because an older launcher recognises fewer kinds of secrets.
         message, origin = masked(_MESSAGES.decode(request.body)), key.origins[0]

@@ -117,7 +117,7 @@ def _is_held(fleet: FleetView, node: NodeRecord) -> bool:
 
 
 def _require_room(fleet: FleetView, clusters: Policies, nodes: list[NodeRecord]) -> None:
-    """Guards against a slip in the host list."""
+    """Refuses more nodes than may be out at once, because the host list may have a typo."""
     for (origin, cluster), count in Counter((node.origin, node.cluster) for node in nodes).items():
         limit = max(rooms(fleet, origin, cluster, clusters.get(cluster, Cluster()), fleet.now)[0].limit, 1)
         if count > limit:

@@ -122,7 +122,7 @@ def resolve(fleet: Fleet, incident: Incident, by: str, asked: Resolving) -> None
     _require_clean_readings(fleet, incident)
     _require_heard(fleet, incident)
     if incident.reopened and asked.did is not Action.NONE:
-        # The first fix was not the end of it, so this one gets the credit and is tested.
+        # The incident was reopened after its first fix, so this fix gets the credit and is tested.
         for member in list(fleet.members[incident.id].values()):
             if member.closing and not member.closing.merged:
                 fleet.put_member(replace(member, closing=closing))

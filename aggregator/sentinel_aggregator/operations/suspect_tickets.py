@@ -50,5 +50,5 @@ def _open(fleet: Fleet, node: NodeRecord, suspect: RepeatSuspect) -> None:
     )
     title = "Several users' jobs fail on the node"
     name = own_findings.opened(fleet, node, title, SUSPECT, verdict, Stamp(fleet.now))
-    # The mark of the aggregator's own verdict keeps the node's heartbeats from closing the finding.
+    # No agent lists this finding, and `raised` keeps the node's heartbeats from closing it for that.
     fleet.put_member(replace(fleet.on_node[node.origin, node.name][name], raised=reason))

@@ -153,7 +153,7 @@ def last_heard(node: NodeRecord) -> float | None:
 
 
 def _proposal(answer: Answer) -> Proposal | None:
-    """With no crash in the log, only a person can tell a hung node from one that is cut off or meant to."""
+    """With no crash logged, only a person can tell a hung node from one that is cut off or switched off."""
     if answer.cause not in (Cause.ON, Cause.OFF):
         return None
     doubt = "it is hung, and not only cut off" if answer.powered else "nobody means it to be off"

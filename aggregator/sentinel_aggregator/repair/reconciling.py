@@ -52,7 +52,7 @@ def _is_only_down(here: Situation) -> bool:
 
 
 def _handed_by(here: Situation) -> str | None:
-    """A person hands over one drain. If its reason has changed since, it is another."""
+    """Returns who handed us the node's drain. A drain whose reason has changed since is not ours."""
     drain, node_state = here.node.drained, here.seen.node_state
     return drain.handed_by if drain and node_state and drain.reason == as_shown(node_state.reason) else None
 

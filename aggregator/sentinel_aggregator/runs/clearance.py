@@ -71,12 +71,12 @@ def _review(fleet: Fleet, node: NodeRecord, policy: Cluster) -> Owed | None:
 def _wait(
     fleet: FleetView, node: NodeRecord, policy: Cluster, debt: Owed, own: list[Run], passed: Run | None
 ) -> Wait | None:
-    """Returns None if nothing stands in the way of a new run."""
+    """Returns what the node waits for, or None if a new run may start."""
     if active := next((run for run in own if node.name not in run.verdicts), None):
         return _in_run(debt, active, _group(active, node.name))
     if unfit := _unfit(fleet, node, policy, at_end=bool(passed)):
         return _waits(debt, unfit[0], passed, needs_person=unfit[1])
-    # A run that a hold or a user's job kept waiting until it gave up was no try.
+    # A run does not count as a try if it gave up while it waited for a hold or a user's job.
     patience = seconds(policy.waits.jobs)
     tries = [run for run in own if run.cancelled_by or not _outwaited(run, node.name, patience)]
     if not tries:

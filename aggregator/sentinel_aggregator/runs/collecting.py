@@ -66,7 +66,7 @@ def _collect(fleet: Fleet, store: Store, run: Run, tag: str, group: Group, patie
         unproven = f"Root did not run the test on {missing[0]}, so its results prove nothing."
         why = unproven if missing[0] in reports else f"{group.why}, and no result came from {missing[0]}."
     figures, symptoms = _lowest(results), {one.test for one in results if objection(fleet.rules.book, one)}
-    # A node that hangs until the scheduler ends its job leaves no report, and its partners' then stand.
+    # A node that hangs until the scheduler ends its job leaves no report, so its partners' reports decide.
     hung = (
         len(nodes) > 1 and bool(proven) and len(proven) == len(reports) and bool(_TIMED_OUT.search(group.why))
     )
@@ -99,7 +99,7 @@ def _report(node: NodeRecord, tag: str) -> Report | None:
 
 
 def _without_stopped(report: Report) -> Report:
-    """The tests that a cancellation cut short are nothing to look into."""
+    """Marks the tests that a cancellation cut short as skipped, because they show no problem."""
     results = (
         replace(one, outcome=TestOutcome.SKIPPED) if one.outcome is TestOutcome.COULD_NOT_RUN else one
         for one in report.results

@@ -97,7 +97,7 @@ def _open(
     )
     window = Window(finding, 1, run.origin)
     ingest.take(fleet, node, window, pack(window), Stamp(), None)
-    # The mark of the aggregator's own verdict keeps the node's heartbeats from closing the finding.
+    # No agent lists this finding, and `raised` keeps the node's heartbeats from closing it for that.
     raised = Statement(f"The aggregator judged the results of test run {run.id}.", Source.RULE, RULE)
     fleet.put_member(replace(fleet.on_node[run.origin, name][finding_id], raised=raised, jobs=()))
 

@@ -44,10 +44,11 @@ def holders(fleet: FleetView, run: Run, node: str) -> dict[str, str]:
 
 
 def cancellation(fleet: FleetView, run: Run, group: Group) -> str | None:
-    """New nodes share a run, and a person may let one of them through."""
+    """Returns why the group is cancelled: its run was, or a person has waived its node's acceptance."""
     if run.cancelled_by:
         return f"{run.cancelled_by} cancelled the run."
-    held = getattr(fleet.nodes.get((run.origin, group.nodes[0])), "acceptance", None)
+    node = fleet.nodes.get((run.origin, group.nodes[0]))
+    held = node.acceptance if node else None
     return held.outcome if run.request.purpose is Purpose.ACCEPTANCE and held and held.ended else None
 
 

@@ -51,7 +51,7 @@ class Judged(Struct, frozen=True):
 
 
 def judge(fleet: FleetView, store: Store, run: Run) -> dict[str, Judged]:
-    """Judges each node whose verdict the run's other nodes could not change, or have kept waiting."""
+    """Judges a node once the rest of the run cannot change its verdict, or it has waited long enough."""
     rules, done = fleet.rules.test_runs, [one for one in run.groups if one.done]
     unjudged = [one for one in done if one.nodes[0] not in run.verdicts]
     untested = len(run.groups) - len(done)
@@ -147,7 +147,7 @@ def _judge(
     floors = _doubted_floors(fleet, run, group, usual)
     every = [one for one in _failures(fleet, record) if not (one.rule == _UNDER_FLOOR and one.test in floors)]
     every += (_placed(record, one) for one in slow.values())
-    # Two suspects are often tested together, and sound siblings clear whatever the two nodes share.
+    # Two nodes that fail alike share no cause if on each one GPU failed and its siblings passed.
     plain = {one.test for one in every if one.test in of_two and _is_lone_fault(record, one)}
     shared = {test: text for test, text in shared.items() if test not in plain}
     with_most = floors | {one.test: shared[one.test] for one in every if one.test in shared}

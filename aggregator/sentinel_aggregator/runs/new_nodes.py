@@ -42,8 +42,8 @@ class NewNodes:
     ) -> None:
         self._core, self._policy, self._scheduler, self._clock = core, policy, scheduler, clock
 
-    def greet(self, name: NodeId) -> None:
-        """An agent can be installed on a node that has long been in service, and its jobs show that."""
+    def begin(self, name: NodeId) -> None:
+        """Starts a node's acceptance. One that runs jobs is let through, as only its agent is new."""
         try:
             at_work = bool(self._scheduler.jobs(name[1])) and not self._scheduler.node_state(name[1]).out
         except UnknownNode:

@@ -94,7 +94,7 @@ class TestPolicy:
     def _hold_new_nodes(self, fresh: list[str]) -> None:
         origin = self._scope[0]
         for name in fresh:
-            self._new.greet((origin, name))
+            self._new.begin((origin, name))
         with self._core.reading(self._clock()) as fleet:
             held = [one.name for one in self._nodes(fleet) if new_nodes.is_held(one)]
         out = self._scheduler.out() if held else {}
@@ -137,7 +137,7 @@ class TestPolicy:
             due = in_service.unswept(fleet, scope, sweep, spared)
             if fleet.ledger.stopped or not in_service.affordable(fleet, scope, policy, sweep, due, takes):
                 return
-        # A heartbeat names only the jobs that have a process on a GPU, so the scheduler has the last word.
+        # A heartbeat names only the jobs that have a process on a GPU, so the scheduler is asked too.
         due.sort(key=lambda one: bool(one.heartbeat and one.heartbeat.jobs))
         seen = self._launcher.look(Purpose.SWEEP, [one.name for one in due[:MAX_NODES]], takes).nodes
         free = {name for name, one in seen.items() if not (one.busy or one.out or one.unusable)}

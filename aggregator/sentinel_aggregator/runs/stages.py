@@ -24,7 +24,7 @@ from sentinel_shared.vocabulary import Action
 
 _AT_REST = (GroupStage.WAITING, GroupStage.DONE)
 # How long a cancelled test is waited for, since it may have found a fault by then.
-_LAST_WORD = "30s"
+_AFTER_CANCEL = "30s"
 
 
 def advance(here: Scene, run: Run) -> tuple[Run, set[str]]:
@@ -66,7 +66,8 @@ class _Room:
         return self.limit - self._used
 
     def in_service(self, nodes: Set[str]) -> list[str]:
-        return [node for node in nodes if not getattr(self._here.sight.nodes.get(node), "out", False)]
+        seen = self._here.sight.nodes
+        return [node for node in nodes if not (node in seen and seen[node].out)]
 
     def take(self, nodes: Set[str]) -> Blocked | None:
         for node in sorted(nodes):
@@ -148,7 +149,7 @@ def _move(here: Scene, run: Run, tag: str, group: Group) -> Group:
             )
             if gone and not group.opened:
                 return _to(here, group, GroupStage.REPORTING if group.began else GroupStage.DONE, group.why)
-        case GroupStage.REPORTING if cancelled and _outlasts(here, group, _LAST_WORD):
+        case GroupStage.REPORTING if cancelled and _outlasts(here, group, _AFTER_CANCEL):
             return _to(here, group, GroupStage.DONE, cancelled)
     return group
 
@@ -215,7 +216,7 @@ def _busy(here: Scene, group: Group) -> bool:
 
 
 def _gives_way(here: Scene, run: Run, group: Group) -> bool:
-    """A partner that a planner borrowed is never waited for, or taken from a drain, as another will do."""
+    """Whether the group gives up at once: it wants idle nodes, or a borrowed partner is not free."""
     if any(_is_out(here, node) for node in group.nodes if node not in run.request.nodes):
         return True
     busy = [node for node in group.nodes if node in here.sight.nodes and here.sight.nodes[node].busy]

@@ -126,7 +126,7 @@ class SpeedReply(Struct, frozen=True):
 
 
 class NodeSpeed(Struct, frozen=True):
-    """What is known of a node's speed during a span. Without `compared`, no slowdown proves nothing."""
+    """What is known of a node's speed during a span. A lack of slowdowns counts only if `compared`."""
 
     compared: bool
     slowdowns: list[Slowdown]
