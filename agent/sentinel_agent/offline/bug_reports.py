@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from sentinel_agent.offline.log_copies import Copy, join
-from sentinel_agent.offline.reader import MAX_TEXT, Context, Member
+from sentinel_agent.offline.reader import Context, Member
 from sentinel_agent.offline.system_logs import note_kinds
 from sentinel_agent.parsers import fabric_manager
 from sentinel_agent.parsers.bug_report import BugReport, Section, bug_reports
@@ -28,16 +28,16 @@ _FIRST_LINE = re.compile(rb"\s*([^\n]{0,60})")
 
 
 def read_bug_reports(
-    context: Context, member: Member, data: bytes, read_text: Callable[[Member, str], None]
+    context: Context, member: Member, data: bytes, read_text: Callable[[Member, bytes], None]
 ) -> None:
     for number, report in enumerate(bug_reports(data)):
         log = member.log + (f" ({number + 1})" if number else "")
         node, stamp = _read_logs(context, member, report, log)
         for section in report.sections:
-            if len(section.text) <= MAX_TEXT and not _is_log(section):
+            if not _is_log(section):
                 # A section shares its report's lists of contents and of problems.
                 own = replace(member, node=node, log=log, head=b"", section=section.title, stamp=stamp)
-                read_text(own, section.text.decode(errors="replace"))
+                read_text(own, section.text)
         if not report.whole:
             member.cut_short("the bug report lacks its end, so later sections may be missing")
 

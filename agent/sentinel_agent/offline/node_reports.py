@@ -10,11 +10,12 @@ from sentinel_shared.results.node_text import headline, printed_reports
 from sentinel_shared.secrets.records import masked
 
 _ALONE = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"sentinel_test"\s*:')
-_HINTS = ('"sentinel_test"', "sentinel-test-report ", ", suite ")
 _MAX_LISTED = 40
 
 
 class NodeReports(Reader):
+    hints = ('"sentinel_test"', "sentinel-test-report ", ", suite ")
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._reports: list[NodeReport] = []
@@ -27,7 +28,7 @@ class NodeReports(Reader):
         self.read_text(member, data.decode("utf-8-sig", errors="replace"))
 
     def read_text(self, member: Member, text: str) -> None:
-        if not any(hint in text for hint in _HINTS):
+        if not any(hint in text for hint in self.hints):
             return
         reports, broken = reports_in(text)
         if broken:

@@ -10,7 +10,6 @@ from sentinel_shared.findings import Finding
 from sentinel_shared.observations import Stamp
 
 HEAD = 8 << 10
-MAX_TEXT = 8 << 20
 MAX_CLAIMED = 256 << 20
 
 
@@ -38,8 +37,9 @@ class Member(Struct):
     is_text: bool = False  # it was offered to the readers' streams
 
     def cut_short(self, why: str) -> None:
-        self.problems.append(why)
-        self.losses.append(why)
+        if why not in self.losses:
+            self.problems.append(why)
+            self.losses.append(why)
 
     def recognised(self, kind: str, title: str, checked: str) -> None:
         if (content := Content(kind, title, checked)) not in self.contents:
@@ -80,6 +80,9 @@ class Reader:
     A `Refusal` from a method that takes a member is reported as that member's problem, and the scan goes on.
     """
 
+    # `read_text` finds nothing in text that has none of these.
+    hints: tuple[str, ...] = ()
+
     def __init__(self, context: Context) -> None:
         self.context = context
 
@@ -95,7 +98,7 @@ class Reader:
         return None
 
     def read_text(self, member: Member, text: str) -> None:
-        """Takes an unclaimed member, or a section of a bug report, of at most `MAX_TEXT` bytes."""
+        """Takes an unclaimed member, or a bug report's section; of a large one, the lines near `hints`."""
 
     def finish(self) -> None:
         """All members have been read, so what spans several of them can be judged."""

@@ -6,10 +6,11 @@ from functools import partial
 
 from sentinel_agent.offline.one_advice import reconciled
 from sentinel_agent.offline.past import boots_since, is_cured_by_boot
-from sentinel_agent.offline.reader import HEAD, MAX_CLAIMED, MAX_TEXT, Context, Member, Reader
+from sentinel_agent.offline.reader import HEAD, MAX_CLAIMED, Context, Member, Reader
 from sentinel_agent.offline.readers import READERS
 from sentinel_agent.offline.report import ScanReport
 from sentinel_agent.offline.system_logs import note_jobs, read_log
+from sentinel_agent.offline.tool_text import ToolText
 from sentinel_agent.parsers.bug_report import START
 from sentinel_agent.parsers.saved_log import Account
 from sentinel_agent.sources.archives import Entry, Progress, TooLarge, entries
@@ -25,6 +26,7 @@ NodeOf = str | Callable[[str], str | None] | None
 
 # These tables in /var/log are indexed by user id, so they can be terabytes of zeros.
 _LOGIN_TABLES = re.compile(r"(?:^|/)(?:last|fail|tally)log$")
+_HINTS = [hint for reader in READERS for hint in reader.hints]
 _CONTROL = re.compile(rb"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 
 
@@ -88,7 +90,7 @@ def _read(context: Context, readers: list[Reader], member: Member, entry: Entry,
     if START.search(member.head):
         from sentinel_agent.offline.bug_reports import read_bug_reports
 
-        each = partial(_offer_text, readers)
+        each = partial(_offer_section, readers)
         return _read_whole(source, lambda data: read_bug_reports(context, member, data, each))
     # A job's folder holds checkpoints of many gigabytes. A file that the user named is searched anyway.
     binary = len(_CONTROL.findall(member.head)) > len(member.head) / 20
@@ -122,11 +124,10 @@ def _read_whole(source: Chunks, read: Callable[[bytes], None]) -> None:
 
 def _read_text(context: Context, readers: list[Reader], member: Member, source: Chunks) -> None:
     streams = [stream for reader in readers if (stream := reader.stream(member))]
-    whole = bytearray()
+    kept = ToolText(_HINTS)
 
     def on_chunk(data: bytes, end: int, hints: list[int]) -> None:
-        if len(whole) <= MAX_TEXT:
-            whole.extend(memoryview(data)[:end])
+        kept.add(data, end)
         for stream in streams:
             stream.sift(data, end, hints)
 
@@ -135,18 +136,18 @@ def _read_text(context: Context, readers: list[Reader], member: Member, source: 
     finally:
         for stream in streams:
             stream.finish()
-        if len(whole) <= MAX_TEXT:
-            _offer_text(readers, member, whole.decode(errors="replace"))
-        else:
-            member.problems.append(
-                f"it has over {MAX_TEXT >> 20} MiB, so any output of tools in it, such as nvidia-smi's, was "
-                "not read; scan that as a file of its own"
-            )
+        _offer_text(readers, member, kept)
 
 
-def _offer_text(readers: list[Reader], member: Member, content: str) -> None:
-    for reader in readers:
+def _offer_section(readers: list[Reader], member: Member, data: bytes) -> None:
+    kept = ToolText(_HINTS)
+    kept.add(data, len(data))
+    _offer_text(readers, member, kept)
+
+
+def _offer_text(readers: list[Reader], member: Member, kept: ToolText) -> None:
+    for reader in (one for one in readers if one.hints):
         try:
-            reader.read_text(member, content)
+            reader.read_text(member, kept.text())
         except (Refusal, Full) as error:
             member.cut_short(f"{member.section}: {error}" if member.section else str(error))

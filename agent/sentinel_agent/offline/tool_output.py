@@ -65,7 +65,7 @@ _TOOLS = [
         "ipmitool",
         listings.parse,
         "faults of fans, supplies, sensors and the event log, as far as it shows them",
-        "sserted;RPM;degrees C;Volts;| ok;| ns;| discrete;,ok,;Power Supply",
+        "sserted; RPM;,RPM;degrees C;Volts;| ok;| ns;| discrete;,ok,;Power Supply",
     ),
     _Tool("dcgmi-diag", "dcgmi diag", PARSERS["dcgm"], "failed tests", 'Diagnostic"'),
     _Tool(
@@ -108,6 +108,8 @@ class _Run(Struct, frozen=True):
 
 
 class ToolOutput(Reader):
+    hints = tuple(hint for tool in _TOOLS for hint in tool.hints.split(";"))
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._runs: list[_Run] = []

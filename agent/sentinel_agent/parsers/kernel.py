@@ -21,7 +21,11 @@ from sentinel_shared.line_schema import (
 from sentinel_shared.observations import Gpu, Notice
 
 # Every message that is read in code has one of these. With the first, each line of a flood is one match.
-KEYWORDS = ("NVRM: Xid", "NVRM", "Xid", "nvidia-nvswitch", "PCIe Bus Error", "AER", "[10de:", "Linux version")
+# A word of under four letters would slow the search for all of them.
+KEYWORDS = (
+    *("NVRM: Xid", "NVRM", "Xid ", "nvidia-nvswitch"),
+    *("PCIe Bus Error", "AER:", "AER-aware", "[10de:", "Linux version"),
+)
 
 _BDF = r"[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}"
 # Finds where such a message starts, after whatever prefix a log put before it.

@@ -39,6 +39,11 @@ def _automaton(words: Iterable[bytes]) -> BytesAhoCorasick:
     return BytesAhoCorasick(list(words), MatchKind.LeftmostFirst, Implementation.DFA)
 
 
+def search_for(words: Iterable[str]) -> BytesAhoCorasick:
+    """Is fast for up to 60 words, and fastest if each has four letters or more."""
+    return _automaton([*map(str.encode, words), *_PADDING])
+
+
 _SEARCH = _automaton(word.encode() for word in FIXED_KEYWORDS)
 # How syslog, the journal and `dmesg`, with an uptime or a weekday, mark a line of the kernel's.
 _KERNELS = _automaton(

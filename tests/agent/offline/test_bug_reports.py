@@ -4,6 +4,7 @@ import pytest
 
 from support.logs import HOUR, LOAD, START, A, B, xid
 from support.saved import bug_report, copied, reported, tar, write
+from support.tool_outputs import query
 
 DMESG = ["[    0.000000] Linux version 6.8.0", f"[    9.000000] {LOAD}"]
 CURRENT, BEFORE = "journalctl -b -0", "journalctl -b -1"
@@ -80,3 +81,15 @@ def test_a_report_with_no_end_or_no_kernel_log_is_not_called_clean(tmp_path):
     ):
         report = scanned(tmp_path, content)
         assert (report["action"], why in report["text"]) == ("NEEDS_HUMAN_REVIEW", True)
+
+
+def test_a_tools_output_is_judged_in_a_large_section(tmp_path, monkeypatch):
+    monkeypatch.setattr("sentinel_agent.offline.tool_text.MAX_TEXT", 50_000)
+    section = [
+        "/usr/bin/nvidia-smi --query",
+        "",
+        *query(failed="Yes").splitlines(),
+        *["Memory : 1 MHz"] * 5000,
+    ]
+    (finding,) = scanned(tmp_path, bug_report({}, DMESG, section))["findings"]
+    assert (finding["device"], finding["drain"]) == ("0000:3d:00", True)

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from sentinel_agent.offline.report import outcome
+from sentinel_shared.chunks import CHUNK
 from support.logs import C
 from support.tool_outputs import (
     dcgm_table,
@@ -23,6 +24,7 @@ UP, SPARE = ("Active", "LinkUp", 7, "InfiniBand"), ("Down", "Polling", 65535, "I
 UNUSED = ("Down", "Disabled", 0, "Ethernet")
 DEAD = table("ERR!", "ERR!", "ERR!  ERR! ERR!    ERR! / ERR!", "ERR!")
 NO_HANDLE = "Unable to determine the device handle for "
+USB = "[    5.000000] usb 1-1: new high-speed USB device number 2\n"
 FAN = "FAN3 | 400.000 | RPM | cr | 300.000 | 500.000 | 700.000 | 25300.000 | 25400.000 | 25500.000\n"
 
 
@@ -194,7 +196,29 @@ def test_a_tool_that_broke_off_does_not_show_a_sound_node(text, expected):
     assert outcome(scanned(text)) == expected
 
 
-def test_a_file_too_large_for_the_tools_parsers_says_so(monkeypatch):
-    monkeypatch.setattr("sentinel_agent.offline.scan.MAX_TEXT", 100)
-    report = scanned(f"[    5.000000] usb 1-1: new high-speed USB device number 2\n{FAN}")
-    assert "any output of tools in it" in report.members[0].problems[0]
+@pytest.fixture
+def filler(monkeypatch):
+    """Enough of a sound kernel's log to make a file large."""
+    monkeypatch.setattr("sentinel_agent.offline.tool_text.MAX_TEXT", 200_000)
+    return USB * 4000
+
+
+@pytest.mark.parametrize("text", [FAN, DEAD, links(18, 18, 12), nccl(wrong=3), ibstat(UP, UP, UP, SPARE)])
+def test_a_tools_output_is_judged_the_same_anywhere_in_a_large_file(filler, text):
+    # This many lines put the output across the end of the second chunk.
+    across = USB * (2 * CHUNK // len(USB) - 2)
+    assert decided(text)
+    for large in (text + filler, filler + text, across + text + filler):
+        assert decided(large) == decided(text)
+
+
+def test_a_large_log_with_no_tools_output_is_complete(filler):
+    report = scanned(filler)
+    assert (outcome(report), report.members[0].problems) == ("no-fault", [])
+
+
+def test_more_output_of_tools_than_can_be_judged_is_not_called_sound(filler):
+    report = scanned(USB + "FAN1 | 5000 RPM | ok\n" * 10_000 + FAN)
+    assert outcome(report) == "not-understood"
+    (problem,) = report.members[0].problems
+    assert "was not judged" in problem
