@@ -71,7 +71,8 @@ def reports(settings: ProbeSettings, known: Remembered, boot: str, uptime: float
         except (BmcError, Refusal, OSError) as error:
             known.listed = None
             return [Report(NAME, (_not_run(NAME, error),))]
-        sensors = compare(known.sensors, sensors)
+        empty = {(Group.FANS, name) for name in bmc.empty_fan_bays}
+        sensors = [one for one in compare(known.sensors, sensors) if (one.group, one.name) not in empty]
         known.sensors = [one for one in sensors if one.state is not State.ABSENT]
         needed = {Group.SUPPLIES: bmc.supplies_needed or 0, Group.FANS: bmc.fans_needed or 0}
         results = results_of(sensors, needed)

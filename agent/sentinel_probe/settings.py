@@ -32,6 +32,7 @@ class BmcSettings(Strict, frozen=True):
     ipmitool_options: tuple[str, ...] = ()
     supplies_needed: Needed | None = None
     fans_needed: Needed | None = None
+    empty_fan_bays: tuple[str, ...] = ()
     # Walking a large BMC's Redfish tree can take two minutes.
     deadline: Duration = "3m"
 

@@ -8,10 +8,11 @@ import psutil
 import pytest
 
 from sentinel_probe import chassis, checks, nvme
-from sentinel_probe.settings import Check, read_settings
+from sentinel_probe.settings import BmcSettings, Check, ProbeSettings, read_settings
 from sentinel_shared.bmc.sensors import Group, Sensor, State, results_of
 from sentinel_shared.errors import Refusal
 from sentinel_shared.rulebook import Rulebook
+from support.bmcs import PASSWORD, USER, redfish_mock, redfish_tree
 
 BOOK = Rulebook()
 
@@ -133,6 +134,27 @@ def test_a_fan_that_goes_has_failed_but_an_empty_socket_has_not(gone):
     assert outcomes(one, one, one) == ["passed"] * 3
     assert outcomes(both, one, one, one, both) == ["passed", "passed", "failed", "failed", "passed"]
     assert outcomes(("ok", "failed"), one, one) == ["failed"] * 3
+
+
+def test_fans_that_only_stand_still_open_a_ticket_and_never_drain():
+    fans = [Sensor(Group.FANS, f"FAN{n}", State.STOPPED if n else State.OK, "") for n in range(6)]
+    assert BOOK.judge_of(results_of(fans, {Group.FANS: 5})[0]).id == "fan-failed"
+    assert outcomes(("ok", "ok"), ("stopped", "stopped")) == ["passed", "could_not_run"]
+
+
+def test_naming_an_empty_fan_bay_ends_its_ticket(tmp_path):
+    tree, known, found = redfish_tree(), chassis.Remembered(), []
+    tree["Chassis/Old/Thermal"]["Fans"][1]["Reading"] = 0
+    with redfish_mock(tree) as url:
+        (tmp_path / "password").write_text(PASSWORD)
+        for empty in ((), ("Fan 2",)):
+            bmc = BmcSettings(
+                redfish=url, user=USER, password_file=str(tmp_path / "password"), empty_fan_bays=empty
+            )
+            settings = ProbeSettings(bmc=bmc, state=str(tmp_path), dev=str(tmp_path))
+            results = chassis.reports(settings, known, "boot", 1000)[0].results
+            found += [one.outcome for one in results if one.test == "fans"]
+    assert found == ["failed", "passed"]
 
 
 def test_a_bmc_that_restarts_fails_no_fan_and_mends_none():

@@ -15,7 +15,7 @@ from sentinel_agent.parsers.tools.smi_table import parse_table
 from sentinel_agent.parsers.tools.snapshot import Snapshot
 from sentinel_agent.triage.results import observation_of
 from sentinel_shared.bmc import listings
-from sentinel_shared.bmc.sensors import Group
+from sentinel_shared.bmc.sensors import NONE_TURNS, Group
 from sentinel_shared.findings import Finding
 from sentinel_shared.observations import Notice
 from sentinel_shared.results.node_report import FIGURES
@@ -160,7 +160,7 @@ class ToolOutput(Reader):
         """A test that broke off with no verdict proves nothing. A BMC's listing always has unread sensors."""
         return any(
             one.outcome is TestOutcome.COULD_NOT_RUN
-            and one.test not in tuple(Group)
+            and (one.test not in tuple(Group) or one.reason == NONE_TURNS)
             and not self.context.engine.book.judge_of(one)
             for one in results
         )

@@ -13,6 +13,7 @@ rules:
     source: the BMC's sensors
     steps:
       - {text: "Replace the fan. If it turns as fast as the others, correct its threshold in the BMC.", command: "sudo ipmitool sdr type 'Fan'"}
+      - text: If the bay is empty by design, as in some liquid-cooled nodes, name its sensor in the probe's `empty_fan_bays`.
     examples:
       - results: [{test: fans, device: fans, outcome: failed, readings: {down: 1, down_of_unknown_spares: 1}}]
       - results: [{test: fans, device: fans, outcome: failed, readings: {down: 2, down_of_unknown_spares: 2}}]

@@ -178,6 +178,8 @@ def _sensor(name: str, status: str, entity: str, reading: str, raw: str) -> Sens
         return Sensor(group, name, state, raw, True) if group in (Group.SUPPLIES, Group.FANS) else None
     if of_redundancy:
         return None
+    if status == "ok" and re.match(r"0(?:[.,]0*)? rpm", words):
+        return Sensor(Group.FANS, name, State.STOPPED, raw)
     if unit:
         return _measured(name, status, Group.LEAKS if named is Group.LEAKS else _BY_UNIT.get(unit), raw)
     group = named or _BY_ENTITY.get(entity) or _other_faults(name, words)

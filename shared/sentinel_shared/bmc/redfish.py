@@ -192,12 +192,21 @@ def _sensor(group: Group, resource: Resource) -> Sensor:
         state = State.ABSENT
     elif state is State.FAILED and group is Group.TEMPERATURES and _reaches(value, limit):
         state = State.NON_RECOVERABLE
+    elif state in (State.OK, State.UNREAD) and group is Group.FANS and _stands_still(resource):
+        state = State.STOPPED
     facts = {field: resource.get(field) for field in (*_VALUES, "LineInputStatus", "DetectorState")} | {
         field: status.get(field) for field in ("State", "Health")
     }
     said = ", ".join(f"{field} {fact}" for field, fact in facts.items() if fact is not None)
     number = str(resource.get("MemberId", resource.get("Id", "")))[:80]
     return Sensor(group, name, state, f"{name}: {said}"[:300], number=number)
+
+
+def _stands_still(fan: Resource) -> bool:
+    """A fan on standby is meant to. A percentage may be the speed that was asked for, so only RPM counts."""
+    rpm = fan.get("Reading") if fan.get("ReadingUnits") in ("RPM", "{rev}/min", None) else None
+    rpm = fan.get("SpeedRPM", _object(fan.get("SpeedPercent")).get("SpeedRPM", rpm))
+    return rpm == 0 and _object(fan.get("Status")).get("State") in ("Enabled", None)
 
 
 def _reaches(value: object, limit: object) -> bool:

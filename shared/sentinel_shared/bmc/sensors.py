@@ -11,6 +11,7 @@ from sentinel_shared.results.record import TestOutcome, TestResult
 
 MAX_EVENTS = 200  # read from the end of the event log
 _NAMED = 6
+NONE_TURNS = "none of them turns, as when the power is off or there is only liquid cooling"
 SUPPLY_NAME = re.compile(r"(?i)(?<![a-z])(psu?(?![a-z])|p(ower|wr)[ _]?(supp|unit|redund))")
 
 
@@ -31,15 +32,18 @@ class State(StrEnum):
     UNREAD = "unread"
     ABSENT = "absent"
     OK = "ok"
+    # A fan at 0 RPM, with no fault reported. A dead fan can read so, and so can an empty bay.
+    STOPPED = "stopped"
     WARNING = "warning"
     FAILED = "failed"
     NO_INPUT = "no_input"
     NON_RECOVERABLE = "non_recoverable"
 
 
-FAULTS = (State.WARNING, State.FAILED, State.NO_INPUT, State.NON_RECOVERABLE)
+FAULTS = (State.STOPPED, State.WARNING, State.FAILED, State.NO_INPUT, State.NON_RECOVERABLE)
 _RANK = {state: rank for rank, state in enumerate(State)}
 _WORDS = {
+    State.STOPPED: "reads 0 RPM, though the BMC reports no fault",
     State.WARNING: "gives a warning",
     State.FAILED: "is critical",
     State.NO_INPUT: "has lost its input",
@@ -126,12 +130,14 @@ def logged_faults(events: Iterable[Event]) -> Iterator[TestResult]:
 
 def _judged(group: Group, sensors: list[Sensor], needed: int | None) -> TestResult:
     count = Counter(_members(sensors))
-    if set(count) == {State.UNREAD} and not any(one.state in FAULTS for one in sensors):
-        reason = "the BMC lists them, but gives no state for any"
+    alarmed = any(one.state in FAULTS for one in sensors if one.redundancy)
+    if count and set(count) <= {State.UNREAD, State.STOPPED} and not alarmed:
+        reason = NONE_TURNS if count[State.STOPPED] else "the BMC lists them, but gives no state for any"
         return TestResult(group, group, TestOutcome.COULD_NOT_RUN, reason=reason)
-    working = count[State.OK] + count[State.WARNING]
+    # A fan that has only stopped may be no fault, so it never brings the node nearer to a drain.
+    working = count[State.OK] + count[State.WARNING] + count[State.STOPPED]
     down = count[State.FAILED] + count[State.NO_INPUT] + count[State.NON_RECOVERABLE]
-    readings = {"working": working, "down": down, "no_input": count[State.NO_INPUT]}
+    readings = {"working": working - count[State.STOPPED], "down": down, "no_input": count[State.NO_INPUT]}
     readings |= {"warning": count[State.WARNING], "non_recoverable": count[State.NON_RECOVERABLE]}
     stated = worst(one.state for one in sensors if one.redundancy)
     faults = sorted((one for one in sensors if one.state in FAULTS), key=lambda one: -_RANK[one.state])

@@ -190,6 +190,8 @@ PASSED = dcgm_table(("GPU Memory", "Pass - All"), ("Diagnostic", "Pass - All"))
             "not-understood",
         ),
         ("Power Supply 1 | 0x00 | ok\nFAN1 | 5000 RPM | ok\n", "no-fault"),
+        ("FAN1 | 5000 RPM | ok\nFAN2 | 0 RPM | ok\n", "fault"),
+        ("FAN1 | 0 RPM | ok\nFAN2 | 0 RPM | ok\n", "not-understood"),
     ],
 )
 def test_a_tool_that_broke_off_does_not_show_a_sound_node(text, expected):

@@ -10,7 +10,7 @@ import pytest
 from sentinel_shared.bmc.redfish import Redfish
 from sentinel_shared.bmc.redfish_client import RedfishClient, check_address
 from sentinel_shared.bmc.sensors import BmcError, results_of
-from support.bmcs import PASSWORD, USER, link, redfish_mock, redfish_tree
+from support.bmcs import PASSWORD, USER, link, part, redfish_mock, redfish_tree
 
 
 def read(tree, password=PASSWORD, deadline=20, tls=None, certificate=None):
@@ -48,6 +48,26 @@ def test_a_supply_that_is_offline_has_failed_unless_all_are(offline, outcome, he
         status = {"State": "UnavailableOffline", "Health": health}
         tree[f"Chassis/Tray/PowerSubsystem/Supplies/{number}"]["Status"] = status
     assert read(tree)["power-supplies"] == outcome
+
+
+@pytest.mark.parametrize(
+    ("fan", "outcome"),
+    [
+        ({"Reading": 0, "ReadingUnits": "RPM"}, "failed"),
+        ({"SpeedPercent": {"Reading": 0, "SpeedRPM": 0}}, "failed"),
+        ({"SpeedPercent": {"Reading": 0, "SpeedRPM": 900}}, "passed"),
+        ({"Reading": 0, "ReadingUnits": "Percent"}, "passed"),
+        ({"Reading": 0, "Name": "PSU1 Fan"}, "passed"),
+        *(
+            ({"Reading": 0, "Status": {"State": state, "Health": "OK"}}, "passed")
+            for state in ("Absent", "Disabled", "StandbySpare", "StandbyOffline")
+        ),
+    ],
+)
+def test_a_fan_that_should_turn_and_does_not_is_no_pass_whatever_its_health(fan, outcome):
+    tree = redfish_tree()
+    tree["Chassis/Old/Thermal"]["Fans"].append(part("Fan 3") | fan)
+    assert read(tree)["fans"] == outcome
 
 
 def test_a_wrong_password_is_named_as_the_cause():
