@@ -22,6 +22,10 @@ Pattern = Annotated[str, Meta(min_length=1, max_length=1000)]
 class Writer(StrEnum):
     KERNEL = "kernel"
     FABRIC_MANAGER = "fabric-manager"
+    # Only saved logs are read for these. The live agent asks the services, the drives and the kernel.
+    SYSTEMD = "systemd"
+    SMARTD = "smartd"
+    MCELOG = "mcelog"
 
 
 class LinePattern(Strict, frozen=True, dict=True):
@@ -39,6 +43,10 @@ class LinePattern(Strict, frozen=True, dict=True):
     clears: tuple[str, ...] = ()
     # The fault logs no recovery, and is over once its line has stopped.
     passes: bool = False
+    # How many such lines one device must log within a day and a boot before any of them counts.
+    repeats: Annotated[int, Meta(ge=1, le=100)] = 1
+    # The live agent has a better source for the same fault, and ignores the line.
+    saved_only: bool = False
 
     def __post_init__(self) -> None:
         for keyword in self.keywords:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sentinel_agent.offline.log_copies import Copy, join
 from sentinel_agent.offline.reader import Context, Member
 from sentinel_agent.offline.system_logs import note_kinds
-from sentinel_agent.parsers import fabric_manager
+from sentinel_agent.parsers import services
 from sentinel_agent.parsers.bug_report import BugReport, Section, bug_reports
 from sentinel_agent.parsers.job_runs import stamp_of
 from sentinel_agent.parsers.log_kinds import LogKind, kinds_of
@@ -115,6 +115,6 @@ def _copy(context: Context, section: Section, log: str, now: float, has_year: bo
     pieces = (text[at : at + CHUNK] for at in range(0, len(text), CHUNK))
     for line in relevant_lines(pieces, rules, lambda *chunk: None):
         # Other sections quote the driver's source and messages, which no kernel printed.
-        if whole or is_kernel_line(line) or "NVRM: Xid (" in line or fabric_manager.split(line):
+        if whole or is_kernel_line(line) or "NVRM: Xid (" in line or services.split(line):
             reader.read(line)
     return copy

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from sentinel_agent.parsers import fabric_manager
+from sentinel_agent.parsers import services
 from sentinel_agent.parsers.job_log import JobLog
 from sentinel_agent.parsers.kernel import KernelParser, messages
 from sentinel_agent.parsers.prefix import is_kernel_line, message_start
@@ -74,8 +74,8 @@ def _fires_live(book: Rulebook, rule: Rule, example: Example) -> bool:
     """The live agent gets each kernel message whole, with no prefix."""
     parser = KernelParser()
     for line in _lines(example):
-        service = fabric_manager.split(line)
-        writer = Writer.FABRIC_MANAGER if service else Writer.KERNEL
+        service = services.split(line)
+        writer = service[2] if service else None if rule.line and rule.line.saved_only else Writer.KERNEL
         for message in messages(service[1] if service else line[message_start(line) :]):
             with suppress(Malformed):
                 fact = parser.read(message, book.lines, writer=writer)

@@ -1,4 +1,4 @@
-"""Reads the kernel's and Fabric Manager's lines in one input, and notes what was checked."""
+"""Reads the lines of the kernel and of services in one input, and notes what was checked."""
 
 from collections.abc import Iterable
 from itertools import count
@@ -7,6 +7,7 @@ from sentinel_agent.offline.reader import Context, Member
 from sentinel_agent.parsers.exports import Export
 from sentinel_agent.parsers.log_kinds import LogKind, is_job_output, kernel_candidates, kinds_of
 from sentinel_agent.parsers.saved_log import SavedLog
+from sentinel_agent.parsers.services import PROGRAMS
 from sentinel_agent.sources.saved import OnChunk, relevant_lines
 from sentinel_shared.findings import Finding
 from sentinel_shared.observations import Observation
@@ -25,7 +26,11 @@ def read_log(context: Context, member: Member, source: Iterable[bytes], on_chunk
 
     def observe(seen: Observation) -> None:
         nonlocal observed
-        observed = True
+        rule = engine.book.lines.get(seen.signal)
+        if rule and rule.writer in PROGRAMS.values():
+            kinds.add(LogKind.SYSTEM)
+        else:
+            observed = True
         engine.observe(seen)
 
     def sift(data: bytes, end: int, hints: list[int]) -> None:
@@ -47,7 +52,7 @@ def note_kinds(book: Rulebook, member: Member, kinds: set[LogKind]) -> None:
     if LogKind.KERNEL in kinds:
         member.recognised(LogKind.KERNEL, "the kernel's log", _checked(book))
     elif LogKind.SYSTEM in kinds:
-        checked = "the errors of jobs and of Fabric Manager, and not for faults in the hardware"
+        checked = "the errors of jobs, Fabric Manager, smartd and mcelog, and not for other hardware faults"
         member.recognised(LogKind.SYSTEM, "a system log with no line from the kernel", checked)
     if LogKind.FABRIC_MANAGER in kinds:
         member.recognised(

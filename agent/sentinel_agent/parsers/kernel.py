@@ -84,7 +84,7 @@ class KernelParser:
 
         `at` is the message's time in seconds. `writer` is None if the log does not say who wrote it.
         """
-        if writer is Writer.FABRIC_MANAGER:
+        if writer and writer is not Writer.KERNEL:
             return self._matcher.match(message, rules, at, writer)
         if message.startswith("NVRM: Xid (") or _XID.match(message):
             return read_xid(message)
@@ -101,7 +101,7 @@ class KernelParser:
         if found := _ON_DEVICE.match(message):
             return self._device(*found.groups()) or self._matcher.match(message, rules, at, writer)
         if message.startswith("Linux version "):
-            self._matcher.volumes.forget()
+            self._matcher.forget()
             return MessageFact(Notice.BOOT)
         self._matcher.volumes.read(message)
         return self._matcher.match(message, rules, at, writer)

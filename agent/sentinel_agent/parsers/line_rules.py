@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sentinel_agent.parsers.volumes import Volumes
 from sentinel_agent.parsers.xid import MessageFact, address
@@ -16,6 +17,7 @@ _MAX_MESSAGE, _MAX_DEVICE = 4000, 64  # in characters
 _MAX_COUNT = 10**9
 # A report is printed at once, but a serial console or a bus reset can stretch it over many seconds.
 _REPORT_SECONDS = 30.0
+_REPEAT_SECONDS, _MAX_REPEATING = 86400.0, 256
 
 
 class _Report(Struct):
@@ -30,6 +32,13 @@ class LineMatcher:
     def __init__(self, is_attached: Callable[[str], bool] | None = None) -> None:
         self.volumes = Volumes(is_attached)
         self._reports: dict[str, _Report] = {}
+        # The times of the latest lines of each rule with `repeats`, by signal and device.
+        self._repeats: dict[tuple[str, str | None], list[float]] = {}
+
+    def forget(self) -> None:
+        """The node has booted."""
+        self.volumes.forget()
+        self._repeats.clear()
 
     def match(
         self, message: str, rules: LineRules, at: float | None = None, writer: Writer | None = None
@@ -46,6 +55,8 @@ class LineMatcher:
             # A report must see each of its lines, even one that a graver rule takes.
             if writer not in (None, rule.writer) or (fact and not rule.begins):
                 continue
+            if rule.saved_only and writer is Writer.KERNEL:
+                continue
             # A file's name can hold a line break, so a pattern can insist on the message's start.
             for line in lines[:1] if (rule.begins or rule.pattern).startswith(r"\A") else lines:
                 if not rule.has_keyword(line):
@@ -54,8 +65,21 @@ class LineMatcher:
                     found = self._in_report(signal, rule, line, at)
                 else:
                     found = self._fact(signal, rule, line)
+                if found and rule.repeats > 1:
+                    found = self._repeated(found, rule.repeats, at or 0)
                 fact = fact or found
         return fact
+
+    def _repeated(self, fact: MessageFact, needed: int, at: float) -> MessageFact | None:
+        """The line that makes enough counts for those before it too."""
+        key = fact.signal, fact.device
+        earlier = [one for one in self._repeats.pop(key, ()) if abs(at - one) <= _REPEAT_SECONDS]
+        if len(self._repeats) >= _MAX_REPEATING:
+            del self._repeats[next(iter(self._repeats))]
+        self._repeats[key] = [*earlier, at][-needed:]
+        if len(earlier) + 1 < needed:
+            return None
+        return fact if len(earlier) == needed else replace(fact, count=needed)
 
     def _in_report(self, signal: str, rule: LinePattern, line: str, at: float | None) -> MessageFact | None:
         report = self._reports.pop(signal, None)

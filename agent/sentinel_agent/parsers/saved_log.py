@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from sentinel_agent.parsers import fabric_manager
+from sentinel_agent.parsers import fabric_manager, services
 from sentinel_agent.parsers.kernel import (
     KEYWORDS,
     START,
@@ -61,6 +61,8 @@ _HOSTS = re.compile(r"([\w.,\[\]-]{1,2000})(?: \(\d+\))?")
 _HEAD = re.compile(r".{0,100}?\d:\d\d:\d\d\S* +\S+ +\S+: |.{0,100}?\] ")
 _PROCESS = re.compile(r".{0,60}\d:\d\d:\d\d\S* +\S+ +(?!kernel)[\w./@()-]+(?:\[\d+\])?: |.*?\w\[\d+\]: ")
 _WORD_BREAK, _MAX_PREFIX_WORDS = re.compile(r'[ |",;]+'), 12
+# A service logs with a facility of its own, which would mark a kernel's line as a user's.
+_PRIORITY = re.compile(r"^<\d{1,3}>")
 _LOOKS_LIKE_XID = re.compile(r"Xid +\(|NVRM: +Xid\b")
 
 
@@ -137,7 +139,7 @@ class SavedLog:
         if '"' in line and _is_json(line, start):
             return self._read_json(line)
         if not line.startswith(_DRIVER_STARTS, start) and has_keyword(line, self._rules):
-            if service := fabric_manager.split(line):
+            if service := services.split(line):
                 return self._read_service(line, *service)
             start = self._start_for_rules(line, start)
         # /proc/version reads like the kernel's first line, but says nothing of when it booted.
@@ -167,11 +169,14 @@ class SavedLog:
             return found
         return start
 
-    def _read_service(self, line: str, prefix: str, text: str) -> None:
-        author, host, log, stamp = self._prefixes.read(prefix)
+    def _read_service(self, line: str, prefix: str, text: str, writer: Writer) -> None:
+        author, host, log, stamp = self._prefixes.read(_PRIORITY.sub("<0>", prefix))
+        self._previous = Author.USER, host, stamp or self._previous[2]
         if author is _KERNEL:
             raw, stamp = line.strip()[:MAX_RAW], stamp or Stamp()
-            self._parse_message(text.rstrip(), raw, host, log or self._name, stamp, Writer.FABRIC_MANAGER)
+            self._parse_message(text.rstrip(), raw, host, log or self._name, stamp, writer)
+        else:
+            self._skip_foreign_line(author, line)
 
     def _parse_message(
         self, text: str, raw: str, host: str | None, log: str, stamp: Stamp, writer: Writer | None = None
@@ -180,7 +185,7 @@ class SavedLog:
         if parser is None:
             return self._account.reject(f"the log names more than {MAX_HOSTS:,} hosts", raw)
         for message in messages(text):
-            self._account.driver_lines += message.startswith(_DRIVER)
+            self._account.driver_lines += writer is None and message.startswith(_DRIVER)
             try:
                 if fact := parser.read(message, self._rules, stamp.uptime or stamp.wall, writer):
                     signal, device, process, detail, place, gpu, count = astuple(fact)
@@ -290,6 +295,8 @@ class SavedLog:
         if as_root or entry.unit == fabric_manager.UNIT:
             message = fabric_manager.message_of(text)
             self._parse_message(message, text[:MAX_RAW], host, self._name, stamp, Writer.FABRIC_MANAGER)
+        elif writer := services.PROGRAMS.get(entry.program or "") if _is_the_systems(entry) else None:
+            self._parse_message(text.rstrip(), text[:MAX_RAW], host, self._name, stamp, writer)
         elif entry.transport is None:
             self._skip_foreign_line(Author.UNKNOWN, line)
         elif entry.transport != "kernel" or str(entry.facility) != "0":
@@ -298,6 +305,11 @@ class SavedLog:
             self._skip_foreign_line(Author.UNKNOWN, text)
         else:
             self._parse_message(text.rstrip(), text[:MAX_RAW], host, self._name, stamp)
+
+
+def _is_the_systems(entry: _JournalEntry) -> bool:
+    """journald sets the user and the unit itself. systemd-networkd has a user of its own."""
+    return str(entry.user) == "0" or entry.unit == f"{entry.program}.service"
 
 
 def _message(line: str, start: int) -> str:

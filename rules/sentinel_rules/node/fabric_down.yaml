@@ -95,7 +95,7 @@ rules:
     line:
       keyword: "Successfully configured"
       pattern: '\ASuccessfully configured all the available .*NVSwitches'
-      clears: [fabric-manager-mismatch, fabric-topology-unknown]
+      clears: [fabric-manager-mismatch, fabric-topology-unknown, fabric-manager-failed]
       writer: fabric-manager
     action: MONITOR
     drain: false

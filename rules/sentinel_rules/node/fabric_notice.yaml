@@ -40,3 +40,63 @@ rules:
       - text: When the node is next free, reboot it.
     examples:
       - given: ["[Mar 03 2026 08:00:10] [ERROR] [tid 2214] failed to find the GPU handle 8120394410287736121 in the multicast team request setup 3310029187744120054."]
+
+  - id: fabric-manager-failed
+    name: Fabric Manager has failed
+    # The line does not show that the node has NVSwitches, and any user can log it, so it does not drain.
+    line:
+      keyword: ["fabricmanager.service", "fabric manager service"]
+      pattern: '\A(?:nvidia-fabricmanager\.service:? (?:Failed with result|failed\.)|Failed to start (?:nvidia-fabricmanager\.service|NVIDIA fabric manager service))'
+      writer: systemd
+    action: FIX_HOST_SOFTWARE
+    drain: false
+    blame: host_software
+    confidence: 0.7
+    reason: The service failed, and the log shows no later start. On a host with NVSwitches, new CUDA jobs then fail with error 802.
+    source: systemd; NVIDIA Fabric Manager guide
+    steps:
+      - text: See whether it runs now, and why it failed. If the machine has NVSwitches, keep jobs off it until the service runs.
+        command: systemctl status nvidia-fabricmanager; tail -50 /var/log/fabricmanager.log
+    examples:
+      - given: ["Mar 03 08:00:10 example systemd[1]: nvidia-fabricmanager.service: Failed with result 'exit-code'."]
+      - given: ["Mar 03 08:00:10 example systemd[1]: Failed to start nvidia-fabricmanager.service - NVIDIA fabric manager service."]
+      - given: ["Mar 03 08:00:10 example systemd: Failed to start NVIDIA fabric manager service."]
+      - decides: false
+        given: ["Mar 03 08:00:10 example systemd[1]: nvidia-fabricmanager.service: Deactivated successfully."]
+      - decides: false
+        given: ["Mar 03 08:00:10 example python3[2210]: systemd[1]: Failed to start NVIDIA fabric manager service."]
+
+  - id: fabric-manager-not-needed
+    signals: [fabric-manager-failed]
+    when:
+      together_with: [fabric-manager-no-switch]
+    action: MONITOR
+    drain: false
+    blame: host_software
+    confidence: 0.5
+    reason: The service failed because it found no NVSwitch.
+    source: NVIDIA Fabric Manager guide
+    steps:
+      - text: If the machine has NVSwitches, install `nvlsm` and load `ib_umad`. If it has none, disable the service.
+    examples:
+      - given:
+          - "Mar 03 08:00:10 example nv-fabricmanager[2210]: request to query NVSwitch device information from NVSwitch driver failed with error:WARNING Nothing to do [NV_WARN_NOTHING_TO_DO]"
+          - "Mar 03 08:00:10 example systemd[1]: nvidia-fabricmanager.service: Failed with result 'exit-code'."
+
+  - id: fabric-manager-restarted
+    name: Fabric Manager has started again
+    line:
+      keyword: ["fabricmanager.service", "fabric manager service"]
+      pattern: '\AStarted (?:nvidia-fabricmanager\.service|NVIDIA fabric manager service)'
+      clears: [fabric-manager-failed]
+      writer: systemd
+    action: MONITOR
+    drain: false
+    blame: host_software
+    confidence: 0.7
+    reason: Fabric Manager failed, and a later start succeeded.
+    source: systemd
+    examples:
+      - given:
+          - "Mar 03 08:00:10 example systemd[1]: nvidia-fabricmanager.service: Failed with result 'signal'."
+          - "Mar 03 08:00:50 example systemd[1]: Started NVIDIA fabric manager service."

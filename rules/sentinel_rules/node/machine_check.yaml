@@ -100,3 +100,25 @@ rules:
       - given: ["mce: Uncorrected hardware memory error in user-access at 3b41c7a40"]
       - decides: false
         given: ["soft offline: 0x3b41c7: invalidated"]
+
+  - id: mcelog-uncorrected
+    name: mcelog reports an uncorrected machine check
+    # Any user can log this line, so only the kernel's own drains.
+    line:
+      keyword: "MCGSTATUS"
+      pattern: '\ASTATUS [abef][[:xdigit:]]{15} MCGSTATUS'
+      writer: mcelog
+    action: NEEDS_HUMAN_REVIEW
+    drain: false
+    blame: hardware
+    confidence: 0.8
+    reason: mcelog decoded a hardware error that the processor could not correct. If the node confirms it, drain the node.
+    source: mcelog; Intel's manual, machine check architecture
+    steps:
+      - text: Read which processor, DIMM or bus the record names.
+        command: sudo mcelog --client; sudo ipmitool sel elist | tail
+    examples:
+      - given: ["Mar 03 08:00:10 example mcelog[1810]: STATUS bd80000000100134 MCGSTATUS 7"]
+      - {decides: false, given: ["Mar 03 08:00:10 example mcelog[1810]: STATUS 9c00004001010092 MCGSTATUS 0"]}
+      # A thermal event has a shorter status.
+      - {decides: false, given: ["Mar 03 08:00:10 example mcelog[1810]: STATUS a8030282 MCGSTATUS 0"]}

@@ -23,7 +23,7 @@ rules:
         given: ["[100.000000] mce: [Hardware Error]: CPU 12: Machine Check: 0 Bank 7: b200000000070005"]
 
   - id: machine-check-storm
-    signals: [machine-check-corrected]
+    signals: [machine-check-corrected, mcelog-corrected]
     when:
       count: {at_least: 10}
     action: NEEDS_HUMAN_REVIEW
@@ -89,3 +89,37 @@ rules:
           - "[100.000000] BERT: Error records from previous boot:"
           - "[100.001000] [Hardware Error]: event severity: fatal"
           - "[100.002000] [Hardware Error]:   section_type: Firmware Error Record Reference"
+
+  - id: mcelog-corrected
+    name: mcelog reports a corrected machine check
+    line:
+      keyword: "MCGSTATUS"
+      pattern: '\ASTATUS [89cd][[:xdigit:]]{15} MCGSTATUS'
+      writer: mcelog
+    action: MONITOR
+    drain: false
+    blame: hardware
+    confidence: 0.7
+    reason: The processor corrected a hardware error. No data was lost.
+    source: mcelog; Intel's manual, machine check architecture
+    examples:
+      - given: ["Mar 03 08:00:10 example mcelog[1810]: STATUS 9c00004001010092 MCGSTATUS 0"]
+
+  - id: mcelog-threshold
+    name: Memory errors have passed mcelog's limit
+    line:
+      keyword: ["exceeded threshold", "exceed threshold"]
+      pattern: '\A(?:\w+ \w+ memory error count (?:\d+ )?exceeded|Corrected memory errors on page \w+ exceed) threshold'
+      writer: mcelog
+    action: NEEDS_HUMAN_REVIEW
+    drain: false
+    blame: hardware
+    confidence: 0.75
+    reason: A DIMM, a socket or a page has had more errors than mcelog's settings allow.
+    source: mcelog, memdb.c and page.c
+    steps:
+      - text: Read which processor, DIMM or bus the record names.
+        command: sudo mcelog --client; sudo ipmitool sel elist | tail
+    examples:
+      - given: ["Mar 03 08:00:10 example mcelog: corrected DIMM memory error count exceeded threshold: 10 in 24h"]
+      - given: ["Mar 03 08:00:10 example mcelog: Corrected memory errors on page 5d1a2000 exceed threshold 10 in 24h: 10 in 24h"]
