@@ -76,7 +76,8 @@ class Output(Strict, frozen=True):
     launch: LaunchEffects | None = None
     # Any program can print this, so in a system's log it counts only for one that shows work on a GPU.
     general: bool = False
-    # A pattern whose group `host` is where the failure arose, or whose group `peer` is the other end.
+    # A pattern whose group `host` is where the failure arose, or whose group `peer` is the other end,
+    # or whose group `ranks` lists the ranks that have gone.
     names: str | None = None
     # False if the process that prints this only noticed it, so that its rank and host are not named.
     reporter: bool = True
@@ -85,8 +86,8 @@ class Output(Strict, frozen=True):
 
     def __post_init__(self) -> None:
         check_pattern("pattern", self.pattern or "")
-        if self.names and not check_pattern("names", self.names) & {"host", "peer"}:
-            raise ValueError("`names` needs a group that is called `host` or `peer`")
+        if self.names and not check_pattern("names", self.names) & {"host", "peer", "ranks"}:
+            raise ValueError("`names` needs a group that is called `host`, `peer` or `ranks`")
         if not (self.phrases or self.fingerprints):
             raise ValueError("it needs `phrases` or `fingerprints`")
         read = self._names()

@@ -364,3 +364,32 @@ def test_a_launcher_names_the_node_that_it_lost_or_could_not_start_on():
     )
     daemons = "  HNP daemon   : [[41,0],0] on node gpu-0", "  Remote daemon: [[41,0],1] on node gpu-7"
     assert place(daemons) == ("mpi-node-lost", None, "gpu-7")
+
+
+JAX_ENDS = (
+    "F0302 10:00:00.751080   234 client.h:80] Terminating process because the JAX distributed service "
+    "detected fatal errors. absl::Status: "
+)
+
+
+@pytest.mark.parametrize("label", ["", "0: "])
+@pytest.mark.parametrize("form", ["{}", "/job:jax_worker/replica:0/task:{}"])
+@pytest.mark.parametrize("dead", [(2,), (2, 3)])
+def test_the_jax_tasks_that_died_are_named(label, form, dead):
+    lines = [
+        f"{JAX_ENDS}UNAVAILABLE: The following tasks are unhealthy (stopped sending heartbeats):",
+        *map(form.format, dead),
+        "The tasks have crashed. Check the task logs for an earlier error.",
+    ]
+    found = failure([label + line for line in lines])
+    assert (found.rule, found.spread.suspect_ranks) == ("jax-task-lost", dead)
+
+
+def test_a_jax_tasks_exception_is_the_cause_and_not_the_barrier_at_which_it_then_waits():
+    barrier = [
+        f"{JAX_ENDS}INTERNAL: Shutdown barrier has failed.",
+        "Barrier result: 'DEADLINE_EXCEEDED: Barrier timed out. Id: Shutdown::156802::0.",
+    ]
+    own = ["Traceback (most recent call last):", '  File "train.py", line 8, in <module>', NEW]
+    assert failure(barrier, own, barrier).message == NEW
+    assert failure(barrier).rule == "jax-task-lost"

@@ -81,7 +81,7 @@ rules:
       - given: ["ValueError: TP rank 4 could finish the model loading, but there are other ranks that didn't finish loading."]
 
   - id: jax-task-lost
-    name: Another JAX task died, and the cause is not in this log
+    name: A JAX task died, and the cause is not in this log
     output:
       phrases:
         - stopped sending heartbeats
@@ -92,6 +92,7 @@ rules:
         - Shutdown barrier in coordination
       role: bystander
       beside: [task, JAX, coordination]
+      names: '(?P<ranks>/task:\d+ heartbeat timeout|sending heartbeats\):(?: +(?:/job:\S+/task:)?\d+)+(?: |$))'
     action: NEEDS_HUMAN_REVIEW
     drain: false
     blame: unknown

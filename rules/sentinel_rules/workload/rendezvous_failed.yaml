@@ -39,6 +39,8 @@ rules:
       phrases: [Barrier timed out, DEADLINE_EXCEEDED]
       role: symptom
       beside: [Barrier, jax, oordination]
+      # A task that has failed waits at this barrier for the others, which are still at work.
+      unless: ["Shutdown::"]
     action: NEEDS_HUMAN_REVIEW
     drain: false
     blame: unknown

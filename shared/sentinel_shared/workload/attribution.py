@@ -96,6 +96,10 @@ def _spread(root: Report, others: list[Report], ranks: RankMap) -> Spread:
     spread = Spread(ranks=len(_ranks(root, ranks)), hosts=len(hosts), world=ranks.world)
     if root.named:
         return replace(spread, host=root.named)
+    if len(root.gone) == 1:
+        return replace(spread, rank=root.gone[0], host=ranks.host_of(LineOrigin(root.gone[0])))
+    if root.gone:
+        return _with_silent(spread, root.gone[:MAX_SUSPECTS], ranks)
     if root.peers:
         return _at_peer(spread, root, hosts, ranks)
     if found.role is Role.SYMPTOM and found.blame is Blame.UNKNOWN:
@@ -157,6 +161,9 @@ def _at_silent(spread: Spread, waiting: list[Report], ranks: RankMap) -> Spread:
     world = max(ranks.world, max(ranks.hosts(), default=-1) + 1, max(heard, default=-1) + 1)
     if not heard or not 0 < world - len(heard) <= min(max(world // 4, 1), MAX_SUSPECTS):
         return spread
-    silent = tuple(rank for rank in range(world) if rank not in heard)
+    return _with_silent(spread, tuple(rank for rank in range(world) if rank not in heard), ranks)
+
+
+def _with_silent(spread: Spread, silent: tuple[int, ...], ranks: RankMap) -> Spread:
     hosts = dict.fromkeys(filter(None, (ranks.host_of(LineOrigin(rank)) for rank in silent)))
     return replace(spread, silent_ranks=silent, suspect_hosts=tuple(hosts))

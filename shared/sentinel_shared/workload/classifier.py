@@ -345,7 +345,9 @@ class Classifier:
         if not line.prefixed:
             return near and (error.typed or not phrase)
         alike = line.level == error.line.level and bool(line.time) == bool(error.line.time)
-        return near and alike and error.typed
+        # A message that ends in a colon goes on with a list, an item a line.
+        listed = error.texts[0].endswith(":") and len(line.text.split()) == 1
+        return near and (listed or (alike and error.typed))
 
     def _match(self, error: Error) -> Match | None:
         found = self._matcher.match(error, self.version)

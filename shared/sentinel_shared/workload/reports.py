@@ -21,6 +21,7 @@ SURVIVED, GONE_ON = 2, 12
 
 _ENDINGS = (Role.WRAPPER, Role.EXIT, Role.STOP)
 _CLOCK = re.compile(r"(?:\d{4}[-/])?(\d\d?)[-/]?(\d\d)[T ](\d\d):(\d\d):(\d\d)")
+_RANK = re.compile(r"(?<![^\s:,])\d{1,6}(?![^\s,])")
 _DIGITS = re.compile(r"\d+")
 
 
@@ -33,6 +34,8 @@ class Report(Struct):
     # The hosts that the messages name as the other end, each with who named it.
     peers: dict[tuple[str, LineOrigin], None] = {}
     named: str | None = None
+    # The ranks that the first such message says have gone.
+    gone: tuple[int, ...] = ()
     # The first few lines that differ in more than their numbers.
     lines: dict[str, str] = {}
     # The file of the last report, and how many steps it had shown by then.
@@ -77,6 +80,7 @@ class Reports:
             report.lines.setdefault(_DIGITS.sub("", error.texts[0])[:80], error.line.raw)
         if found.rule and found.rule.output and found.rule.output.names:
             names = search(found.rule.output.names, " ".join(error.texts)) or {}
+            report.gone = report.gone or tuple(sorted(set(map(int, _RANK.findall(names.get("ranks", ""))))))
             names = {group: name for group, name in names.items() if re.fullmatch(NAME, name)}
             report.named = report.named or names.get("host")
             if "peer" in names and len(report.peers) < MAX_RANKS:
