@@ -20,14 +20,15 @@ class ToolText:
 
     def add(self, data: bytes, end: int) -> None:
         """Takes the whole lines in `data[:end]`."""
+        lines: bytes | bytearray = data
         if not self._large:
             self._kept += memoryview(data)[:end]
             if len(self._kept) <= MAX_TEXT:
                 return
             self._large, self._search = True, search_for(self._hints)
-            data, end, self._kept = bytes(self._kept), len(self._kept), bytearray()
+            lines, end, self._kept = self._kept, len(self._kept), bytearray()
         if len(self._kept) <= MAX_TEXT:
-            self._keep_near_hints(data, end)
+            self._keep_near_hints(lines, end)
 
     def text(self) -> str:
         if len(self._kept) > MAX_TEXT:
@@ -37,7 +38,7 @@ class ToolText:
             )
         return self._kept.decode(errors="replace")
 
-    def _keep_near_hints(self, data: bytes, end: int) -> None:
+    def _keep_near_hints(self, data: bytes | bytearray, end: int) -> None:
         hints = [at for _, at, _ in self._search.find_matches_as_indexes(data) if at < end]
         if hints and hints[0] < _AROUND:
             skipped = bytes(self._before[self._done :])
@@ -52,5 +53,5 @@ class ToolText:
         self._before, self._done, self._until = memoryview(data)[:end], done, until - end
 
 
-def _line_start(data: bytes, at: int) -> int:
+def _line_start(data: bytes | bytearray, at: int) -> int:
     return data.rfind(b"\n", 0, max(at, 0)) + 1
