@@ -1,5 +1,6 @@
 """One encrypted connection to the aggregator, with one request in flight at a time."""
 
+import random
 import secrets
 
 import zmq
@@ -9,12 +10,17 @@ from sentinel_shared import wire
 from sentinel_shared.credentials import Credentials
 from sentinel_shared.errors import Refusal
 
+# A connection is renewed after some number of replies in this range. At the aggregator, ZeroMQ's queues
+# would otherwise grow by 57 kB for each, as messages touch more of their pages.
+REPLIES = 60, 180
+
 
 class Channel:
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
         self._attempts = 0
         self._request = secrets.randbits(48)
+        self._replies_left = random.randint(*REPLIES)
         self.socket = self._connect()
 
     @property
@@ -64,6 +70,13 @@ class Channel:
         self.close()
         self._attempts += 1
         self.socket = self._connect()
+
+    def count_reply(self) -> None:
+        """Renews the connection if it is due. No request may be in flight."""
+        self._replies_left -= 1
+        if not self._replies_left:
+            self.close()
+            self._replies_left, self.socket = random.randint(*REPLIES), self._connect()
 
     def close(self) -> None:
         self.socket.close(linger=0)

@@ -112,6 +112,7 @@ class Uplink:
                 self._say(f"uplink: enrolled {self._node}")
                 continue
             self._acknowledged(reply, now)
+            channel.count_reply()
             self._set(True, f"connected to {channel.endpoint}")
             if reply.instructs or reply.speed:
                 acks.append(reply)

@@ -1,10 +1,12 @@
 """Copies of the store: an online backup, and export and import as JSON Lines."""
 
+import heapq
 import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +16,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from sentinel_aggregator.auth.enrolment import Key, Token
 from sentinel_aggregator.fleet import restores
-from sentinel_aggregator.fleet.inbox import Arrival
+from sentinel_aggregator.fleet.inbox import InboxChange
 from sentinel_aggregator.fleet.ledger import RESTORED
-from sentinel_aggregator.store import engines, search_queue, tables, windows
+from sentinel_aggregator.store import bundles, engines, search_queue, tables, windows
 from sentinel_aggregator.store.database import FILE_NAME, Store, pack, upsert, why
 from sentinel_shared.downtime import Entry
 from sentinel_shared.errors import Refusal
@@ -45,8 +47,7 @@ _SHAPES: dict[Table, Any] = {
     tables.incidents: Incident,
     tables.findings: FleetFinding,
     tables.windows: Window,
-    tables.superseded: list[int],
-    tables.inbox: Arrival,
+    tables.inbox: InboxChange,
     tables.changes: Change,
     tables.cases: Case,
     tables.candidates: Candidate,
@@ -155,8 +156,24 @@ def _all_rows(store: Store) -> Iterator[Row]:
     with store.engine.connect() as connection:
         engines.begin_snapshot(connection)
         for table in _SHAPES:
-            for row in connection.execute(select(table).order_by(*table.primary_key)).mappings():
-                yield table, dict(row)
+            for row in _windows(connection) if table is tables.windows else _rows_of(connection, table):
+                yield table, row
+
+
+def _rows_of(connection: Connection, table: Table) -> Iterator[dict[str, Any]]:
+    return map(dict, connection.execute(select(table).order_by(*table.primary_key)).mappings())
+
+
+def _windows(connection: Connection) -> Iterator[dict[str, Any]]:
+    """In a copy, every window has a row of its own, which says when it was superseded."""
+    superseded = {
+        number: row["at"]
+        for row in _rows_of(connection, tables.superseded)
+        for number in msgspec.msgpack.decode(row["record"])
+    }
+    bundled = ({"id": key, "superseded": None, "record": raw} for key, raw in bundles.every(connection))
+    for row in heapq.merge(_rows_of(connection, tables.windows), bundled, key=itemgetter("id")):
+        yield row | {"superseded": superseded.get(row["id"], row["superseded"])}
 
 
 def _fill(store: Store, given: Iterable[Row], name: str) -> int:

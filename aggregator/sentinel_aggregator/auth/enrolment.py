@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 import socket
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 
 import zmq
@@ -23,6 +23,8 @@ from sentinel_shared.vocabulary import Origin
 DEFAULT_CLUSTER = "default"
 # Secret masking recognises login tokens by this prefix.
 _LOGIN_PREFIX = "nsl1."
+# The entry in `followers` that changes whenever a key does.
+_KEYS = "keys"
 SPENT = "this key was revoked, or belongs to another name; enrol with a new one"
 
 
@@ -81,6 +83,23 @@ def add_keys(store: Store, keys: Iterable[Key]) -> None:
     rows = [{"key": key.public_key, "name": key.name, "record": pack(key)} for key in keys]
     with store.engine.begin() as connection:
         upsert(connection, tables.keys, rows)
+        upsert(connection, tables.followers, [{"key": _KEYS, "record": pack({"id": secrets.token_hex(8)})}])
+
+
+class KnownKeys:
+    """Remembers keys until any process changes one, so that a revocation still takes effect at once."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._keys: dict[str, Key] = {}
+        self._edition: object = None
+
+    def including(self, senders: Iterable[str]) -> Mapping[str, Key]:
+        edition = self._store.record(tables.followers, dict, _KEYS)
+        if edition != self._edition:
+            self._keys, self._edition = {}, edition
+        self._keys |= self._store.lookup(tables.keys, Key, {one for one in senders if one not in self._keys})
+        return self._keys
 
 
 def keys_of(store: Store, name: str) -> list[Key]:

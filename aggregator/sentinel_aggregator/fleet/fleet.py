@@ -55,6 +55,7 @@ class Fleet(FleetView):
     def __init__(self, store: Store, rules: FleetRules, inventory: Inventory, now: float) -> None:
         self.rules, self.inventory, self.now = rules, inventory, now
         self.nodes: dict[NodeId, NodeRecord] = {}
+        self.names: set[str] = set()
         self.labels: dict[NodeId, Mapping[str, str]] = {}
         # How many nodes have each label, such as ("rack", "r12"). The cluster is treated as a label.
         self.label_sizes: dict[Scope, Counter[tuple[str, str]]] = defaultdict(Counter)
@@ -91,6 +92,8 @@ class Fleet(FleetView):
         self.batch, self._store = Batch(), store
         self._said: dict[tuple[int, str], Change] = {}
         self._last = {table: store.highest(table) for table in _NUMBERED}
+        for table in (tables.bundles, tables.inbox):
+            self._last[tables.windows] = max(self._last[tables.windows], store.highest(table))
         self._load(store)
         # The nodes to compare with their last entry of downtime, since the inventory may have changed.
         self.unrecorded = set(self.nodes)
@@ -103,6 +106,12 @@ class Fleet(FleetView):
     def next_id(self, table: Table) -> int:
         self._last[table] += 1
         return self._last[table]
+
+    def note_inbox(self) -> None:
+        """Adds this commit's changes to the inbox to its batch."""
+        if self.batch.queued or self.batch.dequeued:
+            number, oldest = self.next_id(tables.windows), self.inbox.oldest
+            self.batch.inbox_ids = number, oldest.window if oldest else number + 1
 
     def keep_deadlines(self, earlier: "Fleet") -> None:
         """Copies heartbeat deadlines from before a reload, so that the reload does not hide a silent node."""
@@ -260,6 +269,7 @@ class Fleet(FleetView):
     def _index_node(self, node: NodeRecord) -> None:
         name = node.origin, node.name
         before = self.nodes.get(name)
+        self.names.add(node.name)
         self.nodes[name] = node = self._pool.shared(node, before)
         self.survey_stale |= not before or _surveyed(before) != _surveyed(node)
         (

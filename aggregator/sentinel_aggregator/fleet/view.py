@@ -83,6 +83,7 @@ class FleetView:
     now: float
     rules: FleetRules
     nodes: Mapping[NodeId, NodeRecord]
+    names: Set[str]
     labels: Mapping[NodeId, Mapping[str, str]]
     label_sizes: Mapping[Scope, Counter[tuple[str, str]]]
     job_nodes: Mapping[JobId, Mapping[str, float]]

@@ -26,6 +26,9 @@ RATE, BURST = 20.0, 2000.0
 # Larger allowances: an importer reports for many nodes, and all unenrolled keys share one allowance.
 IMPORTER_SCALE = UNENROLLED_SCALE = 100
 
+# A shorter wait, in seconds, is no more than the network adds.
+_NOTICEABLE = 0.05
+
 _BEAT = b"\xa4kind\xa9heartbeat"
 _NODE = re.compile(hostlist.NAME)
 
@@ -65,7 +68,9 @@ class Admission:
         """Takes the fleet's copy of the message's heartbeat, to use while the node sends the same bytes."""
         self._beats[message.sender] = message.digest, heartbeat
 
-    def check(self, sender: str, key: Key | None, data: bytes, now: float) -> Admitted | wire.Refused:
+    def check(
+        self, sender: str, key: Key | None, data: bytes, now: float, waited: float
+    ) -> Admitted | wire.Refused:
         try:
             request, digest = self._decode(sender, data)
         except wire.Unreadable as error:
@@ -79,21 +84,13 @@ class Admission:
             why = "was revoked" if key else "is not enrolled"
             text = f"this key {why}; run `sentinel-agent enroll` with a join token"
             return replace(self._refuse("key", text, request.request), key="spent" if key else "unknown")
+        if waited > _NOTICEABLE:
+            request = replace(request, sent=_later(request.sent, waited))
         if isinstance(request, wire.Beat):
             if key.importer:
                 return self._refuse("key", "an importer's key cannot send heartbeats", request.request)
             return Admitted(sender, key, request, digest=digest)
-        windows, bad = [], []
-        for raw in request.windows:
-            try:
-                sent = _read(key, raw)
-                # Mask again, because an older agent recognises fewer kinds of secrets.
-                window = masked(sent)
-                windows.append((window, bytes(raw) if window is sent else wire.encode(masked(whole(raw)))))
-            except (ValueError, *wire.DECODE_ERRORS) as error:
-                self._counts["windows bad"] += 1
-                bad.append(str(error)[:200])
-        return Admitted(sender, key, request, windows, tuple(bad))
+        return Admitted(sender, key, request)
 
     def _decode(self, sender: str, data: bytes) -> tuple[wire.Request, int | None]:
         digest = None
@@ -115,6 +112,28 @@ class Admission:
     def _refuse(self, reason: str, text: str, request: int) -> wire.Refused:
         self._counts[f"refused {reason}"] += 1
         return wire.Refused(request=request, reason=text)
+
+
+def with_windows(message: Admitted) -> Admitted:
+    """Reads the message's windows. They are large, so this waits until they are about to be used."""
+    request, key, windows, bad = message.request, message.key, [], []
+    if not (key and isinstance(request, wire.Windows)):
+        return message
+    for raw in request.windows:
+        try:
+            sent = _read(key, raw)
+            # Mask again, because an older agent recognises fewer kinds of secrets.
+            window = masked(sent)
+            windows.append((window, bytes(raw) if window is sent else wire.encode(masked(whole(raw)))))
+        except (ValueError, *wire.DECODE_ERRORS) as error:
+            bad.append(str(error)[:200])
+    return Admitted(message.sender, key, request, windows, tuple(bad))
+
+
+def _later(sent: Stamp, waited: float) -> Stamp:
+    """The node's clock at present. Without this, a wait here would postdate its faults and look like skew."""
+    wall, uptime = (None if one is None else one + waited for one in (sent.wall, sent.uptime))
+    return Stamp(wall, uptime, sent.boot, sent.dating)
 
 
 def _read(key: Key, raw: msgspec.Raw) -> Window:

@@ -160,12 +160,21 @@ class Core(CoreControl):
         return self.receive_all([(sender, data)], now)[0]
 
     def receive_all(
-        self, messages: Sequence[tuple[str, bytes]], now: float, behind: bool = False
+        self,
+        messages: Sequence[tuple[str, bytes]],
+        now: float,
+        behind: bool = False,
+        read: Sequence[float] = (),
     ) -> list[bytes]:
-        """Handles many messages in one commit. If the caller is `behind`, what can wait joins the inbox."""
+        """Handles many messages in one commit. If the caller is `behind`, what can wait joins the inbox.
+
+        `read` is when each message arrived, by the monotonic clock, if they have had to wait.
+        """
         with self.lock:
+            began = time.monotonic()
+            waits = [began - one for one in read] or [0.0] * len(messages)
             try:
-                replies = self._receiver.receive(messages, now, behind)
+                replies = self._receiver.receive(messages, waits, now, behind)
             except OUTAGES as error:
                 self._note_outage(error)
                 self.counts["refused not-stored"] += len(messages)
@@ -236,6 +245,7 @@ class Core(CoreControl):
     def _commit(self, fleet: Fleet) -> None:
         recompute.settle(fleet, self.counts)
         downtime.record(fleet)
+        fleet.note_inbox()
         if fleet.batch:
             fleet.batch.commit(self.store, fleet.now)
             self._stopped = fleet.ledger.switches.stopped
@@ -267,7 +277,7 @@ class Core(CoreControl):
             " with jobs' own errors and harmless events. Faults of nodes do not wait."
         )
         if fleet.inbox.is_full:
-            text += " The backlog is full, so agents keep any more."
+            text += " The backlog is full, so more such windows wait on their nodes."
         self.parts[_TRIAGE] = SourceHealth(_TRIAGE, SourceState.DEGRADED, text)
 
     def _report_store_health(self) -> None:

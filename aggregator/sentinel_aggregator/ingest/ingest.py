@@ -29,7 +29,9 @@ def take(
     """Stores the window and triages it. Returns False if this revision or a later one is already stored."""
     if before and window.revision <= before.revision:
         return False
-    return triage(fleet, keep(fleet, node, window, raw, sent), before)
+    member = _fleet_finding(fleet, node, window, sent)
+    fleet.batch.windows[member.window] = raw
+    return triage(fleet, Arrival(member, window.finding.state), before)
 
 
 def can_wait(fleet: FleetView, window: Window) -> bool:
@@ -45,11 +47,15 @@ def can_wait(fleet: FleetView, window: Window) -> bool:
     )
 
 
-def keep(fleet: Fleet, node: NodeRecord, window: Window, raw: bytes, sent: Stamp) -> Arrival:
-    """Stores the window, and works out all that depends on the time of its arrival."""
+def queue(fleet: Fleet, node: NodeRecord, window: Window, raw: bytes, sent: Stamp) -> bool:
+    """Stores the window, and leaves it in the inbox. Returns False as `take` does."""
+    before = fleet.on_node[node.origin, node.name].get(window.finding.id)
+    if before and window.revision <= before.revision:
+        return False
     member = _fleet_finding(fleet, node, window, sent)
-    fleet.batch.windows[member.window] = raw
-    return Arrival(member, window.finding.state)
+    fleet.batch.bundled[member.window] = raw
+    fleet.inbox.add(fleet.batch, Arrival(member, window.finding.state))
+    return True
 
 
 def triage(fleet: Fleet, arrival: Arrival, before: FleetFinding | None) -> bool:

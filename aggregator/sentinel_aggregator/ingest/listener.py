@@ -13,13 +13,14 @@ import zmq
 from zmq.utils import z85
 
 from sentinel_aggregator.ingest.core import Core
+from sentinel_aggregator.ingest.unread import MAX_BATCH, MAX_PER_SENDER, Message, Unread
 from sentinel_shared import wire
 from sentinel_shared.errors import Refusal
 
-# The most messages and bytes in one commit. Larger batches make a storm cheaper but delay other work.
-MAX_BATCH, MAX_BATCH_BYTES = 500, 2 << 20
 # Seconds between the starts of two commits. Heartbeats that share one cost far less than each alone.
 _GATHER = 0.01
+# Reading this many messages takes about 0.1 s.
+_READ_AT_ONCE = 8000
 # While messages keep coming, the inbox still gets a turn after this many seconds.
 _TRIAGE_EVERY = 0.5
 # File descriptors reserved for the store, the web server and its clients.
@@ -43,6 +44,7 @@ class Listener:
         self.on_launch_request: Handler | None = None
         self.on_pod_join: Handler | None = None
         self._replies: deque[tuple[bytes, bytes]] = deque()
+        self._unread = Unread()
         self._wake = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self._context = zmq.Context()
         self._handshakes = self._context.socket(zmq.REP)
@@ -54,8 +56,7 @@ class Listener:
         # ZeroMQ silently drops the connection for a larger frame. Up to this size, we can refuse and count
         # it.
         self._agents.maxmsgsize = 2 * wire.MAX_MESSAGE
-        # An agent has one request in flight, so a longer queue would only serve a flood.
-        self._agents.rcvhwm = self._agents.sndhwm = 16
+        self._agents.rcvhwm, self._agents.sndhwm = MAX_PER_SENDER, 2 * MAX_PER_SENDER
         self._agents.tcp_keepalive, self._agents.tcp_keepalive_idle = 1, 300
         try:
             self._agents.bind(endpoint)
@@ -73,9 +74,9 @@ class Listener:
         core, backlog, triaged = self._core, False, 0.0
         try:
             while not stop.is_set():
-                ready = poller.poll(0 if backlog else 200)
+                ready = poller.poll(0 if backlog or self._unread else 200)
                 began, behind = time.monotonic(), False
-                if ready:
+                if ready or self._unread:
                     self._answer_handshakes()
                     behind = self._serve()
                     self._send_queued_replies()
@@ -97,27 +98,29 @@ class Listener:
                 self._handshakes.send_multipart([b"1.0", request[1], *verdict, b""])
 
     def _serve(self) -> bool:
-        """Answers one batch of messages. Returns True if it left some unread."""
-        routes, size, behind = [], 0, False
-        messages: list[tuple[str, bytes]] = []
+        """Answers one batch of messages. Returns True if it left some unanswered."""
+        behind = self._read()
+        if batch := self._unread.next_batch():
+            behind |= bool(self._unread)
+            messages, read = [(one.sender, one.data) for one in batch], [one.read for one in batch]
+            replies = self._core.receive_all(messages, self._core.now(), behind, read)
+            for one, reply in zip(batch, replies, strict=True):
+                self._send(one.route, reply)
+        return behind
+
+    def _read(self) -> bool:
+        """Empties the socket, where a fault would have to wait its turn. Returns True if some are left."""
         with contextlib.suppress(zmq.Again):
-            for _ in range(MAX_BATCH):
+            for _ in range(_READ_AT_ONCE):
                 route, sender, data = self._receive()
                 if self.on_launch_request and wire.is_launch_request(data):
                     self.on_launch_request(sender, data, partial(self._reply_later, route))
                 elif self.on_pod_join and wire.is_pod_join(data):
                     self.on_pod_join(sender, data, partial(self._reply_later, route))
-                else:
-                    routes.append(route)
-                    messages.append((sender, data))
-                if (size := size + len(data)) >= MAX_BATCH_BYTES:
+                elif not self._unread.add(Message(route, sender, data, time.monotonic())):
                     break
-            behind = True
-        if messages:
-            replies = self._core.receive_all(messages, self._core.now(), behind)
-            for route, reply in zip(routes, replies, strict=True):
-                self._send(route, reply)
-        return behind
+            return True
+        return False
 
     def _receive(self) -> tuple[bytes, str, bytes]:
         """Returns the route, the sender's key and the message. pyzmq's multipart calls cost twice as much."""

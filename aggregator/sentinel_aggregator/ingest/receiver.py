@@ -1,6 +1,7 @@
 """Applies a batch of messages from agents in one commit, triages the inbox, and isolates whatever fails."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from sentinel_aggregator.fleet.inbox import Arrival
 from sentinel_aggregator.fleet.view import NodeId
 from sentinel_aggregator.ingest import ingest, liveness, spec_review, speed_history
 from sentinel_aggregator.ingest.access import CoreWriter
-from sentinel_aggregator.ingest.admission import Admission, Admitted
+from sentinel_aggregator.ingest.admission import Admission, Admitted, with_windows
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import finding_key
 from sentinel_aggregator.store.database import OUTAGES
@@ -42,23 +43,43 @@ _Name = tuple[Origin, str, str]
 class Receiver:
     def __init__(self, core: CoreWriter) -> None:
         self._core, self._admission = core, Admission(core.counts)
-        self._peers = Peers()
+        self._keys, self._peers = enrolment.KnownKeys(core.store), Peers()
 
-    def receive(self, messages: Sequence[tuple[str, bytes]], now: float, behind: bool) -> list[wire.Reply]:
-        # Keys are read for every batch, so that a revocation by another process takes effect at once.
-        keys = self._core.store.lookup(tables.keys, Key, {sender for sender, _ in messages})
-        checked = [self._admission.check(sender, keys.get(sender), data, now) for sender, data in messages]
+    def receive(
+        self, messages: Sequence[tuple[str, bytes]], waits: Sequence[float], now: float, behind: bool
+    ) -> list[wire.Reply]:
+        keys = self._keys.including(sender for sender, _ in messages)
+        checked = [
+            self._admission.check(sender, keys.get(sender), data, now, waited)
+            for (sender, data), waited in zip(messages, waits, strict=True)
+        ]
         try:
-            return self._apply(checked, now, behind)
+            replies = self._apply(checked, now, behind)
         except OUTAGES:
             raise
         except Exception:
             log.exception("A batch of %d messages could not be stored", len(messages))
-            return [self._apply_alone(one, now) for one in checked]
+            replies = [self._apply_alone(one, now) for one in checked]
+        self._count(checked, replies)
+        return replies
+
+    def _count(self, checked: list[Admitted | wire.Refused], replies: list[wire.Reply]) -> None:
+        sent = stored = bad = 0
+        for one, reply in zip(checked, replies, strict=True):
+            if isinstance(reply, wire.Ack) and isinstance(one.request, wire.Windows):
+                sent, stored, bad = (
+                    sent + len(one.request.windows),
+                    stored + reply.stored,
+                    bad + len(reply.bad),
+                )
+        # Unary plus drops the zeros.
+        self._core.counts.update(
+            +Counter({"windows stored": stored, "windows bad": bad, "windows known": sent - stored - bad})
+        )
 
     def triage_oldest(self, now: float) -> None:
         with self._core.reading(now) as fleet:
-            arrivals = fleet.inbox.oldest(_TRIAGED_AT_ONCE)
+            arrivals = fleet.inbox.next_turn(_TRIAGED_AT_ONCE)
         self._triage_apart(arrivals, now)
 
     def _triage_apart(self, arrivals: list[Arrival], now: float) -> None:
@@ -102,12 +123,13 @@ class Receiver:
         if isinstance(message, wire.Refused):
             return message
         try:
+            message = with_windows(message)
             for node in _nodes([message]):
                 with self._core.reading(now) as fleet:
                     ahead = fleet.inbox.of_node(*node)
                 if ahead:
                     self._triage_apart(ahead, now)
-            (reply,) = self._apply([replace(message, windows=[])], now)
+            reply = self._commit_alone(replace(message, windows=[]), now)
             if isinstance(reply, wire.Ack) and message.windows:
                 stored, bad = self._apply_windows(message, now)
                 return replace(reply, stored=stored, bad=(*reply.bad, *bad))
@@ -123,50 +145,56 @@ class Receiver:
         """Bisects the windows to isolate those that fail. Returns the number stored, and the errors."""
         windows = message.windows
         try:
-            (reply,) = self._apply([message], now)
+            reply = self._commit_alone(message, now)
             return reply.stored if isinstance(reply, wire.Ack) else 0, []
         except (*OUTAGES, OSError, MemoryError):  # these are not caused by a window
             raise
         except Exception as error:
             if len(windows) == 1:
-                self._core.counts["windows bad"] += 1
                 finding = windows[0][0].finding
                 return 0, [f"finding {finding.id[:64]} of {finding.node} raised {type(error).__name__}"]
         halves = windows[: len(windows) // 2], windows[len(windows) // 2 :]
         first, second = (self._apply_windows(replace(message, windows=half), now) for half in halves)
         return first[0] + second[0], first[1] + second[1]
 
+    def _commit_alone(self, message: Admitted, now: float) -> wire.Reply:
+        with self._core.writing(now) as fleet:
+            return self._answer_all(fleet, [message])[0]
+
     def _apply(
-        self, checked: Sequence[Admitted | wire.Refused], now: float, behind: bool = False
+        self, checked: Sequence[Admitted | wire.Refused], now: float, behind: bool
     ) -> list[wire.Reply]:
-        """A window that does not join the inbox takes its node's waiting windows along, ahead of it."""
-        admitted = [one for one in checked if isinstance(one, Admitted)]
+        replies: dict[int, wire.Reply] = {}
+        at_once: dict[int, Admitted] = {}
+        # A sender's later messages go at once too, since they may revise the same finding.
+        urgent, count = set(), 0
         with self._core.writing(now) as fleet:
             behind |= bool(fleet.inbox)
-            fleet.in_storm |= sum(len(one.windows) for one in admitted) > _STORM
-            # A sender's other messages in this batch go at once too, since they may revise the same finding.
-            urgent = {one.sender for one in admitted if not (behind and _can_wait(fleet, one))}
-            at_once = [one for one in admitted if one.sender in urgent]
-            names = [
-                (window.origin, window.finding.node or "", window.finding.id)
-                for one in at_once
-                for window, _ in one.windows
-            ]
-            names += (_name(one) for node in _nodes(at_once) for one in fleet.inbox.of_node(*node))
-            stored = self._stored(fleet, names)
-            replies = [
-                one
-                if isinstance(one, wire.Refused)
-                else self._answer(fleet, one, stored)
-                if one.sender in urgent
-                else self._queue(fleet, one)
-                for one in checked
-            ]
-        for one, reply in zip(checked, replies, strict=True):
-            if isinstance(one, Admitted) and one.windows and isinstance(reply, wire.Ack):
-                self._core.counts["windows stored"] += reply.stored
-                self._core.counts["windows known"] += len(one.windows) - reply.stored
-        return replies
+            for place, one in enumerate(checked):
+                if isinstance(one, wire.Refused):
+                    replies[place] = one
+                    continue
+                message = with_windows(one)
+                count += len(message.windows)
+                if behind and one.sender not in urgent and _can_wait(fleet, message):
+                    replies[place] = self._queue(fleet, message)
+                else:
+                    at_once[place] = message
+                    urgent.add(one.sender)
+            fleet.in_storm |= count > _STORM
+            replies.update(zip(at_once, self._answer_all(fleet, list(at_once.values())), strict=True))
+        return [replies[place] for place in range(len(checked))]
+
+    def _answer_all(self, fleet: Fleet, messages: list[Admitted]) -> list[wire.Reply]:
+        """A window that does not join the inbox takes its node's waiting windows along, ahead of it."""
+        names = [
+            (window.origin, window.finding.node or "", window.finding.id)
+            for one in messages
+            for window, _ in one.windows
+        ]
+        names += (_name(one) for node in _nodes(messages) for one in fleet.inbox.of_node(*node))
+        stored = self._stored(fleet, names)
+        return [self._answer(fleet, one, stored) for one in messages]
 
     def _answer(self, fleet: Fleet, message: Admitted, stored: dict[str, FleetFinding]) -> wire.Reply:
         request, key = message.request, message.key
@@ -200,15 +228,10 @@ class Receiver:
     def _queue(self, fleet: Fleet, message: Admitted) -> wire.Reply:
         request, key, taken = message.request, message.key, 0
         assert isinstance(request, wire.Windows) and key
-        if fleet.inbox.is_full:
-            self._core.counts["refused backlog"] += 1
-            return wire.Refused(request=request.request, reason="the aggregator's backlog is full")
         for window, raw in message.windows:
-            node = _node(fleet, key, window.origin, key.name)
-            before = fleet.on_node[window.origin, node.name].get(window.finding.id)
-            if not before or window.revision > before.revision:
-                fleet.inbox.add(fleet.batch, ingest.keep(fleet, node, window, raw, request.sent))
-                taken += 1
+            taken += ingest.queue(
+                fleet, _node(fleet, key, window.origin, key.name), window, raw, request.sent
+            )
         return wire.Ack(request=request.request, epoch=self._core.epoch, stored=taken, bad=message.bad)
 
     def _take_speed(self, fleet: Fleet, node: NodeRecord, report: SpeedReport) -> SpeedReply:
@@ -238,7 +261,7 @@ class Receiver:
 
 
 def _can_wait(fleet: Fleet, message: Admitted) -> bool:
-    if not (message.windows and message.key) or message.key.importer:
+    if not (message.windows and message.key) or message.key.importer or fleet.inbox.is_full:
         return False
     return all(ingest.can_wait(fleet, window) for window, _ in message.windows)
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from itertools import product
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, bindparam, delete, false, or_, select, update
+from sqlalchemy import ColumnElement, Table, delete, false, or_, select
 
-from sentinel_aggregator.store import engines, search_queue, tables
+from sentinel_aggregator.store import bundles, engines, search_queue, tables
 from sentinel_aggregator.store.database import Store, pack, rewrite, upsert
 from sentinel_shared.downtime import Entry
 from sentinel_shared.incidents import Change, FleetFinding, Incident
@@ -17,10 +17,7 @@ from sentinel_shared.runs import NodeResults, Run
 from sentinel_shared.speed.records import History
 from sentinel_shared.vocabulary import NEEDS_NO_REPAIR
 
-_SUPERSEDE = update(tables.windows).where(tables.windows.c.id == bindparam("window"))
-_EXPIRED_AT_ONCE, _RESULTS_AT_ONCE = 5000, 500
-# A commit that supersedes more windows than this lists them, and does not mark each.
-_MARKED = 20
+_EXPIRED_AT_ONCE, _RESULTS_AT_ONCE, _LISTS_AT_ONCE = 5000, 500, 50
 
 
 def node_key(origin: str, node: str) -> str:
@@ -47,9 +44,12 @@ class Batch:
         self.incidents: dict[int, tuple[Incident, bool]] = {}
         self.windows: dict[int, bytes] = {}
         self.superseded: list[int] = []
-        # The entries that join the inbox, and those that leave it, by window.
-        self.queued: dict[int, object] = {}
+        # The windows that wait for triage, the entries that join the inbox, and the windows that leave it.
+        self.bundled: dict[int, bytes] = {}
+        self.queued: list[object] = []
         self.dequeued: list[int] = []
+        # The id for the inbox's new row, and the lowest id that it still needs.
+        self.inbox_ids: tuple[int, int] | None = None
         self.changes: list[Change] = []
         self.maintenance: list[Maintenance] = []
         self.attempts: dict[int, tuple[Attempt, bool]] = {}
@@ -70,7 +70,7 @@ class Batch:
             tables.windows: [
                 {"id": key, "superseded": None, "record": raw} for key, raw in self.windows.items()
             ],
-            tables.inbox: [{"id": key, "record": pack(one)} for key, one in self.queued.items()],
+            tables.bundles: list(bundles.rows(self.bundled)),
             tables.findings: [
                 _finding_row(key, member) for key, member in self.members.items() if key not in self.revised
             ],
@@ -99,15 +99,14 @@ class Batch:
                 upsert(connection, table, listed)
             rewrite(connection, tables.findings, [(pack(self.members[key]), key) for key in self.revised])
             search_queue.add(connection, self._searched())
-            if len(self.superseded) > _MARKED:
+            if self.superseded:
                 row = {"id": self.superseded[0], "at": now, "record": pack(self.superseded)}
                 upsert(connection, tables.superseded, [row])
-            elif self.superseded:
-                connection.execute(
-                    _SUPERSEDE, [{"window": key, "superseded": now} for key in self.superseded]
-                )
-            if self.dequeued:
-                engines.on_keys(connection, "DELETE FROM inbox", tables.inbox, self.dequeued)
+            if self.inbox_ids:
+                number, needed = self.inbox_ids
+                change = pack({"added": self.queued, "removed": self.dequeued})
+                upsert(connection, tables.inbox, [{"id": number, "record": change}])
+                connection.execute(delete(tables.inbox).where(tables.inbox.c.id < needed))
 
     def _searched(self) -> dict[str, list[Any]]:
         return {
@@ -122,10 +121,16 @@ class Batch:
 def expire_windows(store: Store, before: float) -> bool:
     """Deletes one chunk of the windows superseded before that time. Returns True if more may remain."""
     windows, lists = tables.windows, tables.superseded
-    for listed in store.records(lists, list[int], lists.c.at < before, newest=1):
+    done, listed = [], []
+    for one in store.records(lists, list[int], lists.c.at < before, newest=_LISTS_AT_ONCE):
+        if len(listed) < _LISTS_AT_ONCE:
+            done.append(one[0])
+            listed += one
+    if done:
         with store.engine.begin() as connection:
             engines.on_keys(connection, "DELETE FROM windows", windows, listed)
-            connection.execute(delete(lists).where(lists.c.id == listed[0]))
+            bundles.drop(connection, listed)
+            connection.execute(delete(lists).where(lists.c.id.in_(done)))
         return True
     old = select(windows.c.id).where(windows.c.superseded < before).limit(_EXPIRED_AT_ONCE)
     with store.engine.begin() as connection:

@@ -16,7 +16,7 @@ from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DatabaseError, OperationalError
 
 from sentinel_aggregator.config.postgres import Postgres
-from sentinel_aggregator.store import engines, tables, windows
+from sentinel_aggregator.store import bundles, engines, tables, windows
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Window
 from sentinel_shared.incidents import Change
@@ -148,8 +148,10 @@ class Store:
         decode = _decoder(table, shape)  # type: ignore[arg-type]
         query = f"SELECT {table.primary_key.columns[0].name}, record FROM {table.name}"
         with self.engine.connect() as connection:
-            rows = engines.on_keys(connection, query, table, wanted).all()
-        return {key: decode(record) for key, record in rows}
+            rows: dict[Any, bytes] = dict(engines.on_keys(connection, query, table, wanted).all())
+            if table is tables.windows:
+                rows.update(bundles.find(connection, set(wanted) - rows.keys()))
+        return {key: decode(record) for key, record in rows.items()}
 
     def highest(self, table: Table) -> int:
         with self.engine.connect() as connection:

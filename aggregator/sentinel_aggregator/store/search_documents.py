@@ -10,7 +10,7 @@ from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store
 from sentinel_aggregator.store.search_queue import is_note
 from sentinel_shared.incidents import Change, FleetFinding, Incident
-from sentinel_shared.nodes import NodeRecord
+from sentinel_shared.pieces import Gone
 from sentinel_shared.repair import Attempt
 
 
@@ -40,6 +40,29 @@ class _Window(Struct):
     """The part of a window that a search needs, which is far quicker to read."""
 
     finding: _Codes
+
+
+class _Gpu(Struct):
+    uuid: str | None = None
+    serial: str | None = None
+    model: str | None = None
+    vbios: str | None = None
+
+
+class _Beat(Struct):
+    driver: str | None = None
+    jobs: tuple[str, ...] = ()
+    gpus: tuple[_Gpu, ...] = ()
+    identities: dict[str, str] = {}
+
+
+class _Node(Struct):
+    """Likewise the part of a node's record."""
+
+    name: str
+    heartbeat: _Beat | None = None
+    absent: dict[str, _Gpu] = {}
+    gone: dict[str, Gone] = {}
 
 
 Documents = Iterator[tuple[object, Document]]
@@ -84,7 +107,7 @@ def _attempts(store: Store, records: Mapping[int, Attempt]) -> Documents:
         yield number, Document(Subject.INCIDENT, [one.ticket], one.incident)
 
 
-def _nodes(store: Store, records: Mapping[str, NodeRecord]) -> Documents:
+def _nodes(store: Store, records: Mapping[str, _Node]) -> Documents:
     for key, one in records.items():
         beat = one.heartbeat
         gpus = *(beat.gpus if beat else ()), *one.absent.values()
@@ -104,5 +127,5 @@ SOURCES: dict[str, tuple[type[Any], Callable[[Store, Any], Documents]]] = {
     tables.findings.name: (FleetFinding, _findings),
     tables.changes.name: (Change, _changes),
     tables.attempts.name: (Attempt, _attempts),
-    tables.nodes.name: (NodeRecord, _nodes),
+    tables.nodes.name: (_Node, _nodes),
 }

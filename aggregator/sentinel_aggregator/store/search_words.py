@@ -21,10 +21,15 @@ def tokens(text: str) -> list[str]:
     return [token[:_MAX_TOKEN] for token in _TOKEN.findall(text.casefold())]
 
 
+@lru_cache(maxsize=512)
+def _spaced(text: str) -> str:
+    return " ".join(tokens(text))
+
+
 def line(*fields: object) -> str:
     """The tokens of some fields, with a space on either side of each."""
     text = [str(one) for one in dict.fromkeys(fields) if one]
-    parts = [" ".join(tokens(one)) for one in text]
+    parts = [_spaced(one) for one in text]
     parts += [APART + number for one in text if "#" in one for number in _NUMBER.findall(one)]
     return f" {f' {APART} '.join(filter(None, parts))} "
 

@@ -64,15 +64,18 @@ windows = Table(
     "windows",
     metadata,
     _id(),
-    # Null for a finding's latest window, which is never deleted, and for one that `superseded` lists.
+    # Null for a finding's latest window, which is never deleted, and for one in the table `superseded`.
     Column("superseded", Double, index=True),
     _record(),
 )
 
-# Lists of the windows that one commit of a storm superseded. Marking each would write its bytes again.
+# The other windows: those that waited for triage, compressed. `id` is that of the bundle's last window.
+bundles = Table("bundles", metadata, _id(), _record())
+
+# Lists of the windows that one commit superseded. Marking each would write its bytes again.
 superseded = Table("superseded", metadata, _id(), Column("at", Double, nullable=False), _record())
 
-# The windows that are stored and acknowledged, and wait for triage. `id` is the window's.
+# The changes to the inbox. Their ids are drawn from the windows', and each is above those that it lists.
 inbox = Table("inbox", metadata, _id(), _record())
 
 incidents = Table(

@@ -58,7 +58,7 @@ def gather(core: CoreReader, base: AdviceSource | None, number: int, now: float)
         basis = selection.basis(fleet, incident) if number in fleet.incidents else ""
         faults = list(fleet.faults.get((incident.origin, incident.node), {}).values())
         node = fleet.nodes.get((incident.origin, incident.node))
-        nodes, others = list(fleet.nodes), list(fleet.incidents.values())
+        names, others = frozenset(fleet.names), list(fleet.incidents.values())
     same = incident.title, incident.origin, incident.cluster
     same_fault = {
         one.node for one in others if (one.title, one.origin, one.cluster) == same and one.state in ACTIVE
@@ -83,7 +83,7 @@ def gather(core: CoreReader, base: AdviceSource | None, number: int, now: float)
         advice=_advice(base, number, now) if base else None,
         earlier=sorted((one for one in faults if one.incident != number), key=lambda one: -one.at),
         same_fault=sorted(same_fault - {incident.node}),
-        hosts=frozenset([*(name for _, name in nodes), *_LOGGED_HOST.findall("\n".join(lines))]),
+        hosts=names.union(_LOGGED_HOST.findall("\n".join(lines))),
         users=frozenset(filter(None, [*(one.user for one in processes), *people, *pods])),
         readings=node_health.by_readings(node) if node and node.heartbeat else None,
         tests=runs.of_node(core, incident.origin, incident.node),

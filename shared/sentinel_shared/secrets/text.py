@@ -132,7 +132,7 @@ def find_secrets(text: str) -> Iterator[Span]:
             yield from _queried(text)
         else:
             yield from (found.span(1) for found in re.finditer(_SHAPES[number][1], text, re.ASCII))
-    if len(text) >= 64:
+    if len(text) >= 64 and max(map(len, text.split(" "))) >= 64:
         yield from (found.span() for found in _KEY_LINE.finditer(text) if _is_base64(found[0]))
 
 

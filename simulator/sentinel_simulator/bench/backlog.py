@@ -9,6 +9,7 @@ import zmq
 
 from sentinel_agent.delivery.channel import Channel
 from sentinel_aggregator.app import service, settings
+from sentinel_aggregator.fleet.inbox import Inbox
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.batch import finding_key
 from sentinel_shared import wire
@@ -28,7 +29,7 @@ def kill(site: Site, tally: Counter[str]) -> None:
     centre, crowd = site.active, Crowd(_NODES, seed=site.chance.getrandbits(32))
     with closing(service.open_store(settings.load(centre.config))) as store:
         acknowledged = _flood_and_kill(centre, crowd)
-        tally[WAITING] += len(store.records(tables.inbox, object))
+        tally[WAITING] += len(Inbox(store))
     site.log_until_active()
     site.log_until("the backlog is gone", lambda: not site.active.get("/fleet")["backlog"])
     keys = [finding_key(one.origin, one.finding.node or "", one.finding.id) for one in acknowledged]

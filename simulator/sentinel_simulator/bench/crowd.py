@@ -85,6 +85,15 @@ class Crowd:
             core.tick(now)
 
 
+def distinct(window: Window) -> Window:
+    """Real kernel lines differ in their pid and address, so no cache may gain from equal ones."""
+    finding = window.finding
+    evidence = (
+        replace(one, lines=tuple([f"{line} {finding.id}" for line in one.lines])) for one in finding.evidence
+    )
+    return replace(window, finding=replace(finding, evidence=tuple(evidence)))
+
+
 def cleared(window: Window, at: float) -> Window:
     ending = Ending("It reads clean after a boot.", Stamp(at), Remedy.BOOT)
     finding = replace(window.finding, state=FindingState.CLEARED, ending=ending)

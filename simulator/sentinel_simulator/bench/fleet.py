@@ -24,7 +24,7 @@ from sentinel_shared.credentials import Credentials
 from sentinel_shared.findings import Window
 from sentinel_shared.observations import Stamp
 from sentinel_simulator.bench import on_call
-from sentinel_simulator.bench.crowd import JOB_FAULT, KINDS, Crowd, message
+from sentinel_simulator.bench.crowd import JOB_FAULT, KINDS, Crowd, distinct, message
 from sentinel_simulator.bench.sink import everything_on
 from sentinel_simulator.bench.swarm import HEARTBEAT, Swarm, enrol
 from sentinel_simulator.figures import Figure, percentile
@@ -71,8 +71,13 @@ def run(quick: bool) -> list[Figure]:
                     *_mass_failure(swarm, centre, nodes, 200 if quick else 2000),
                     _burst(swarm, centre, 2 if quick else 5),
                     *_storm(swarm, centre, keys[nodes:], nodes, 4 if quick else 60),
+                    *_crash(swarm, centre, keys[nodes:], nodes),
                 ]
-    return [*figures, *_growth(*((256, 1024, 60) if quick else (1024, 16384, 365)))]
+    return [
+        *figures,
+        _ageing(*((128, 200) if quick else (512, 600))),
+        *_growth(*((256, 1024, 60) if quick else (1024, 16384, 365))),
+    ]
 
 
 def storm(crowd: Crowd, nodes: range, now: float) -> Iterator[tuple[int, Window]]:
@@ -84,17 +89,8 @@ def storm(crowd: Crowd, nodes: range, now: float) -> Iterator[tuple[int, Window]
             yield node, replace(before, revision=before.revision + 1)
         else:
             kind = JOB_FAULT if chance.random() < _OF_JOBS else chance.choice(KINDS)
-            last[node] = _distinct(crowd.window(node, kind, now))
+            last[node] = distinct(crowd.window(node, kind, now))
             yield node, last[node]
-
-
-def _distinct(window: Window) -> Window:
-    """Real kernel lines differ in their pid and address, so no cache may gain from equal ones."""
-    finding = window.finding
-    evidence = (
-        replace(one, lines=tuple([f"{line} {finding.id}" for line in one.lines])) for one in finding.evidence
-    )
-    return replace(window, finding=replace(finding, evidence=tuple(evidence)))
 
 
 def _failing(share: float, crowd: Crowd, nodes: range, now: float) -> Iterator[tuple[int, Window]]:
@@ -191,7 +187,7 @@ def _storm(
     assert centre.process
     pid = centre.process.pid
     cpu = footprint.cpu_seconds(pid)
-    with on_call.watching(centre, timed, first) as waits:
+    with on_call.watching(centre, timed, first, ahead=[JOB_FAULT]) as waits:
         sent = swarm.send(storm, _OFFERED, span)
         late = _drain(centre)
     note = f"{sent.stored:,} in all, {sent.refused:,} refused; the last {late:.1f} s after the storm"
@@ -200,10 +196,40 @@ def _storm(
     yield Figure(
         "storm: CPU a window", 1e6 * (footprint.cpu_seconds(pid) - cpu) / sent.stored, "microseconds"
     )
+    yield from _promptness("storm", waits)
+    yield Figure("memory after the storm", footprint.pss(pid), "MB PSS", at_most=1200)
+
+
+def _crash(swarm: Swarm, centre: Aggregator, timed: list[Credentials], first: int) -> Iterator[Figure]:
+    swarm.prepare_crash()
+    with on_call.watching(centre, timed, first, ahead=[]) as waits:
+        sent = swarm.crash()
+        late = _drain(centre)
+    note = f"{sent.stored:,} windows, {sent.refused} refused; triaged {late:.1f} s later"
+    yield Figure("a job on every node crashes: acknowledged in", sent.took, "s", note=note)
+    yield from _promptness("crash", waits)
+
+
+def _promptness(event: str, waits: on_call.Waits) -> Iterator[Figure]:
     for name, taken, most in (("fault to incident", waits.faults, 1000), ("fleet page", waits.pages, 500)):
         note = f"of {len(taken)}; median {1000 * percentile(taken, 0.5):.0f} ms"
-        yield Figure(f"storm: {name}, P99", 1000 * percentile(taken, 0.99), "ms", at_most=most, note=note)
-    yield Figure("memory after the storm", footprint.pss(pid), "MB PSS", at_most=1200)
+        yield Figure(f"{event}: {name}, P99", 1000 * percentile(taken, 0.99), "ms", at_most=most, note=note)
+
+
+def _ageing(nodes: int, heartbeats: int) -> Figure:
+    """A connection's memory grows with its first few hundred messages, which the whole fleet is not sent."""
+    with tempfile.TemporaryDirectory() as name:
+        centre = Aggregator(Path(name), "")
+        keys = enrol(centre, nodes)
+        with centre, Swarm(keys) as swarm:
+            assert centre.process
+            taken = []
+            for rounds in (10, heartbeats):
+                for _ in range(rounds):
+                    swarm.beat()
+                taken.append(footprint.pss(centre.process.pid))
+    note = f"of {nodes} nodes, over {heartbeats} heartbeats"
+    return Figure("memory that a node adds with time", 1000 * (taken[1] - taken[0]) / nodes, "kB", note=note)
 
 
 def _drain(centre: Aggregator) -> float:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from sentinel_agent.delivery.channel import Channel
 from sentinel_shared.credentials import Credentials
-from sentinel_simulator.bench.crowd import JOB_FAULT, Crowd, message
+from sentinel_simulator.bench.crowd import Crowd, message
 from sentinel_simulator.standin.processes import Aggregator
 
 # The pauses, in seconds, between two faults and between two requests for the page.
@@ -27,14 +27,18 @@ class Waits(Struct):
 
 
 @contextmanager
-def watching(centre: Aggregator, keys: Sequence[Credentials], first: int) -> Iterator[Waits]:
-    """Measures during the block. The keys are those of the nodes from `first` on, outside the swarm."""
-    waits, stop, crowd = Waits(), Event(), Crowd(first + len(keys), seed=-1)
+def watching(
+    centre: Aggregator, keys: Sequence[Credentials], first: int, ahead: list[str]
+) -> Iterator[Waits]:
+    """Measures during the block. The keys are those of the nodes from `first` on, outside the swarm.
+
+    Each node first sends a window of each kind in `ahead`, which its fault must then take along.
+    """
+    waits, stop, crowd = Waits(), Event(), Crowd(first + len(keys), seed=-1 - len(ahead))
 
     def fail() -> float:
         node, channel = next(turns)
-        # The job's error comes first, so that the fault has a waiting window of its own node ahead of it.
-        for kind in (JOB_FAULT, "off-bus"):
+        for kind in (*ahead, "off-bus"):
             window, began = crowd.window(node, kind, time.time()), time.monotonic()
             channel.socket.send(message([window], time.time()))
             channel.socket.recv()
@@ -48,8 +52,9 @@ def watching(centre: Aggregator, keys: Sequence[Credentials], first: int) -> Ite
         return time.monotonic() - began
 
     def repeat(measure: Callable[[], float], pause: float, taken: list[float]) -> None:
-        while not stop.wait(pause):
+        while not (taken and stop.is_set()):
             taken.append(measure())
+            stop.wait(pause)
 
     with ExitStack() as stack:
         channels = [stack.enter_context(closing(Channel(key))) for key in keys]

@@ -24,14 +24,15 @@ from sentinel_shared.heartbeat import Heartbeat
 from sentinel_shared.observations import Stamp
 from sentinel_shared.speed.hours import HOUR, Hour, Seen, track_of
 from sentinel_shared.speed.records import History, Pace, SpeedReport
-from sentinel_simulator.bench.crowd import Crowd, message
+from sentinel_simulator.bench.crowd import JOB_FAULT, Crowd, distinct, message
 from sentinel_simulator.standin.processes import Aggregator
+from sentinel_simulator.world.machine import SLOTS
 
 # Connections per process. Each takes two descriptors, and this many fit within common limits.
 PER_PROCESS = 4096
 HEARTBEAT = 30.0
 _IN_FLIGHT = 400
-_PATIENCE = 120.0
+_PATIENCE_MS = 120_000
 # A refusal stops a process's windows for this long, which is an agent's first pause.
 _BACKOFF = 0.5
 # As with real agents, one heartbeat in this many has the GPUs' pace, and one has their last day.
@@ -89,15 +90,22 @@ class Swarm:
 
     def beat(self) -> None:
         """Sends every node's heartbeat at once."""
-        for pipe in self._pipes:
-            pipe.send(None)
-        for pipe in self._pipes:
-            pipe.recv()
+        self._ask(_Nodes.beat_all)
+
+    def prepare_crash(self) -> None:
+        self._ask(_Nodes.prepare_crash)
+
+    def crash(self) -> Sent:
+        """One job fails on every GPU of the fleet, and every node reports it at the same moment."""
+        return self._ask(_Nodes.crash)
 
     def send(self, load: Load, rate: float, span: float) -> Sent:
         """Sends heartbeats and up to `rate` windows a second, for `span` seconds or until the load ends."""
+        return self._ask(_Nodes.send, load, rate / len(self._pipes), span)
+
+    def _ask(self, method: Callable[..., Sent], *given: object) -> Sent:
         for pipe in self._pipes:
-            pipe.send((load, rate / len(self._pipes), span))
+            pipe.send((method, given))
         parts: list[Sent] = [pipe.recv() for pipe in self._pipes]
         return Sent(
             sum(part.stored for part in parts),
@@ -114,18 +122,38 @@ class _Nodes:
         self._turn, self._paused_until = 0, 0.0
         # The nodes that await a reply, each with the time its window was sent, or None for a heartbeat.
         self._in_flight: deque[tuple[int, float | None]] = deque()
-        self._sockets = {}
+        self._channels: dict[int, Channel] = {}
+        self._crash: list[bytes] = []
         for node, key in zip(self._nodes, keys, strict=True):
-            self._sockets[node] = Channel(key).socket
-            self._sockets[node].sndtimeo = self._sockets[node].rcvtimeo = int(_PATIENCE * 1000)
+            self._channels[node] = Channel(key)
             # A handshake that waits too long fails for good, so only some are under way at a time.
-            if node - _IN_FLIGHT in self._sockets:
-                self._sockets[node - _IN_FLIGHT].poll(int(_PATIENCE * 1000), zmq.POLLOUT)
+            if node - _IN_FLIGHT in self._channels:
+                self._channels[node - _IN_FLIGHT].socket.poll(_PATIENCE_MS, zmq.POLLOUT)
 
-    def beat_all(self) -> None:
+    def beat_all(self) -> Sent:
         for _ in self._nodes:
             self._beat()
-        self._collect(Sent(), leave=0)
+        self._collect(sent := Sent(), leave=0)
+        for channel in self._channels.values():
+            channel.count_reply()
+        return sent
+
+    def prepare_crash(self) -> Sent:
+        now, window = time.time(), self._crowd.window
+        self._crash = [
+            message([distinct(window(node, JOB_FAULT, now, "slurm:1000000")) for _ in SLOTS], now)
+            for node in self._nodes
+        ]
+        return Sent()
+
+    def crash(self) -> Sent:
+        sent, began = Sent(), time.monotonic()
+        for node, data in zip(self._nodes, self._crash, strict=True):
+            self._channels[node].socket.send(data)
+            self._in_flight.append((node, began))
+        self._collect(sent, leave=0)
+        sent.took = time.monotonic() - began
+        return sent
 
     def send(self, load: Load, rate: float, span: float) -> Sent:
         sent, began = Sent(), time.monotonic()
@@ -140,7 +168,7 @@ class _Nodes:
                     break
                 windows += 1
                 node, window = next_one
-                self._sockets[node].send(message([window], time.time()))
+                self._channels[node].socket.send(message([window], time.time()))
                 self._in_flight.append((node, time.monotonic()))
             else:
                 time.sleep(0.002)
@@ -156,19 +184,22 @@ class _Nodes:
         node, self._turn = self._nodes[index], self._turn + 1
         beat, now = self._beats[node], time.time()
         request = wire.Beat(sent=Stamp(now), heartbeat=beat, speed=_speed(beat, rounds + index, now))
-        self._sockets[node].send(wire.encode(request))
+        self._channels[node].socket.send(wire.encode(request))
         self._in_flight.append((node, None))
 
     def _collect(self, sent: Sent, leave: int | None) -> None:
         """Waits for replies, oldest first, until `leave` remain. With None, reads without waiting."""
         while len(self._in_flight) > (leave or 0):
             node, at = self._in_flight[0]
+            socket = self._channels[node].socket
             try:
-                reply = wire.decode_reply(self._sockets[node].recv(zmq.NOBLOCK if leave is None else 0))
+                reply = wire.decode_reply(socket.recv(zmq.NOBLOCK))
             except zmq.Again:
                 if leave is None:
                     return
-                raise
+                if not socket.poll(_PATIENCE_MS):
+                    raise
+                continue
             self._in_flight.popleft()
             if isinstance(reply, wire.Refused):
                 sent.refused += 1
@@ -202,11 +233,7 @@ def _work(pipe: Connection, fleet: int, first: int, keys: Sequence[Credentials])
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     zmq.Context.instance().set(zmq.MAX_SOCKETS, PER_PROCESS + 16)
     nodes = _Nodes(Crowd(fleet, seed=first), first, keys)
-    asked = None
+    pipe.send(nodes.beat_all())
     while True:
-        if asked:
-            pipe.send(nodes.send(*asked))
-        else:
-            nodes.beat_all()
-            pipe.send(None)
-        asked = pipe.recv()
+        method, given = pipe.recv()
+        pipe.send(method(nodes, *given))

@@ -1,5 +1,7 @@
 """In a storm, jobs' own errors are acknowledged first and triaged later. Faults of nodes never wait."""
 
+import random
+import time
 from contextlib import closing
 
 import pytest
@@ -9,22 +11,23 @@ from sqlalchemy.exc import OperationalError
 
 from sentinel_aggregator.app import backup
 from sentinel_aggregator.fleet import inbox
-from sentinel_aggregator.ingest import ingest, recompute
+from sentinel_aggregator.ingest import ingest, receiver, recompute
 from sentinel_aggregator.queries import overview
 from sentinel_aggregator.queries.filters import Filter
-from sentinel_aggregator.store import tables
+from sentinel_aggregator.store import bundles, tables
 from sentinel_aggregator.store.database import Store
 from sentinel_client import views
 from sentinel_shared import wire
 from sentinel_shared.findings import Window
 from sentinel_shared.incidents import Change, FleetFinding
+from sentinel_shared.observations import Stamp
 from sentinel_shared.vocabulary import Action, Blame
 from sentinel_simulator.bench.crowd import JOB_FAULT, cleared, message
 from support.centre import Centre
 
 
-def in_storm(centre, *windows):
-    messages = [(one.finding.node, message([one], centre.now)) for one in windows]
+def in_storm(centre, *sent):
+    messages = [(one.finding.node, message([one], centre.now)) for one in sent]
     return [wire.decode_reply(one) for one in centre.core.receive_all(messages, centre.now, behind=True)]
 
 
@@ -42,6 +45,18 @@ def findings(centre):
     return {one.finding: one for one in centre.core.store.records(tables.findings, FleetFinding)}
 
 
+def exported(store):
+    rows = backup.rows(map(str.encode, backup.export(store)), "export")
+    return [row for table, row in rows if table is tables.windows]
+
+
+def windows(store):
+    """Every stored window, which an export and a lookup must agree on."""
+    listed = {row["id"]: row["record"] for row in exported(store)}
+    assert store.lookup(tables.windows, Window, range(max(listed) + 500)) == listed
+    return list(listed.values())
+
+
 def judged(window, **verdict):
     return replace(
         window, finding=replace(window.finding, verdict=replace(window.finding.verdict, **verdict))
@@ -50,14 +65,14 @@ def judged(window, **verdict):
 
 def test_waiting_changes_nothing_about_the_outcome():
     outcomes = []
-    for send in (in_storm, lambda centre, *windows: [centre.send(one) for one in windows]):
+    for send in (in_storm, lambda centre, *sent: [centre.send(one) for one in sent]):
         centre = Centre()
         first = errors(centre, *range(20))
         send(centre, *first, cleared(first[3], centre.now), first[3], replace(first[4], revision=2))
         centre.now += 40
         found = {key: replace(one, window=0) for key, one in triaged(centre).items()}
         centre.core.expire(centre.now + 1)
-        kept = sorted(map(wire.encode, centre.core.store.records(tables.windows, Window)))
+        kept = sorted(map(wire.encode, windows(centre.core.store)))
         outcomes.append((found, kept, [(one.title, one.nodes, one.began) for one in centre.incidents()]))
     assert outcomes[0] == outcomes[1] and len(outcomes[0][1]) == 20
 
@@ -127,13 +142,14 @@ def test_a_full_disk_refuses_more_and_keeps_the_backlog():
     assert findings(centre).keys() == {kept.finding.id} and "triage" not in centre.core.parts
 
 
-def test_a_full_backlog_is_shown_and_refuses_only_what_could_wait(monkeypatch):
+def test_a_full_backlog_is_shown_and_grows_no_further(monkeypatch):
     monkeypatch.setattr(inbox, "LIMIT", 2)
     centre = Centre()
-    replies = in_storm(centre, *errors(centre, 0, 1, 2))
+    sent = errors(centre, 0, 1, 2)
+    replies = in_storm(centre, *sent)
     centre.now += 9
     replies += in_storm(centre, centre.crowd.window(3, "off-bus", centre.now))
-    assert [type(one) for one in replies] == [wire.Ack, wire.Ack, wire.Refused, wire.Ack]
+    assert [one.stored for one in replies] == [1] * 4 and sent[2].finding.id in findings(centre)
     summary = overview.summary(centre.core, Filter(), centre.now)
     said = next(views.fleet(summary))
     assert summary.backlog == 2 and "2 windows and 9 s behind" in said and "backlog is full" in said
@@ -152,7 +168,7 @@ def test_a_window_that_cannot_be_triaged_stays_stored_and_holds_up_no_other(monk
         sent.append(centre.fail(0))
     assert triaged(centre).keys() == {one.finding.id for one in sent}
     centre.core.expire(centre.now + 1)
-    assert bad in centre.core.store.records(tables.windows, Window) and centre.core.counts["windows bad"] == 1
+    assert bad in windows(centre.core.store) and centre.core.counts["windows bad"] == 1
     assert "untriaged" in {one.kind for one in centre.core.store.records(tables.changes, Change)}
 
 
@@ -172,9 +188,60 @@ def test_a_storms_revisions_are_stored_and_expire_the_earlier_windows(store):
     triaged(centre)
     in_storm(centre, *(replace(one, revision=2) for one in first))
     assert {one.revision for one in triaged(centre).values()} == {2}
+    assert [row["superseded"] for row in exported(store)] == [centre.now] * 32 + [None] * 32
     for before, kept in ((centre.now, [1] * 32 + [2] * 32), (centre.now + 1, [2] * 32)):
         centre.core.expire(before)
-        assert [one.revision for one in store.records(tables.windows, Window)] == kept
+        assert [one.revision for one in windows(store)] == kept
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_restarts_expiry_and_faults_in_a_storm_lose_and_repeat_nothing(monkeypatch, seed):
+    monkeypatch.setattr(receiver, "_TRIAGED_AT_ONCE", 7)
+    monkeypatch.setattr(bundles, "_SIZE", 4)
+    centre, chance, last = Centre(), random.Random(seed), {}
+    store = centre.core.store
+    for _ in range(40):
+        sent = errors(centre, *chance.choices(range(6), k=5))
+        sent += [
+            replace(one, revision=one.revision + 1)
+            for one in chance.sample([*last.values()], min(len(last), 3))
+        ]
+        sent += [centre.crowd.window(chance.randrange(6), "off-bus", centre.now)] * (chance.random() < 0.2)
+        chance.shuffle(sent)
+        assert [one.stored for one in in_storm(centre, *sent)] == [1] * len(sent)
+        last |= {one.finding.id: one for one in sent}
+        if chance.random() < 0.7:
+            centre.core.triage(centre.now)
+        if chance.random() < 0.3:
+            centre.core.expire(centre.now + 1)
+        if chance.random() < 0.3:
+            waiting = len(centre.core.inbox)
+            centre.restart(store)
+            assert len(centre.core.inbox) == waiting
+    found = triaged(centre)
+    centre.core.expire(centre.now + 1)
+    stored = store.lookup(tables.windows, Window, [one.window for one in found.values()])
+    assert {key: stored[one.window] for key, one in found.items()} == last
+    assert len(windows(store)) == len(last) and not store.records(tables.inbox, object)
+
+
+def test_two_windows_that_cannot_be_triaged_are_each_given_up_once(monkeypatch):
+    centre = Centre()
+    in_storm(centre, *errors(centre, 0, 1))
+    monkeypatch.setattr(ingest, "triage", lambda *_: 1 / 0)
+    assert not centre.core.triage(centre.now) and not centre.core.inbox
+    assert centre.core.counts["windows bad"] == 2
+
+
+def test_a_wait_at_the_aggregator_neither_postdates_a_fault_nor_looks_like_skew():
+    centre = Centre()
+    fault, then = centre.crowd.window(0, "off-bus", centre.now), centre.now
+    beat = wire.encode(wire.Beat(sent=Stamp(then), heartbeat=centre.crowd.heartbeat(0)))
+    messages = [("gpu00001", message([fault], then)), ("gpu00001", beat)]
+    centre.core.receive_all(messages, then + 60, read=[time.monotonic() - 60] * 2)
+    assert findings(centre)[fault.finding.id].at == pytest.approx(then, abs=5)
+    with centre.core.reading(then) as fleet:
+        assert abs(fleet.nodes[fault.origin, "gpu00001"].clock_offset) < 5
 
 
 def test_readings_that_cannot_be_read_cost_only_themselves():

@@ -1,4 +1,4 @@
-"""Adds the inbox of windows that wait for triage, and the lists of windows that a storm superseded."""
+"""Adds the inbox of windows that wait for triage, their bundles, and the lists of superseded windows."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -9,7 +9,8 @@ down_revision = "rmas"
 
 def upgrade() -> None:
     number = sa.BigInteger().with_variant(sa.Integer, "sqlite")
-    for name, more in (("inbox", []), ("superseded", [sa.Column("at", sa.Double, nullable=False)])):
+    at = sa.Column("at", sa.Double, nullable=False)
+    for name, more in (("inbox", []), ("bundles", []), ("superseded", [at])):
         op.create_table(
             name,
             sa.Column("id", number, primary_key=True, autoincrement=False),

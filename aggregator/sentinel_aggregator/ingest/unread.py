@@ -1,0 +1,60 @@
+"""The messages that have left the socket and await an answer. One that may drain a node goes first."""
+
+from itertools import islice
+
+from msgspec import Struct
+
+# The most messages and bytes in one commit. Larger batches make a storm cheaper but delay other work.
+MAX_BATCH, MAX_BATCH_BYTES = 500, 2 << 20
+# An agent has one request in flight, so more than this from one key is a flood.
+MAX_PER_SENDER = 16
+# Beyond this many bytes, messages stay in the socket's own queues.
+_MAX_BYTES = 512 << 20
+# `"drain": true` in msgpack. A sender that fakes it gains one turn in each batch, and no more.
+_DRAINS = b"\xa5drain\xc3"
+
+
+class Message(Struct, gc=False):
+    # The route is for the reply, and the sender is the connection's key.
+    route: bytes
+    sender: str
+    data: bytes
+    # When it left the socket, by the monotonic clock.
+    read: float
+
+
+class Unread:
+    def __init__(self) -> None:
+        # By sender, in the order of their turns.
+        self._messages: dict[str, list[Message]] = {}
+        self._urgent: dict[str, None] = {}
+        self._bytes = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._messages)
+
+    def add(self, message: Message) -> bool:
+        """Returns False if no more should be read before the next batch."""
+        sender, data = message.sender, message.data
+        waiting = self._messages.setdefault(sender, [])
+        waiting.append(message)
+        self._bytes += len(data)
+        if _DRAINS in data:
+            self._urgent[sender] = None
+        return len(waiting) < MAX_PER_SENDER and self._bytes < _MAX_BYTES
+
+    def next_batch(self) -> list[Message]:
+        """Urgent senders have a share of their own, so they cannot crowd out heartbeats."""
+        return self._take(self._urgent) + self._take(self._messages)
+
+    def _take(self, senders: dict[str, None] | dict[str, list[Message]]) -> list[Message]:
+        taken: list[Message] = []
+        before = self._bytes
+        for sender in list(islice(senders, MAX_BATCH)):
+            self._urgent.pop(sender, None)
+            for message in self._messages.pop(sender):
+                taken.append(message)
+                self._bytes -= len(message.data)
+            if len(taken) >= MAX_BATCH or before - self._bytes >= MAX_BATCH_BYTES:
+                break
+        return taken
