@@ -331,10 +331,10 @@ class Fleet(FleetView):
         node = member.origin, member.node
         self.index_fault(member)
         if member.incident in self.incidents:
-            self.members[member.incident][member.node, member.finding] = member
-            self.on_node[node][member.finding] = member
+            name = member.node, member.finding
+            self.members[member.incident][name] = self.on_node[node][member.finding] = member
             for job in member.job_ids:
-                self.of_job[self.scope(*node), job][member.node, member.finding] = member
+                self.of_job[self.scope(*node), job][name] = member
 
     def _unindex_member(self, member: FleetFinding) -> None:
         del self.members[member.incident][member.node, member.finding]

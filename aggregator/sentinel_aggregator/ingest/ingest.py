@@ -21,6 +21,7 @@ MAX_TITLE = 200
 MAX_JOBS = 16
 # For this many seconds after a fault, the jobs in the node's last heartbeat are taken to be affected.
 _FRESH = 120
+_NO_GPU = Gpu("")
 
 
 def take(
@@ -93,7 +94,7 @@ def corrected(stamp: Stamp, sent: Stamp, now: float) -> float | None:
 
 
 def _fleet_finding(fleet: Fleet, node: NodeRecord, window: Window, sent: Stamp) -> FleetFinding:
-    finding, verdict, gpu = window.finding, window.finding.verdict, window.finding.gpu or Gpu("")
+    finding, verdict, gpu = window.finding, window.finding.verdict, _gpu(node, window.finding.gpu)
     # An importer's clock says nothing about the clock of the log that it read.
     at = corrected(finding.first, Stamp() if window.origin is Origin.IMPORTED else sent, fleet.now)
     if finding.workload and (verdict.drain or verdict.action not in FOR_OUTPUT):
@@ -122,7 +123,7 @@ def _fleet_finding(fleet: Fleet, node: NodeRecord, window: Window, sent: Stamp) 
         symptom=finding.symptom,
         from_job=finding.workload is not None,
         dated=at is not None,
-        boot=finding.first.boot,
+        boot=node.boot if finding.first.boot == node.boot else finding.first.boot,
         jobs=_shared(_jobs(node, window, recent=at is not None and fleet.now - at < _FRESH)),
         uuid=gpu.uuid,
         serial=gpu.serial,
@@ -154,6 +155,12 @@ def _continued(member: FleetFinding, before: FleetFinding) -> FleetFinding:
 def _shared(value: Any) -> Any:
     """Returns an equal value that was seen before, which halves the memory of a storm's findings."""
     return value
+
+
+def _gpu(node: NodeRecord, gpu: Gpu | None) -> Gpu:
+    """Prefers the node's own copy, for the same reason."""
+    known = node.heartbeat.gpus if node.heartbeat else ()
+    return known[known.index(gpu)] if gpu in known else gpu or _NO_GPU
 
 
 def _jobs(node: NodeRecord, window: Window, recent: bool) -> tuple[str, ...]:

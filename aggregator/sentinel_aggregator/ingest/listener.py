@@ -21,8 +21,6 @@ from sentinel_shared.errors import Refusal
 _GATHER = 0.01
 # Reading this many messages takes about 0.1 s.
 _READ_AT_ONCE = 8000
-# While messages keep coming, the inbox still gets a turn after this many seconds.
-_TRIAGE_EVERY = 0.5
 # File descriptors reserved for the store, the web server and its clients.
 SPARE_FILES = 256
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
@@ -71,7 +69,7 @@ class Listener:
         poller.register(self._handshakes, zmq.POLLIN)
         poller.register(self._agents, zmq.POLLIN)
         poller.register(self._wake, zmq.POLLIN)
-        core, backlog, triaged = self._core, False, 0.0
+        core, backlog = self._core, False
         try:
             while not stop.is_set():
                 ready = poller.poll(0 if backlog or self._unread else 200)
@@ -80,8 +78,9 @@ class Listener:
                     self._answer_handshakes()
                     behind = self._serve()
                     self._send_queued_replies()
-                if not behind or core.inbox.is_full or began - triaged > _TRIAGE_EVERY:
-                    backlog, triaged = core.triage(core.now()), began
+                # While messages keep coming, the tick still gives the inbox a turn.
+                if not behind or core.inbox.is_full:
+                    backlog = core.triage(core.now())
                 if not (behind or backlog):
                     stop.wait(began + _GATHER - time.monotonic())
         finally:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import cycle
 from threading import Event
 
+import zmq
 from msgspec import Struct
 
 from sentinel_agent.delivery.channel import Channel
@@ -60,6 +61,7 @@ def watching(
         channels = [stack.enter_context(closing(Channel(key))) for key in keys]
         for channel in channels:
             channel.socket.sndtimeo = channel.socket.rcvtimeo = 1000 * _PATIENCE
+            channel.socket.poll(1000 * _PATIENCE, zmq.POLLOUT)
         turns, pool = cycle(enumerate(channels, first)), stack.enter_context(ThreadPoolExecutor())
         running = [
             pool.submit(repeat, fail, _FAULT_PAUSE, waits.faults),
