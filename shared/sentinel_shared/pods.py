@@ -55,8 +55,10 @@ class PodRun(PodName, frozen=True, omit_defaults=True):
 
 def workloads(jobs: tuple[str, ...], pods: Sequence[PodName]) -> tuple[str, ...]:
     """The jobs, with each named pod's workload in its place."""
+    if not pods:
+        return jobs
     whole = {pod.job: pod.workload for pod in pods}
-    return tuple(dict.fromkeys(whole.get(job, job) for job in jobs)) if pods else jobs
+    return tuple(dict.fromkeys(whole.get(job, job) for job in jobs))
 
 
 def with_workloads(jobs: tuple[str, ...], pods: Sequence[PodName]) -> tuple[str, ...]:

@@ -63,19 +63,18 @@ def culprits(fleet: FleetView, job: JobId) -> Iterator[tuple[Incident, FleetFind
             yield fleet.incidents[number], min(before, key=lambda fault: fault.at)
 
 
-def name_culprit(
-    fleet: FleetView, incident: Incident, own: list[FleetFinding], members: list[FleetFinding]
-) -> Incident:
-    bystanders = [member for member in members if failed_job(fleet, member)]
-    jobs = sorted({member.workloads[0] for member in bystanders})
+def name_culprit(incident: Incident, own: list[FleetFinding], bystanders: list[FleetFinding]) -> Incident:
+    jobs = {member.workloads[0] for member in bystanders}
     culprit = min(
-        (member for member in own if set(jobs) & set(member.job_ids)), key=lambda one: one.at, default=own[0]
+        (member for member in own if not jobs.isdisjoint(member.job_ids)),
+        key=lambda one: one.at,
+        default=own[0],
     )
     lead = spoken(min(member.at for member in bystanders) - culprit.at)
     others = {member.node for member in bystanders} - {culprit.node}
     text = (
         f"{culprit.node} had this fault {lead} before the first error of job "
-        f"{', '.join(jobs[:5])}, so it is the culprit."
+        f"{', '.join(sorted(jobs)[:5])}, so it is the culprit."
     )
     if others:
         text += (

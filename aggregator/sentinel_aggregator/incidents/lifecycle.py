@@ -117,9 +117,14 @@ def summarize(fleet: Fleet, incident: Incident) -> None:
     members = list(fleet.members[incident.id].values())
     if not members:
         return
-    own = [
-        member for member in members if incident.kind is Kind.JOB or not jobs.failed_job(fleet, member)
-    ] or members
+    own: list[FleetFinding] = []
+    bystanders: list[FleetFinding] = []
+    for member in members:
+        (bystanders if incident.kind is not Kind.JOB and jobs.failed_job(fleet, member) else own).append(
+            member
+        )
+    if not own:
+        own, bystanders = bystanders, []
     still_open = [member for member in own if not member.closing]
     lead = max(
         still_open or own, key=lambda member: (member.judgement.gravity, not member.symptom, -member.at)
@@ -137,11 +142,11 @@ def summarize(fleet: Fleet, incident: Incident) -> None:
         failure_class=lead.failure_class,
         node_count=len(nodes),
         nodes=lead.node if len(nodes) == 1 else compress(islice(sorted(nodes), _LISTED_NODES)),
-        bystander_count=len({member.node for member in members} - nodes),
+        bystander_count=len({member.node for member in bystanders} - nodes),
         statements=(),
         culprit=None,
     )
-    summed = _across_nodes(fleet, summed, lead, own, members)
+    summed = _across_nodes(fleet, summed, lead, own, bystanders)
     if summed.judgement.action is Action.NEEDS_HUMAN_REVIEW:
         summed = replace(summed, judgement=incident.approved or summed.judgement)
     if summed.judgement.action is not Action.NEEDS_HUMAN_REVIEW:
@@ -279,10 +284,10 @@ def _across_nodes(
     incident: Incident,
     lead: FleetFinding,
     own: list[FleetFinding],
-    members: list[FleetFinding],
+    bystanders: list[FleetFinding],
 ) -> Incident:
     if incident.kind is Kind.JOB:
-        return jobs.assess(fleet, incident, members)
+        return jobs.assess(fleet, incident, own)
     if incident.kind is Kind.SHARED:
         incident = _as_group(fleet, incident, {member.node for member in own})
     elif is_fault(lead):
@@ -292,7 +297,7 @@ def _across_nodes(
     shared = incident.kind is Kind.SHARED
     unheard = {one.node for one in own if (shared if one.failure_class == SILENT else one.judgement.drain)}
     incident = bmcs.with_answers(fleet, incident, unheard)
-    return jobs.name_culprit(fleet, incident, own, members) if len(own) < len(members) else incident
+    return jobs.name_culprit(incident, own, bystanders) if bystanders else incident
 
 
 def _as_group(fleet: FleetView, incident: Incident, nodes: set[str]) -> Incident:

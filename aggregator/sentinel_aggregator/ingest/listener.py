@@ -21,6 +21,8 @@ from sentinel_shared.errors import Refusal
 _GATHER = 0.01
 # Reading this many messages takes about 0.1 s.
 _READ_AT_ONCE = 8000
+# A batch of this many messages shows that they come faster than they are triaged.
+_CROWDED = 200
 # File descriptors reserved for the store, the web server and its clients.
 SPARE_FILES = 256
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
@@ -97,10 +99,10 @@ class Listener:
                 self._handshakes.send_multipart([b"1.0", request[1], *verdict, b""])
 
     def _serve(self) -> bool:
-        """Answers one batch of messages. Returns True if it left some unanswered."""
+        """Answers one batch of messages. Returns True if intake is behind."""
         behind = self._read()
         if batch := self._unread.next_batch():
-            behind |= bool(self._unread)
+            behind |= bool(self._unread) or len(batch) >= _CROWDED
             messages, read = [(one.sender, one.data) for one in batch], [one.read for one in batch]
             replies = self._core.receive_all(messages, self._core.now(), behind, read)
             for one, reply in zip(batch, replies, strict=True):

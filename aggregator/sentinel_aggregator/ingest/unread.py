@@ -5,7 +5,7 @@ from itertools import islice
 from msgspec import Struct
 
 # The most messages and bytes in one commit. Larger batches make a storm cheaper but delay other work.
-MAX_BATCH, MAX_BATCH_BYTES = 500, 2 << 20
+MAX_BATCH, MAX_BATCH_BYTES = 1000, 4 << 20
 # An agent has one request in flight, so more than this from one key is a flood.
 MAX_PER_SENDER = 16
 # Beyond this many bytes, messages stay in the socket's own queues.

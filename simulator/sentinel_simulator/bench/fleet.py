@@ -26,7 +26,7 @@ from sentinel_shared.observations import Stamp
 from sentinel_simulator.bench import on_call
 from sentinel_simulator.bench.crowd import JOB_FAULT, KINDS, Crowd, distinct, message
 from sentinel_simulator.bench.sink import everything_on
-from sentinel_simulator.bench.swarm import HEARTBEAT, Swarm, enrol
+from sentinel_simulator.bench.swarm import HEARTBEAT, Sent, Swarm, enrol
 from sentinel_simulator.figures import Figure, percentile
 from sentinel_simulator.standin import footprint
 from sentinel_simulator.standin.processes import Aggregator
@@ -69,7 +69,7 @@ def run(quick: bool) -> list[Figure]:
                     *_ordinary(swarm, centre.process.pid, 3 if quick else 60),
                     *_abused(swarm, rogue, 2 if quick else 10),
                     *_mass_failure(swarm, centre, nodes, 200 if quick else 2000),
-                    _burst(swarm, centre, 2 if quick else 5),
+                    *_burst(swarm, centre, 2 if quick else 5),
                     *_storm(swarm, centre, keys[nodes:], nodes, 4 if quick else 60),
                     *_crash(swarm, centre, keys[nodes:], nodes),
                 ]
@@ -173,11 +173,20 @@ def _mass_failure(swarm: Swarm, centre: Aggregator, nodes: int, failing: int) ->
     )
 
 
-def _burst(swarm: Swarm, centre: Aggregator, span: float) -> Figure:
+def _burst(swarm: Swarm, centre: Aggregator, span: float) -> Iterator[Figure]:
+    assert centre.process
+    cpu = footprint.cpu_seconds(centre.process.pid)
     sent = swarm.send(storm, _OFFERED, span)
+    cost = _cost("burst", footprint.cpu_seconds(centre.process.pid) - cpu, sent)
     note = f"{sent.stored:,} in all, {sent.refused} refused; triaged {_drain(centre):.1f} s later"
     name = f"burst of {span:.0f} s: acknowledged"
-    return Figure(name, sent.stored / sent.took, "windows/s", at_least=10_000, note=note)
+    yield Figure(name, sent.stored / sent.took, "windows/s", at_least=10_000, note=note)
+    yield cost
+
+
+def _cost(event: str, cpu: float, sent: Sent) -> Figure:
+    note = f"and {1e6 * sent.cpu / sent.stored:.0f} in the senders, on the same machine"
+    return Figure(f"{event}: CPU a window", 1e6 * cpu / sent.stored, "microseconds", note=note)
 
 
 def _storm(
@@ -193,9 +202,7 @@ def _storm(
     note = f"{sent.stored:,} in all, {sent.refused:,} refused; the last {late:.1f} s after the storm"
     rate = sent.stored / (sent.took + late)
     yield Figure(f"storm of {span:.0f} s: triaged", rate, "windows/s", at_least=5000, note=note)
-    yield Figure(
-        "storm: CPU a window", 1e6 * (footprint.cpu_seconds(pid) - cpu) / sent.stored, "microseconds"
-    )
+    yield _cost("storm", footprint.cpu_seconds(pid) - cpu, sent)
     yield from _promptness("storm", waits)
     yield Figure("memory after the storm", footprint.pss(pid), "MB PSS", at_most=1200)
 

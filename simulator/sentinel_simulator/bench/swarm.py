@@ -48,6 +48,8 @@ class Sent(Struct):
     # Seconds from sending each window to its acknowledgement, and until the last of them.
     waits: list[float] = []
     took: float = 0.0
+    # The CPU seconds that the senders spent.
+    cpu: float = 0.0
 
 
 def enrol(centre: Aggregator, count: int) -> list[Credentials]:
@@ -112,6 +114,7 @@ class Swarm:
             sum(part.refused for part in parts),
             [wait for part in parts for wait in part.waits],
             max(part.took for part in parts),
+            sum(part.cpu for part in parts),
         )
 
 
@@ -236,4 +239,5 @@ def _work(pipe: Connection, fleet: int, first: int, keys: Sequence[Credentials])
     pipe.send(nodes.beat_all())
     while True:
         method, given = pipe.recv()
-        pipe.send(method(nodes, *given))
+        began, sent = time.process_time(), method(nodes, *given)
+        pipe.send(replace(sent, cpu=time.process_time() - began))

@@ -1,30 +1,20 @@
 """The agent's socket for launches, with the real listener behind it."""
 
 import socket
-import threading
 from contextlib import ExitStack, closing
 
 import pytest
-import zmq
 
 from sentinel_agent.daemon import outbox, relay
 from sentinel_agent.daemon.control import address_in
-from sentinel_aggregator.auth import enrolment
-from sentinel_aggregator.config.settings import AggregatorSettings
-from sentinel_aggregator.ingest.core import Core
-from sentinel_aggregator.ingest.listener import Listener
-from sentinel_aggregator.launches import service
 from sentinel_aggregator.store import tables
-from sentinel_aggregator.store.database import Store
 from sentinel_launch.link import AgentLink
-from sentinel_shared.credentials import Credentials
 from sentinel_shared.errors import Refusal
 from sentinel_shared.launch.questions import Preflight, Question
 from sentinel_shared.launch.records import Launch, LaunchRecord
 from sentinel_simulator.standin.host import eventually
-from sentinel_simulator.standin.processes import free_ports
-from support.centre import RULES, START
 from support.launching import NEW, TARGET, attempt
+from support.listening import listening
 
 
 def record(number, sequence=1):
@@ -33,22 +23,8 @@ def record(number, sequence=1):
 
 @pytest.fixture
 def centre(tmp_path):
-    """Its core, and a node's way to it."""
-    (ours, our_secret), (theirs, their_secret) = (
-        [half.decode() for half in zmq.curve_keypair()] for _ in "ab"
-    )
-    core, endpoint = (
-        Core(Store(tmp_path / "store.db"), RULES, {}, START),
-        f"tcp://127.0.0.1:{free_ports(1)[0]}",
-    )
-    enrolment.add_keys(core.store, [enrolment.Key(ours, "gpu-1", "default", 0)])
-    listener, stop = Listener(core, endpoint, their_secret), threading.Event()
-    thread = threading.Thread(target=listener.run, args=(stop,))
-    with service.running(core, AggregatorSettings(), listener):
-        thread.start()
-        yield core, Credentials("gpu-1", (endpoint,), theirs, ours, our_secret)
-        stop.set()
-    thread.join()
+    with listening(tmp_path) as both:
+        yield both
 
 
 def connect(folder):
