@@ -19,13 +19,13 @@ MAX_LAYERS = 4  # of compression around one file
 
 Chunks = Iterator[bytes]
 
-_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 # The module that reads each format, by the format's first bytes. pzstd begins with a frame to skip.
 _COMPRESSED = {
     re.compile(rb"\x1f\x8b"): "gzip",
     re.compile(rb"\xfd7zXZ"): "lzma",
     re.compile(rb"BZh[1-9](?:1AY&SY|\x17rE8P)"): "bz2",
-    re.compile(rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18"): _ZSTD,
+    re.compile(rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18"): ZSTD,
 }
 _NOT_TEXT = {
     b"LPKSHHRH": "it is a binary journal; pipe it through `journalctl -o json --file`",

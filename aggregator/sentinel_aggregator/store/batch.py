@@ -121,7 +121,7 @@ class Batch:
 def expire_windows(store: Store, before: float) -> bool:
     """Deletes one chunk of the windows superseded before that time. Returns True if more may remain."""
     windows, lists = tables.windows, tables.superseded
-    done, listed = [], []
+    done, listed = list[int](), list[int]()
     for one in store.records(lists, list[int], lists.c.at < before, newest=_LISTS_AT_ONCE):
         if len(listed) < _LISTS_AT_ONCE:
             done.append(one[0])

@@ -1,22 +1,19 @@
 """Keeps a storm's windows compressed, many to a row. A row for each is most of what storing them costs."""
 
-import sys
 from collections.abc import Iterable, Iterator, Mapping
+from importlib import import_module
 from itertools import islice
 
 from msgspec import msgpack
 from sqlalchemy import Connection, delete, select, update
 
 from sentinel_aggregator.store.tables import bundles
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from sentinel_shared.chunks import ZSTD
 
 # The windows in one bundle. Reading one of them reads them all.
 _SIZE = 100
 
+_zstd = import_module(ZSTD)
 _BUNDLES = msgpack.Decoder(dict[int, bytes])
 
 
@@ -63,8 +60,9 @@ def _holding(
 
 
 def _packed(windows: Mapping[int, bytes]) -> bytes:
-    return zstd.compress(msgpack.encode(windows), level=1)
+    record: bytes = _zstd.compress(msgpack.encode(windows), level=1)
+    return record
 
 
 def _unpacked(record: bytes) -> dict[int, bytes]:
-    return _BUNDLES.decode(zstd.decompress(record))
+    return _BUNDLES.decode(_zstd.decompress(record))

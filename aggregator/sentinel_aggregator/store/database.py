@@ -142,7 +142,7 @@ class Store:
         return self.lookup(table, shape, [key]).get(key)
 
     def lookup(self, table: Table, shape: type[T], keys: Iterable[Any]) -> dict[Any, T]:
-        wanted = [tables.indexable(key) if isinstance(key, str) else key for key in keys]
+        wanted: list[Any] = [tables.indexable(key) if isinstance(key, str) else key for key in keys]
         if not wanted:
             return {}
         decode = _decoder(table, shape)  # type: ignore[arg-type]
