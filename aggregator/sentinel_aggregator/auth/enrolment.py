@@ -81,9 +81,10 @@ class Token(Struct, frozen=True):
 
 def add_keys(store: Store, keys: Iterable[Key]) -> None:
     rows = [{"key": key.public_key, "name": key.name, "record": pack(key)} for key in keys]
+    edition = hashlib.sha256(pack([store.record(tables.followers, dict, _KEYS), rows])).hexdigest()
     with store.engine.begin() as connection:
         upsert(connection, tables.keys, rows)
-        upsert(connection, tables.followers, [{"key": _KEYS, "record": pack({"id": secrets.token_hex(8)})}])
+        upsert(connection, tables.followers, [{"key": _KEYS, "record": pack({"edition": edition})}])
 
 
 class KnownKeys:
