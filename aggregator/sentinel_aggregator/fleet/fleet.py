@@ -92,7 +92,7 @@ class Fleet(FleetView):
         self.batch, self._store = Batch(), store
         self._said: dict[tuple[int, str], Change] = {}
         self._last = {table: store.highest(table) for table in _NUMBERED}
-        for table in (tables.bundles, tables.inbox):
+        for table in (tables.bundles, tables.inbox, tables.superseded):
             self._last[tables.windows] = max(self._last[tables.windows], store.highest(table))
         self._load(store)
         # The nodes to compare with their last entry of downtime, since the inventory may have changed.

@@ -76,7 +76,8 @@ class Admission:
         except wire.Unreadable as error:
             return self._refuse(error.reason, str(error), error.request)
         cost = max(len(request.windows), 1) if isinstance(request, wire.Windows) else 1
-        if not self._within_rate(key, cost, now):
+        # A revoked key must not spend the allowance of the key that has taken over its name.
+        if not self._within_rate(key if key and not key.revoked else None, cost, now):
             return self._refuse("flood", f"more than {RATE:.0f} windows a second; slow down", request.request)
         if isinstance(request, wire.Join):
             return Admitted(sender, key, request)

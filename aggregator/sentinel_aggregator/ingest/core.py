@@ -10,7 +10,6 @@ Invariants:
 
 import logging
 import secrets
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -28,9 +27,10 @@ from sentinel_aggregator.fleet.view import Scope
 from sentinel_aggregator.incidents import lifecycle
 from sentinel_aggregator.ingest import liveness, recompute, run_approvals, spec_review
 from sentinel_aggregator.ingest.access import CoreControl
+from sentinel_aggregator.ingest.fair_lock import FairLock
 from sentinel_aggregator.ingest.receiver import Receiver
-from sentinel_aggregator.store import speeds
-from sentinel_aggregator.store.batch import Batch, expire_results, expire_windows
+from sentinel_aggregator.store import expiry
+from sentinel_aggregator.store.batch import Batch
 from sentinel_aggregator.store.database import OUTAGES, Store
 from sentinel_shared import wire
 from sentinel_shared.api import Pattern
@@ -66,7 +66,7 @@ class Core(CoreControl):
         self.epoch = secrets.token_hex(8)
         self.counts: Counter[str] = Counter()
         self._receiver = Receiver(self)
-        self.lock = threading.RLock()
+        self.lock = FairLock()
         self._fleet = self._load(now)
         # Whether the fleet must be reloaded from the store, and whether heartbeats may have been missed here.
         self._stale = self._missed_heartbeats = False
@@ -228,14 +228,10 @@ class Core(CoreControl):
 
     def expire(self, before: float) -> None:
         """Deletes windows superseded before that time and old speeds and results, a chunk at a time."""
-        more, now = True, self._fleet.now
-        while more:
-            with self.lock:
-                more = (
-                    expire_windows(self.store, before)
-                    or speeds.expire(self.store, now)
-                    or expire_results(self.store, now - seconds(self.rules.incidents.remember_for))
-                )
+        now = self._fleet.now
+        expiry.windows(self.store, self.lock, before)
+        expiry.speeds(self.store, self.lock, now)
+        expiry.results(self.store, self.lock, now - seconds(self.rules.incidents.remember_for))
 
     def _load(self, now: float) -> Fleet:
         fleet = Fleet(self.store, self.rules, self._inventory, now)

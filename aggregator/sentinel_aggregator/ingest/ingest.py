@@ -118,17 +118,17 @@ def _fleet_finding(fleet: Fleet, node: NodeRecord, window: Window, sent: Stamp) 
         judgement=_shared(judgement),
         at=fleet.now if at is None else at,
         arrived=fleet.now,
-        device=finding.device and _shared(finding.device[:MAX_TITLE]),
+        device=_shared(_short(finding.device)),
         occurrences=finding.occurrences,
         symptom=finding.symptom,
         from_job=finding.workload is not None,
         dated=at is not None,
-        boot=node.boot if finding.first.boot == node.boot else finding.first.boot,
+        boot=node.boot if finding.first.boot == node.boot else _short(finding.first.boot),
         jobs=_shared(_jobs(node, window, recent=at is not None and fleet.now - at < _FRESH)),
         uuid=gpu.uuid,
         serial=gpu.serial,
         model=_shared(gpu.model),
-        driver=_shared(finding.driver),
+        driver=_shared(_short(finding.driver)),
         vbios=_shared(gpu.vbios),
         closing=_closing(fleet, finding, sent),
         window=fleet.next_id(tables.windows),
@@ -159,8 +159,15 @@ def _shared(value: Any) -> Any:
 
 def _gpu(node: NodeRecord, gpu: Gpu | None) -> Gpu:
     """Prefers the node's own copy, for the same reason."""
-    known = node.heartbeat.gpus if node.heartbeat else ()
-    return known[known.index(gpu)] if gpu in known else gpu or _NO_GPU
+    if not gpu:
+        return _NO_GPU
+    if node.heartbeat and gpu in node.heartbeat.gpus:
+        return node.heartbeat.gpus[node.heartbeat.gpus.index(gpu)]
+    return Gpu("", _short(gpu.uuid), _short(gpu.serial), _short(gpu.model), _short(gpu.vbios))
+
+
+def _short(text: str | None) -> str | None:
+    return text and text[:MAX_TITLE]
 
 
 def _jobs(node: NodeRecord, window: Window, recent: bool) -> tuple[str, ...]:

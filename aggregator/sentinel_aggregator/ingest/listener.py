@@ -13,7 +13,7 @@ import zmq
 from zmq.utils import z85
 
 from sentinel_aggregator.ingest.core import Core
-from sentinel_aggregator.ingest.unread import MAX_BATCH, MAX_PER_SENDER, Message, Unread
+from sentinel_aggregator.ingest.unread import MAX_BATCH, TURN, Message, Unread
 from sentinel_shared import wire
 from sentinel_shared.errors import Refusal
 
@@ -25,6 +25,7 @@ _READ_AT_ONCE = 8000
 _CROWDED = 200
 # File descriptors reserved for the store, the web server and its clients.
 SPARE_FILES = 256
+_FLOOD = wire.encode(wire.Refused(reason="too many messages of this key await an answer; slow down"))
 _NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 
 # Takes the sender's key, a request and a thread-safe reply function. The handler must not block.
@@ -56,7 +57,7 @@ class Listener:
         # ZeroMQ silently drops the connection for a larger frame. Up to this size, we can refuse and count
         # it.
         self._agents.maxmsgsize = 2 * wire.MAX_MESSAGE
-        self._agents.rcvhwm, self._agents.sndhwm = MAX_PER_SENDER, 2 * MAX_PER_SENDER
+        self._agents.rcvhwm, self._agents.sndhwm = TURN, 2 * TURN
         self._agents.tcp_keepalive, self._agents.tcp_keepalive_idle = 1, 300
         try:
             self._agents.bind(endpoint)
@@ -119,6 +120,9 @@ class Listener:
                 elif self.on_pod_join and wire.is_pod_join(data):
                     self.on_pod_join(sender, data, partial(self._reply_later, route))
                 elif not self._unread.add(Message(route, sender, data, time.monotonic())):
+                    self._core.counts["refused flood"] += 1
+                    self._send(route, _FLOOD)
+                if self._unread.is_full:
                     break
             return True
         return False

@@ -6,9 +6,10 @@ from msgspec import Struct
 
 # The most messages and bytes in one commit. Larger batches make a storm cheaper but delay other work.
 MAX_BATCH, MAX_BATCH_BYTES = 1000, 4 << 20
-# An agent has one request in flight, so more than this from one key is a flood.
-MAX_PER_SENDER = 16
-# Beyond this many bytes, messages stay in the socket's own queues.
+# An agent has one request in flight, but many programs can share an importer's key. These are the messages of
+# one key in a batch, and the messages and bytes that it may have waiting.
+TURN, MAX_PER_SENDER, _MAX_SENDER_BYTES = 16, 256, 32 << 20
+# Beyond this many bytes in all, messages stay in the socket's own queues.
 _MAX_BYTES = 512 << 20
 # `"drain": true` in msgpack. A sender that fakes it gains one turn in each batch, and no more.
 _DRAINS = b"\xa5drain\xc3"
@@ -33,15 +34,23 @@ class Unread:
     def __bool__(self) -> bool:
         return bool(self._messages)
 
+    @property
+    def is_full(self) -> bool:
+        return self._bytes >= _MAX_BYTES
+
     def add(self, message: Message) -> bool:
-        """Returns False if no more should be read before the next batch."""
+        """Returns False, and keeps nothing, if too much from that sender is waiting."""
         sender, data = message.sender, message.data
         waiting = self._messages.setdefault(sender, [])
+        if waiting and (
+            len(waiting) >= MAX_PER_SENDER or sum(len(one.data) for one in waiting) >= _MAX_SENDER_BYTES
+        ):
+            return False
         waiting.append(message)
         self._bytes += len(data)
         if _DRAINS in data:
             self._urgent[sender] = None
-        return len(waiting) < MAX_PER_SENDER and self._bytes < _MAX_BYTES
+        return True
 
     def next_batch(self) -> list[Message]:
         """Urgent senders have a share of their own, so they cannot crowd out heartbeats."""
@@ -52,9 +61,12 @@ class Unread:
         before = self._bytes
         for sender in list(islice(senders, MAX_BATCH)):
             self._urgent.pop(sender, None)
-            for message in self._messages.pop(sender):
+            waiting = self._messages.pop(sender)
+            for message in waiting[:TURN]:
                 taken.append(message)
                 self._bytes -= len(message.data)
+            if len(waiting) > TURN:
+                self._messages[sender] = waiting[TURN:]
             if len(taken) >= MAX_BATCH or before - self._bytes >= MAX_BATCH_BYTES:
                 break
         return taken

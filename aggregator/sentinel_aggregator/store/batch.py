@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from itertools import product
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, delete, false, or_, select
+from sqlalchemy import ColumnElement, Table, delete, false, or_
 
-from sentinel_aggregator.store import bundles, engines, search_queue, tables
+from sentinel_aggregator.store import bundles, search_queue, tables
 from sentinel_aggregator.store.database import Store, pack, rewrite, upsert
 from sentinel_shared.downtime import Entry
 from sentinel_shared.incidents import Change, FleetFinding, Incident
@@ -16,8 +16,6 @@ from sentinel_shared.rmas import Rma
 from sentinel_shared.runs import NodeResults, Run
 from sentinel_shared.speed.records import History
 from sentinel_shared.vocabulary import NEEDS_NO_REPAIR
-
-_EXPIRED_AT_ONCE, _RESULTS_AT_ONCE, _LISTS_AT_ONCE = 5000, 500, 50
 
 
 def node_key(origin: str, node: str) -> str:
@@ -100,7 +98,7 @@ class Batch:
             rewrite(connection, tables.findings, [(pack(self.members[key]), key) for key in self.revised])
             search_queue.add(connection, self._searched())
             if self.superseded:
-                row = {"id": self.superseded[0], "at": now, "record": pack(self.superseded)}
+                row = {"id": max(self.superseded), "at": now, "record": pack(self.superseded)}
                 upsert(connection, tables.superseded, [row])
             if self.inbox_ids:
                 number, needed = self.inbox_ids
@@ -116,34 +114,6 @@ class Batch:
             tables.attempts.name: [number for number, (one, _) in self.attempts.items() if one.ticket],
             tables.nodes.name: [*self.nodes],
         }
-
-
-def expire_windows(store: Store, before: float) -> bool:
-    """Deletes one chunk of the windows superseded before that time. Returns True if more may remain."""
-    windows, lists = tables.windows, tables.superseded
-    done, listed = list[int](), list[int]()
-    for one in store.records(lists, list[int], lists.c.at < before, newest=_LISTS_AT_ONCE):
-        if len(listed) < _LISTS_AT_ONCE:
-            done.append(one[0])
-            listed += one
-    if done:
-        with store.engine.begin() as connection:
-            engines.on_keys(connection, "DELETE FROM windows", windows, listed)
-            bundles.drop(connection, listed)
-            connection.execute(delete(lists).where(lists.c.id.in_(done)))
-        return True
-    old = select(windows.c.id).where(windows.c.superseded < before).limit(_EXPIRED_AT_ONCE)
-    with store.engine.begin() as connection:
-        return connection.execute(delete(windows).where(windows.c.id.in_(old))).rowcount == _EXPIRED_AT_ONCE
-
-
-def expire_results(store: Store, before: float) -> bool:
-    """Deletes one chunk of the results of runs that ended before that time. The verdicts stay."""
-    results, runs = tables.results, tables.runs
-    ended = select(runs.c.id).where(runs.c.ended < before)
-    old = select(results.c.id).where(results.c.run.in_(ended)).limit(_RESULTS_AT_ONCE)
-    with store.engine.begin() as connection:
-        return connection.execute(delete(results).where(results.c.id.in_(old))).rowcount == _RESULTS_AT_ONCE
 
 
 def is_indexed_alike(one: FleetFinding, other: FleetFinding) -> bool:

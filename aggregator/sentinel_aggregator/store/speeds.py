@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-from sqlalchemy import delete, select
-
 from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Store
 from sentinel_shared.speed.hours import HOUR
@@ -11,7 +9,6 @@ from sentinel_shared.speed.records import History
 
 WEEK_HOURS = 168
 KEPT_WEEKS = 13
-_EXPIRED_AT_ONCE = 500
 
 
 def week_of(at: float) -> int:
@@ -30,11 +27,3 @@ def read(
     keys = {node: [key(origin, node, week) for week in weeks] for node in nodes}
     found = store.lookup(tables.speeds, History, (one for listed in keys.values() for one in listed))
     return {node: [found[one] for one in listed if one in found] for node, listed in keys.items()}
-
-
-def expire(store: Store, now: float) -> bool:
-    """Deletes one chunk of the weeks that are too old. Returns True if more may remain."""
-    speeds = tables.speeds
-    old = select(speeds.c.key).where(speeds.c.week < week_of(now) - KEPT_WEEKS).limit(_EXPIRED_AT_ONCE)
-    with store.engine.begin() as connection:
-        return connection.execute(delete(speeds).where(speeds.c.key.in_(old))).rowcount == _EXPIRED_AT_ONCE

@@ -73,6 +73,7 @@ windows = Table(
 bundles = Table("bundles", metadata, _id(), _record())
 
 # Lists of the windows that one commit superseded. Marking each would write its bytes again.
+# `id` is that of the last window in the list.
 superseded = Table("superseded", metadata, _id(), Column("at", Double, nullable=False), _record())
 
 # The changes to the inbox. Their ids are drawn from the windows', and each is above those that it lists.

@@ -14,7 +14,7 @@ _ABSENT = Raw()
 
 
 class _Brief(Struct, forbid_unknown_fields=True, gc=False):
-    """A window with its numbers left as bytes. It refuses a new field, which could hold text to be masked."""
+    """A window with its numbers left as bytes. One with any other field is read whole, to be masked whole."""
 
     finding: Finding
     revision: Count

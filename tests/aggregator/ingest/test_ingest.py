@@ -89,6 +89,17 @@ def test_a_node_that_floods_is_refused_until_it_slows_and_no_other_is(centre):
     assert isinstance(centre.send(*flood), wire.Ack)
 
 
+def test_a_revoked_key_stops_at_once_and_cannot_silence_its_successor(centre):
+    centre.now += 1
+    flood = message([centre.crowd.window(0, JOB_FAULT, centre.now)] * wire.MAX_WINDOWS, centre.now)
+    enrolment.revoke(centre.core.store, "gpu00001", centre.now)
+    enrolment.add_keys(centre.core.store, [enrolment.Key("new", "gpu00001", "default", 0, simulated=True)])
+    for _ in range(int(admission.BURST) // wire.MAX_WINDOWS + 1):
+        assert wire.decode_reply(centre.core.receive("gpu00001", flood, centre.now)).key == "spent"
+    fault = message([centre.crowd.window(0, "off-bus", centre.now)], centre.now)
+    assert wire.decode_reply(centre.core.receive("new", fault, centre.now)).stored == 1
+
+
 def test_what_could_not_be_committed_is_not_acknowledged_or_remembered(centre, monkeypatch):
     def full_disk(*_):
         raise OSError("no space left")

@@ -1,6 +1,6 @@
 """A fault is answered ahead of the messages that came before it, and no sender can crowd out the others."""
 
-from sentinel_aggregator.ingest.unread import MAX_BATCH, MAX_PER_SENDER, Message, Unread
+from sentinel_aggregator.ingest.unread import MAX_BATCH, MAX_PER_SENDER, TURN, Message, Unread
 from sentinel_simulator.bench.crowd import JOB_FAULT, Crowd, message
 
 CROWD = Crowd(1)
@@ -27,6 +27,8 @@ def test_a_flood_of_faults_leaves_a_share_for_heartbeats():
     assert "beating" in {one.sender for one in unread.next_batch()}
 
 
-def test_one_senders_flood_ends_the_reading():
-    unread = filled(*[("rogue", ERROR)] * (MAX_PER_SENDER - 1))
+def test_one_senders_flood_is_bounded_and_takes_turns_with_the_others():
+    unread = filled(*[("rogue", ERROR)] * MAX_PER_SENDER, ("honest", ERROR))
     assert not unread.add(Message(b"", "rogue", ERROR, 0))
+    assert [one.sender for one in unread.next_batch()] == ["rogue"] * TURN + ["honest"]
+    assert sum(map(len, iter(unread.next_batch, []))) == MAX_PER_SENDER - TURN

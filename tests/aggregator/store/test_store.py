@@ -1,5 +1,6 @@
 """The store on SQLite and, under `make test-system`, on a real PostgreSQL."""
 
+import threading
 from contextlib import closing
 
 import pytest
@@ -16,8 +17,7 @@ from sentinel_aggregator.knowledge.learning import Learner
 from sentinel_aggregator.operations import incident_actions, job_records
 from sentinel_aggregator.queries import incidents, nodes, overview
 from sentinel_aggregator.queries.filters import Filter, Missing
-from sentinel_aggregator.store import tables
-from sentinel_aggregator.store.batch import expire_results
+from sentinel_aggregator.store import expiry, tables
 from sentinel_aggregator.store.database import Store
 from sentinel_shared import api, wire
 from sentinel_shared.documents import typed
@@ -105,7 +105,7 @@ def test_runs_results_and_jobs_survive_an_export(store):
     backup.import_rows(store, map(str.encode, backup.export(old)), "export")
     for table in (tables.runs, tables.results, tables.jobs):
         assert store.records(table, backup._SHAPES[table]) == old.records(table, backup._SHAPES[table]) != []
-    expire_results(store, fleet.now + 1)
+    expiry.results(store, threading.Lock(), fleet.now + 1)
     assert store.records(tables.results, backup._SHAPES[tables.results]) == []
 
 
