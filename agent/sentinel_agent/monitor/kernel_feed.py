@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from sentinel_agent.monitor import aliases, xid_dedup
 from sentinel_agent.monitor.memory import Memory
 from sentinel_agent.monitor.source_set import SourceSet
-from sentinel_agent.parsers.kernel import KernelParser, messages
-from sentinel_agent.parsers.saved_log import MAX_RAW
+from sentinel_agent.parsers.kernel import MAX_RAW, KernelParser, messages
 from sentinel_agent.parsers.xid import MessageFact
 from sentinel_agent.sources.clock import Moment
 from sentinel_agent.sources.kernel_log import KernelLog

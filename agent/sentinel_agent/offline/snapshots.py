@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from sentinel_agent.parsers.saved_log import MAX_RAW
+from sentinel_agent.parsers.kernel import MAX_RAW
 from sentinel_agent.parsers.tools.snapshot import DeviceSnapshot, Snapshot
 from sentinel_agent.triage.engine import Engine
 from sentinel_agent.triage.state import Gauge

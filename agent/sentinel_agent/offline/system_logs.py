@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import count
 
 from sentinel_agent.offline.reader import Context, Member
+from sentinel_agent.offline.repeats import Repeats
 from sentinel_agent.parsers.exports import Export
 from sentinel_agent.parsers.log_kinds import LogKind, is_job_output, kernel_candidates, kinds_of
 from sentinel_agent.parsers.saved_log import SavedLog
@@ -36,13 +37,16 @@ def read_log(context: Context, member: Member, source: Iterable[bytes], on_chunk
     def sift(data: bytes, end: int, hints: list[int]) -> None:
         if LogKind.KERNEL not in kinds and (kinds or next(chunk_numbers) < _SAMPLED):
             kinds.update(kinds_of(map(export.plain, kernel_candidates(data)), context.now))
+        repeats.flush()
         on_chunk(data, end, hints)
 
-    log = SavedLog(member.log, member.node, context.now, account, observe, engine.book.lines)
+    repeats = Repeats(engine.book, observe)
+    log = SavedLog(member.log, member.node, context.now, account, repeats.observe, engine.book.lines)
     try:
         for line in relevant_lines(source, engine.book.lines, sift):
             log.read(export.plain(line))
     finally:
+        repeats.flush()
         if account.driver_lines > driver_lines or (observed and LogKind.FABRIC_MANAGER not in kinds):
             kinds.add(LogKind.KERNEL)
         note_kinds(engine.book, member, kinds)

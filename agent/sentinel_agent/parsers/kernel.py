@@ -20,12 +20,17 @@ from sentinel_shared.line_schema import (
 )
 from sentinel_shared.observations import Gpu, Notice
 
+MAX_RAW = 600  # characters of a line that are kept as evidence
+
 # Every message that is read in code has one of these. With the first, each line of a flood is one match.
 # A word of under four letters would slow the search for all of them.
 KEYWORDS = (
     *("NVRM: Xid", "NVRM", "Xid ", "nvidia-nvswitch"),
     *("PCIe Bus Error", "AER:", "AER-aware", "[10de:", "Linux version"),
 )
+
+# A message that starts so is one Xid, whatever follows.
+USUAL_XID = "NVRM: Xid (PCI:0"
 
 _BDF = r"[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}"
 # Finds where such a message starts, after whatever prefix a log put before it.
@@ -58,7 +63,7 @@ _MAX_SWITCH_EVENTS = 256
 
 def messages(text: str) -> list[str]:
     """Splits a printk of several NVRM lines. Syslog and /dev/kmsg each escape the breaks differently."""
-    if text.startswith(("NVRM: Xid (PCI:0", _MISMATCH)):
+    if text.startswith((USUAL_XID, _MISMATCH)):
         return [text]
     # A user chooses a process's name, and could make the message start as any fault's does.
     if _OF_PROCESS.match(text):

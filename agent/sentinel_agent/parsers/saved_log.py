@@ -14,21 +14,22 @@ from msgspec.structs import astuple
 from sentinel_agent.parsers import fabric_manager, services
 from sentinel_agent.parsers.kernel import (
     KEYWORDS,
+    MAX_RAW,
     START,
+    USUAL_XID,
     KernelParser,
     has_keyword,
     match_rules,
     messages,
 )
 from sentinel_agent.parsers.prefix import MAX_PREFIX, Author, PrefixReader, message_start
-from sentinel_agent.parsers.xid import Malformed
+from sentinel_agent.parsers.xid import Malformed, read_xid
 from sentinel_agent.triage.grouping import Full
 from sentinel_shared import hostlist
 from sentinel_shared.errors import Refusal
 from sentinel_shared.line_schema import LineRules, Writer
 from sentinel_shared.observations import Notice, Observation, Stamp
 
-MAX_RAW = 600  # characters of a line that are kept as evidence
 MAX_HOSTS = 65_536
 MAX_SHOWN = 10
 
@@ -47,6 +48,7 @@ LOG_KEYWORDS = (
 )
 
 _KERNEL = Author.KERNEL
+_XID = "NVRM: Xid ("
 # Text that starts so is the driver's message, so no rule's message can start earlier in the line.
 _DRIVER_STARTS = ("NVRM", "SXid", "Xid", "nvidia-nvswitch")
 _DRIVER = (*_DRIVER_STARTS, "nvidia")
@@ -128,11 +130,31 @@ class SavedLog:
                 # A process can put a line break in its message. The indent keeps the rest attributed to it.
                 continues = position and (START.match(piece) or has_keyword(piece, self._rules))
                 self._read(f" {piece}" if continues else piece)
-        else:
+        elif '"' in line or not self._read_usual_xid(line):
             self._read(line)
 
+    def _read_usual_xid(self, line: str) -> bool:
+        """Does what `_read` does with the lines of a flood, in fewer steps. Returns False for any other."""
+        start, raw = line.find(_XID), line.rstrip()
+        text = raw[start:]
+        if not text.startswith(USUAL_XID) or text[-1] == "]":
+            return False
+        author, host, log, stamp = self._prefixes.read(line[:start])
+        if author is not _KERNEL or stamp is None or host not in self._parsers:
+            return False
+        self._previous = author, host, stamp
+        self._account.driver_lines += 1
+        raw, log = raw.lstrip()[:MAX_RAW], log or self._name
+        try:
+            signal, device, process, detail, place, _, _ = astuple(read_xid(text))
+            for node in (host,) if host else self._hosts:
+                self._observe(Observation(signal, stamp, raw, device, node, process, detail, place, log))
+        except (Malformed, Full) as error:
+            self._account.reject(str(error), raw)
+        return True
+
     def _read(self, line: str) -> None:
-        start = line.find("NVRM: Xid (")
+        start = line.find(_XID)
         if start < 0:
             found = START.search(line)
             start = found.start() if found else -1

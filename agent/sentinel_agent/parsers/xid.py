@@ -32,6 +32,7 @@ class Malformed(Exception):
 
 # A variant of the code, a detail for the evidence, and a place on the chip.
 _Decoded = tuple[str | None, str | None, str | None]
+_Decoder = Callable[[int, str], _Decoded]
 _NOTHING: _Decoded = None, None, None
 
 _LINE = re.compile(
@@ -53,6 +54,10 @@ _EXHAUSTED = re.compile(r"All reserved rows for bank|Row Remapping table is full
 # Recovery actions are looked up by number, because their labels change between drivers.
 _REQUESTS = ("withdrawn", "reset", "reboot", "drain-p2p", "drain-reset", "imex", "bus-reset", "reboot")
 
+# A flood often repeats a few messages. `lru_cache` would make one that does not a tenth slower.
+_recent: dict[str, MessageFact] = {}
+_MAX_RECENT = 256
+
 
 @lru_cache(maxsize=1024)
 def address(text: str) -> str | None:
@@ -61,24 +66,35 @@ def address(text: str) -> str | None:
     return f"{int(found[1], 16):04x}:{found[2]}:{found[3]}".lower() if found else None
 
 
-@lru_cache(maxsize=256)  # a flood repeats a few messages
 def read_xid(message: str) -> MessageFact:
+    if fact := _recent.get(message):
+        return fact
     found = _LINE.match(message)
     if not found:
         raise Malformed("its Xid code is missing, cut off or not a number")
     where, code, pid, name = found.groups()
-    number = int(code)
-    decoder = _DECODERS.get(number)
+    number, signal, decoder, device, instance = _head(where, code)
     variant, detail, place = decoder(number, message[found.end() :]) if decoder else _NOTHING
-    if "GPU-I" in where:
-        detail = ", ".join(filter(None, [detail, f"MIG {where[where.index('GPU-I') :]}"]))
+    if instance:
+        detail = f"{detail}, {instance}" if detail else instance
     process = None
     if name and name != "<unknown>":
         process = Process(int(pid) if pid else None, name[:32])
     elif pid and pid != "0":
         process = Process(int(pid))
-    signal = f"xid-{number}.{variant}" if variant else f"xid-{number}"
-    return MessageFact(signal, address(where), process, detail, place)
+    if len(_recent) >= _MAX_RECENT:
+        _recent.clear()
+    fact = MessageFact(f"{signal}.{variant}" if variant else signal, device, process, detail, place)
+    _recent[message] = fact
+    return fact
+
+
+@lru_cache(maxsize=1024)
+def _head(where: str, code: str) -> tuple[int, str, _Decoder | None, str | None, str | None]:
+    """The number, signal, decoder, device and MIG instance, which a flood's lines have in common."""
+    number = int(code)
+    instance = f"MIG {where[where.index('GPU-I') :]}" if "GPU-I" in where else None
+    return number, f"xid-{number}", _DECODERS.get(number), address(where), instance
 
 
 def _exception(code: int, body: str) -> _Decoded:
@@ -133,7 +149,7 @@ def _recovery(code: int, body: str) -> _Decoded:
     return _REQUESTS[value] if value < len(_REQUESTS) else None, found[2], None
 
 
-_DECODERS: dict[int, Callable[[int, str], _Decoded]] = {
+_DECODERS: dict[int, _Decoder] = {
     13: _exception,
     45: _cleanup,
     48: _double_bit,

@@ -30,6 +30,7 @@ _HINTS = [hint.encode() for hint in JOB_HINTS]
 _DIVIDER = HOST_DIVIDER.encode()
 # A line with one of these starts depends on the line above: a continuation, or a `dmesg -H` offset.
 _DEPENDENT = (b" ", b"\t", b"[  +", b"[ +")
+_MAY_DEPEND = frozenset(start[:1] for start in (*_DEPENDENT, _DIVIDER))
 
 # A callback that gets each chunk, the end of its last whole line, and the offsets of its job hints.
 OnChunk = Callable[[bytes, int, list[int]], None]
@@ -129,12 +130,18 @@ def _search(
         if index >= _FIRST_HINT:
             hints.append(hit)
             continue
-        start, end = data.rfind(b"\n", 0, hit) + 1, _end(data, hit)
+        start, end = data.rfind(b"\n", 0, hit) + 1, data.find(b"\n", hit)
+        if end < 0:
+            end = len(data)
         line = data[start:end]
         # A job can print a rule's keyword too, and that must not hide the job's own error.
         if index == _OF_RULE and any(map(line.__contains__, _HINTS)):
             hints.append(hit)
-        if line.startswith(_DEPENDENT) and (parent := _parent(data, start, done)) >= done and parent < start:
+        if line[:1] not in _MAY_DEPEND:
+            pass
+        elif (
+            line.startswith(_DEPENDENT) and (parent := _parent(data, start, done)) >= done and parent < start
+        ):
             heading = data[parent : _end(data, parent)]
             if heading.strip(b"\xef\xbb\xbf\r") == b"{" and (closing := data.find(b"\n}", hit)) > 0:
                 line, end = b" ".join(data[parent : closing + 2].splitlines()), closing + 2
