@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from sentinel_launch.secrecy import Secrets, is_secret, values_in
 from sentinel_shared.digest import digest
-from sentinel_shared.documents import read_yaml
 from sentinel_shared.errors import Refusal
 from sentinel_shared.launch.options import MAX_OPTIONS, MAX_VALUE, NAME, objection
 from sentinel_shared.launch.records import LaunchRemedy
 from sentinel_shared.terminal import explain
+from sentinel_shared.yaml_files import read_yaml
 
 _SHORT = {
     "-q": "--quantization",

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from sentinel_shared.documents import read_yaml, typed
+from sentinel_shared.documents import typed
 from sentinel_shared.rule_schema import Entry, Rule
 from sentinel_shared.vocabulary import Action, Blame
+from sentinel_shared.yaml_files import read_yaml
 
 FAMILIES = {"xid": "Xid", "sxid": "SXid"}
 

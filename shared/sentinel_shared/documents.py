@@ -1,15 +1,14 @@
-"""Reads YAML and TOML with errors that name the file, field and cause, and writes files atomically."""
+"""Reads text and TOML with errors that name the file, field and cause, and writes files atomically."""
 
 import copy
 import os
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-import yaml
 from msgspec import Struct
 
 from sentinel_shared.errors import Refusal
@@ -17,29 +16,11 @@ from sentinel_shared.errors import Refusal
 T = TypeVar("T")
 
 MAX_BYTES = 8 << 20
-MAX_DEPTH = 32
 _KEYS_TRIED = 256
 
 
 class File(str):
     """A path in a settings file. It is relative to that file, never to the working directory."""
-
-
-class _Loader(yaml.CSafeLoader):
-    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        """Most nodes are text, and skipping PyYAML's bookkeeping for those shortens every start."""
-        if node.tag == "tag:yaml.org,2002:str" and isinstance(node.value, str):
-            return node.value
-        return super().construct_object(node, deep)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        """Refuses a duplicate key, where PyYAML would silently keep the last value."""
-        seen = set()
-        for key, _ in node.value:
-            if (name := str(key.value)) in seen:
-                raise yaml.MarkedYAMLError(problem=f"`{name}` is given twice", problem_mark=key.start_mark)
-            seen.add(name)
-        return super().construct_mapping(node, deep)
 
 
 def read_text(path: Path) -> str:
@@ -68,21 +49,7 @@ def write_atomically(path: Path, content: bytes, mode: int) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read_yaml(path: Path, trusted: bool = False) -> Any:
-    """`trusted` skips the check of nesting, which the package's own files do not need."""
-    text = read_text(path)
-    try:
-        if not trusted:
-            _check_nesting(text)
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Refusal(f"{path}: line {line}: {error.problem}{_pasted(text, tabs=True)}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise Refusal(f"{path}: {' '.join(str(error).split())}") from None
-
-
-def _pasted(text: str, tabs: bool) -> str:
+def pasted(text: str, tabs: bool) -> str:
     """Names a hard-to-see character or fence that pasting from a web page or a chat left in the file."""
     signs = {"^```": "a Markdown fence", "\u00a0": "a no-break space", "\r.": "a lone carriage return"}
     signs |= {"^ *\t": "a tab in its indentation"} if tabs else {}
@@ -92,22 +59,12 @@ def _pasted(text: str, tabs: bool) -> str:
     return ""
 
 
-def _check_nesting(text: str) -> None:
-    """Deep nesting overflows libyaml's stack, and aliases can make a small file enormous."""
-    depth = 0
-    for event in yaml.parse(text, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
-            problem = f"nested deeper than {MAX_DEPTH}" if depth > MAX_DEPTH else "aliases are not supported"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)  # type: ignore[arg-type]
-
-
 def read_toml(path: Path, shape: type[T]) -> T:
     text = read_text(path)
     try:
         content = msgspec.toml.decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise Refusal(f"{path}: not valid TOML: {error}{_pasted(text, tabs=False)}") from None
+        raise Refusal(f"{path}: not valid TOML: {error}{pasted(text, tabs=False)}") from None
 
     def beside(_: type, name: object) -> File:
         if not isinstance(name, str) or not name:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 import sentinel_rules
 from sentinel_shared.catalog import catalog_rules, unknown_code_rule
-from sentinel_shared.documents import read_yaml, typed
+from sentinel_shared.documents import typed
 from sentinel_shared.errors import Refusal
 from sentinel_shared.failures import Failure
 from sentinel_shared.line_schema import MULTILINE_SIGNALS, LineRules
@@ -20,6 +20,7 @@ from sentinel_shared.observations import Notice, code_of, is_code
 from sentinel_shared.results.record import TestOutcome, TestResult
 from sentinel_shared.rule_schema import Cause, FailureClass, Policy, Rule
 from sentinel_shared.vocabulary import RANK, SILENT, Part, Source
+from sentinel_shared.yaml_files import read_yaml
 
 BUILT_IN = Path(sentinel_rules.__file__).parent
 _MAX_KINDS_OF_DEVICE = 256

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from difflib import get_close_matches
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
@@ -163,6 +162,9 @@ def _spec(name: str, table: object, where: str) -> Spec:
 def _check_keys(table: Mapping[str, object], known: tuple[str, ...], where: str) -> None:
     for key in table:
         if key not in known:
+            # Only a mistake needs difflib, so an idle agent does not load it.
+            from difflib import get_close_matches
+
             similar = get_close_matches(str(key), known, n=1)
             hint = f"did you mean `{similar[0]}`?" if similar else f"the keys are {', '.join(known)}"
             raise Refusal(f"{where}: there is no key `{str(key)[:80]}`; {hint}")

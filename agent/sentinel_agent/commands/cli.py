@@ -1,5 +1,6 @@
 """The `sentinel-agent` command line."""
 
+import gc
 import sys
 from argparse import REMAINDER, ArgumentParser
 from collections.abc import Sequence
@@ -21,7 +22,13 @@ def _load(module: str) -> ModuleType:
     # The daemon has hashlib use Python's own hashes, if it has any, since OpenSSL's cost 4 MB of memory.
     if module == "run" and (find_spec("_sha2") or find_spec("_sha256")):
         sys.modules.setdefault("_hashlib", None)  # type: ignore[arg-type]
-    return import_module(f"sentinel_agent.commands.{module}")
+    # Imports make many objects and no garbage, so collecting would only slow the start.
+    gc.disable()
+    try:
+        return import_module(f"sentinel_agent.commands.{module}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _add_report(report: ArgumentParser) -> None:

@@ -4,8 +4,9 @@ from functools import cache
 
 from msgspec import Struct
 
-from sentinel_shared.documents import read_yaml, typed
+from sentinel_shared.documents import typed
 from sentinel_shared.rulebook import BUILT_IN
+from sentinel_shared.yaml_files import read_yaml
 
 _OLD_BITS, _NEW_BITS = 10, 7
 

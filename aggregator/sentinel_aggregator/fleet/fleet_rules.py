@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta
 
-from sentinel_shared.documents import Strict, read_yaml, typed
+from sentinel_shared.documents import Strict, typed
 from sentinel_shared.durations import Duration
 from sentinel_shared.errors import Refusal
 from sentinel_shared.findings import Name
@@ -13,6 +13,7 @@ from sentinel_shared.rule_schema import Text
 from sentinel_shared.rulebook import BUILT_IN, FLEET_FOLDER, Rulebook
 from sentinel_shared.specs import Specs
 from sentinel_shared.vocabulary import Blame, Part
+from sentinel_shared.yaml_files import read_yaml
 
 T = TypeVar("T")
 Positive = Annotated[float, Meta(gt=0)]

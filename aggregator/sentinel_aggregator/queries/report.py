@@ -164,7 +164,7 @@ def _shares(group: str, this: History, last: History) -> list[Share]:
 
 
 def _split(group: str, found: History) -> tuple[dict[str, float], dict[str, list[list[Spell]]], Counter[str]]:
-    """Returns the GPU-hours, each outage's spells and the failures by name. A failure has its first fault's."""
+    """By name: the GPU-hours, each outage's spells, and the failures, each under its first fault."""
     lost: dict[str, float] = defaultdict(float)
     listed: dict[str, list[list[Spell]]] = defaultdict(list)
     failures: Counter[str] = Counter()

@@ -20,8 +20,8 @@ from sentinel_aggregator.schedulers.kubernetes import PAUSED
 from sentinel_aggregator.schedulers.kubernetes_api import Json, KubernetesApi
 from sentinel_aggregator.schedulers.names import SchedulerNames
 from sentinel_aggregator.schedulers.scheduler import Declined, Unreachable
-from sentinel_shared.documents import read_yaml
 from sentinel_shared.errors import Refusal
+from sentinel_shared.yaml_files import read_yaml
 
 # ssh's status for a connection that was cut, as by a reboot. A pod that lost its node reads the same.
 CUT_OFF = 255

@@ -12,12 +12,13 @@ from msgspec import Meta, Struct, field
 
 from sentinel_aggregator.config.clusters import Cluster
 from sentinel_aggregator.store import tables
-from sentinel_shared.documents import Strict, read_yaml, typed
+from sentinel_shared.documents import Strict, typed
 from sentinel_shared.durations import seconds
 from sentinel_shared.errors import Refusal
 from sentinel_shared.hostlist import expand
 from sentinel_shared.incidents import Change
 from sentinel_shared.rule_schema import Text
+from sentinel_shared.yaml_files import read_yaml
 from sentinel_simulator.scenario.clearance_steps import ClearanceStep, Deliver
 from sentinel_simulator.scenario.drain_steps import DrainStep
 from sentinel_simulator.scenario.expect import Expect

@@ -9,12 +9,13 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from sentinel_shared.bmc.sensors import State
-from sentinel_shared.documents import Strict, read_yaml, typed
+from sentinel_shared.documents import Strict, typed
 from sentinel_shared.durations import Duration
 from sentinel_shared.errors import Refusal
 from sentinel_shared.readings import check_reading, is_built_in
 from sentinel_shared.results.record import TestResult
 from sentinel_shared.vocabulary import Part
+from sentinel_shared.yaml_files import read_yaml
 from sentinel_simulator.world.parts import DEVICE_OF
 from sentinel_simulator.world.probe import SENSORS
 

@@ -4,8 +4,9 @@ from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from sentinel_shared.documents import Strict, read_yaml, typed
+from sentinel_shared.documents import Strict, typed
 from sentinel_shared.vocabulary import Part
+from sentinel_shared.yaml_files import read_yaml
 from sentinel_simulator.world.faults import kinds
 
 

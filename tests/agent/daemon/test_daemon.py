@@ -5,6 +5,8 @@ import os
 import resource
 import signal
 import socket
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -164,3 +166,12 @@ def test_a_bad_request_is_refused_with_its_cause(host, arguments, named):
 def test_the_daemon_does_without_openssl(host):
     host.start()
     assert not [one.path for one in psutil.Process(host.process.pid).memory_maps() if "_hashlib" in one.path]
+
+
+@pytest.mark.parametrize(
+    ("module", "unused"),
+    [("commands.status", "yaml"), ("commands.run", "html"), ("sources.nvml.child", "subprocess")],
+)
+def test_a_start_loads_no_library_that_it_does_not_need(module, unused):
+    code = f"import sys, sentinel_agent.{module}; print(*sys.modules)"
+    assert unused not in subprocess.check_output([sys.executable, "-c", code], text=True).split()

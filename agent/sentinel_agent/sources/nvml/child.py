@@ -3,17 +3,27 @@
 The process releases the GPUs by exiting.
 """
 
+# ruff: noqa: E402
+
 import ctypes
 import os
 import signal
 import sys
 import threading
 import time
+from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
+
+# pynvml imports `find_library` and never calls it. Its module's own imports cost 1 MB, so they are put off.
+_deferred: Any = SimpleNamespace(find_library=lambda name: import_module("ctypes.util").find_library(name))
+sys.modules["ctypes.util"] = _deferred
 import pynvml as nvml
+
+del sys.modules["ctypes.util"]
 
 from sentinel_agent.base.gpu_state import GpuState
 from sentinel_agent.sources.nvml.device import Device
