@@ -35,7 +35,17 @@ from sentinel_shared.secrets.records import masked
 
 MAX_ATTEMPTS = 64  # of one case
 
-_NODES = ("fingerprint", "hardware", "software", "workload", "context", "fix", "cases", "likeness")
+_NODES = (
+    "fingerprint",
+    "hardware",
+    "software",
+    "workload",
+    "context",
+    "breakdown",
+    "fix",
+    "cases",
+    "likeness",
+)
 # Edges are inserted in this order, because an edge can start at another edge.
 _EDGES = ("part_of", "breaks_on", "co_occurs", "fixed_by", "proves", "requires", "incompatible_with")
 _LINKED = ".map(|$r| $r + {in: type::record($r.in[0], $r.in[1]), out: type::record($r.out[0], $r.out[1])})"
@@ -173,7 +183,7 @@ class _Sums:
         failure, origin = case.failure, case.failure.origin.value
         name = failure.fingerprint
         context = row("context", origin, within)
-        whole = self._count(context, origin=origin, parts=dict(within))
+        self._count(context, origin=origin, parts=dict(within))
         for part in within:
             ends = self._part(origin, part), context
             self._count(row("part_of", ends), ends)
@@ -182,7 +192,7 @@ class _Sums:
             breaks, (row("fingerprint", origin, name), context), name=name, title=failure.title
         )
         total.counts["avoided"] += self._sign * case.avoided
-        whole.breaks[name] = total
+        self._count(row("breakdown", origin, within)).breaks[name] = total
         traits = [f"{key}={value}" for key, value in failure.features.items() if (key, value) not in within]
         for attempt in _judged(case):
             fix, held = row("fix", attempt.fix), attempt.outcome is Outcome.HELD
@@ -242,12 +252,12 @@ def _summed(table: str, stored: dict[str, Any] | None, total: _Sum) -> dict[str,
     if table == "fixed_by":
         traits = old.get("traits", {})
         summed["traits"] = {key: traits.get(key, 0) + more for key, more in total.traits.items()}
-    if table == "context":
-        summed["breaks"] = {}
+    if table == "breakdown":
+        summed["breaks"] = breaks = dict[str, object]()
         for name, edge in total.breaks.items():
             cases, avoided, title = old.get("breaks", {}).get(name, (0, 0, ""))
             cases, avoided = cases + edge.counts["cases"], avoided + edge.counts["avoided"]
-            summed["breaks"][name] = cases, avoided, edge.fields.get("title", title)
+            breaks[name] = cases, avoided, edge.fields.get("title", title)
     if stored is None:
         return summed
     return {key: value for key, value in summed.items() if key == "cases" or stored.get(key, value) != value}

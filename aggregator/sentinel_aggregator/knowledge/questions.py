@@ -98,7 +98,7 @@ def breaks(graph: Graph, origin: Origin, wanted: Context) -> Breaks:
     matched = _contexts(graph, origin, wanted, parts)
     found = graph.read(
         f"(SELECT VALUE breaks FROM {ROWS})",
-        rows=[row("context", origin.value, scope(one)) for one in matched],
+        rows=[row("breakdown", origin.value, scope(one)) for one in matched],
     )
     counts: Counter[str] = Counter()
     titles = {}

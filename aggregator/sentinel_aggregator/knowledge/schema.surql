@@ -45,8 +45,12 @@ DEFINE TABLE context SCHEMAFULL;
 DEFINE FIELD origin ON context TYPE string;
 DEFINE FIELD parts ON context TYPE object FLEXIBLE;
 DEFINE FIELD cases ON context TYPE int;
--- Repeats its `breaks_on` edges as name: [cases, avoided, title], since the engine's cost is by the row.
-DEFINE FIELD breaks ON context TYPE object FLEXIBLE;
+
+-- A context's `breaks_on` edges in one row, as name: [cases, avoided, title], since the engine's cost is by the
+-- row. It is apart from the context's own row, which many other queries read.
+DEFINE TABLE breakdown SCHEMAFULL;
+DEFINE FIELD breaks ON breakdown TYPE object FLEXIBLE;
+DEFINE FIELD cases ON breakdown TYPE int;
 
 DEFINE TABLE fix SCHEMAFULL;
 DEFINE FIELD name ON fix TYPE string;
