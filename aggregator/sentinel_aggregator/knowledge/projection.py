@@ -30,7 +30,7 @@ from sentinel_aggregator.knowledge.layout import (
     scopes,
     signal_row,
 )
-from sentinel_shared.knowledge import LAUNCH_PARTS, Case, FixTried, Outcome
+from sentinel_shared.knowledge import LAUNCH_PARTS, Case, FixTried, Outcome, Relation
 from sentinel_shared.secrets.records import masked
 
 MAX_ATTEMPTS = 64  # of one case
@@ -83,7 +83,7 @@ class _Sum:
         self.fields = fields
         self.counts: Counter[str] = Counter()
         self.traits: Counter[str] = Counter()
-        self.breaks: dict[str, _Sum] = {}
+        self.edges: dict[str, _Sum] = {}
 
 
 def progress(graph: Graph) -> Progress:
@@ -143,7 +143,10 @@ class _Sums:
         for one in case.constraints:
             ends = self._part(origin, one.subject), self._part(origin, one.target)
             name = case.failure.fingerprint
-            self._count(row(one.relation.value, ends, name), ends, fingerprint=name)
+            edge = self._count(row(one.relation.value, ends, name), ends, fingerprint=name)
+            key = msgspec.json.encode([one, name]).decode()
+            for part in {one.subject} if one.relation is Relation.REQUIRES else {one.subject, one.target}:
+                self._count(row("breakdown", origin, part)).edges[key] = edge
 
     def _count(self, where: Row, ends: tuple[Row, Row] | None = None, **fields: object) -> _Sum:
         total = self.rows.get(where)
@@ -192,7 +195,7 @@ class _Sums:
             breaks, (row("fingerprint", origin, name), context), name=name, title=failure.title
         )
         total.counts["avoided"] += self._sign * case.avoided
-        self._count(row("breakdown", origin, within)).breaks[name] = total
+        self._count(row("breakdown", origin, within)).edges[name] = total
         traits = [f"{key}={value}" for key, value in failure.features.items() if (key, value) not in within]
         for attempt in _judged(case):
             fix, held = row("fix", attempt.fix), attempt.outcome is Outcome.HELD
@@ -253,11 +256,11 @@ def _summed(table: str, stored: dict[str, Any] | None, total: _Sum) -> dict[str,
         traits = old.get("traits", {})
         summed["traits"] = {key: traits.get(key, 0) + more for key, more in total.traits.items()}
     if table == "breakdown":
-        summed["breaks"] = breaks = dict[str, object]()
-        for name, edge in total.breaks.items():
-            cases, avoided, title = old.get("breaks", {}).get(name, (0, 0, ""))
+        summed["edges"] = edges = dict[str, object]()
+        for key, edge in total.edges.items():
+            cases, avoided, title = old.get("edges", {}).get(key, (0, 0, ""))
             cases, avoided = cases + edge.counts["cases"], avoided + edge.counts["avoided"]
-            breaks[name] = cases, avoided, edge.fields.get("title", title)
+            edges[key] = cases, avoided, edge.fields.get("title", title)
     if stored is None:
         return summed
     return {key: value for key, value in summed.items() if key == "cases" or stored.get(key, value) != value}

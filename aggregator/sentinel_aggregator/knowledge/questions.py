@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ from sentinel_aggregator.knowledge.graph import Graph
 from sentinel_aggregator.knowledge.layout import (
     ROWS,
     Part,
+    Scope,
     breaks_row,
     likeness,
     part_row,
@@ -42,6 +43,8 @@ from sentinel_shared.vocabulary import Origin
 MAX_LISTED = 200
 MAX_SIMILAR = 10
 _NEIGHBOURS = 4  # other fingerprints whose cases are looked at
+
+_read_constraint = msgspec.json.Decoder(tuple[Constraint, str]).decode
 
 
 class Subject(Struct, frozen=True):
@@ -96,16 +99,11 @@ def together(graph: Graph, origin: Origin, fingerprint: str, wanted: Context | N
 def breaks(graph: Graph, origin: Origin, wanted: Context) -> Breaks:
     parts = _parts(graph, origin, wanted)
     matched = _contexts(graph, origin, wanted, parts)
-    found = graph.read(
-        f"(SELECT VALUE breaks FROM {ROWS})",
-        rows=[row("breakdown", origin.value, scope(one)) for one in matched],
-    )
     counts: Counter[str] = Counter()
     titles = {}
-    for name, (cases, avoided, title) in (item for one in found for item in one.items()):
-        if cases:
-            counts[name] += cases - avoided
-            titles[name] = title
+    for name, (cases, avoided, title) in _breakdowns(graph, origin, map(scope, matched)):
+        counts[name] += cases - avoided
+        titles[name] = title
     total = counts.total()
     failures = [
         Breakage(name, titles[name], counts[name], round(counts[name] / total, 4))
@@ -265,31 +263,23 @@ def _containing(graph: Graph, origin: Origin, wanted: Context, parts: set[Part])
     return sorted((one for one in found if all((name, one.get(name)) in parts for name in wanted)), key=scope)
 
 
-def _constraints(graph: Graph, origin: Origin, wanted: Context, parts: set[Part]) -> list[KnownConstraint]:
-    fields = "SELECT fingerprint, cases, in, out FROM"
+def _breakdowns(graph: Graph, origin: Origin, of: Iterable[Scope | Part]) -> list[tuple[str, list[Any]]]:
+    """The edges of some contexts or parts. An edge stays in its row after its last case is withdrawn."""
     found = graph.read(
-        f"(SELECT ->({fields} requires) AS requires, [->({fields} incompatible_with),"
-        f" <-({fields} incompatible_with)].flatten() AS incompatible_with FROM {ROWS})",
-        rows=[part_row(origin.value, part) for part in parts],
+        f"(SELECT VALUE edges FROM {ROWS})", rows=[row("breakdown", origin.value, one) for one in of]
     )
-    edges = [(Relation(name), edge) for one in found for name, listed in one.items() for edge in listed]
-    # Many edges share a few ends, and the engine would read both again for each edge.
-    named = graph.read(
-        "(SELECT id, name, version FROM $ids.map(|$id| <record> $id))",
-        ids=list({edge[end] for _, edge in edges for end in ("in", "out")}),
-    )
-    part_at = {one["id"]: (one["name"], one["version"]) for one in named}
+    return [(key, sums) for edges in found for key, sums in edges.items() if sums[0]]
 
+
+def _constraints(graph: Graph, origin: Origin, wanted: Context, parts: set[Part]) -> list[KnownConstraint]:
     def applies(one: Constraint) -> bool:
         # A requirement is listed even if its target was not asked about, since that is when it matters.
         ends = [one.subject] if one.relation is Relation.REQUIRES else [one.subject, one.target]
         return all(end in parts for end in ends if end[0] in wanted)
 
-    listed = {
-        KnownConstraint(constraint, edge["fingerprint"], edge["cases"])
-        for relation, edge in edges
-        if applies(constraint := Constraint(part_at[edge["in"]], relation, part_at[edge["out"]]))
-    }
+    edges = dict(_breakdowns(graph, origin, parts))
+    known = (KnownConstraint(*_read_constraint(key), sums[0]) for key, sums in edges.items())
+    listed = [one for one in known if applies(one.constraint)]
     return sorted(listed, key=lambda one: (-one.cases, repr(one)))[:MAX_LISTED]
 
 

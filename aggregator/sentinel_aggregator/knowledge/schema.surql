@@ -46,10 +46,10 @@ DEFINE FIELD origin ON context TYPE string;
 DEFINE FIELD parts ON context TYPE object FLEXIBLE;
 DEFINE FIELD cases ON context TYPE int;
 
--- A context's `breaks_on` edges in one row, as name: [cases, avoided, title], since the engine's cost is by the
--- row. It is apart from the context's own row, which many other queries read.
+-- The engine's cost is by the row, so one row repeats many edges, each as key: [cases, avoided, title].
+-- A context's has its `breaks_on` by name, and a part's has its constraints, by [constraint, fingerprint].
 DEFINE TABLE breakdown SCHEMAFULL;
-DEFINE FIELD breaks ON breakdown TYPE object FLEXIBLE;
+DEFINE FIELD edges ON breakdown TYPE object FLEXIBLE;
 DEFINE FIELD cases ON breakdown TYPE int;
 
 DEFINE TABLE fix SCHEMAFULL;
