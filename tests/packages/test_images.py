@@ -2,10 +2,11 @@
 
 import json
 import os
+import signal
 import stat
 import subprocess
 import tarfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -43,16 +44,19 @@ class Image:
 
     @contextmanager
     def running(self, user, *command):
-        alone = ("unshare", "--net", "--pid", "--kill-child", f"--mount-proc={self.root}/proc")
+        alone = ("unshare", "--net", "--pid", "--fork", f"--mount-proc={self.root}/proc")
         script = f'ip link set lo up; exec /usr/sbin/chroot --userspec={user}:{user} {self.root} "$@"'
         environment = {"PATH": f"{self.environment['PATH']}:/usr/sbin", "SENTINEL_HEALTH_PORT": "7432"}
         with subprocess.Popen([*alone, "sh", "-ec", script, "-", *command], env=environment) as process:
+            children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+            self.pid = int(eventually(children.read_text))
             try:
-                children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
-                self.pid = int(eventually(children.read_text))
                 yield
             finally:
-                process.kill()
+                # Killing `unshare` would not do: a child that changes its user is not told of its parent's death.
+                with suppress(ProcessLookupError):
+                    os.kill(self.pid, signal.SIGKILL)
+        assert not Path(f"/proc/{self.pid}").exists()
 
     def run(self, *command):
         line = ["nsenter", "-t", str(self.pid), "-n", "-m", "-p", "-r", "-w", *command]
