@@ -119,8 +119,8 @@ class Guest:
         """The guest, as its aggregator has it."""
         return self.get(f"{PREFIX}/nodes/gpu-a01")
 
-    def get(self, path):
-        return json.loads(self.run(request(path)).partition("\r\n\r\n")[2])
+    def get(self, path, token=TOKEN):
+        return json.loads(self.run(request(path, token)).partition("\r\n\r\n")[2])
 
     def _send(self, script):
         print(base64.b64encode(script.encode()).decode(), file=self._line, flush=True)
@@ -139,10 +139,10 @@ class Guest:
         return self.attempt("journalctl -n 60 -o short-monotonic -u 'sentinel-*'")[1]
 
 
-def request(path):
+def request(path, token=TOKEN):
     """The shell asks, because each start of `sentinel` takes the guest seconds."""
     head = f"GET {path} HTTP/1.0\\r\\nHost: 127.0.0.1:7431\\r\\nAuthorization: Bearer %s\\r\\n\\r\\n"
-    return f"exec 3<>/dev/tcp/127.0.0.1/7431; printf '{head}' $(cat {TOKEN}) >&3; cat <&3"
+    return f"exec 3<>/dev/tcp/127.0.0.1/7431; printf '{head}' $(cat {token}) >&3; cat <&3"
 
 
 def take_steps(guest, *steps):

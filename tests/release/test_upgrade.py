@@ -18,6 +18,7 @@ from sentinel_shared.downtime import Entry
 from sentinel_simulator.standin.gpus import Row, build
 from sentinel_simulator.standin.host import Host, eventually
 from sentinel_simulator.standin.processes import Aggregator
+from support.kept import assert_kept, pick
 
 RELEASE = Path(__file__).with_name("877214b")
 
@@ -34,23 +35,6 @@ OPEN = {one["id"] for one in AGENT["findings"]}
 def unpack(name, folder):
     folder.mkdir(parents=True, exist_ok=True)
     subprocess.run(["tar", "-x", "--no-same-owner", "-C", folder], input=read(f"{name}.tar"), check=True)
-
-
-def as_in(old, new):
-    """`new` without the fields that `old` lacks, since a later release may add to a record."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return {name: as_in(old[name], new[name]) for name in old if name in new}
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        return [as_in(*pair) for pair in zip(old, new, strict=True)]
-    return new
-
-
-def assert_kept(old, new):
-    assert as_in(old, new) == old
-
-
-def pick(record, *names):
-    return {name: record[name] for name in names}
 
 
 def rows(export):
