@@ -45,6 +45,8 @@ class Windows(_Message, frozen=True, kw_only=True, tag="windows"):
 
     sent: Stamp
     windows: Annotated[list[Raw], Meta(max_length=MAX_WINDOWS)]
+    # A fault that drains is among these windows or waits behind them, so the message is answered first.
+    drain: bool = False
 
 
 class Beat(_Message, frozen=True, kw_only=True, tag="heartbeat"):

@@ -1,4 +1,4 @@
-"""One encrypted connection to the aggregator, with one request in flight at a time."""
+"""One encrypted connection to the aggregator, on which only the last request awaits its reply."""
 
 import random
 import secrets

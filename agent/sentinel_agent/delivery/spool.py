@@ -1,7 +1,7 @@
 """Holds windows until the aggregator has acknowledged them, and for a day after."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -53,6 +53,8 @@ class Spool:
         Without `create`, missing tables are not made again, so using a damaged file raises an error.
         """
         self._cap = cap
+        # While a new fault that drains is unacknowledged, the last position of the commit that brought it.
+        self._fault_at: int | None = None
         options = "mode=ro&immutable=1" if frozen else "mode=rwc" if create else "mode=rw"
         self._db = sqlite3.connect(f"{path.absolute().as_uri()}?{options}" if path else ":memory:", uri=True)
         self._db.create_function("need", 1, _need_of_window, deterministic=True)
@@ -70,10 +72,17 @@ class Spool:
             self.close()
             raise
 
+    @property
+    def fault_waits(self) -> bool:
+        return self._fault_at is not None
+
     def commit(self, windows: Iterable[Window], state: Mapping[str, bytes] | None = None) -> None:
         """Writes the windows and the state that produced them in one transaction."""
+        windows = list(windows)
         rows = [(one.finding.id, one.finding.state is FindingState.OPEN, wire.encode(one)) for one in windows]
         self.put(rows, state or {})
+        if any(one.finding.verdict.drain and one.finding.state is FindingState.OPEN for one in windows):
+            self._fault_at = self._newest()
 
     def put(self, rows: Iterable[Row], state: Mapping[str, bytes], dropped: int = 0) -> None:
         with self._db:
@@ -145,7 +154,7 @@ class Spool:
             return self.waiting()
         return batch
 
-    def acknowledge(self, positions: Iterable[int], now: float) -> None:
+    def acknowledge(self, positions: Collection[int], now: float) -> None:
         """Marks windows as delivered. A finding's last window is kept while it is open, or else for a day."""
         with self._db:
             self._db.executemany(
@@ -156,6 +165,8 @@ class Spool:
                 f" AND ((NOT open AND acknowledged < ?) OR {_SUPERSEDED})",
                 (now - KEEP_ACKNOWLEDGED,),
             )
+        if self._fault_at and max(positions, default=0) >= self._fault_at:
+            self._fault_at = None
 
     def note_epoch(self, epoch: str) -> None:
         """Notes the aggregator's epoch. After a restart it may have lost data, so all windows are resent."""
@@ -175,8 +186,7 @@ class Spool:
     def _trim(self) -> int:
         if self._cap is None or self._size() <= self._cap:
             return 0
-        dropped = 0
-        [(newest,)] = self._db.execute("SELECT coalesce(max(position), 0) FROM windows")
+        dropped, newest = 0, self._newest()
         for expendable in _EXPENDABLE:
             query = (
                 f"SELECT position, acknowledged IS NULL, open AND NOT {_SUPERSEDED} FROM windows"
@@ -193,6 +203,9 @@ class Spool:
                     self._db.execute("DELETE FROM windows WHERE position = ?", (position,))
                 dropped += unsent
         return dropped
+
+    def _newest(self) -> int:
+        return int(self._db.execute("SELECT coalesce(max(position), 0) FROM windows").fetchone()[0])
 
     def _size(self) -> int:
         pages, free, size = (

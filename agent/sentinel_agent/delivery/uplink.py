@@ -47,6 +47,7 @@ class Uplink:
         # The positions of the windows in flight, with their spool, since the spool can be replaced.
         self._batch: tuple[Spool, list[int]] | None = None
         self._last_was_beat = False
+        self._fault_waits = False
         self._retry_at, self._retries = 0.0, 0
         self.windows_wait = True
         self.beat_due: float | None = None
@@ -98,6 +99,7 @@ class Uplink:
     def step(self, now: Moment, heartbeat: Callable[[], wire.Beat | None]) -> list[wire.Ack]:
         """Sends and receives, and returns the acks to act on. `heartbeat` returns None if none is ready."""
         channel = self._channel
+        self._hurry_a_fault(now)
         if channel is None or now.uptime < self._retry_at:
             return []
         acks: list[wire.Ack] = []
@@ -125,6 +127,20 @@ class Uplink:
         if self._channel:
             self._channel.close()
         self._channel, self._trying, self._in_flight = None, None, False
+
+    def _hurry_a_fault(self, now: Moment) -> None:
+        """A new fault waits neither for a pause to end nor for an answer, which is slow in a storm.
+
+        The request in flight is given up, and what it carried is sent again.
+        """
+        known, self._fault_waits = self._fault_waits, self._fallback_spool.use(lambda one: one.fault_waits)
+        if known or not self._fault_waits or self._joining:
+            return
+        if self._in_flight and self._last_was_beat:
+            self.beat_due = now.uptime
+        self._in_flight, self._retry_at = False, 0.0
+        # Windows go next, even if a heartbeat is overdue.
+        self.windows_wait = self._last_was_beat = True
 
     def _check_own_key(self, enrolment: SelfEnrolment, uptime: float) -> None:
         try:
@@ -175,7 +191,9 @@ class Uplink:
         overdue = self.beat_due is not None and now.uptime - self.beat_due > TIMEOUT
         request: wire.Request
         if batch and (self._last_was_beat or not overdue):
-            request = wire.Windows(sent=now.stamp, windows=[*map(Raw, batch.values())])
+            request = wire.Windows(
+                sent=now.stamp, windows=[*map(Raw, batch.values())], drain=spool.fault_waits
+            )
         elif self.beat_due is not None and (beat := heartbeat()):
             request = beat
         else:
@@ -193,6 +211,7 @@ class Uplink:
             spool.note_epoch(ack.epoch)
             if self._batch and self._batch[0] is spool:
                 spool.acknowledge(self._batch[1], now.wall)
+            self._fault_waits = spool.fault_waits
 
         self._fallback_spool.use(record)
         self.windows_wait, self._retries = True, 0

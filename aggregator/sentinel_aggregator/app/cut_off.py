@@ -81,13 +81,14 @@ class CutOff:
             then = (
                 f"It has just taken over, and stays active until {utc(self._paused_until)}"
                 if now < self._paused_until
-                else "It gives way if more nodes call the standby than report here"
+                else "The standby goes on counting, and takes over if more nodes call it than report here"
             )
             detail = f"{self.asking}. The nodes or the network may be down. {then}."
         elif self._predecessor and now - self._began < _SHOWN_FOR:
             detail = (
-                f"{self._predecessor} gave way at {utc(self._began)}, because agents could not reach it. "
-                "Check its network, or it may be of no use as the standby."
+                f"This aggregator took over at {utc(self._began)}. "
+                f"Agents could not reach {self._predecessor}, which gave way. "
+                "Check that one's network, or it cannot take over in its turn."
             )
         else:
             return SourceHealth(PART, SourceState.OK)

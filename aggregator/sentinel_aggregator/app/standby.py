@@ -75,6 +75,8 @@ class LeaderElection:
         self._taken_over = False
         self._callers: Callers | None = None
         self._predecessor: str | None = None
+        # The aggregator that failed while this one stood by, until one stands by in its turn.
+        self._missed: str | None = None
         self._cut_off: CutOff | None = None
         self._rival: Standby | None = None
         self._asked = False
@@ -82,14 +84,15 @@ class LeaderElection:
 
     def wait(self, report: Callable[[str], None]) -> bool:
         """Returns True once the lease is taken, or False if stopped. Calls `report` at each poll."""
-        timer, logged = LeaseTimer(), ""
+        timer, logged, first = LeaseTimer(), "", None
         with self._projecting(), ExitStack() as waiting:
             waiting.callback(self._stop_listening)
             while not self._stop.is_set():
                 try:
                     holder = self._lease.holder(ACTIVE)
                     self._detect_restore(holder.count if holder else 0)
-                    if self._expired(holder, timer) and self._take(holder):
+                    first = first or holder
+                    if self._expired(holder, timer) and self._take(holder, seen_alive=holder != first):
                         return True
                     self._lease.stand_by()
                     self._pending.hand_over(self._store)
@@ -140,13 +143,15 @@ class LeaderElection:
             self._giving_way = reason
             self._stop.set()
 
-    def _take(self, holder: Holder | None) -> bool:
+    def _take(self, holder: Holder | None, seen_alive: bool) -> bool:
         gave_way = self._lease.holder(GAVE_WAY)
         if not self._lease.take(holder):
             return False
         if gave_way:
             log.warning("%s gave way, because agents could not reach it", gave_way.name)
             self._predecessor = gave_way.name
+        if holder and seen_alive and (gave_way or holder.connections):
+            self._missed = holder.name
         return True
 
     def _listen_if_asked(self, active: Holder | None) -> str:
@@ -218,11 +223,12 @@ class LeaderElection:
             draft.replace(self._highest)
 
     def _health(self, standby: Holder | None, timer: LeaseTimer) -> SourceHealth | None:
-        if standby is None:
-            return None
-        if timer.unchanged_for(standby, time.monotonic()) > self._span:
-            return SourceHealth(STANDBY, SourceState.DEGRADED, f"{standby.name} is no longer standing by")
-        return SourceHealth(STANDBY, SourceState.OK, standby.name)
+        if standby and timer.unchanged_for(standby, time.monotonic()) <= self._span:
+            self._missed = None
+            return SourceHealth(STANDBY, SourceState.OK, standby.name)
+        if name := standby.name if standby else self._missed:
+            return SourceHealth(STANDBY, SourceState.DEGRADED, f"The one at {name} is not standing by.")
+        return None
 
     def _projecting(self) -> AbstractContextManager[None]:
         """Keeps the standby's graph up to date, so that a takeover does not have to build it."""

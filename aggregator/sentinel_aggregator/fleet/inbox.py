@@ -49,6 +49,12 @@ class InboxView:
     def of_node(self, origin: Origin, node: str) -> list[Arrival]:
         return list(self._of_node.get((origin, node), ()))
 
+    def latest(self, origin: Origin, node: str, finding: str) -> FleetFinding | None:
+        for arrival in reversed(self._of_node.get((origin, node), ())):
+            if arrival.member.finding == finding:
+                return arrival.member
+        return None
+
     def next_turn(self, most: int) -> list[Arrival]:
         """The windows of the nodes that have waited longest. A node's windows cost less together."""
         turn: list[Arrival] = []

@@ -82,8 +82,8 @@ class Admission:
         if isinstance(request, wire.Join):
             return Admitted(sender, key, request)
         if key is None or key.revoked:
-            why = "was revoked" if key else "is not enrolled"
-            text = f"this key {why}; run `sentinel-agent enroll` with a join token"
+            why, option = ("was revoked", " --new-key") if key else ("is not enrolled", "")
+            text = f"this key {why}; run `sentinel-agent enroll{option}` with a join token"
             return replace(self._refuse("key", text, request.request), key="spent" if key else "unknown")
         if waited > _NOTICEABLE:
             request = replace(request, sent=_later(request.sent, waited))

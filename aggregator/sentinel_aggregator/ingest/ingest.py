@@ -50,7 +50,10 @@ def can_wait(fleet: FleetView, window: Window) -> bool:
 
 def queue(fleet: Fleet, node: NodeRecord, window: Window, raw: bytes, sent: Stamp) -> bool:
     """Stores the window, and leaves it in the inbox. Returns False as `take` does."""
-    before = fleet.on_node[node.origin, node.name].get(window.finding.id)
+    name = window.finding.id
+    before = fleet.inbox.latest(node.origin, node.name, name) or fleet.on_node[node.origin, node.name].get(
+        name
+    )
     if before and window.revision <= before.revision:
         return False
     member = _fleet_finding(fleet, node, window, sent)

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 # The most messages and bytes in one commit. Larger batches make a storm cheaper but delay other work.
 MAX_BATCH, MAX_BATCH_BYTES = 1000, 4 << 20
-# An agent has one request in flight, but many programs can share an importer's key. These are the messages of
-# one key in a batch, and the messages and bytes that it may have waiting.
+# An agent has at most two requests in flight, but many programs can share an importer's key. These are the
+# messages of one key in a batch, and the messages and bytes that it may have waiting.
 TURN, MAX_PER_SENDER, _MAX_SENDER_BYTES = 16, 256, 32 << 20
 # Beyond this many bytes in all, messages stay in the socket's own queues.
 _MAX_BYTES = 512 << 20

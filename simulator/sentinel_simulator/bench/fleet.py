@@ -196,7 +196,7 @@ def _storm(
     assert centre.process
     pid = centre.process.pid
     cpu = footprint.cpu_seconds(pid)
-    with on_call.watching(centre, timed, first, ahead=[JOB_FAULT]) as waits:
+    with on_call.watching(centre, timed, first, seed=-1) as waits:
         sent = swarm.send(storm, _OFFERED, span)
         late = _drain(centre)
     note = f"{sent.stored:,} in all, {sent.refused:,} refused; the last {late:.1f} s after the storm"
@@ -209,7 +209,7 @@ def _storm(
 
 def _crash(swarm: Swarm, centre: Aggregator, timed: list[Credentials], first: int) -> Iterator[Figure]:
     swarm.prepare_crash()
-    with on_call.watching(centre, timed, first, ahead=[]) as waits:
+    with on_call.watching(centre, timed, first, seed=-2) as waits:
         sent = swarm.crash()
         late = _drain(centre)
     note = f"{sent.stored:,} windows, {sent.refused} refused; triaged {late:.1f} s later"

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from sentinel_agent.delivery.channel import Channel
 from sentinel_shared.credentials import Credentials
-from sentinel_simulator.bench.crowd import Crowd, message
+from sentinel_simulator.bench.crowd import JOB_FAULT, Crowd, message
 from sentinel_simulator.standin.processes import Aggregator
 
 # The pauses, in seconds, between two faults and between two requests for the page.
@@ -28,23 +28,23 @@ class Waits(Struct):
 
 
 @contextmanager
-def watching(
-    centre: Aggregator, keys: Sequence[Credentials], first: int, ahead: list[str]
-) -> Iterator[Waits]:
+def watching(centre: Aggregator, keys: Sequence[Credentials], first: int, seed: int) -> Iterator[Waits]:
     """Measures during the block. The keys are those of the nodes from `first` on, outside the swarm.
 
-    Each node first sends a window of each kind in `ahead`, which its fault must then take along.
+    Each node sends a job's error and then, as an agent would, that error again with a fault behind it.
     """
-    waits, stop, crowd = Waits(), Event(), Crowd(first + len(keys), seed=-1 - len(ahead))
+    waits, stop, crowd = Waits(), Event(), Crowd(first + len(keys), seed)
 
     def fail() -> float:
         node, channel = next(turns)
-        for kind in (*ahead, "off-bus"):
-            window, began = crowd.window(node, kind, time.time()), time.monotonic()
-            channel.socket.send(message([window], time.time()))
+        error, fault = (crowd.window(node, kind, time.time()) for kind in (JOB_FAULT, "off-bus"))
+        began = time.monotonic()
+        for windows in ([error], [error, fault]):
+            channel.socket.send(message(windows, time.time()))
+        for _ in range(2):
             channel.socket.recv()
         faults = centre.get(f"/nodes/{crowd.name(node)}")["faults"]
-        shown = any(one["finding"] == window.finding.id and one["incident"] for one in faults)
+        shown = any(one["finding"] == fault.finding.id and one["incident"] for one in faults)
         return time.monotonic() - began if shown else _PATIENCE
 
     def look() -> float:

@@ -85,7 +85,7 @@ def test_one_dead_node_is_called_silent_on_time(active):
 
 def test_a_successor_that_hears_nobody_pages_and_does_not_hand_straight_back():
     successor = Active("a")
-    assert "a gave way at" in successor.health.detail
+    assert "could not reach a, which gave way" in successor.health.detail
     assert successor.run(890, 0, NODES) is None
     assert len(successor.centre.incidents()) == 1 and "stays active until" in successor.health.detail
     assert successor.run(20, 0, NODES)

@@ -144,11 +144,14 @@ def test_the_standby_takes_over_under_load_and_nothing_is_lost_or_doubled(both, 
     with load(first) as acknowledged:
         grows(acknowledged)
         assert LISTENING not in second.log.read_text()
+        seen = (second.state / "lease-count").read_text()
+        eventually(lambda: (second.state / "lease-count").read_text() != seen)
         first.process.send_signal(blow)
         second.wait_for(LISTENING)
         grows(acknowledged)
         first.process.send_signal(signal.SIGCONT)
         assert first.process.wait() == {signal.SIGKILL: -9, signal.SIGSTOP: 2, signal.SIGTERM: 0}[blow]
+        eventually(lambda: standby_state(second) == ([] if blow == signal.SIGTERM else ["degraded"]))
         first.start(until=STANDING_BY)
         eventually(lambda: standby_state(second) == ["ok"])
     assert sorted(one.finding for one in shared.records(tables.findings, FleetFinding)) == sorted(
@@ -172,7 +175,8 @@ def test_an_aggregator_gives_way_when_its_node_calls_the_standby_instead(both, s
     assert first.process.wait() == 2 and "1 of them call the standby" in first.log.read_text()
     second.wait_for(LISTENING)
     eventually(lambda: 'part_healthy{part="link to agents"} 0' in second.http.get("/metrics").text)
-    assert "gave way at" in second.http.get("/").text and not second.get("/incidents")["items"]
+    assert "which gave way" in second.http.get("/").text and not second.get("/incidents")["items"]
+    eventually(lambda: standby_state(second) == ["degraded"])
 
 
 def test_a_dead_standby_is_shown_and_one_with_another_key_is_refused(both):

@@ -96,6 +96,16 @@ def test_a_fault_goes_first_and_takes_only_its_own_nodes_windows_along_in_order(
     assert {key: one.revision for key, one in findings(centre).items()} == {own.finding.id: 2}
 
 
+def test_a_window_that_is_sent_again_while_it_waits_is_stored_once():
+    centre = Centre()
+    (error,), fault = errors(centre, 0), centre.crowd.window(0, "off-bus", centre.now)
+    assert [one.stored for one in in_storm(centre, error, error)] == [1, 0]
+    again = [(error.finding.node, message(sent, centre.now)) for sent in ([error], [error, fault])]
+    replies = centre.core.receive_all(again, centre.now, behind=True)
+    assert [wire.decode_reply(one).stored for one in replies] == [0, 1]
+    assert windows(centre.core.store) == [error, fault] and len(findings(centre)) == 2
+
+
 def test_the_revision_of_a_fault_does_not_wait():
     centre = Centre()
     fault = centre.fail(0)
