@@ -18,6 +18,8 @@ pytestmark = pytest.mark.guest
 
 # The agent then reads the host every 18 seconds, in place of every minute.
 POLL = 3
+# A fast guest loses its drive within the usual grace, and the finding would wait for that to end.
+POLICY = "grace_after_boot: 1m"
 DISK = "/dev/disk/by-id/nvme-QEMU_NVMe_Ctrl_"
 
 
@@ -26,7 +28,8 @@ def test_each_fault_of_the_host_reaches_the_aggregator(root, built, tmp_path):
         root.run(f"dpkg -i {root.add(built(f'node-sentinel-{role}_*.deb'))}")
     # Emulation on a busy machine is too slow for the units' deadlines.
     root.run(f"""
-        echo 'poll = "{POLL}s"' >/etc/node-sentinel/agent.toml
+        cd /etc/node-sentinel; mkdir -p rules; echo '{POLICY}' >rules/policy.yaml
+        printf '%s\\n' 'poll = "{POLL}s"' 'rules = "/etc/node-sentinel/rules"' >agent.toml
         sentinel-aggregator tokens create >/root/token
         systemctl disable sentinel-agent
         mkdir /etc/systemd/system/sentinel-.service.d; cd /etc/systemd/system/sentinel-.service.d
