@@ -17,7 +17,7 @@ from support.saved import encoded, reported, tar, write, zipped
 LOST = [f"[    9.000000] {LOAD}", f"[  500.000000] {xid(79)}"]
 NODES = [(f"gpu-0{number}/dmesg.txt", LOST) for number in (1, 2, 3)]
 NOISE = random.Random(1).randbytes(150_000).hex()
-COMPRESSORS = [gzip.compress, lzma.compress, bz2.compress, importlib.import_module(chunks._ZSTD).compress]
+COMPRESSORS = [gzip.compress, lzma.compress, bz2.compress, importlib.import_module(chunks.ZSTD).compress]
 
 
 def actions(report):
