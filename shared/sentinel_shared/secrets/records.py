@@ -21,6 +21,8 @@ _EXACT = frozenset(
     {"id", "key", "node", "nodes", "cluster", "labels", "job", "jobs", "subject", "fingerprint", "signal"}
     | {"device", "uuid", "serial", "identity", "boot", "rule", "basis", "schema"}
     | {"command", "kept", "ticket", "runbook", "reference"}
+    # A public key is random text, and about 1 in 500 looks as if it held a secret.
+    | {"server_key", "public_key"}
 )
 # Fields that a model wrote. A model can repeat a secret from its prompt without the name that marked it.
 _FROM_MODEL = ("reply", "answer", "suggestion", "why")

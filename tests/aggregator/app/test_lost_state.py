@@ -19,6 +19,7 @@ from sentinel_aggregator.store import tables
 from sentinel_aggregator.store.database import Damaged, Store
 from sentinel_shared.documents import File
 from sentinel_shared.errors import Refusal
+from sentinel_shared.secrets.text import hide_secrets
 from sentinel_simulator.standin.processes import Aggregator
 from support.paging import paging_settings
 
@@ -76,6 +77,17 @@ def test_a_lost_or_changed_key_is_refused_until_it_is_back(used, named):
     assert "is not the key that agents trust: copy server.key from" in refusal(used)
     path.write_bytes(key)
     check(used)
+
+
+def test_a_key_that_looks_like_a_secret_is_still_known_after_an_export(tmp_path):
+    settings = AggregatorSettings(File(str(tmp_path)))
+    (tmp_path / "server.key").write_text("&@AWBw8!{Lk^y*fUCO)W5[$U80E{E=)ys-7{hga*")
+    public = enrolment.server_keys(settings)[0]
+    assert hide_secrets(public) != public
+    with closing(Store(None)) as store, closing(Store(None)) as copy:
+        lost_state.remember(store, settings)
+        backup.import_rows(copy, map(str.encode, backup.export(store)), "export")
+        assert [lost_state.pinned(one, settings) for one in (store, copy)] == [public, public]
 
 
 def test_an_import_needs_its_key(used, tmp_path):
