@@ -13,6 +13,8 @@ from contextlib import closing
 from pathlib import Path
 
 from sentinel_aggregator.store import tables
+from sentinel_shared.errors import Refusal
+from sentinel_shared.heartbeat import SourceState
 from sentinel_simulator.figures import Figure, percentile
 from sentinel_simulator.standin import footprint
 from sentinel_simulator.standin.gpus import build, slot
@@ -37,7 +39,9 @@ def run(quick: bool) -> list[Figure]:
             host.add_process(900, "nv-fabricmanage")
             host.run("enroll", centre.admin("tokens", "create")["token"]).check_returncode()
             host.start()
-            host.until(lambda status: status.uplink.connected and status.reads_clean)
+            for one in host.until(lambda status: status.uplink.connected and status.reads_clean).sources:
+                if one.state is SourceState.BLIND:
+                    raise Refusal(f"the agent's {one.name} is blind: {one.detail}; run .ci/system-packages")
             assert host.process
             figures = [
                 *_idle(host.process.pid, 10 if quick else 120),
