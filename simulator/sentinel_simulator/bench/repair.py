@@ -47,6 +47,8 @@ limits = {{out = {{percent = 0, least = {out}}}, drains = {{percent = 100}}, out
 # How many nodes the limit lets the bad rule drain, beyond those whose drains were timed.
 _ROOM = 20
 _BETWEEN_FAULTS = 0.15
+# The drain for a network port waits on purpose, to see whether other nodes share the cause.
+_KINDS = [kind for kind in KINDS if kind != "cable"]
 
 
 def run(quick: bool) -> list[Figure]:
@@ -133,7 +135,7 @@ def _beat(crowd: Crowd, node: int) -> wire.Beat:
 
 
 def _fault(crowd: Crowd, node: int) -> wire.Windows:
-    window = replace(crowd.window(node, KINDS[node % len(KINDS)], time.time()), origin=Origin.LIVE)
+    window = replace(crowd.window(node, _KINDS[node % len(_KINDS)], time.time()), origin=Origin.LIVE)
     return wire.Windows(sent=Stamp(time.time()), windows=[Raw(wire.encode(window))])
 
 
