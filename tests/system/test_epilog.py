@@ -108,7 +108,8 @@ def test_each_failed_job_is_read_with_its_users_rights_and_the_manuals_script_re
             "squeue", "-h", "--states=all", "--name=train.sh", "--sort=i", "--format=%N %T"
         ).split()[::2] == ["gpu1", "gpu2"]
 
-        slurm.daemons.stop("slurmctld")
+        eventually(lambda: not slurm.run("squeue", "-h"))
+        slurm.stop_controller()
         try:
             assert runs(own)[0]["failure"]["message"].startswith("TypeError")
         finally:

@@ -148,7 +148,8 @@ def test_no_job_starts_on_a_node_whose_reboots_are_slow_until_it_is_verified(slu
         loop.centre.stop(kill=True)
         slurm.daemons.stop("gpu1")
         eventually(lambda: "reboot timed out" in slurm.state("gpu1"), 150)
-        slurm.restart_controller()
+        slurm.stop_controller()
+        slurm.start_controller()
         slurm.boot("gpu1")
         eventually(lambda: not slurm.state("gpu1").startswith(("down", "unknown")))
         # Slurm has gone through its queue once a later job has run.

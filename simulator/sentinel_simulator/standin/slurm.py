@@ -105,11 +105,10 @@ class Slurm:
     def start_controller(self) -> None:
         self.daemons.start("slurmctld", "slurmctld", "-D", "-f", self.conf)
 
-    def restart_controller(self) -> None:
-        """Stops slurmctld cleanly, so that it saves its state, and starts it again."""
+    def stop_controller(self) -> None:
+        """Stops slurmctld cleanly, so that it saves its state. After a kill, finished jobs can come back."""
         self.daemons.running["slurmctld"].terminate()
         self.daemons.running["slurmctld"].wait()
-        self.start_controller()
 
     def boot(self, node: str) -> None:
         if node in self.daemons.running:
