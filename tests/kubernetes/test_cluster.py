@@ -248,15 +248,10 @@ def _take_over(release, before):
         return release.get(f"service {NAME}")["spec"]["selector"]["node-sentinel/member"]
 
     first = active()
-    (deployment,) = (
-        one["metadata"]["name"]
-        for one in release.get("deployments")["items"]
-        if one["spec"]["selector"]["matchLabels"]["node-sentinel/member"] == first
-    )
     # A deleted pod's replacement may take the lease before the standby next looks.
-    release.kubectl(f"scale deployment/{deployment} --replicas=0")
+    release.kubectl(f"scale deployment/{NAME}-{first} --replicas=0")
     release.until(lambda: active() != first)
-    release.kubectl(f"scale deployment/{deployment} --replicas=1")
+    release.kubectl(f"scale deployment/{NAME}-{first} --replicas=1")
     since = time.time()
     release.until(
         lambda: [(one["heard"] or 0) > since for one in release.sentinel("nodes")["items"]] == [True, True]
